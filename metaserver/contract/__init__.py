@@ -1,0 +1,1 @@
+"""The four kinds of plugin. Plugins import these names from `metaserver.hookspecs`."""

@@ -1,0 +1,108 @@
+"""Consensus methods: one score for each model of a pool."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from metaserver.structures.model import Floats, Indexes
+from metaserver.structures.target import Target
+
+Scores = NDArray[np.floating]
+
+
+class Parameters(BaseModel):
+    """A method's typed parameters. Command line, config file and page controls all follow from them."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def _split_names(names: object) -> object:
+    return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
+
+
+# Parameter types whose choices depend on the installed plugins, or on the pool.
+SimilarityName = Annotated[str, Field(json_schema_extra={"choices": "similarities"})]
+ServerNames = Annotated[
+    tuple[str, ...], BeforeValidator(_split_names), Field(json_schema_extra={"choices": "servers"})
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """All that is known about N models, R of which are references.
+
+    Often every model is a reference. A visitor's upload is not, nor is a model outside the sample of a
+    very large pool: such a model gets a score and must not change anyone else's.
+    """
+
+    target: Target
+    names: Sequence[str]  # (N,)
+    references: Indexes  # (R,) rows of the models that vote
+    similarity: Mapping[str, Floats]  # (N, R) from 0 to 1, never NaN, for each name asked for
+    quality: Mapping[str, Floats]  # (N,) from 0 to 1, for each name asked for
+    servers: NDArray[np.str_]  # (N,)
+    families: NDArray[np.str_]  # (N,) the declared family, or else the server
+    orders: Floats  # (N,) each server's own rank for its model, from 1; NaN if it gave none
+    self_scores: Floats  # (N,) on each predictor's own scale; NaN if none
+    interface_scores: Floats  # (N,) ipTM; NaN if none
+    confidence: Floats  # (N, L) self-reported, 0-100; NaN if none
+    present: NDArray[np.bool_]  # (N, L)
+    default_servers: Sequence[str]  # as configured; may be empty
+    track_records: Mapping[str, float]  # server -> mean GDT_TS below the best model, on other targets
+
+    @cached_property
+    def is_self(self) -> NDArray[np.bool_]:
+        """(N, R) where a model meets itself."""
+        return np.arange(len(self.names))[:, None] == self.references
+
+    @cached_property
+    def independent(self) -> NDArray[np.bool_]:
+        """(N, R) where the reference is from another server; see `from_other_sources`."""
+        return from_other_sources(self.servers, np.arange(len(self.names)), self.references)
+
+
+def from_other_sources(sources: NDArray[np.str_], models: Indexes, references: Indexes) -> NDArray[np.bool_]:
+    """(models, references) where the two differ in source. With one source, any other model counts."""
+    codes = np.unique(sources, return_inverse=True)[1]
+    if len(np.unique(codes[references])) > 1:
+        return codes[models, None] != codes[references]
+    return models[:, None] != references
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a method concludes."""
+
+    scores: Scores  # (N,) higher being better
+    # (R,) each reference's say. Local and interface scores are means over other servers, so weighted.
+    weights: Scores | None = None
+    notes: Sequence[str] = ()  # shown with the ranking
+
+
+class Consensus(ABC):
+    """A pure, cheap function of the evidence, so that changing a parameter recomputes no pair."""
+
+    name: str
+    description: str
+    parameters: type[Parameters] = Parameters
+    unit: Literal["fraction", "residues"] = "fraction"  # scores run from 0 to 1, or to the target's length
+
+    def similarities(self, parameters: Any, target: Target) -> Sequence[str]:
+        """The measures that `score` will read: by default the `similarity` parameter, or else gdt-ts."""
+        return [getattr(parameters, "similarity", "gdt-ts")]
+
+    def qualities(self, parameters: Any, target: Target) -> Sequence[str]:
+        """The quality scores that `score` will read."""
+        return []
+
+    @abstractmethod
+    def score(self, evidence: Evidence, parameters: Any) -> Verdict:
+        """`parameters` is an instance of `self.parameters`."""

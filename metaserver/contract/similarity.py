@@ -1,0 +1,95 @@
+"""Similarities: how alike two models are."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaserver.structures.model import Floats, Indexes
+from metaserver.structures.target import Target
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One named value of a pair. The defaults describe a score from 0 to 1, 1 being identical."""
+
+    name: str
+    description: str
+    low: float = 0.0
+    high: float = 1.0
+    higher_is_better: bool = True
+    # Values and the target's length -> 0 to 1. Needed by any measure with another range or direction.
+    to_similarity: Callable[[Floats, int], Floats] | None = None
+    complexes_only: bool = False
+    may_be_blank: bool = False  # whether NaN means "does not apply to this pair"; otherwise it is a fault
+    per_residue: bool = False  # whether `Similarity.per_residue` offers it
+
+    def __post_init__(self) -> None:
+        if self.to_similarity is None and (self.low, self.high, self.higher_is_better) != (0, 1, True):
+            raise ValueError(f"{self.name} does not rise from 0 to 1, so it needs `to_similarity`")
+
+    def applies_to(self, target: Target) -> bool:
+        return target.is_complex or not self.complexes_only
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairBatch:
+    """P pairs among M models of L residues. Equal chains are already matched: row i faces row i."""
+
+    target: Target
+    ca: Floats  # (M, L, 3) in Å, NaN where a model lacks the residue
+    cb: Floats  # (M, L, 3)
+    first: Indexes  # (P,)
+    second: Indexes  # (P,)
+    # The second model is the truth: divide by its length, not the target's, and spare no effort.
+    against_native: bool = False
+
+    def normalising_lengths(self) -> NDArray[np.intp]:
+        """(P,) the residue count that a perfect score stands for."""
+        if self.against_native:
+            return np.count_nonzero(~np.isnan(self.ca[:, :, 0]), axis=1)[self.second]
+        return np.full(len(self.first), self.target.length)
+
+
+class Similarity(ABC):
+    """One computation on pairs, yielding one measure or several. Several threads may call it at once."""
+
+    name: str
+    measures: Sequence[Measure]
+    version = "1"  # change it when values change: stored ones are then computed again
+
+    @abstractmethod
+    def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
+        """A (P,) array for each measure's name."""
+
+    def per_residue(self, batch: PairBatch, measure: str) -> Floats:
+        """(P, L) from 0 to 1: how well the second model bears out each residue of the first.
+
+        It is 0 where only the second lacks the residue, and NaN where the first lacks it or the
+        measure says nothing about it.
+        """
+        raise NotImplementedError
+
+
+class PairSimilarity(Similarity):
+    """A similarity from a function of two (n, 3) Cα arrays: the residues that both models have.
+
+    The function returns 0 to 1. That is scaled by coverage, so a fragment can't win by being short.
+    """
+
+    def __init__(self, name: str, function: Callable[[Floats, Floats], float], version: str = "1") -> None:
+        self.name, self.function, self.version = name, function, version
+        self.measures = [Measure(name, (function.__doc__ or name).strip())]
+
+    def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
+        present = ~np.isnan(batch.ca[:, :, 0])
+        values = np.zeros(len(batch.first), np.float32)
+        for pair, (first, second) in enumerate(zip(batch.first, batch.second, strict=True)):
+            shared = present[first] & present[second]
+            if shared.any():
+                values[pair] = self.function(batch.ca[first, shared], batch.ca[second, shared]) * shared.sum()
+        return {self.name: (values / batch.normalising_lengths()).astype(np.float32)}

@@ -1,0 +1,167 @@
+"""Finds plugins, in entry points and in a folder of loose files, and looks up what they register."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import importlib.util
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+import pluggy
+
+from metaserver import hookspecs
+from metaserver.errors import InputError
+from metaserver.hookspecs import Consensus, Measure, Partner, Quality, Similarity
+
+BUILT_IN = "metaserver"
+Plugin = TypeVar("Plugin")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A module that may hold hooks. Its provider is the package or the loose file that it came with."""
+
+    name: str
+    provider: str
+    load: Callable[[], ModuleType]
+
+
+class Shelf(Mapping[str, Plugin], Generic[Plugin]):
+    """The registered objects of one kind, by name."""
+
+    def __init__(self, kind: str) -> None:
+        self.kind = kind
+        self.providers: dict[str, str] = {}
+        self._plugins: dict[str, Plugin] = {}
+
+    def add(self, name: str, plugin: Plugin, provider: str) -> None:
+        if name in self._plugins:
+            raise ValueError(f"{self.providers[name]} already has a {self.kind} called {name}")
+        self._plugins[name], self.providers[name] = plugin, provider
+
+    def named(self, name: str) -> Plugin:
+        """Look up a name that a user typed."""
+        if name not in self._plugins:
+            raise InputError(f"there is no {self.kind} called {name!r}; choose from {', '.join(self)}")
+        return self._plugins[name]
+
+    def __getitem__(self, name: str) -> Plugin:
+        return self._plugins[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._plugins)
+
+    def __len__(self) -> int:
+        return len(self._plugins)
+
+
+class Registry:
+    """Every plugin. One that fails to load is left out, with its reason in `failures`.
+
+    A kind's hook first runs when that kind is asked for, so ranking never imports a partner's libraries.
+    """
+
+    def __init__(self, folder: Path | None = None, barred: Mapping[str, str] | None = None) -> None:
+        self.folder = folder
+        self.barred = dict(barred or {})  # provider -> why it must not even be imported
+        self.failures = dict(self.barred)
+
+    def __reduce__(self) -> tuple[Callable[..., Registry], tuple[Any, ...]]:
+        # Plugins don't travel to workers: each process loads its own, once.
+        return _registry_of_this_process, (self.folder, tuple(self.barred.items()))
+
+    @cached_property
+    def similarities(self) -> Shelf[Similarity]:
+        return self._fill(Shelf("similarity plugin"), "register_similarities")
+
+    @cached_property
+    def qualities(self) -> Shelf[Quality]:
+        return self._fill(Shelf("quality score"), "register_qualities")
+
+    @cached_property
+    def methods(self) -> Shelf[Consensus]:
+        return self._fill(Shelf("method"), "register_methods")
+
+    @cached_property
+    def partners(self) -> Shelf[type[Partner]]:
+        return self._fill(Shelf("partner kind"), "register_partners")
+
+    @cached_property
+    def measures(self) -> Shelf[Measure]:
+        shelf: Shelf[Measure] = Shelf("similarity")
+        for name, similarity in self.similarities.items():
+            provider = self.similarities.providers[name]
+            try:
+                for measure in similarity.measures:
+                    shelf.add(measure.name, measure, provider)
+            except Exception as error:
+                self.failures[provider] = describe(error)
+        return shelf
+
+    def source_of(self, measure: str) -> Similarity:
+        """The plugin that computes a measure."""
+        wanted = self.measures.named(measure)
+        return next(plugin for plugin in self.similarities.values() if wanted in plugin.measures)
+
+    def shelves(self) -> list[Shelf[Any]]:
+        return [self.measures, self.qualities, self.methods, self.partners]
+
+    def sources(self) -> list[Source]:
+        """Built-ins come first, so that no other plugin can take their names."""
+        sources = [
+            Source(point.value, point.dist.name if point.dist else point.name, point.load)
+            for point in importlib.metadata.entry_points(group="metaserver")
+        ]
+        if self.folder:
+            files = sorted(self.folder.glob("[!._]*.py"))
+            sources += [Source(file.name, file.name, partial(_import_file, file)) for file in files]
+        return sorted(sources, key=lambda source: source.provider != BUILT_IN)
+
+    @cached_property
+    def _manager(self) -> pluggy.PluginManager:
+        manager = pluggy.PluginManager("metaserver")
+        manager.add_hookspecs(hookspecs)
+        for source in self.sources():
+            if source.provider in self.barred:
+                continue
+            name = f"{source.provider}/{source.name}"
+            try:
+                manager.register(source.load(), name)
+                manager.check_pending()
+            except (Exception, SystemExit) as error:
+                self.failures[source.provider] = describe(error)
+                if manager.has_plugin(name):
+                    manager.unregister(name=name)
+        return manager
+
+    def _fill(self, shelf: Shelf[Any], hook: str) -> Shelf[Any]:
+        # One implementation at a time, to know whose objects they are and to survive its failure.
+        for implementation in getattr(self._manager.hook, hook).get_hookimpls():
+            provider = implementation.plugin_name.partition("/")[0]
+            try:
+                implementation.function(lambda plugin, by=provider: shelf.add(plugin.name, plugin, by))
+            except (Exception, SystemExit) as error:
+                self.failures[provider] = describe(error)
+        return shelf
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def _import_file(file: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(f"metaserver_loose_{file.stem}", file)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@cache
+def _registry_of_this_process(folder: Path | None, barred: tuple[tuple[str, str], ...]) -> Registry:
+    return Registry(folder, dict(barred))

@@ -1,0 +1,1 @@
+"""Files and archives in, models mapped onto a target out. Lengths are in ångströms throughout."""

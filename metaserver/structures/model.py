@@ -1,0 +1,78 @@
+"""What a model is on its way in: a raw file, then a prediction, then arrays on the target's residues."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Indexes = NDArray[np.intp]
+
+ConfidenceUnit = Literal["auto", "plddt", "angstrom", "none"]
+Status = Literal["accepted", "duplicate", "set aside", "refused"]
+
+
+@dataclass(frozen=True)
+class RawFile:
+    """Bytes as they arrived: a model, an archive or a predictor's score file."""
+
+    path: str
+    content: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """One model's text, with all that its source says about it. It knows no target."""
+
+    name: str  # the file name without suffixes; `naming.unique_names` tells namesakes apart
+    server: str
+    path: str  # with `server`, its identity; a MODEL block's path ends in `#number`
+    order: int | None = None  # the server's own rank for it, from 1
+    self_score: float | None = None  # on the predictor's own scale, higher being better
+    interface_score: float | None = None  # ipTM, 0-1
+    confidence_unit: ConfidenceUnit = "auto"  # what the B column means, where the source is known
+    read: Callable[[], bytes] = field(repr=False, compare=False)  # on demand: large pools outgrow memory
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    """A prediction on the target's L residues. Row i of every array is target residue i."""
+
+    prediction: Prediction
+    ca: Floats  # (L, 3), NaN where the model lacks the residue
+    cb: Floats  # (L, 3), Cα standing in for glycine and wherever Cβ is missing
+    confidence: Floats | None  # (L,) self-reported, 0-100, NaN where missing; None if it means nothing
+    numbers: NDArray[np.int32]  # (L,) residue numbers in the file
+    insertion_codes: NDArray[np.bytes_]  # (L,) of dtype S1
+    chain_ids: tuple[str | None, ...]  # the file's name for each target chain; None where it lacks one
+    copies: tuple[int, ...]  # how many chains of each subunit the file holds
+    notes: tuple[str, ...] = ()  # what was left out or looks odd
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.ca[:, 0])
+
+    @cached_property
+    def coverage(self) -> float:
+        return float(self.present.mean())
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """A hash of the coordinates. It orders each pair, so that no score depends on arrival order."""
+        return int.from_bytes(hashlib.sha256(self.ca.tobytes()).digest()[:7])
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of one file, or of one MODEL block in it."""
+
+    path: str
+    server: str
+    status: Status
+    detail: str  # the reason, or for an accepted model its coverage and what was left out
