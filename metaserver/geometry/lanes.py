@@ -1,0 +1,145 @@
+"""A float32 SIMD vector for Numba: code that looks scalar and works on LANES values at once.
+
+Vectors support `+ - * /` with each other and with plain numbers, which are spread over all lanes.
+They exist only inside compiled functions.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.extending import intrinsic, models, overload, register_model
+
+from metaserver.geometry.compiling import FAST_MATH
+
+Vector = Any  # for annotations: Python itself never holds one
+Typed = tuple[Any, Callable[..., Any]]  # what an intrinsic gives Numba: a signature and a code generator
+
+_FEATURES = llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES else 8
+
+_INT32 = ir.IntType(32)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _VectorType(types.Type):
+    pass
+
+
+_vector = _VectorType(f"float32x{LANES}")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _FLOATS)
+
+
+def _as_vector(context: Any, builder: Any, numba_type: Any, value: Any) -> Any:
+    if numba_type == _vector:
+        return value
+    number = context.cast(builder, value, numba_type, types.float32)
+    first_lane = builder.insert_element(_FLOATS(None), number, _INT32(0))
+    return builder.shuffle_vector(first_lane, first_lane, ir.VectorType(_INT32, LANES)(None))
+
+
+def _lanewise(signature: Any, emit: Callable[..., Any]) -> Typed:
+    """An intrinsic whose arguments all reach `emit` as vectors."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        typed = zip(signature.args, arguments, strict=True)
+        return emit(builder, *(_as_vector(context, builder, *argument) for argument in typed))
+
+    return signature, generate
+
+
+def _call(builder: Any, name: str, *arguments: Any) -> Any:
+    function_type = ir.FunctionType(_FLOATS, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+
+
+def _define_arithmetic(instruction: str, *operators: Callable[..., Any]) -> None:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, instruction)(left, right, flags=sorted(FAST_MATH))
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Typed:
+        return _lanewise(_vector(left, right), emit)
+
+    for python_operator in operators:
+        overload(python_operator)(lambda a, b: (lambda a, b: apply(a, b)) if _vector in (a, b) else None)
+
+
+_define_arithmetic("fadd", operator.add, operator.iadd)
+_define_arithmetic("fsub", operator.sub, operator.isub)
+_define_arithmetic("fmul", operator.mul, operator.imul)
+_define_arithmetic("fdiv", operator.truediv, operator.itruediv)
+
+
+@intrinsic
+def splat(_: Any, number: Any) -> Typed:
+    """The number in every lane."""
+    return _lanewise(_vector(number), lambda builder, vector: vector)
+
+
+@intrinsic
+def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Typed:
+    """Lane by lane, `then if left < right else otherwise`. NaN is never less, nor more."""
+
+    def emit(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
+
+    return _lanewise(_vector(left, right, then, otherwise), emit)
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Typed:
+    return _lanewise(_vector(vector), lambda builder, x: _call(builder, f"llvm.sqrt.v{LANES}f32", x))
+
+
+@intrinsic
+def absolute(_: Any, vector: Any) -> Typed:
+    return _lanewise(_vector(vector), lambda builder, x: _call(builder, f"llvm.fabs.v{LANES}f32", x))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Where `array[row, column]` lies, given those three as an intrinsic's first arguments."""
+    array_type, *index_types = signature.args[:3]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    typed = zip(arguments[1:3], index_types, strict=True)
+    index = [context.cast(builder, value, numba_type, types.intp) for value, numba_type in typed]
+    item = cgutils.get_item_pointer(context, builder, array_type, array, index)
+    return builder.bitcast(item, _FLOATS.as_pointer())
+
+
+def _holds_vectors(array: Any) -> bool:
+    return isinstance(array, types.Array) and (array.dtype, array.ndim, array.layout) == (
+        types.float32,
+        2,
+        "C",
+    )
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any, column: Any) -> Typed | None:
+    """`array[row, column : column + LANES]` of a C-ordered float32 matrix. Bounds are not checked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4, typ=_FLOATS)
+
+    return (_vector(array, row, column), generate) if _holds_vectors(array) else None
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Typed | None:
+    """The reverse of `load`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
+        return context.get_dummy_value()
+
+    return (types.void(array, row, column, _vector), generate) if _holds_vectors(array) else None
