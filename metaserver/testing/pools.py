@@ -1,0 +1,172 @@
+"""Simulated pools: models of one protein from servers of different skill, and the native they imitate."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import gemmi
+import numpy as np
+
+from metaserver.structures.model import RawFile
+from metaserver.structures.target import Subunit, Target
+from metaserver.testing.backbones import (
+    BACKBONE,
+    Array,
+    Backbone,
+    backbone,
+    lengths,
+    moved,
+    smoothed,
+    with_beta_carbons,
+)
+
+TARGET_ID = "SIM1"
+SERVER_NAMES = ("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "iota", "kappa")
+BEST_ERROR, WORST_ERROR = 0.45, 2.2  # Å along each axis, in helices and strands
+RESIDUES_PER_BATCH = 20_000
+CONTACT = 4.5  # Å between the closest Cα atoms of neighbouring chains
+
+
+@dataclass(frozen=True)
+class SimulatedPool:
+    sequence: str  # of one chain
+    target: Target
+    native: RawFile
+    files: list[RawFile]  # alpha_TS1, beta_TS1 ... alpha_TS2 ...; alpha is the most skilled server
+
+    def write(self, folder: Path) -> Path:
+        """Write the models, without the native, and return the folder."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for file in self.files:
+            (folder / file.path).write_bytes(file.content)
+        return folder
+
+
+def simulated_pool(
+    models: int = 12, servers: int = 4, residues: int | None = None, copies: int = 1, seed: int = 0
+) -> SimulatedPool:
+    """Models in CASP's TS format, with backbone, Cβ and pLDDT, of `copies` chains of `residues` each.
+
+    The sequence and the native depend on `residues` (by default 174) and `copies`; the seed sets the errors.
+    """
+    chain = backbone(residues)
+    target = Target(TARGET_ID, (Subunit(chain.sequence, copies),))
+    writer = _Writer(target)
+    ring = _Ring(chain.atoms[:, 1], copies)
+    random = np.random.default_rng(seed)
+    files = []
+    for index, (atoms, plddt, error) in enumerate(_predictions(chain, models, servers, random)):
+        number, server = divmod(index, servers)
+        placed = ring.of(atoms) + random.normal(0, error / 2, (copies, 1, 1, 3))
+        text = writer.text(placed @ _random_rotation(random), plddt, number + 1)
+        files.append(RawFile(f"{server_name(server)}_TS{number + 1}", text))
+    native = writer.text(ring.of(with_beta_carbons(chain.atoms)), 10 * chain.flexibility, 1)
+    return SimulatedPool(chain.sequence, target, RawFile("native.pdb", native), files)
+
+
+def server_name(index: int) -> str:
+    lap, place = divmod(index, len(SERVER_NAMES))
+    return f"{SERVER_NAMES[place]}{lap + 1 if lap else ''}"
+
+
+def _predictions(
+    chain: Backbone, models: int, servers: int, random: np.random.Generator
+) -> Iterator[tuple[Array, Array, float]]:
+    """Each model's atoms, pLDDT and size of error. A server's models share part of their error."""
+    residues = len(chain.sequence)
+    server_errors = np.geomspace(BEST_ERROR, WORST_ERROR, servers)
+    habits = _wobble(servers, residues, random)
+    boasts = random.normal(0, 3, servers)
+    batch = max(1, RESIDUES_PER_BATCH // residues)
+    for start in range(0, models, batch):
+        authors = np.arange(start, min(start + batch, models)) % servers
+        errors = server_errors[authors] * random.lognormal(0, 0.2, len(authors))
+        wobble = 0.6 * habits[authors] + 0.8 * _wobble(len(authors), residues, random)
+        shifts = wobble * errors[:, None, None] * chain.flexibility[:, None]
+        felt = 0.5 * lengths(shifts) + 0.8 * errors[:, None] * chain.flexibility
+        plddt = 97 / (1 + (felt / 5) ** 1.5) + boasts[authors, None] + random.normal(0, 1.5, felt.shape)
+        yield from zip(
+            with_beta_carbons(moved(chain.atoms, shifts)), plddt.clip(20, 98.9), errors, strict=True
+        )
+
+
+def _wobble(count: int, residues: int, random: np.random.Generator) -> Array:
+    """Displacements of about unit variance that change slowly along the chain."""
+    reach = 5
+    noise = random.normal(size=(count, residues, 3))
+    return smoothed(smoothed(noise, reach), reach) * np.sqrt(1.5 * (2 * reach + 1))
+
+
+def _random_rotation(random: np.random.Generator) -> Array:
+    axes, _ = np.linalg.qr(random.normal(size=(3, 3)))
+    return axes * np.linalg.det(axes)
+
+
+class _Ring:
+    """Places copies of a chain around an axis, each touching the next."""
+
+    def __init__(self, trace: Array, copies: int) -> None:
+        self.centre = trace.mean(axis=0)
+        # Long chains lie along the ring's axis.
+        self.upright = np.linalg.eigh(np.atleast_2d((trace - self.centre).T @ (trace - self.centre)))[1]
+        self.upright *= np.linalg.det(self.upright)
+        angles = np.linspace(0, 2 * np.pi, copies, endpoint=False)
+        self.turns = [
+            np.array([[c, s, 0], [-s, c, 0], [0, 0, 1]])
+            for c, s in zip(np.cos(angles), np.sin(angles), strict=True)
+        ]
+        self.radius = 0.0
+        if copies > 1:
+            self._tighten(trace)
+
+    def of(self, atoms: Array) -> Array:
+        first = (atoms - self.centre) @ self.upright + (self.radius, 0, 0)
+        return np.array([first @ turn for turn in self.turns])
+
+    def _tighten(self, trace: Array) -> None:
+        from scipy.spatial import KDTree  # slow to import, and only complexes need it
+
+        self.radius = 40.0 * len(self.turns)
+        while self.radius > 0:
+            first, second, *_ = self.of(trace)
+            gap = np.min(KDTree(first).query(second)[0])
+            if gap < CONTACT + 0.3:
+                return
+            self.radius -= (gap - CONTACT) / 2
+
+
+class _Writer:
+    """Fills coordinates into one prepared text, which is far quicker than writing atom by atom."""
+
+    def __init__(self, target: Target) -> None:
+        names = (*BACKBONE, "CB")
+        sequence = target.subunits[0].sequence
+        self.written = np.array([[name != "CB" or letter != "G" for name in names] for letter in sequence])
+        residue_names = gemmi.expand_one_letter_sequence(sequence, gemmi.ResidueKind.AA)
+        lines = ["PFRMAT TS", f"TARGET {target.id}", "AUTHOR simulated"]
+        lines += [
+            "REMARK SIMULATED from PDB entry 3EIY. Not a real prediction.",
+            "METHOD simulated",
+            "MODEL %d",
+        ]
+        serial = 0
+        for chain in target.chains:
+            lines.append("PARENT N/A")
+            for residue, atom in np.argwhere(self.written).tolist():
+                serial += 1
+                lines.append(
+                    f"ATOM  {serial % 100_000:5}  {names[atom]:<3} {residue_names[residue]}{chain.id:>2}"
+                    f"{(residue + 1) % 10_000:4}    %8.3f%8.3f%8.3f  1.00%6.2f           {names[atom][0]}  "
+                )
+            lines.append("TER")
+        self.template = "\n".join([*lines, "END", ""]).encode()
+
+    def text(self, atoms: Array, b_column: Array, number: int) -> bytes:
+        """`atoms` is (chains, residues, 5, 3) and `b_column` is (residues,)."""
+        rows = np.empty((*atoms.shape[:-1], 4))
+        # The format has room for 9999 Å but only for -999.
+        rows[..., :3] = atoms - min(0, atoms.min() + 999)
+        rows[..., 3] = b_column[:, None]
+        return self.template % (number, *rows[:, self.written].ravel().tolist())
