@@ -8,18 +8,18 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
-from numba.extending import intrinsic, models, overload, register_model
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from metaserver.geometry.compiling import FAST_MATH
 
 Vector = Any  # for annotations: Python itself never holds one
 Typed = tuple[Any, Callable[..., Any]]  # what an intrinsic gives Numba: a signature and a code generator
 
-_FEATURES = llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8
 
 _INT32 = ir.IntType(32)
@@ -47,43 +47,45 @@ def _as_vector(context: Any, builder: Any, numba_type: Any, value: Any) -> Any:
     return builder.shuffle_vector(first_lane, first_lane, ir.VectorType(_INT32, LANES)(None))
 
 
-def _lanewise(signature: Any, emit: Callable[..., Any]) -> Typed:
-    """An intrinsic whose arguments all reach `emit` as vectors."""
+def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """A code generator whose arguments all reach `emit` as vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         typed = zip(signature.args, arguments, strict=True)
         return emit(builder, *(_as_vector(context, builder, *argument) for argument in typed))
 
-    return signature, generate
+    return generate
 
 
-def _call(builder: Any, name: str, *arguments: Any) -> Any:
-    function_type = ir.FunctionType(_FLOATS, [argument.type for argument in arguments])
+def _call(builder: Any, name: str, *arguments: Any, returning: Any = _FLOATS) -> Any:
+    function_type = ir.FunctionType(returning, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
 
 
-def _define_arithmetic(instruction: str, *operators: Callable[..., Any]) -> None:
+def _define_arithmetic(python_operator: Callable[..., Any], instruction: str) -> None:
+    @type_callable(python_operator)
+    def result_type(_: Any) -> Callable[..., Any]:
+        return lambda left, right: _vector if _vector in (left, right) else None
+
     def emit(builder: Any, left: Any, right: Any) -> Any:
         return getattr(builder, instruction)(left, right, flags=sorted(FAST_MATH))
 
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Typed:
-        return _lanewise(_vector(left, right), emit)
-
-    for python_operator in operators:
-        overload(python_operator)(lambda a, b: (lambda a, b: apply(a, b)) if _vector in (a, b) else None)
+    for operands in (_vector, _vector), (_vector, types.Any), (types.Any, _vector):
+        lower_builtin(python_operator, *operands)(_lanewise(emit))
 
 
-_define_arithmetic("fadd", operator.add, operator.iadd)
-_define_arithmetic("fsub", operator.sub, operator.isub)
-_define_arithmetic("fmul", operator.mul, operator.imul)
-_define_arithmetic("fdiv", operator.truediv, operator.itruediv)
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_arithmetic(getattr(operator, _name), _instruction)
+    _define_arithmetic(getattr(operator, f"i{_name}"), _instruction)
+
+type_callable(operator.neg)(lambda _: lambda operand: _vector if operand == _vector else None)
+lower_builtin(operator.neg, _vector)(_lanewise(lambda builder, vector: builder.fneg(vector)))
 
 
 @intrinsic
 def splat(_: Any, number: Any) -> Typed:
     """The number in every lane."""
-    return _lanewise(_vector(number), lambda builder, vector: vector)
+    return _vector(number), _lanewise(lambda builder, vector: vector)
 
 
 @intrinsic
@@ -93,17 +95,65 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Typed:
     def emit(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
 
-    return _lanewise(_vector(left, right, then, otherwise), emit)
+    return _vector(left, right, then, otherwise), _lanewise(emit)
 
 
 @intrinsic
 def sqrt(_: Any, vector: Any) -> Typed:
-    return _lanewise(_vector(vector), lambda builder, x: _call(builder, f"llvm.sqrt.v{LANES}f32", x))
+    return _vector(vector), _lanewise(lambda builder, x: _call(builder, f"llvm.sqrt.v{LANES}f32", x))
 
 
 @intrinsic
 def absolute(_: Any, vector: Any) -> Typed:
-    return _lanewise(_vector(vector), lambda builder, x: _call(builder, f"llvm.fabs.v{LANES}f32", x))
+    return _vector(vector), _lanewise(lambda builder, x: _call(builder, f"llvm.fabs.v{LANES}f32", x))
+
+
+def _choose(comparison: str) -> Callable[..., Any]:
+    return _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b))
+
+
+@intrinsic
+def minimum(_: Any, left: Any, right: Any) -> Typed:
+    """Lane by lane; `right` where either is NaN."""
+    return _vector(left, right), _choose("<")
+
+
+@intrinsic
+def maximum(_: Any, left: Any, right: Any) -> Typed:
+    """Lane by lane; `right` where either is NaN."""
+    return _vector(left, right), _choose(">")
+
+
+@intrinsic
+def rough_reciprocal(_: Any, vector: Any) -> Typed:
+    """`1 / vector` to at least 11 bits, at a fraction of a division's cost."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        if "+avx512f" in _FEATURES:
+            return _call(builder, "llvm.x86.avx512.rcp14.ps.512", vector, vector, ir.IntType(LANES)(-1))
+        if "+avx" in _FEATURES:
+            return _call(builder, "llvm.x86.avx.rcp.ps.256", vector)
+        return builder.fdiv(_FLOATS([1.0] * LANES), vector)
+
+    return _vector(vector), _lanewise(emit)
+
+
+@intrinsic
+def largest_lane(_: Any, vector: Any) -> Typed:
+    """The largest of a vector's values, none of which may be NaN."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        largest = _call(builder, f"llvm.vector.reduce.fmax.v{LANES}f32", vector, returning=ir.FloatType())
+        largest.fastmath.add("nnan")
+        return largest
+
+    return types.float32(vector), _lanewise(emit)
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Typed:
+    """0, 1 ... LANES - 1."""
+    return _vector(), _lanewise(lambda builder: _FLOATS([float(lane) for lane in range(LANES)]))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
