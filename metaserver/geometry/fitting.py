@@ -7,7 +7,7 @@ Its eigenvalue is the largest root of a quartic, which Newton's method finds (Th
 from typing import NamedTuple
 
 from metaserver.geometry.compiling import inlined
-from metaserver.geometry.lanes import Vector, absolute, if_less, maximum, minimum, sqrt
+from metaserver.geometry.lanes import Vector, absolute, if_less, maximum, sqrt
 
 _TINY = 1e-30  # keeps 0 / 0 away when there is nothing to fit
 _ROOT_OF_3 = 3**0.5
@@ -115,19 +115,24 @@ def _normalised(matrix: Matrix) -> tuple[Matrix, Vector]:
 @inlined
 def _largest_root(covariance: Matrix, steps: int) -> Vector:
     """Of (r² - 1)² = 4 |cofactors|² + 8 r determinant, the quartic of a covariance of norm 1."""
-    x, y, z = covariance
-    cofactors = Matrix(cross(y, z), cross(z, x), cross(x, y))
+    cofactors = _cofactors(covariance)
     breadth = inner_product(cofactors, cofactors)  # 0 for points on a line
-    # Only rounding can carry the determinant past these bounds, where the root would be lost.
-    determinant = minimum(maximum(dot(x, cofactors.x), -breadth), breadth)
+    # The usual triple product is mostly rounding error for points near a line. This form is not.
+    determinant = inner_product(_cofactors(cofactors), covariance)
     # No root exceeds √3. Putting that on the right gives a start just above the largest.
     root = sqrt(1 + 2 * sqrt(breadth + 2 * _ROOT_OF_3 * maximum(determinant, 0)))
     for _ in range(steps):
         excess = root * root - 1
         value = excess * excess - 4 * breadth - 8 * determinant * root
         slope = 4 * root * excess - 8 * determinant
-        root -= maximum(value, 0) / maximum(slope, 1e-4)
+        root -= if_less(1e-4, slope, value / slope, 0)  # flat means at a double root already
     return root
+
+
+@inlined
+def _cofactors(matrix: Matrix) -> Matrix:
+    x, y, z = matrix
+    return Matrix(cross(y, z), cross(z, x), cross(x, y))
 
 
 @inlined
