@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.fitting import Matrix, Moments, Point, dot, fit, minus, rotated
+from metaserver.geometry.fitting import Matrix, Moments, Point, dot, fit, inner_product, minus, rotated
 from metaserver.geometry.lanes import LANES, if_less, load, splat, store
 
 Floats = NDArray[np.float32]
@@ -41,7 +41,10 @@ def list_couples(chain_starts: Indexes, chain_subunits: Indexes) -> Couples:
 
 @njit
 def centred_chains(ca: Floats, chain_starts: Indexes) -> tuple[Floats, Floats]:
-    """(M, 4, L) x, y, z about each chain's centre and 1, or zeros in gaps; (M, C, 4) centre and residue count."""
+    """Residues and chains, as (M, 4, L) and (M, C, 4).
+
+    A residue is x, y, z about its chain's centre and 1, or zeros if missing. A chain is its centre and size.
+    """
     residues = np.zeros((len(ca), 4, ca.shape[1]), np.float32)
     chains = np.zeros((len(ca), len(chain_starts) - 1, 4), np.float32)
     for model in range(len(ca)):
@@ -130,10 +133,10 @@ def measure_deviations(table: Floats, seed: int, deviations: Floats) -> None:
     mobile_origin, fixed_origin = _point(table, _MOBILE, seed), _point(table, _FIXED, seed)
     for block in range(0, table.shape[1], LANES):
         x, y, z = _matrices(table, _COVARIANCE, block)
-        alignment = rotated(x, rotation).x + rotated(y, rotation).y + rotated(z, rotation).z
+        transposed = Matrix(Point(x.x, y.x, z.x), Point(x.y, y.y, z.y), Point(x.z, y.z, z.z))
         moved = rotated(minus(_points(table, _MOBILE, block), mobile_origin), rotation)
         gap = minus(moved, minus(_points(table, _FIXED, block), fixed_origin))
-        deviation = load(table, _SPREAD, block) - 2 * alignment + dot(gap, gap)
+        deviation = load(table, _SPREAD, block) - 2 * inner_product(rotation, transposed) + dot(gap, gap)
         store(deviations, 0, block, if_less(0, load(table, _SHARED, block), deviation, _UNRELATED))
 
 

@@ -85,7 +85,7 @@ def _sum_contacts(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each model's W, and each pair's two sums over shared contacts.
 
-    Model m is first in the pairs `order[bounds[m] : bounds[m + 1]]`, so one model's contacts are held at a time.
+    Model m is first in the pairs `order[bounds[m] : bounds[m + 1]]`, so its contacts are found once.
     """
     own = np.zeros((len(models), 2, groups.max() + 1))
     shared = np.zeros((len(second), 2, groups.max() + 1))
