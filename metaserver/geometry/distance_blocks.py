@@ -1,0 +1,110 @@
+"""What the scores that compare internal distances share: one model per lane, one block at a time.
+
+LANES neighbouring models form a *group*. A *cell* is one reference model against one group, and yields
+LANES pairs' sums at once. Residue pairs are taken in small *blocks*, so a group's distances stay in the
+fastest cache and no distance matrix is ever held. A lane's arithmetic depends on its own two models
+alone, so a pair's value is the same in any batch.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaserver.geometry.compiling import inlined
+from metaserver.geometry.lanes import LANES, load, sqrt, store
+
+Floats = NDArray[np.float32]
+Indexes = NDArray[np.intp]
+
+BLOCK_ROWS, BLOCK_COLUMNS = 16, 32
+BLOCK_SIZE = BLOCK_ROWS * BLOCK_COLUMNS
+
+
+class Cells(NamedTuple):
+    """The cells that a list of (reference, subject) pairs needs, group by group."""
+
+    coordinates: Floats  # (groups, 3 L, LANES): x, y and z of each residue in turn
+    tables: Floats  # (groups, BLOCK_SIZE, LANES): room for the distances of one block
+    groups: Indexes  # (cells,)
+    references: Indexes  # (cells,) as group * LANES + lane
+    pair_references: Indexes  # (P,) likewise
+    pair_places: Indexes  # (P,) where each pair lies in a flattened (cells, LANES) result
+
+
+def plan_cells(ca: Floats, references: Indexes, subjects: Indexes) -> Cells:
+    """Lay out those models of an (M, L, 3) stack that the pairs use."""
+    used = np.zeros(len(ca), bool)
+    used[references] = used[subjects] = True
+    position = np.cumsum(used) - 1
+    coordinates = _in_lanes(ca[used])
+    group_count, model_count = len(coordinates), len(coordinates) * LANES
+
+    references = position[references]
+    keys = (position // LANES * model_count)[subjects] + references
+    needed = np.zeros(group_count * model_count, bool)
+    needed[keys] = True
+    cell_keys = np.flatnonzero(needed)
+    cell_starts = np.empty(len(needed), np.intp)
+    cell_starts[cell_keys] = np.arange(len(cell_keys)) * LANES
+    return Cells(
+        coordinates,
+        _empty_vectors(group_count, BLOCK_SIZE),
+        cell_keys // model_count,
+        cell_keys % model_count,
+        references,
+        cell_starts[keys] + (position % LANES)[subjects],
+    )
+
+
+def _in_lanes(ca: Floats) -> Floats:
+    models = ca.reshape(len(ca), 3 * ca.shape[1])
+    coordinates = _empty_vectors(-(-len(models) // LANES), models.shape[1])
+    coordinates[-1:] = np.nan
+    for group, vectors in enumerate(coordinates):
+        members = models[group * LANES : (group + 1) * LANES]
+        vectors[:, : len(members)] = members.T
+    return coordinates
+
+
+def _empty_vectors(groups: int, rows: int) -> Floats:
+    """A (groups, rows, LANES) array in which no vector straddles two cache lines."""
+    size = groups * rows * LANES
+    room = np.empty(size + LANES, np.float32)
+    start = -room.ctypes.data // room.itemsize % LANES
+    return room[start : start + size].reshape(groups, rows, LANES)
+
+
+def all_blocks(length: int) -> Indexes:
+    """Blocks that hold every residue pair once. Each is (first row, end row, first column, end column)."""
+    row_starts, column_starts = np.arange(0, length, BLOCK_ROWS), np.arange(0, length, BLOCK_COLUMNS)
+    row, column = np.nonzero(row_starts[:, None] < column_starts + BLOCK_COLUMNS)
+    rows, columns = row_starts[row], column_starts[column]
+    return np.column_stack([rows, rows + BLOCK_ROWS, columns, columns + BLOCK_COLUMNS]).clip(max=length)
+
+
+def blocks_of_residue(residue: int, length: int) -> Indexes:
+    """Blocks that hold each pair of one residue once."""
+    itself = (residue, residue + 1)
+    before = [(start, min(start + BLOCK_SIZE, residue), *itself) for start in range(0, residue, BLOCK_SIZE)]
+    after = [
+        (*itself, start, min(start + BLOCK_SIZE, length)) for start in range(residue, length, BLOCK_SIZE)
+    ]
+    return np.array(before + after, np.intp)
+
+
+@inlined
+def measure_block(coordinates: Floats, block: Indexes, table: Floats) -> int:
+    """Fill `table` with one group's distances above the diagonal, NaN for gaps. Returns how many."""
+    size = 0
+    for row in range(block[0], block[1]):
+        x = load(coordinates, 3 * row, 0)
+        y = load(coordinates, 3 * row + 1, 0)
+        z = load(coordinates, 3 * row + 2, 0)
+        for column in range(max(block[2], row + 1), block[3]):
+            along_x = load(coordinates, 3 * column, 0) - x
+            along_y = load(coordinates, 3 * column + 1, 0) - y
+            along_z = load(coordinates, 3 * column + 2, 0) - z
+            store(table, size, 0, sqrt(along_x * along_x + along_y * along_y + along_z * along_z))
+            size += 1
+    return size

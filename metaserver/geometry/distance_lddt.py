@@ -1,0 +1,126 @@
+"""The local distance difference test (Mariani et al. 2013, Bioinformatics 29:2722) on Cα atoms.
+
+A *contact* is two residues of the reference, in any chains, less than 15 Å apart. The subject keeps it
+at a threshold if its own distance differs by less than that. A contact that the subject lacks is lost.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaserver.geometry.compiling import inlined, njit
+from metaserver.geometry.distance_blocks import (
+    BLOCK_SIZE,
+    Cells,
+    Floats,
+    Indexes,
+    all_blocks,
+    blocks_of_residue,
+    measure_block,
+    plan_cells,
+)
+from metaserver.geometry.lanes import LANES, Vector, absolute, if_less, load, splat, store
+
+RADIUS = np.float32(15)
+THRESHOLDS = (0.5, 1.0, 2.0, 4.0)
+_LIST_SIZE = BLOCK_SIZE + 16  # not a power of two, or all models' lists would compete for the same cache sets
+
+
+def lddt(ca: Floats, references: Indexes, subjects: Indexes) -> Floats:
+    """(P,) the share of each reference's contacts that its subject keeps; NaN if it has none."""
+    return _share_kept(plan_cells(ca, references, subjects), all_blocks(ca.shape[1]))
+
+
+def lddt_per_residue(ca: Floats, references: Indexes, subjects: Indexes) -> Floats:
+    """(P, L) the same over the contacts of each residue."""
+    cells, length = plan_cells(ca, references, subjects), ca.shape[1]
+    shares = np.empty((length, len(references)), np.float32)
+    for residue in range(length):
+        shares[residue] = _share_kept(cells, blocks_of_residue(residue, length))
+    return shares.T
+
+
+def _share_kept(cells: Cells, blocks: Indexes) -> Floats:
+    model_count = len(cells.coordinates) * LANES
+    kept = np.zeros((len(cells.groups), LANES), np.float32)
+    contact_totals = np.zeros(model_count, np.float32)
+    _count_kept(
+        cells.coordinates,
+        cells.tables,
+        blocks,
+        cells.groups,
+        cells.references,
+        np.empty((len(cells.coordinates), LANES), np.float32),
+        np.empty((model_count, _LIST_SIZE), np.uint16),
+        np.empty((model_count, _LIST_SIZE), np.float32),
+        kept,
+        contact_totals,
+    )
+    with np.errstate(invalid="ignore"):
+        return kept.take(cells.pair_places) / (len(THRESHOLDS) * contact_totals)[cells.pair_references]
+
+
+@njit
+def _count_kept(
+    coordinates: Floats,
+    tables: Floats,
+    blocks: Indexes,
+    groups: Indexes,
+    references: Indexes,
+    counts: Floats,
+    contact_rows: NDArray[np.uint16],
+    contact_distances: Floats,
+    kept: Floats,
+    contact_totals: Floats,
+) -> None:
+    """Add up each cell's kept contacts, once for every threshold, and each model's contacts.
+
+    `counts` and the two contact lists are room for one block: for each model, how many contacts it
+    has there, their rows in the tables and their lengths.
+    """
+    for block in range(len(blocks)):
+        for group in range(len(coordinates)):
+            table = tables[group]
+            size = measure_block(coordinates[group], blocks[block], table)
+            store(counts, group, 0, _count_contacts(table, size))
+            for lane in range(LANES):
+                if counts[group, lane]:
+                    model = group * LANES + lane
+                    contact_totals[model] += counts[group, lane]
+                    _list_contacts(table, size, lane, contact_rows[model], contact_distances[model])
+        for cell in range(len(groups)):
+            model = references[cell]
+            count = int(counts[model // LANES, model % LANES])
+            if count:
+                found = _compare(tables[groups[cell]], count, contact_rows[model], contact_distances[model])
+                store(kept, cell, 0, load(kept, cell, 0) + found)
+
+
+@inlined
+def _count_contacts(table: Floats, size: int) -> Vector:
+    count = splat(0)
+    for row in range(size):
+        count = if_less(load(table, row, 0), RADIUS, count + 1, count)
+    return count
+
+
+@inlined
+def _list_contacts(table: Floats, size: int, lane: int, rows: NDArray[np.uint16], distances: Floats) -> None:
+    count = np.uintp(0)
+    for row in range(size):
+        # Always writing, and advancing only on a contact, spares a branch that nothing could predict.
+        distance = table[row, lane]
+        rows[count], distances[count] = row, distance
+        count += np.uintp(distance < RADIUS)
+
+
+@inlined
+def _compare(table: Floats, count: int, rows: NDArray[np.uint16], distances: Floats) -> Vector:
+    # A counter for each threshold, so that no addition waits for another.
+    tightest = tight = loose = loosest = splat(0)
+    for contact in range(count):
+        error = absolute(load(table, rows[contact], 0) - distances[contact])
+        tightest = if_less(error, THRESHOLDS[0], tightest + 1, tightest)
+        tight = if_less(error, THRESHOLDS[1], tight + 1, tight)
+        loose = if_less(error, THRESHOLDS[2], loose + 1, loose)
+        loosest = if_less(error, THRESHOLDS[3], loosest + 1, loosest)
+    return tightest + tight + loose + loosest
