@@ -52,9 +52,9 @@ def _match_pairs(
         mapping = np.arange(chains.shape[1])
         if mobile != fixed:
             table = measure_couples(couples, residues[mobile], chains[mobile], residues[fixed], chains[fixed])
-            absence = _absence_costs(couples, chains[mobile, :, 3], chains[fixed, :, 3])
+            absence, choosers = _allow_for_missing_chains(couples, chains[mobile, :, 3], chains[fixed, :, 3])
             seeds = _choose_seeds(couples, table, chains[mobile])
-            bounds, promise = _survey(couples, table, absence, seeds)
+            bounds, promise = _survey(couples, table, absence, choosers, seeds)
             deviation = _match_rigidly(couples, table, absence, seeds, bounds, mapping)
             if may_bend and deviation > _GOOD_FIT:
                 mapping = regrown(couples, table, seeds, promise, mapping)
@@ -64,23 +64,27 @@ def _match_pairs(
 
 
 @inlined
-def _absence_costs(couples: Couples, mobile_sizes: Floats, fixed_sizes: Floats) -> np.ndarray:
-    """The fixed cost of each couple with a missing chain, NaN for the rest.
+def _allow_for_missing_chains(
+    couples: Couples, mobile_sizes: Floats, fixed_sizes: Floats
+) -> tuple[np.ndarray, Indexes]:
+    """For each couple: its cost if a chain is missing, else NaN; and its chain in the model with fewer copies.
 
     A chain may face a gap only if its model has more copies of it than the other has.
     """
-    costs = np.full(len(couples.mobile), np.nan)
+    absence, choosers = np.full(len(couples.mobile), np.nan), np.empty_like(couples.mobile)
     for chain in range(len(mobile_sizes)):
         row, surplus = range(couples.starts[chain], couples.starts[chain + 1]), 0
         for couple in row:
             copy = couples.fixed[couple]
             surplus += int(mobile_sizes[copy] > 0) - int(fixed_sizes[copy] > 0)
         for couple in row:
-            has_mobile, has_fixed = mobile_sizes[chain] > 0, fixed_sizes[couples.fixed[couple]] > 0
+            partner = couples.fixed[couple]
+            choosers[couple] = partner if surplus > 0 else chain
+            has_mobile, has_fixed = mobile_sizes[chain] > 0, fixed_sizes[partner] > 0
             if not (has_mobile and has_fixed):
                 is_needless = (has_mobile and surplus <= 0) or (has_fixed and surplus >= 0)
-                costs[couple] = _FORBIDDEN if is_needless else 0
-    return costs
+                absence[couple] = _FORBIDDEN if is_needless else 0
+    return absence, choosers
 
 
 @inlined
@@ -106,19 +110,20 @@ def _choose_seeds(couples: Couples, table: Floats, chains: Floats) -> list[int]:
 
 @inlined
 def _survey(
-    couples: Couples, table: Floats, absence: np.ndarray, seeds: list[int]
+    couples: Couples, table: Floats, absence: np.ndarray, choosers: Indexes, seeds: list[int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Let every chain take its nearest: a lower bound on each seed's cost, and how many chains it fits."""
+    """Let every chooser take its nearest: a lower bound on each seed's cost, and how many chains it fits."""
     bounds, promise = np.zeros(len(seeds)), np.zeros(len(seeds))
     deviations = np.empty((1, table.shape[1]), np.float32)
+    cheapest = np.empty(len(couples.weights))
     for index, seed in enumerate(seeds):
         measure_deviations(table, seed, deviations)
+        cheapest[:] = np.inf
+        for couple, chain in enumerate(choosers):
+            cheapest[chain] = min(cheapest[chain], _cost(deviations, absence, couple))
         for chain, weight in enumerate(couples.weights):
-            cheapest = np.inf
-            for couple in range(couples.starts[chain], couples.starts[chain + 1]):
-                cheapest = min(cheapest, _cost(deviations, absence, couple))
-            bounds[index] += weight * cheapest
-            promise[index] += weight * closeness(cheapest)
+            bounds[index] += weight * cheapest[chain]
+            promise[index] += weight * closeness(cheapest[chain])
     return bounds, promise
 
 

@@ -46,7 +46,8 @@ def _spread(points: Floats, columns: Indexes, width: int) -> Floats:
 @njit
 def _touching(models: Floats, starts: Indexes) -> NDArray[np.bool_]:
     touching = np.zeros((len(models), models.shape[2]), np.bool_)
-    for index, model in enumerate(models):
+    for index in range(len(models)):
+        model = models[index]
         spheres = bounding_spheres(model)
         for chain in range(len(starts) - 1):
             for other in range(len(starts) - 1):
