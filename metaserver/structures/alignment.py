@@ -1,0 +1,138 @@
+"""Where a chain's residues lie in a sequence: by their letters, with the numbering as a hint."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaserver.structures.model import Indexes
+from metaserver.structures.residues import UNKNOWN
+from metaserver.structures.trace import Strand
+
+UNPLACED = -1
+
+_LEAST_IDENTITY = 0.8
+# More matches than any purification tag that two unrelated proteins might share.
+_CONVINCING_MATCHES = 50
+_MOST_TERMINAL_MUTATIONS = 3
+_LARGEST_ALIGNMENT = 400_000_000  # cells, at two bytes each
+_WILDCARD = ord(UNKNOWN)
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    positions: Indexes  # in the sequence for each of the chain's residues, or UNPLACED
+    placed: int
+    matches: int
+    mismatches: int
+    is_same_protein: bool
+
+
+def place(strand: Strand, sequence: str) -> Placement:
+    """Computed once for each distinct chain, and without aligning where the numbering fits."""
+    return _by_numbering(strand.sequence, strand.numbers.tobytes(), sequence)[1] or _by_alignment(
+        strand.sequence, strand.numbers.tobytes(), strand.is_broken.tobytes(), sequence
+    )
+
+
+def place_exactly(strand: Strand, sequence: str) -> Placement | None:
+    """The placement, if the whole strand is found without aligning."""
+    placement = _by_numbering(strand.sequence, strand.numbers.tobytes(), sequence)[1]
+    return placement if placement and placement.placed == len(strand) else None
+
+
+@lru_cache(maxsize=2048)
+def _by_numbering(chain: str, number_bytes: bytes, sequence: str) -> tuple[Placement, Placement | None]:
+    """The best placement that keeps the chain's spacing, and the same again if it can't be bettered."""
+    numbers = np.frombuffer(number_bytes, np.int32).astype(np.intp)
+    counted = np.arange(len(chain))
+    candidates = []
+    if (np.diff(numbers) > 0).all():
+        candidates += [numbers - 1, *_shifted_to_fit(chain, numbers, sequence)]
+    if (start := sequence.find(chain)) >= 0:
+        candidates.append(counted + start)
+    elif (start := chain.find(sequence)) >= 0:
+        candidates.append(counted - start)
+    placements = [_judged(chain, positions, sequence) for positions in candidates or [counted]]
+    best = max(placements, key=lambda placement: placement.matches)
+    is_perfect = best.placed == min(len(chain), len(sequence)) and not best.mismatches
+    return best, best if is_perfect and best.is_same_protein else None
+
+
+def _shifted_to_fit(chain: str, numbers: Indexes, sequence: str) -> list[Indexes]:
+    """The numbering shifted to each place where its longest unbroken run occurs, the least shift first."""
+    edges = np.concatenate(([0], (np.diff(numbers) != 1).nonzero()[0] + 1, [len(chain)]))
+    longest = np.diff(edges).argmax()
+    run, shifts, start = chain[edges[longest] : edges[longest + 1]], [], -1
+    while (start := sequence.find(run, start + 1)) >= 0:
+        shifts.append(start - numbers[edges[longest]])
+    return [numbers + shift for shift in sorted(shifts, key=lambda shift: abs(shift + 1))[:50]]
+
+
+@lru_cache(maxsize=2048)
+def _by_alignment(chain: str, number_bytes: bytes, break_bytes: bytes, sequence: str) -> Placement:
+    numbered, _ = _by_numbering(chain, number_bytes, sequence)
+    # A wildcard for each missing residue draws the gaps to where the file has them.
+    missing = np.diff(np.frombuffer(number_bytes, np.int32).astype(np.intp)) - 1
+    is_broken = np.frombuffer(break_bytes, bool)
+    is_plausible = (missing > 0) & (missing <= len(sequence) - min(len(chain), len(sequence)) + 30)
+    columns = np.concatenate(([0], np.cumsum(1 + np.where(is_plausible, missing, 1) * is_broken)))
+    if (columns[-1] + 1) * len(sequence) > _LARGEST_ALIGNMENT:
+        return numbered
+    spaced = np.full(columns[-1] + 1, _WILDCARD, np.uint8)
+    spaced[columns] = _codes(chain)
+    positions = np.full(len(spaced), UNPLACED)
+    blocks = _aligner().align(sequence, spaced.tobytes().decode())[0].aligned
+    for (start, stop), (first, last) in zip(*blocks, strict=True):
+        positions[first:last] = np.arange(start, stop)
+    aligned = _judged(chain, positions[columns], sequence)
+    # A mutation beside a gap can be explained away by a chance match, so the numbering gets some slack.
+    keeps_numbering = numbered.placed >= aligned.placed and numbered.matches >= aligned.matches - 1
+    return numbered if keeps_numbering and numbered.is_same_protein else aligned
+
+
+@cache
+def _aligner() -> Any:
+    from Bio.Align import PairwiseAligner
+
+    aligner = PairwiseAligner(mode="global", match_score=5, mismatch_score=-3, wildcard=UNKNOWN)
+    aligner.open_gap_score, aligner.extend_gap_score, aligner.end_gap_score = -10, -0.1, 0
+    return aligner
+
+
+def _codes(sequence: str) -> NDArray[np.uint8]:
+    return np.frombuffer(sequence.encode(), np.uint8)
+
+
+def _judged(chain: str, positions: Indexes, sequence: str) -> Placement:
+    is_placed = (positions >= 0) & (positions < len(sequence))
+    letters, expected = _codes(chain), _codes(sequence)[np.where(is_placed, positions, 0)]
+    is_compared = is_placed & (letters != _WILDCARD) & (expected != _WILDCARD)
+    agreement = np.where(letters == expected, 1, -1) * is_compared
+    is_placed[: _foreign_end(agreement, is_placed)] = False
+    is_placed[len(chain) - _foreign_end(agreement[::-1], is_placed[::-1]) :] = False
+    matches, mismatches = (int(np.count_nonzero(is_placed & (agreement == sign))) for sign in (1, -1))
+
+    # Any two sequences can be made to agree in scraps, so each scrap counts against them.
+    rows = is_placed.nonzero()[0]
+    cuts = ((np.diff(rows) != 1) | (np.diff(positions[rows]) != 1)).nonzero()[0] + 1
+    scraps = np.count_nonzero(np.diff([0, *cuts, len(rows)]) < 4) if len(cuts) else 0
+    shorter = min(len(chain), len(sequence))
+    enough = min(_CONVINCING_MATCHES, max(shorter / 2, min(shorter * 0.7, 12)))
+    is_same = matches >= enough and matches >= _LEAST_IDENTITY * (matches + mismatches + 2 * scraps)
+    return Placement(np.where(is_placed, positions, UNPLACED), len(rows), matches, mismatches, bool(is_same))
+
+
+def _foreign_end(agreement: NDArray[np.intp], is_placed: NDArray[np.bool_]) -> int:
+    """How many leading residues are a tag lying over residues that the model lacks, not mutations."""
+    running = np.cumsum(agreement)
+    if running.min() >= 0:
+        return 0
+    length = len(running) - int(running[::-1].argmin())
+    length = int((agreement[:length] < 0).nonzero()[0][-1]) + 1
+    is_tag = not is_placed[0] or np.count_nonzero(agreement[:length] < 0) > _MOST_TERMINAL_MUTATIONS
+    return length if is_tag else 0

@@ -1,0 +1,137 @@
+"""Which of a model's residues make up which copy of which subunit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaserver.structures.alignment import UNPLACED, Placement, place, place_exactly
+from metaserver.structures.model import Indexes
+from metaserver.structures.target import Target
+from metaserver.structures.trace import Strand, Trace
+
+# An unplaced end of this length may be a further chain that the file doesn't mark.
+_SHORTEST_FUSED_CHAIN = 25
+_CONTACT_DISTANCE = 10.0  # between Cα atoms
+
+
+@dataclass(frozen=True, eq=False)
+class Copy:
+    """One copy of a subunit: the residues that were placed on it, and where."""
+
+    subunit: int
+    strand: Strand
+    positions: Indexes
+    mismatches: int
+
+
+def find_copies(trace: Trace, sequences: Sequence[str]) -> list[Copy]:
+    return [copy for strand in trace.strands for copy in _copies_in(strand, sequences)]
+
+
+def _copies_in(strand: Strand, sequences: Sequence[str]) -> list[Copy]:
+    for subunit, sequence in enumerate(sequences):
+        if strand.sequence == sequence:
+            return [Copy(subunit, strand, np.arange(len(strand)), 0)]
+    as_one = _placed(strand, sequences)
+    if (len(as_one) == 1 and _size(as_one) == len(strand)) or len(pieces := strand.pieces()) == 1:
+        return as_one
+    in_pieces = _joined([copy for piece in pieces for copy in _placed(piece, sequences)])
+    return as_one if len(as_one) == 1 and _size(as_one) >= _size(in_pieces) else in_pieces
+
+
+def _size(copies: list[Copy]) -> int:
+    return sum(len(copy.positions) for copy in copies)
+
+
+def _placed(strand: Strand, sequences: Sequence[str]) -> list[Copy]:
+    """The strand on its best subunit, and then whatever is left over at its ends."""
+    copies, pending = [], [strand]
+    while pending:
+        strand = pending.pop()
+        if not (best := _best_subunit(strand, sequences)):
+            continue
+        subunit, placement = best
+        if placement.placed == len(strand):
+            copies.append(Copy(subunit, strand, placement.positions, placement.mismatches))
+            continue
+        rows = (placement.positions != UNPLACED).nonzero()[0]
+        copies.append(Copy(subunit, strand[rows], placement.positions[rows], placement.mismatches))
+        pending += [
+            end for end in (strand[: rows[0]], strand[rows[-1] + 1 :]) if len(end) >= _SHORTEST_FUSED_CHAIN
+        ]
+    return copies
+
+
+def _best_subunit(strand: Strand, sequences: Sequence[str]) -> tuple[int, Placement] | None:
+    for method in (place_exactly, place):
+        placements = [(subunit, method(strand, sequence)) for subunit, sequence in enumerate(sequences)]
+        if fitting := [(subunit, found) for subunit, found in placements if found and found.is_same_protein]:
+            return max(fitting, key=lambda fit: (fit[1].matches - fit[1].mismatches, -len(sequences[fit[0]])))
+    return None
+
+
+def _joined(pieces: list[Copy]) -> list[Copy]:
+    """Successive pieces that cover different parts of one subunit are one chain."""
+    copies = pieces[:1]
+    for piece in pieces[1:]:
+        last = copies[-1]
+        if piece.subunit == last.subunit and not np.isin(piece.positions, last.positions).any():
+            positions = np.concatenate((last.positions, piece.positions))
+            copies[-1] = Copy(
+                last.subunit, last.strand + piece.strand, positions, last.mismatches + piece.mismatches
+            )
+        else:
+            copies.append(piece)
+    return copies
+
+
+def fill_slots(copies: list[Copy], target: Target) -> list[Copy | None]:
+    """A copy for each of the target's chains, chosen and ordered by the coordinates alone."""
+    room = [unit.copies or 1 for unit in target.subunits]
+    subunits = [copy.subunit for copy in copies]
+    if len(set(subunits)) < len(subunits):
+        copies = _in_canonical_order(copies)
+    if any(subunits.count(subunit) > places for subunit, places in enumerate(room)):
+        copies = _in_canonical_order(_touching_selection(copies, room))
+    queues = [iter([copy for copy in copies if copy.subunit == subunit]) for subunit in range(len(room))]
+    return [next(queues[chain.subunit], None) for chain in target.chains]
+
+
+def _in_canonical_order(copies: list[Copy]) -> list[Copy]:
+    """The most complete first, then the nearest to the assembly's centre: rigid motion changes neither."""
+    coordinates = {copy: copy.strand.ca.astype(np.float64) for copy in copies}
+    centre = np.concatenate(list(coordinates.values())).mean(0)
+
+    def key(copy: Copy) -> tuple[int, float, float, bytes]:
+        ca = coordinates[copy]
+        spread, own_spread = np.square(ca - centre).sum() / len(ca), ca.var(0).sum()
+        # The two chains of a dimer can be equally far from the centre, but seldom equally compact.
+        return -len(ca), round(spread + own_spread, 6), round(own_spread, 6), copy.strand.ca.tobytes()
+
+    return sorted(copies, key=key)
+
+
+def _touching_selection(copies: list[Copy], room: list[int]) -> list[Copy]:
+    """As many copies as there is room for, grown by contact so that they form one assembly."""
+    contacts = dict.fromkeys(copies, 0)
+    room, chosen = list(room), []
+    while contacts:
+        best = max(contacts, key=contacts.__getitem__)
+        chosen.append(best)
+        room[best.subunit] -= 1
+        contacts = {
+            copy: count + _contacts(copy, best)
+            for copy, count in contacts.items()
+            if copy is not best and room[copy.subunit]
+        }
+    return chosen
+
+
+def _contacts(first: Copy, second: Copy) -> int:
+    others = second.strand.ca
+    low, high = others.min(0) - _CONTACT_DISTANCE, others.max(0) + _CONTACT_DISTANCE
+    near = first.strand.ca[((first.strand.ca > low) & (first.strand.ca < high)).all(1)]
+    return sum(int(np.count_nonzero(np.square(others - atom).sum(1) < _CONTACT_DISTANCE**2)) for atom in near)

@@ -1,0 +1,59 @@
+"""What a file's path says: the model's name, its server and the server's own rank for it."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from metaserver.structures.model import Prediction
+
+_SUFFIXES = re.compile(r"(?i)(?<=[^/])(\.(pdb\d?|ent|cif|mmcif|pdbx|ts|gz|bz2|xz|zip|tar|tgz|tbz2?|txz))+$")
+_CASP_ACCESSION = re.compile(r"[A-Z]\d{2,4}(?:[sv]\d+)*o?TS(\d{3})_(\d{1,2})o?(?:-D\d+|_\d+)?")
+_CASP_SERVER = re.compile(r"(.+)_TS(\d{1,2})(?:[_.-].*)?")
+# Folders that say what is in them rather than who made it.
+_PLAIN_FOLDERS = {"models", "predictions", "structures", "decoys", "pdb", "pdbs", "results", "output"}
+
+
+def model_name(path: str) -> str:
+    """The file name without its structure and compression suffixes."""
+    return _SUFFIXES.sub("", posixpath.basename(path))
+
+
+def casp_identity(name: str) -> tuple[str, int] | None:
+    """The server and its rank for the model, if the name is one of CASP's.
+
+    >>> casp_identity("Zhang-Server_TS1"), casp_identity("H1202TS014_3")
+    (('Zhang-Server', 1), ('014', 3))
+    """
+    match = _CASP_ACCESSION.fullmatch(name) or _CASP_SERVER.fullmatch(name)
+    return (match[1], int(match[2])) if match else None
+
+
+def subfolder(folders: Iterable[str]) -> str | None:
+    """The first of these folders or archives whose name could be a server's."""
+    names = (model_name(folder) for folder in folders if folder)
+    return next((name for name in names if name.lower() not in _PLAIN_FOLDERS), None)
+
+
+def unique_names(predictions: Sequence[Prediction]) -> list[str]:
+    """A name for each, whatever their order. Namesakes gain their folder, then their suffix or server."""
+    choices = [_ever_longer_names(prediction) for prediction in predictions]
+    levels = [0] * len(choices)
+    while True:
+        names = [choice[level] for choice, level in zip(choices, levels, strict=True)]
+        uses = Counter(names)
+        shared = [
+            row for row, name in enumerate(names) if uses[name] > 1 and levels[row] < len(choices[row]) - 1
+        ]
+        if not shared:
+            return names
+        for row in shared:
+            levels[row] += 1
+
+
+def _ever_longer_names(prediction: Prediction) -> tuple[str, ...]:
+    in_folder = posixpath.join(posixpath.dirname(prediction.path), prediction.name)
+    server = prediction.server
+    return prediction.name, in_folder, prediction.path, f"{server}/{in_folder}", f"{server}/{prediction.path}"

@@ -1,0 +1,172 @@
+"""The way in for every model: files, folders and archives become models on a target's residues."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from metaserver.errors import InputError
+from metaserver.structures.attribution import attribute
+from metaserver.structures.chains import find_copies
+from metaserver.structures.formats import open_text, parsing
+from metaserver.structures.intake import Intake
+from metaserver.structures.limits import DEFAULT_LIMITS, Limits
+from metaserver.structures.mapping import count_copies, lay_out
+from metaserver.structures.model import Model, Prediction, RawFile, Receipt
+from metaserver.structures.naming import model_name
+from metaserver.structures.settling import SeveralProteins, derive_subunits, fitting_subunits, pool_copies
+from metaserver.structures.target import Subunit, Target
+from metaserver.structures.trace import Trace, read_trace
+from metaserver.structures.unpacking import tidy_path, walk
+
+__all__ = ["Found", "Reading", "find_predictions", "map_predictions", "pool_copies", "read_paths"]
+
+Traced = list[tuple[Prediction, Trace]]
+
+
+@dataclass(frozen=True)
+class Found:
+    predictions: list[Prediction]
+    receipts: list[Receipt]  # for the files that are not among the predictions
+    sequences: tuple[Subunit, ...]  # from a FASTA among the files, if it fits them
+
+
+@dataclass(frozen=True)
+class Reading:
+    target: Target  # settled, unless there is no model to take its sequences from
+    models: list[Model]
+    receipts: list[Receipt]
+
+
+def read_paths(
+    paths: Iterable[str | os.PathLike[str]],
+    target: Target | None = None,
+    *,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: Callable[[int], None] | None = None,
+) -> Reading:
+    """Reads files, folders and archives. A file that can't be used gets a receipt, and the rest go on.
+
+    Without a target, the sequences come from a FASTA among the files, or else from the models.
+    `progress(n)` reports n more files read. InputError means a missing path, or several proteins.
+    """
+    given = [Path(path) for path in paths]
+    root, files = _list_files(given)
+    intake = Intake(limits, progress)
+    for name, file in files.items():
+        is_regular = file.is_file()  # a pipe can be read only once
+        size = file.stat().st_size if is_regular else 0
+        intake.add(name, partial(file.open, "rb"), size, file.read_bytes if is_regular else None)
+    if len(given) == 1 and not given[0].is_dir():
+        intake.make_relative_to(next(iter(files)))
+    traced, receipts = attribute(intake, None)
+
+    target = target or Target(_target_id(traced, given[0] if len(given) == 1 else root))
+    if not target.subunits:
+        traces = _by_path(traced)
+        target = replace(
+            target, subunits=fitting_subunits(intake.sequences, traces) or derive_subunits(traces)
+        )
+    reading = _map(traced, target)
+    return replace(reading, receipts=sorted(receipts + reading.receipts, key=lambda receipt: receipt.path))
+
+
+def find_predictions(
+    files: Iterable[RawFile], server: str | None = None, *, limits: Limits = DEFAULT_LIMITS
+) -> Found:
+    """The first half of `read_paths`, which needs no target. `server` overrides what the files tell."""
+    intake = Intake(limits)
+    for file in files:
+        content = file.content
+        intake.add(
+            tidy_path(file.path) or "model",
+            partial(io.BytesIO, content),
+            len(content),
+            partial(bytes, content),
+        )
+    traced, receipts = attribute(intake, server)
+    sequences: tuple[Subunit, ...] = ()
+    if traced:
+        with suppress(SeveralProteins):
+            sequences = fitting_subunits(intake.sequences, _by_path(traced))
+    elif len(set(intake.sequences)) == 1:
+        sequences = intake.sequences[0]
+    return Found([prediction for prediction, _ in traced], receipts, sequences)
+
+
+def map_predictions(
+    predictions: Iterable[Prediction], target: Target, *, limits: Limits = DEFAULT_LIMITS
+) -> Reading:
+    """The second half: settles what the target leaves open, and gives each prediction a receipt."""
+    traced, receipts = [], []
+    for prediction in predictions:
+        try:
+            with parsing():
+                traced.append((prediction, read_trace(open_text(prediction.read()), limits)))
+        except InputError as error:
+            receipts.append(_refusal(prediction, error))
+    if not target.subunits:
+        try:
+            target = replace(target, subunits=derive_subunits(_by_path(traced)))
+        except SeveralProteins as error:
+            return Reading(target, [], receipts + [_refusal(prediction, error) for prediction, _ in traced])
+    reading = _map(traced, target)
+    return replace(reading, receipts=reading.receipts + receipts)
+
+
+def _map(traced: Traced, target: Target) -> Reading:
+    sequences = [unit.sequence for unit in target.subunits]
+    found = [find_copies(trace, sequences) for _, trace in traced]
+    if not target.is_settled:
+        target = pool_copies(target, (count_copies(copies, target) for copies in found))
+    models, receipts = [], []
+    for (prediction, trace), copies in zip(traced, found, strict=True):
+        try:
+            models.append(model := lay_out(prediction, trace, copies, target))
+        except InputError as error:
+            receipts.append(_refusal(prediction, error))
+        else:
+            residues = int(model.present.sum())
+            coverage = f"covers {residues} of {target.length} residues ({100 * residues // target.length}%)"
+            receipts.append(
+                Receipt(prediction.path, prediction.server, "accepted", "; ".join((coverage, *model.notes)))
+            )
+    return Reading(target, models, receipts)
+
+
+def _refusal(prediction: Prediction, error: InputError) -> Receipt:
+    return Receipt(prediction.path, prediction.server, "refused", str(error))
+
+
+def _by_path(traced: Traced) -> dict[str, Trace]:
+    """Keyed by path, with the server where two servers use one path."""
+    uses = Counter(prediction.path for prediction, _ in traced)
+    return {one.path if uses[one.path] == 1 else f"{one.server}/{one.path}": trace for one, trace in traced}
+
+
+def _list_files(paths: Sequence[Path]) -> tuple[Path, dict[str, Path]]:
+    """The folder that holds all the paths, and each file once, by its path from there."""
+    if not paths:
+        raise InputError("no files or folders were given")
+    for path in paths:
+        if not os.path.exists(path):  # noqa: PTH110, which unlike Path.exists never raises
+            raise InputError(f"{path}: no such file or folder")
+    absolute = [Path(os.path.normpath(path.absolute())) for path in paths]
+    root = os.path.commonpath([path if path.is_dir() else path.parent for path in absolute])
+    files = (file for path in absolute for file in (walk(path) if path.is_dir() else [path]))
+    return Path(root), {tidy_path(str(file)[len(root) :]): file for file in files}
+
+
+def _target_id(traced: Traced, path: Path) -> str:
+    """The commonest TARGET line if most models have one, or else the name of the pool's folder."""
+    stated = Counter(trace.casp_target for _, trace in traced if trace.casp_target)
+    if 2 * stated.total() > len(traced):
+        return max(sorted(stated), key=stated.__getitem__)
+    names = [model_name(part) for part in reversed(Path(os.path.normpath(path.absolute())).parts[1:])]
+    return next((name for name in names if name != "models"), "target")

@@ -1,0 +1,184 @@
+"""What a target leaves open, taken from its pool: the sequences, and the number of copies of each."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from metaserver.errors import InputError
+from metaserver.structures.alignment import UNPLACED, Placement, place
+from metaserver.structures.chains import find_copies
+from metaserver.structures.mapping import describe_sequence
+from metaserver.structures.residues import UNKNOWN
+from metaserver.structures.target import Subunit, Target
+from metaserver.structures.trace import Strand, Trace
+
+# With this share of the models a protein is the target, and the other models are strays.
+_CLEAR_MAJORITY = 0.75
+# A residue that fewer of a protein's chains have is those models' own addition.
+_LEAST_SUPPORT = 0.1
+_HISTIDINE_TAG = "HHHHH"
+_PROTEINS_LISTED = 12
+
+
+class SeveralProteins(InputError):
+    """The pool has no one target."""
+
+
+def pool_copies(target: Target, copies: Iterable[tuple[int, ...]]) -> Target:
+    """The target with its open copy numbers set to the pool's commonest, the larger in a tie."""
+    pool = list(copies)
+
+    def commonest(index: int) -> int:
+        votes = Counter(counts[index] for counts in pool if counts[index])
+        return max(votes, key=lambda count: (votes[count], count), default=1)
+
+    subunits = (
+        replace(unit, copies=unit.copies or commonest(index)) for index, unit in enumerate(target.subunits)
+    )
+    return Target(target.id, tuple(subunits))
+
+
+def fitting_subunits(
+    candidates: Iterable[tuple[Subunit, ...]], traces: Mapping[str, Trace]
+) -> tuple[Subunit, ...]:
+    """The one candidate that describes the pool, or nothing. Each of its sequences must be in some model."""
+    fitting = []
+    for subunits in set(candidates):
+        sequences = [unit.sequence for unit in subunits]
+        found = [{copy.subunit for copy in find_copies(trace, sequences)} for trace in traces.values()]
+        matching = sum(map(bool, found))
+        if 2 * matching > len(found) and len(set().union(*found)) == len(subunits):
+            if matching < _CLEAR_MAJORITY * len(found):
+                derive_subunits(traces)  # raises unless the others are strays
+            fitting.append(subunits)
+    return fitting[0] if len(fitting) == 1 else ()
+
+
+def derive_subunits(traces: Mapping[str, Trace]) -> tuple[Subunit, ...]:
+    """The sequences of the protein or complex that these models, keyed by path, are of; longest first."""
+    groups = _group_by_protein(_families_of(traces))
+    if not groups:
+        return ()
+    (families, paths), *others = groups
+    are_strays = 2 * len(paths) > len(traces) and all(len(other) == 1 for _, other in others)
+    if len(paths) < _CLEAR_MAJORITY * len(traces) and not are_strays:
+        raise SeveralProteins(_list_proteins(groups))
+    return tuple(Subunit(sequence) for sequence in _sequences(families))
+
+
+def reference_subunits(reference: Trace, model: Trace) -> tuple[Subunit, ...]:
+    """The reference's sequences, filled out with the residues that only the model has."""
+    families = _families_of({"": reference})[""]
+    for strand in model.strands:
+        for piece in strand.pieces(at_missing_residues=False):
+            _join_family(sorted(families, key=lambda family: family.outline), piece, 0)
+    outlines = sorted({family.outline for family in families}, key=_longest_first)
+    return tuple(map(Subunit, outlines))
+
+
+def _longest_first(sequence: str) -> tuple[int, str]:
+    return -len(sequence), sequence
+
+
+class _Family:
+    """The chains of one protein, lined up in columns that count the letters seen there."""
+
+    def __init__(self, strand: Strand, count: int) -> None:
+        self._columns = [Counter({letter: count}) for letter in strand.sequence]
+        self._chains = count
+        self.outline = strand.sequence
+
+    def admits(self, placement: Placement) -> bool:
+        """Stricter than mapping, since similar subunits of one complex must stay apart."""
+        return placement.is_same_protein and placement.mismatches <= max(3, placement.matches // 10)
+
+    def add(self, strand: Strand, placement: Placement, count: int) -> None:
+        positions = placement.positions.tolist()
+        first = next(position for position in positions if position != UNPLACED)
+        columns, done = self._columns[:first], first
+        for letter, position in zip(strand.sequence, positions, strict=True):
+            if position == UNPLACED:
+                columns.append(Counter())
+            else:
+                columns += self._columns[done : position + 1]
+                done = position + 1
+            columns[-1][letter] += count
+        self._chains += count
+        if len(columns) > done:
+            self._columns = columns + self._columns[done:]
+            self.outline = "".join(map(_commonest_letter, self._columns))
+
+    @property
+    def sequence(self) -> str:
+        columns = [column for column in self._columns if column.total() >= _LEAST_SUPPORT * self._chains]
+        # Lower case marks the ends that at most half of the chains have.
+        marked = "".join(
+            _commonest_letter(column)
+            if 2 * column.total() > self._chains
+            else _commonest_letter(column).lower()
+            for column in columns
+        )
+        parts = re.split(r"(^[a-z]+|[a-z]+$)", marked)
+        return (
+            "".join(part for part in parts if not (part.islower() and _HISTIDINE_TAG in part.upper())).upper()
+            or marked.upper()
+        )
+
+
+def _commonest_letter(column: Counter[str]) -> str:
+    return max(column, key=lambda letter: (letter != UNKNOWN, column[letter], letter))
+
+
+def _families_of(traces: Mapping[str, Trace]) -> dict[str, frozenset[_Family]]:
+    kinds: dict[tuple[str, bytes], list[tuple[str, Strand]]] = {}
+    for path, trace in sorted(traces.items()):
+        for strand in trace.strands:
+            for piece in strand.pieces(at_missing_residues=False):
+                kinds.setdefault((piece.sequence, piece.numbers.tobytes()), []).append((path, piece))
+
+    families: list[_Family] = []
+    held: dict[str, set[_Family]] = {path: set() for path in traces}
+    for kind in sorted(kinds, key=lambda kind: (-len(kind[0]) * len(kinds[kind]), kind)):
+        family = _join_family(families, kinds[kind][0][1], len(kinds[kind]))
+        for path, _ in kinds[kind]:
+            held[path].add(family)
+    return {path: frozenset(members) for path, members in held.items()}
+
+
+def _join_family(families: list[_Family], strand: Strand, count: int) -> _Family:
+    fits = [(family, found) for family in families if family.admits(found := place(strand, family.outline))]
+    if not fits:
+        families.append(_Family(strand, count))
+        return families[-1]
+    family, placement = max(fits, key=lambda fit: fit[1].matches)
+    family.add(strand, placement, count)
+    return family
+
+
+def _sequences(families: Iterable[_Family]) -> list[str]:
+    return sorted({family.sequence for family in families}, key=_longest_first)
+
+
+def _group_by_protein(held: dict[str, frozenset[_Family]]) -> list[tuple[frozenset[_Family], list[str]]]:
+    """Each commonest set of chains with all models that share one of them; the largest group first."""
+    votes = Counter(held.values())
+    groups, remaining = [], dict(held)
+    for families in sorted(votes, key=lambda chains: (-votes[chains], -len(chains), _sequences(chains))):
+        if families in remaining.values():
+            paths = sorted(path for path, chains in remaining.items() if chains & families)
+            groups.append((families, paths))
+            remaining = {path: chains for path, chains in remaining.items() if not chains & families}
+    return sorted(groups, key=lambda group: -len(group[1]))
+
+
+def _list_proteins(groups: Sequence[tuple[frozenset[_Family], list[str]]]) -> str:
+    proteins = [
+        f"{' + '.join(map(describe_sequence, _sequences(families)))} in {paths[0]}"
+        + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+        for families, paths in groups[:_PROTEINS_LISTED]
+    ]
+    listed = "; ".join(proteins) + "; ..." * (len(groups) > _PROTEINS_LISTED)
+    return f"the input holds {len(groups)} different proteins; give the sequence of one, or only its files: {listed}"
