@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_uppercase
 
+import numpy as np
+from numpy.typing import NDArray
+
 
 @dataclass(frozen=True)
 class Subunit:
@@ -51,6 +54,11 @@ class Target:
                 start = chains[-1].stop if chains else 0
                 chains.append(Chain(letters(len(chains)), index, subunit.sequence, start))
         return tuple(chains)
+
+    @cached_property
+    def chain_starts(self) -> NDArray[np.intp]:
+        """(C + 1,) where each chain begins, and where the last one ends."""
+        return np.array([*(chain.start for chain in self.chains), self.length], np.intp)
 
     @cached_property
     def sequence(self) -> str:
