@@ -9,13 +9,10 @@ alone, so a pair's value is the same in any batch.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from metaserver.geometry.arrays import Floats, Indexes
 from metaserver.geometry.compiling import inlined
 from metaserver.geometry.lanes import LANES, load, sqrt, store
-
-Floats = NDArray[np.float32]
-Indexes = NDArray[np.intp]
 
 BLOCK_ROWS, BLOCK_COLUMNS = 16, 32
 BLOCK_SIZE = BLOCK_ROWS * BLOCK_COLUMNS

@@ -7,12 +7,11 @@ at a threshold if its own distance differs by less than that. A contact that the
 import numpy as np
 from numpy.typing import NDArray
 
+from metaserver.geometry.arrays import Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.distance_blocks import (
     BLOCK_SIZE,
     Cells,
-    Floats,
-    Indexes,
     all_blocks,
     blocks_of_residue,
     measure_block,

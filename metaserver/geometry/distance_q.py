@@ -1,22 +1,16 @@
 """The Q-score's sum: exp(-(d - d')²) over all pairs of Cα atoms that two models share, d in Å."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.distance_blocks import (
-    Floats,
-    Indexes,
-    all_blocks,
-    measure_block,
-    plan_cells,
-)
+from metaserver.geometry.distance_blocks import all_blocks, measure_block, plan_cells
 from metaserver.geometry.lanes import LANES, Vector, if_less, load, splat, store
 
 _NEGLIGIBLE = 16  # exp(-16) is below float32's resolution at 1
 
 
-def q_sums(ca: Floats, first: Indexes, second: Indexes) -> NDArray[np.float64]:
+def q_sums(ca: Floats, first: Indexes, second: Indexes) -> Doubles:
     """(P,) sums over residue pairs, each counted once."""
     # Either model can be the reference. The one in more pairs fills more lanes.
     pair_counts = np.bincount(first, minlength=len(ca)) + np.bincount(second, minlength=len(ca))
@@ -44,7 +38,7 @@ def _add_up(
     groups: Indexes,
     references: Indexes,
     block_sums: Floats,
-    sums: NDArray[np.float64],
+    sums: Doubles,
 ) -> None:
     for block in range(len(blocks)):
         size = 0

@@ -5,14 +5,10 @@ near-copies are common, so every pair is done in float64. The compiler vectorise
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.fitting import Matrix, Point, cross, dot, inner_product, minus, scaled
-
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Indexes = NDArray[np.intp]
 
 # A model's rows: x, y, z and whether it has the residue. All four are 0 in a gap and in the padding.
 _PRESENT = 3

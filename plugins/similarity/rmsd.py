@@ -28,6 +28,7 @@ class Rmsd(Similarity):
             high=inf,
             higher_is_better=False,
             to_similarity=closeness,
+            shared_residues_only=True,
             may_be_blank=True,
         ),
     )

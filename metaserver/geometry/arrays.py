@@ -1,0 +1,8 @@
+"""The array types that kernels take."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Indexes = NDArray[np.intp]
