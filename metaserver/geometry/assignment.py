@@ -1,13 +1,13 @@
 """The linear assignment problem. SciPy solves it too, but cannot be called from a kernel."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from metaserver.geometry.arrays import Doubles, Indexes
 from metaserver.geometry.compiling import njit
 
 
 @njit
-def cheapest_assignment(costs: NDArray[np.float64]) -> NDArray[np.intp]:
+def cheapest_assignment(costs: Doubles) -> Indexes:
     """Each row's column in a square matrix of finite costs, by shortest augmenting paths: O(n³) at worst."""
     size = len(costs)
     column_of, row_of = np.full(size, -1), np.full(size, -1)

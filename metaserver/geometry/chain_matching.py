@@ -9,11 +9,10 @@ from math import factorial, prod
 
 import numpy as np
 
+from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.assignment import cheapest_assignment
 from metaserver.geometry.chain_matching_couples import (
     Couples,
-    Floats,
-    Indexes,
     can_superpose,
     centred_chains,
     list_couples,
@@ -66,10 +65,11 @@ def _match_pairs(
 @inlined
 def _allow_for_missing_chains(
     couples: Couples, mobile_sizes: Floats, fixed_sizes: Floats
-) -> tuple[np.ndarray, Indexes]:
-    """For each couple: its cost if a chain is missing, else NaN; and its chain in the model with fewer copies.
+) -> tuple[Doubles, Indexes]:
+    """For each couple: its cost if a chain is missing, else NaN; and its chooser.
 
-    A chain may face a gap only if its model has more copies of it than the other has.
+    A chain may face a gap only if its model has more copies of it than the other has. The chooser is
+    the couple's chain in the model with fewer copies, where every chain must find a partner.
     """
     absence, choosers = np.full(len(couples.mobile), np.nan), np.empty_like(couples.mobile)
     for chain in range(len(mobile_sizes)):
@@ -110,8 +110,8 @@ def _choose_seeds(couples: Couples, table: Floats, chains: Floats) -> list[int]:
 
 @inlined
 def _survey(
-    couples: Couples, table: Floats, absence: np.ndarray, choosers: Indexes, seeds: list[int]
-) -> tuple[np.ndarray, np.ndarray]:
+    couples: Couples, table: Floats, absence: Doubles, choosers: Indexes, seeds: list[int]
+) -> tuple[Doubles, Doubles]:
     """Let every chooser take its nearest: a lower bound on each seed's cost, and how many chains it fits."""
     bounds, promise = np.zeros(len(seeds)), np.zeros(len(seeds))
     deviations = np.empty((1, table.shape[1]), np.float32)
@@ -131,9 +131,9 @@ def _survey(
 def _match_rigidly(
     couples: Couples,
     table: Floats,
-    absence: np.ndarray,
+    absence: Doubles,
     seeds: list[int],
-    bounds: np.ndarray,
+    bounds: Doubles,
     mapping: Indexes,
 ) -> float:
     """Put the best mapping into `mapping`, and return its mean squared deviation."""
@@ -159,5 +159,5 @@ def _match_rigidly(
 
 
 @inlined
-def _cost(deviations: Floats, absence: np.ndarray, couple: int) -> float:
+def _cost(deviations: Floats, absence: Doubles, couple: int) -> float:
     return deviations[0, couple] if np.isnan(absence[couple]) else absence[couple]

@@ -7,14 +7,11 @@ superposition, without going back to the residues. A table holds one couple in e
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.fitting import Matrix, Moments, Point, dot, fit, inner_product, minus, rotated
 from metaserver.geometry.lanes import LANES, if_less, load, splat, store
-
-Floats = NDArray[np.float32]
-Indexes = NDArray[np.intp]
 
 # Rows of the table. All but the first and the rotation are means over the residues that both chains have.
 _SHARED, _SPREAD, _MOBILE, _FIXED, _COVARIANCE, _ROTATION, _ROWS = 0, 1, 2, 5, 8, 17, 26
@@ -29,7 +26,7 @@ class Couples(NamedTuple):
     fixed: Indexes  # (N,) the chain of the second
     starts: Indexes  # (C + 1,) each chain's first couple
     chain_starts: Indexes  # (C + 1,) each chain's first residue
-    weights: NDArray[np.float64]  # (C,) each chain's share of a mean deviation
+    weights: Doubles  # (C,) each chain's share of a mean deviation
 
 
 def list_couples(chain_starts: Indexes, chain_subunits: Indexes) -> Couples:

@@ -6,13 +6,8 @@ taken so far. That is as a rule a neighbour, so errors do not add up with distan
 
 import numpy as np
 
-from metaserver.geometry.chain_matching_couples import (
-    Couples,
-    Floats,
-    Indexes,
-    can_superpose,
-    measure_deviations,
-)
+from metaserver.geometry.arrays import Doubles, Floats, Indexes
+from metaserver.geometry.chain_matching_couples import Couples, can_superpose, measure_deviations
 from metaserver.geometry.compiling import inlined, njit
 
 _MOST_GROWTHS = 8
@@ -27,9 +22,7 @@ def closeness(deviation: float) -> float:
 
 
 @njit
-def regrown(
-    couples: Couples, table: Floats, seeds: list[int], promise: np.ndarray, mapping: Indexes
-) -> Indexes:
+def regrown(couples: Couples, table: Floats, seeds: list[int], promise: Doubles, mapping: Indexes) -> Indexes:
     """The best mapping grown from the most promising seeds, if it clearly beats the one given."""
     best = _CLEARLY_BETTER * _local_agreement(couples, table, mapping)
     for _ in range(_MOST_GROWTHS):

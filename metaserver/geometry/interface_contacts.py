@@ -7,11 +7,9 @@ A *strip* is one residue against one block of another chain: the unit that a vec
 import numpy as np
 from numpy.typing import NDArray
 
+from metaserver.geometry.arrays import Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.lanes import LANES, Vector, if_less, load, splat, store
-
-Floats = NDArray[np.float32]
-Indexes = NDArray[np.intp]
 
 INTERFACE_REACH = 8.0  # Å between Cβ atoms, as CASP defines an interface residue
 

@@ -11,15 +11,9 @@ a pair needs only the first model's contacts, measured again in the second.
 
 import numpy as np
 
+from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.interface_contacts import (
-    Floats,
-    Indexes,
-    bounding_spheres,
-    in_blocks,
-    near_strips,
-    squared_distances,
-)
+from metaserver.geometry.interface_contacts import bounding_spheres, in_blocks, near_strips, squared_distances
 from metaserver.geometry.lanes import LANES, Vector, absolute, if_less, load, splat, sqrt, store
 
 CONTACT_REACH = 12.0
@@ -82,7 +76,7 @@ def _sum_contacts(
     order: Indexes,
     bounds: Indexes,
     second: Indexes,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Doubles, Doubles]:
     """Each model's W, and each pair's two sums over shared contacts.
 
     Model m is first in the pairs `order[bounds[m] : bounds[m + 1]]`, so its contacts are found once.
@@ -116,7 +110,7 @@ def _find_contacts(model: Floats, starts: Indexes) -> Contacts:
 
 
 @inlined
-def _add_shared(contacts: Contacts, model: Floats, groups: Indexes, sums: np.ndarray) -> None:
+def _add_shared(contacts: Contacts, model: Floats, groups: Indexes, sums: Doubles) -> None:
     """Over the contacts that `model` has too, add QS's dividend to row 0 and the lesser weights to row 1."""
     strips, values, interfaces = contacts
     lanes = np.empty((2, LANES), np.float32)

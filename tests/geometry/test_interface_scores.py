@@ -42,7 +42,7 @@ def test_qs_score_follows_its_definition(models):
 
 def test_each_chain_pair_has_a_score_of_its_own(models):
     ca, cb = models
-    interfaces = [np.outer(CHAIN_OF == one, CHAIN_OF == other) for one, other in combinations(range(4), 2)]
+    interfaces = [np.outer(one == CHAIN_OF, other == CHAIN_OF) for one, other in combinations(range(4), 2)]
     expected = [
         [by_definition(cb[one], cb[other], between) for between in interfaces]
         for one, other in zip(FIRST, SECOND, strict=True)

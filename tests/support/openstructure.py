@@ -18,7 +18,7 @@ RESIDUES = b"ALA|ARG|ASN|ASP|CYS|GLN|GLU|GLY|HIS|ILE|LEU|LYS|MET|MSE|PHE|PRO|SER
 
 
 def compare(pairs):
-    """For each pair of PDB paths its `qs_score`, `mapping` and `seconds`; None where OpenStructure gives up."""
+    """For each pair of PDB paths its `qs_score`, `mapping` and `seconds`; None where it gives up."""
     program("clustalw")
     system_python = Path(program("ost")).with_name("python3")
     finished = subprocess.run(

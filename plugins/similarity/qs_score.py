@@ -1,0 +1,40 @@
+"""QS-score: how alike the interfaces of two complexes are."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from metaserver.contract.similarity import Measure, PairBatch, Similarity
+from metaserver.structures.model import Floats
+
+
+class QsScore(Similarity):
+    """OpenStructure's QS-global (Bertoni et al. 2017), from 0 to 1; blank where neither has an interface."""
+
+    name = "qs-score"
+    measures = (
+        Measure(
+            name,
+            "The weighted share of contacts between chains that both models have",
+            complexes_only=True,
+            may_be_blank=True,
+            per_residue=True,
+        ),
+    )
+
+    def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
+        from metaserver.geometry.interface_scores import qs_scores
+
+        return {
+            self.name: qs_scores(batch.ca, batch.cb, batch.first, batch.second, batch.target.chain_starts)
+        }
+
+    def per_residue(self, batch: PairBatch, measure: str) -> Floats:
+        """For each interface residue of the first model, 1 if it is one in the second, else 0."""
+        from metaserver.geometry.interface_contacts import interface_residues
+
+        at_interface = interface_residues(batch.cb, batch.target.chain_starts)
+        return np.where(at_interface[batch.first], at_interface[batch.second], np.float32(np.nan))
+
+
+SIMILARITIES = [QsScore()]
