@@ -16,6 +16,7 @@ from metaserver.structures.model import Floats, Indexes
 from metaserver.structures.target import Target
 
 Scores = NDArray[np.floating]
+Difficulty = Literal["hard", "medium", "easy"]
 
 
 class Parameters(BaseModel):
@@ -75,6 +76,16 @@ def from_other_sources(sources: NDArray[np.str_], models: Indexes, references: I
     if len(np.unique(codes[references])) > 1:
         return codes[models, None] != codes[references]
     return models[:, None] != references
+
+
+def difficulty(gdt_ts: Floats, references: Indexes) -> tuple[Difficulty, float]:
+    """The MUFOLD-WQA class of a pool, and its mean pair GDT_TS, from an (N, R) matrix with R above 1."""
+    count = len(references)
+    total = gdt_ts.sum(axis=1, dtype=float)[references].sum() - gdt_ts[references, np.arange(count)].sum(
+        dtype=float
+    )
+    mean = round(float(total) / (count * (count - 1)), 6)
+    return "hard" if mean <= 0.3 else "medium" if mean <= 0.5 else "easy", mean
 
 
 @dataclass(frozen=True)

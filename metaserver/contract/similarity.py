@@ -24,6 +24,7 @@ class Measure:
     higher_is_better: bool = True
     # Values and the target's length -> 0 to 1. Needed by any measure with another range or direction.
     to_similarity: Callable[[Floats, int], Floats] | None = None
+    shared_residues_only: bool = False  # blind to missing residues; as a similarity it is scaled by coverage
     complexes_only: bool = False
     may_be_blank: bool = False  # whether NaN means "does not apply to this pair"; otherwise it is a fault
     per_residue: bool = False  # whether `Similarity.per_residue` offers it

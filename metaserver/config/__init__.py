@@ -1,0 +1,1 @@
+"""config.toml, one module for each section. `root.load_config` reads it."""

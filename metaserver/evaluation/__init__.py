@@ -1,0 +1,1 @@
+"""Natives, statistics, calibration and track records."""

@@ -1,0 +1,95 @@
+"""Every call into a scoring plugin, with a check of what it returns. Runners execute these."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metaserver.errors import InputError, PluginFailed
+from metaserver.hookspecs import Evidence, Verdict
+from metaserver.registry import Registry, describe
+from metaserver.scoring.stack import Stack
+from metaserver.structures.model import Floats, Indexes, Model
+from metaserver.structures.target import Target
+
+ROUNDING = 1e-3  # how far outside its range float32 arithmetic may leave a value
+
+
+def compare_pairs(
+    registry: Registry, name: str, stack: Stack, first: Indexes, second: Indexes, against_native: bool = False
+) -> dict[str, Floats]:
+    similarity = registry.similarities[name]
+    if not against_native:
+        first, second = stack.in_fixed_order(first, second)
+    parts: dict[str, list[Floats]] = {measure.name: [] for measure in similarity.measures}
+    with blaming(name):
+        for batch in stack.batches(first, second, against_native):
+            results = similarity.compare(batch)
+            for measure in similarity.measures:
+                values = _shaped(results[measure.name], batch.first.shape, measure.may_be_blank)
+                parts[measure.name].append(_within(values, measure.low, measure.high).astype(np.float32))
+    return {measure: np.concatenate(values) for measure, values in parts.items()}
+
+
+def compare_residues(
+    registry: Registry, measure: str, stack: Stack, first: Indexes, second: Indexes
+) -> Floats:
+    """(P, L)"""
+    similarity = registry.source_of(measure)
+    with blaming(similarity.name):
+        parts = [similarity.per_residue(batch, measure) for batch in stack.batches(first, second)]
+        return _within(_shaped(np.concatenate(parts), (len(first), stack.target.length), blanks=True), 0, 1)
+
+
+def judge_models(registry: Registry, name: str, target: Target, models: Sequence[Model]) -> Floats:
+    with blaming(name):
+        values = [registry.qualities[name].judge(model, target) for model in models]
+        return _within(_shaped(values, (len(models),)), 0, 1).astype(np.float32)
+
+
+def reach_verdict(
+    registry: Registry, name: str, evidence: Evidence, parameters: Mapping[str, Any]
+) -> Verdict:
+    method = registry.methods[name]
+    with blaming(name, spare=InputError):
+        verdict = method.score(evidence, method.parameters.model_validate(parameters))
+        if not isinstance(verdict, Verdict):
+            raise TypeError(f"`score` must return a Verdict, not {type(verdict).__name__}")
+        weights = verdict.weights
+        if weights is not None:
+            weights = _within(_shaped(weights, evidence.references.shape), 0, np.inf)
+        return Verdict(
+            _shaped(verdict.scores, (len(evidence.names),)), weights, tuple(map(str, verdict.notes))
+        )
+
+
+@contextmanager
+def blaming(plugin: str, spare: type[Exception] = PluginFailed) -> Iterator[None]:
+    """Turn whatever goes wrong inside into that plugin's failure."""
+    try:
+        yield
+    except spare:
+        raise
+    except (Exception, SystemExit) as error:
+        raise PluginFailed(plugin, describe(error)) from error
+
+
+def _shaped(values: ArrayLike, shape: tuple[int, ...], blanks: bool = False) -> np.ndarray:
+    array = np.asarray(values)
+    if array.dtype.kind != "f":
+        array = array.astype(float)
+    if array.shape != shape:
+        raise ValueError(f"it returned shape {array.shape} instead of {shape}")
+    if np.isinf(array).any() or (not blanks and np.isnan(array).any()):
+        raise ValueError("it returned NaN or infinity")
+    return array
+
+
+def _within(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    if ((values < low - ROUNDING) | (values > high + ROUNDING)).any():
+        raise ValueError(f"it returned values outside {low:g} to {high:g}")
+    return values.clip(low, high)

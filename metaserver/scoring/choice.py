@@ -1,0 +1,65 @@
+"""A method with its parameters settled."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from metaserver.config.root import Config
+from metaserver.errors import InputError, PluginFailed, first_mistake
+from metaserver.registry import Registry
+from metaserver.scoring.calls import blaming
+from metaserver.scoring.pool import Needs
+from metaserver.scoring.priors import Priors
+from metaserver.structures.target import Target
+
+
+@dataclass(frozen=True)
+class Choice:
+    method: str
+    parameters: Mapping[str, Any]  # all of them, checked
+    needs: Needs
+    priors: Priors
+
+
+def choose(
+    registry: Registry,
+    priors: Priors,
+    target: Target,
+    method: str,
+    overrides: Mapping[str, Any] | None = None,
+) -> Choice:
+    """Overrides may be text, as they are in a URL or on the command line."""
+    plugin = registry.methods.named(method)
+    try:
+        parameters = plugin.parameters.model_validate(
+            {**priors.parameters.get(method, {}), **(overrides or {})}
+        )
+    except ValidationError as error:
+        raise InputError(first_mistake(error, method)) from error
+    with blaming(method):
+        measures = tuple(dict.fromkeys(plugin.similarities(parameters, target)))
+        qualities = tuple(dict.fromkeys(plugin.qualities(parameters, target)))
+    for name in measures:
+        registry.measures.named(name)
+    for name in qualities:
+        registry.qualities.named(name)
+    return Choice(method, parameters.model_dump(), Needs(measures, qualities), priors)
+
+
+def check_methods(config: Config, registry: Registry) -> None:
+    """Name the key of any method or parameter in the config that does not exist."""
+    scoring = config.scoring
+    keys = dict.fromkeys(scoring.columns, "scoring.columns") | {scoring.method: "scoring.method"}
+    for method, key in (dict.fromkeys(config.methods, "methods") | keys).items():
+        if method not in registry.methods and registry.failures and key != "scoring.method":
+            continue  # it may be a broken plugin's, which must cost no more than its own column
+        try:
+            choose(registry, Priors(parameters=config.methods), Target(""), method)
+        except InputError as error:
+            raise InputError(f"{key if method not in registry.methods else 'methods'}: {error}") from error
+        except PluginFailed:
+            continue

@@ -1,0 +1,70 @@
+"""One measure's matrix, filled block by block while models keep arriving."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaserver.store.scores import TILE, Block
+from metaserver.structures.model import Floats, Indexes
+
+
+class PairTable:
+    """Row i owns its pairs with models 0 to i, so a new model adds one row and disturbs no other."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._values = np.empty((0, 0), np.float32)
+        self._missing = np.empty((0, 0), bool)  # rows by tiles
+
+    def grow_to(self, size: int) -> None:
+        if size > len(self._values):
+            room = max(size, len(self._values) * 5 // 4 + 16)
+            values = np.empty((room, room), np.float32)
+            values[: self.size, : self.size] = self._values[: self.size, : self.size]
+            missing = np.arange(room)[:, None] >= np.arange(0, room, TILE)
+            missing[: self.size, : self._missing.shape[1]] = self._missing[: self.size]
+            self._values, self._missing = values, missing
+        self.size = size
+
+    def put(self, block: Block, pairs: Floats) -> None:
+        rows, columns = (slice(span.start, span.stop) for span in (block.rows, block.columns))
+        cells = block.mask()
+        self._values[rows, columns][cells] = pairs
+        self._values.T[rows, columns][cells] = pairs
+        self._missing[rows, block.tile] = False
+
+    def complete_rows(self) -> NDArray[np.bool_]:
+        """Every pair among these models is known."""
+        return ~self._missing[: self.size].any(axis=1)
+
+    def missing_pairs(self) -> int:
+        rows, tiles = np.nonzero(self._missing[: self.size])
+        return int(np.minimum(rows + 1 - tiles * TILE, TILE).sum())
+
+    def missing_blocks(self, pairs_each: int) -> list[Block]:
+        """Early rows come first, so the ranking grows while the rest is computed."""
+        height = min(TILE, max(1, pairs_each // min(TILE, max(1, self.size))))
+        return sorted(
+            Block(start, min(start + height, stop), tile)
+            for tile, column in enumerate(self._missing[: self.size].T)
+            for first, stop in runs(column)
+            for start in range(first, stop, height)
+        )
+
+    def among(self, positions: Indexes) -> Floats:
+        """The square matrix of some models. Known cells never change, so a view is safe and spares memory."""
+        count = len(positions)
+        if np.array_equal(positions, np.arange(count)):
+            view = self._values[:count, :count]
+            view.flags.writeable = False
+            return view
+        return self._values[np.ix_(positions, positions)]
+
+
+def runs(flags: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:
+    """The (start, stop) of each stretch of set flags."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return zip(edges[::2], edges[1::2], strict=True)

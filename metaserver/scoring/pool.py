@@ -1,0 +1,137 @@
+"""A target's models and all that has been computed about them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaserver.scoring.blame import Culprits
+from metaserver.scoring.engine import Engine, Progress, ignore_progress
+from metaserver.scoring.pair_scores import PairScores
+from metaserver.scoring.quality_scores import QualityScores
+from metaserver.scoring.region import Region, parse_region
+from metaserver.store.scores import ScoreStore
+from metaserver.structures.model import Floats, Indexes, Model
+from metaserver.structures.naming import unique_names
+from metaserver.structures.target import Target
+
+MOST_REGIONS = 8  # held in memory at once
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The measures and quality scores that something reads."""
+
+    measures: tuple[str, ...] = ()
+    qualities: tuple[str, ...] = ()
+
+
+class Pool:
+    """Models only ever join; a model's index in `models` is its position in every matrix.
+
+    Pending work is what is needed minus what is known, so there is no queue to lose. One thread may
+    add models while others compute and read.
+    """
+
+    def __init__(
+        self, target: Target, models: Iterable[Model], engine: Engine, store: ScoreStore | None = None
+    ) -> None:
+        self.target, self.engine, self.store = target, engine, store
+        self.models: list[Model] = []
+        self.names: dict[int, str] = {}  # by position, in order of name, for the models that take part
+        self.region: Region | None = None
+        self._whole = self
+        self._regions: dict[str, Pool] = {}
+        self._pairs: dict[str, PairScores] = {}
+        self._qualities: dict[str, QualityScores] = {}
+        self._lock = threading.RLock()
+        self.update(models)
+
+    def update(self, new_models: Iterable[Model] = (), masked: Iterable[int] = ()) -> None:
+        """Add models, and say which positions take no part: the revised and the excluded."""
+        with self._lock:
+            self.models.extend(new_models)
+            positions = sorted(set(range(len(self.models))).difference(masked))
+            names = unique_names([self.models[position].prediction for position in positions])
+            self.names = {position: name for name, position in sorted(zip(names, positions, strict=True))}
+
+    def within(self, residue_range: str | None) -> Pool:
+        """The same models, cut down to a range such as `10-120`. Ask again after an update."""
+        if not residue_range:
+            return self
+        region = parse_region(residue_range, self.target)
+        with self._lock:
+            part = self._regions.pop(region.name, None)
+            if part is None:
+                part = Pool(region.target, [], self.engine, self.store and self.store.within(region.name))
+                part.region, part._whole = region, self
+            self._regions = dict([*self._regions.items(), (region.name, part)][-MOST_REGIONS:])
+            part.models.extend([region.cut(model) for model in self.models[len(part.models) :]])
+            part.names = self.names
+            return part
+
+    def applies(self, measure: str) -> bool:
+        return self.engine.registry.measures.named(measure).applies_to(self.target)
+
+    def pairs(self, measure: str) -> PairScores:
+        similarity = self.engine.registry.source_of(measure)
+        with self._lock:
+            if similarity.name not in self._pairs:
+                scores = PairScores(similarity, self.target, self.models, self.engine, self.store)
+                self._pairs[similarity.name] = scores
+            return self._pairs[similarity.name]
+
+    def quality(self, name: str) -> QualityScores:
+        """A quality score judges the whole model, whatever the range."""
+        if self._whole is not self:
+            return self._whole.quality(name)
+        quality = self.engine.registry.qualities.named(name)
+        with self._lock:
+            if name not in self._qualities:
+                self._qualities[name] = QualityScores(
+                    quality, self.target, self.models, self.engine, self.store
+                )
+            return self._qualities[name]
+
+    def matrix(self, measure: str, positions: Indexes) -> Floats:
+        """The values among models that are `ready`; blank if the measure does not apply."""
+        if not self.applies(measure):
+            return np.full((len(positions), len(positions)), np.nan, np.float32)
+        return self.pairs(measure).among(measure, positions)
+
+    def ready(self, needs: Needs) -> Indexes:
+        """The positions of the models for which all that is needed is known, in order of name."""
+        positions = np.array(list(self.names), np.intp)
+        known = [self.pairs(measure).known(measure) for measure in filter(self.applies, needs.measures)]
+        for some in [*known, *(self.quality(name).known() for name in needs.qualities)]:
+            positions = positions[np.isin(positions, some)]
+        for culprits in self.culprits(needs):
+            positions = positions[~np.isin(positions, list(culprits.reasons))]
+        return positions
+
+    def pending(self, needs: Needs) -> int:
+        """How many pairs are still to be compared. A model still to be judged counts as one."""
+        by_plugin: dict[PairScores, int] = {}
+        for measure in filter(self.applies, needs.measures):
+            scores = self.pairs(measure)
+            by_plugin[scores] = max(by_plugin.get(scores, 0), scores.pending(measure))
+        return sum(by_plugin.values()) + sum(len(self.quality(name).missing()) for name in needs.qualities)
+
+    def fill(self, needs: Needs, progress: Progress = ignore_progress) -> None:
+        """Compute whatever is needed and not yet known."""
+        self.pending(needs)  # opens every table first, so that one search fills them all
+        for measure in filter(self.applies, needs.measures):
+            self.pairs(measure).fill(measure, progress)
+        for name in needs.qualities:
+            self.quality(name).fill(progress)
+
+    def culprits(self, needs: Needs) -> Sequence[Culprits]:
+        """For each plugin involved, the models that it fails on."""
+        scores: list[PairScores | QualityScores] = [
+            *map(self.pairs, needs.measures),
+            *map(self.quality, needs.qualities),
+        ]
+        return list(dict.fromkeys(each.culprits for each in scores))

@@ -1,0 +1,76 @@
+"""Where plugin code runs. Threads serve commands; `workers` serves the daemon and `cluster` many machines."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from metaserver.registry import BUILT_IN
+
+Result = TypeVar("Result")
+Label = TypeVar("Label")
+
+# Separate queues, so that a ranking never waits for pairs, nor a small target for a large one.
+Lane = Literal["instant", "quick", "bulk"]
+QUICK_WORK = 8_000_000  # pairs times residues: about half a second of superposition search
+
+
+def lane_for(pairs: int, residues: int) -> Lane:
+    return "quick" if pairs * residues <= QUICK_WORK else "bulk"
+
+
+def all_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Task(Generic[Result]):
+    """A pure call that can be pickled, such as a `partial` of a module's function."""
+
+    call: Callable[[], Result]
+    plugin: str  # who is blamed if it hangs or crashes
+    provider: str = BUILT_IN
+    lane: Lane = "quick"
+
+
+class Runner(Protocol):
+    width: int  # how many tasks it runs at once
+
+    def submit(self, task: Task[Result]) -> Future[Result]: ...
+
+    def close(self) -> None: ...
+
+
+class Threads:
+    """Runs tasks in this process. The kernels release the GIL, so threads use all cores."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.width = threads or all_cores()
+        self._executor = ThreadPoolExecutor(self.width, "scoring")
+
+    def submit(self, task: Task[Result]) -> Future[Result]:
+        return self._executor.submit(task.call)
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False, cancel_futures=True)
+
+
+def run_all(runner: Runner, tasks: Iterable[tuple[Label, Task[Any]]]) -> Iterator[tuple[Label, Future[Any]]]:
+    """Yield tasks as they finish. Few exist at a time, which bounds memory and shares the runner."""
+    waiting = iter(tasks)
+    running: dict[Future[Any], Label] = {}
+    try:
+        while True:
+            for label, task in islice(waiting, max(0, runner.width + 1 - len(running))):
+                running[runner.submit(task)] = label
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future
+    finally:
+        for future in running:
+            future.cancel()

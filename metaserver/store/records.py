@@ -1,0 +1,59 @@
+"""What is known about a target apart from its models."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from metaserver.structures.target import Subunit, Target
+
+State = Literal["collecting", "answered", "closed", "evaluated"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class TargetRecord(BaseModel):
+    """A target as it was declared. Sequences or copies that it leaves open come from the pool."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    id: str
+    subunits: tuple[Subunit, ...] = ()
+    description: str = ""
+    source: str = ""  # how it arrived, such as "api" or "inbox"
+    state: State = "collecting"
+    created: AwareDatetime = Field(default_factory=now)
+    deadline: AwareDatetime | None = None  # for the answer
+    closes: AwareDatetime | None = None  # when collecting ends
+    cancelled: bool = False
+    pdb_codes: tuple[str, ...] = ()
+
+    @property
+    def declared(self) -> Target:
+        return Target(self.id, self.subunits)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether partners are still asked about it."""
+        return self.state in ("collecting", "answered")
+
+
+class Summary(BaseModel):
+    """The state of a target's pool when it was last ranked in full."""
+
+    model_config = ConfigDict(frozen=True)
+
+    subunits: tuple[Subunit, ...] = ()  # with what the pool has settled
+    models: int = 0
+    servers: tuple[str, ...] = ()
+    method: str | None = None
+    leader: str | None = None
+    leader_number: int | None = None
+    leader_score: float | None = None
+    leader_confidence: float | None = None  # its mean self-reported confidence, 0-100
+    difficulty: str | None = None
+    mean_pair_gdt_ts: float | None = None

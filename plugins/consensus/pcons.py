@@ -1,0 +1,24 @@
+"""Pcons (Wallner and Elofsson): the mean S-score against the models of other servers."""
+
+import numpy as np
+from pydantic import Field
+
+from metaserver.hookspecs import Consensus, Evidence, Parameters, SimilarityName, Verdict
+
+
+class PconsParameters(Parameters):
+    similarity: SimilarityName = Field("s-score", description="How pairs of models are compared.")
+
+
+class Pcons(Consensus):
+    name = "pcons"
+    description = "Mean S-score against the models of other servers."
+    parameters = PconsParameters
+
+    def score(self, evidence: Evidence, parameters: PconsParameters) -> Verdict:
+        counted = evidence.independent
+        totals = evidence.similarity[parameters.similarity].sum(axis=1, where=counted, dtype=float)
+        return Verdict(totals / np.maximum(counted.sum(axis=1), 1))
+
+
+METHODS = [Pcons()]
