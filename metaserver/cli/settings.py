@@ -1,0 +1,43 @@
+"""The options that say where the configuration and the data are."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from metaserver.config.root import Config
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+EXISTING_PATH = click.Path(exists=True, path_type=Path)
+
+config_option = click.option(
+    "--config", "config_file", type=EXISTING_FILE, help="Settings; ./config.toml is read if it exists."
+)
+data_option = click.option(
+    "--data", type=click.Path(file_okay=False, path_type=Path), help="The folder where everything is stored."
+)
+plugins_option = click.option(
+    "--plugins",
+    "plugin_folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of loose plugin files.",
+)
+
+
+def read_config(
+    file: Path | None, data: Path | None = None, plugins: Path | None = None, **sections: dict[str, Any]
+) -> Config:
+    """The config file, overridden by the options that were given, as in `server={"port": port}`."""
+    from metaserver.config.root import load_config
+
+    config = load_config(file)
+    changes: dict[str, Any] = {
+        key: path.absolute() for key, path in (("data", data), ("plugins", plugins)) if path
+    }
+    for name, options in sections.items():
+        given = {key: value for key, value in options.items() if value is not None}
+        changes[name] = getattr(config, name).model_copy(update=given)
+    return config.model_copy(update=changes)

@@ -1,0 +1,152 @@
+"""Starts the parts of the server, and stops them in reverse."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import secrets
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiohttp import web
+from filelock import FileLock, Timeout
+
+from metaserver.collection.collector import Collector
+from metaserver.config.partners import enabled_partners
+from metaserver.config.root import Config
+from metaserver.contract.secrets import hide
+from metaserver.errors import InputError, MetaserverError
+from metaserver.registry import BUILT_IN, Registry
+from metaserver.scoring.choice import check_methods
+from metaserver.scoring.engine import Engine
+from metaserver.scoring.vetting import vetted_registry
+from metaserver.scoring.warm_up import warm_up
+from metaserver.scoring.workers import Workers
+from metaserver.season.background import Chores, in_own_thread
+from metaserver.season.live_target import standing_methods
+from metaserver.season.season import Season
+from metaserver.web.app import make_app
+
+log = logging.getLogger(__name__)
+IDLE_WORKER_SECONDS = 300
+LONGEST_REQUEST_LINE = 65_536  # a query sent by GET holds whole sequences
+NEED_A_RESTART = ("data", "plugins")
+
+
+@dataclass
+class Daemon:
+    season: Season
+    collector: Collector
+    read_config: Callable[[], Config]
+    url: str = ""
+    token: str | None = None
+
+    async def reload(self) -> None:
+        """Read the config again. If it has a mistake, the running one stays."""
+        config = await asyncio.to_thread(self.read_config)
+        for key in NEED_A_RESTART:
+            if getattr(config, key) != getattr(self.season.config, key):
+                raise InputError(f"{key}: changing it needs a restart")
+        check_config(config, self.season.registry)
+        self.season.reconfigure(config)
+        await self.collector.reload()
+        log.info("Reloaded the configuration")
+
+    async def wait_for_signals(self) -> None:
+        """Reload on SIGHUP; return on SIGINT or SIGTERM."""
+        loop, stop, chores = asyncio.get_running_loop(), asyncio.Event(), Chores()
+        loop.add_signal_handler(signal.SIGHUP, chores.request, "reload", self._reload_or_log)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, stop.set)
+        await stop.wait()
+
+    async def _reload_or_log(self) -> None:
+        try:
+            await self.reload()
+        except MetaserverError as error:
+            log.error("Kept the running configuration: %s", error)
+
+
+@asynccontextmanager
+async def running(read_config: Callable[[], Config], open_to_all: bool = False) -> AsyncIterator[Daemon]:
+    config = read_config()
+    async with AsyncExitStack() as stack:
+        stack.callback(_claim(config.data).release)
+        registry = await asyncio.to_thread(vetted_registry, config.plugins, config.scoring)
+        check_config(config, registry)
+        for provider, reason in registry.failures.items():
+            log.warning("Plugin %s is left out: %s", provider, reason)
+
+        workers = Workers(config.scoring)
+        stack.callback(workers.close)
+        season = Season(config, Engine(registry, workers))
+        stack.push_async_callback(season.stop)
+        await season.start()
+        _warm_up_soon(season, stack)
+
+        daemon = Daemon(season, Collector(season), read_config)
+        daemon.token = None if open_to_all else _token(config.data)
+        await _listen(daemon, stack)
+        stack.push_async_callback(daemon.collector.stop)
+        await daemon.collector.start()
+        daemon.collector.scheduler.add_job(workers.retire_idle, "interval", [IDLE_WORKER_SECONDS], seconds=60)
+        yield daemon
+
+
+def check_config(config: Config, registry: Registry) -> None:
+    """Find the mistakes that only the plugins can tell."""
+    check_methods(config, registry)
+    enabled_partners(config.partners, config.mail, registry)
+
+
+def _claim(data: Path) -> FileLock:
+    lock = FileLock(data / "daemon.lock", thread_local=False)
+    try:
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise InputError(f"{data} is in use by another metaserver") from error
+    except OSError as error:
+        raise InputError(f"{data}: {error.strerror}") from error
+    return lock
+
+
+def _token(data: Path) -> str:
+    file = data / "token"
+    token = os.environ.get("METASERVER_TOKEN") or (file.read_text().strip() if file.exists() else "")
+    if not token:
+        token = secrets.token_urlsafe(32)
+        file.touch(0o600)
+        file.write_text(f"{token}\n")
+    hide(token)
+    return token
+
+
+def _warm_up_soon(season: Season, stack: AsyncExitStack) -> None:
+    providers = season.registry.methods.providers
+    methods = [
+        name for name in standing_methods(season.config, season.registry) if providers[name] == BUILT_IN
+    ]
+    chores = Chores()
+    chores.request(warm_up, lambda: in_own_thread(warm_up, season.engine, methods))
+    stack.callback(chores.cancel)
+
+
+async def _listen(daemon: Daemon, stack: AsyncExitStack) -> None:
+    server = daemon.season.config.server
+    app = make_app(daemon.season, daemon.collector, daemon.reload, daemon.token)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, max_line_size=LONGEST_REQUEST_LINE)
+    await runner.setup()
+    stack.push_async_callback(runner.cleanup)
+    site = web.TCPSite(runner, server.host, server.port)
+    try:
+        await site.start()
+    except OSError as error:
+        raise InputError(
+            f"server.port: can't listen on {server.host}:{server.port}: {error.strerror}"
+        ) from error
+    daemon.url = (server.url or site.name).rstrip("/")

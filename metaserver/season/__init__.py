@@ -1,0 +1,1 @@
+"""The daemon's targets: taking models in, keeping them scored, and telling whoever is watching."""

@@ -1,0 +1,63 @@
+"""Work that goes on beside the event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+from collections.abc import Awaitable, Callable, Hashable
+from concurrent.futures import Future
+from typing import ParamSpec, TypeVar
+
+log = logging.getLogger(__name__)
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+async def in_own_thread(
+    function: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
+    """Like `asyncio.to_thread`, for calls that may wait long: they use up no pool and delay no shutdown."""
+    future: Future[Result] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(function(*args, **kwargs))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+class Chores:
+    """Jobs that never overlap with themselves. Requests during a run merge into one more run."""
+
+    def __init__(self) -> None:
+        self._running: dict[Hashable, asyncio.Task[None]] = {}
+        self._requested: dict[Hashable, Callable[[], Awaitable[object]]] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._running)
+
+    def request(self, key: Hashable, job: Callable[[], Awaitable[object]]) -> None:
+        self._requested[key] = job
+        if key not in self._running:
+            self._running[key] = asyncio.create_task(self._repeat(key))
+
+    def cancel(self) -> None:
+        self._requested.clear()
+        for task in self._running.values():
+            task.cancel()
+
+    async def _repeat(self, key: Hashable) -> None:
+        try:
+            while job := self._requested.pop(key, None):
+                try:
+                    await job()
+                except Exception:
+                    log.exception("A background job failed")
+        finally:
+            del self._running[key]

@@ -1,0 +1,237 @@
+"""All targets in a data folder. Pages, API, partners and mail all come in through here."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+from weakref import WeakValueDictionary
+
+from metaserver.config.root import Config
+from metaserver.errors import Conflict, InputError, NotFound, StoreError
+from metaserver.scoring.engine import Engine
+from metaserver.season.background import in_own_thread
+from metaserver.season.events import Events
+from metaserver.season.holdings import Holdings
+from metaserver.season.live_target import LiveTarget
+from metaserver.store.catalogue import Catalogue
+from metaserver.store.records import Summary, TargetRecord
+from metaserver.store.target_file import TargetFile, target_path
+from metaserver.structures.model import RawFile, Receipt
+from metaserver.structures.reading import find_predictions
+
+log = logging.getLogger(__name__)
+TARGET_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")  # it names a file and a URL
+MOST_OPEN = 32
+IDLE_SECONDS = 600
+TIDY_INTERVAL = 2
+
+
+class Season:
+    def __init__(self, config: Config, engine: Engine) -> None:
+        self.config, self.engine, self.registry = config, engine, engine.registry
+        self.catalogue = Catalogue(config.data)
+        self.events = Events()
+        self.records: dict[str, TargetRecord] = {}
+        self.summaries: dict[str, Summary] = {}
+        self.damaged: dict[str, str] = {}  # target id -> why its file would not open
+        # A target stays loaded while anyone holds it, so that it never has two writers.
+        self._loaded: WeakValueDictionary[str, LiveTarget] = WeakValueDictionary()
+        self._recent: dict[LiveTarget, float] = {}
+        self._opening: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._declaring: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def start(self) -> None:
+        await asyncio.to_thread(self._read_catalogue)
+        self._tasks = [asyncio.create_task(self._resume()), asyncio.create_task(self._keep_tidy())]
+
+    async def stop(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        for live in self.loaded():
+            live.chores.cancel()
+            await in_own_thread(live.holdings.file.database.close)
+        await in_own_thread(self.catalogue.database.close)
+
+    def record(self, target_id: str) -> TargetRecord:
+        if target_id not in self.records:
+            raise NotFound(f"there is no target {target_id!r}")
+        return self.records[target_id]
+
+    def loaded(self) -> list[LiveTarget]:
+        return list(self._loaded.values())
+
+    async def add_target(self, record: TargetRecord) -> bool:
+        """Returns whether it is new. The same target again is no error, since senders repeat themselves."""
+        if not TARGET_ID.fullmatch(record.id):
+            raise InputError(f"target id {record.id!r}: use up to 100 letters, digits, '.', '_' and '-'")
+        async with self._declaring[record.id.lower()]:
+            known = next(
+                (each for each in self.records.values() if each.id.lower() == record.id.lower()), None
+            )
+            if known is None:
+                await asyncio.to_thread(self._create, record)
+                self._remember(record)
+                return True
+        if known.id != record.id:
+            raise Conflict(f"target {known.id} exists, and ids may not differ by case alone")
+        if record.subunits and not known.subunits:
+            await self.update_target(record.id, subunits=record.subunits)
+        elif record.subunits and not _says_nothing_new(record, known):
+            raise Conflict(f"target {record.id} exists with another sequence or stoichiometry")
+        return False
+
+    async def update_target(self, target_id: str, **changes: Any) -> TargetRecord:
+        """Change fields of the record. With new `subunits`, its models are mapped again."""
+        live = await self.open(target_id)
+        async with self._declaring[target_id.lower()]:
+            record = TargetRecord.model_validate(
+                self.record(target_id).model_dump() | changes | {"id": target_id}
+            )
+            if record != self.records[target_id] or record != live.holdings.record:
+                await in_own_thread(live.holdings.redeclare, record)
+                await asyncio.to_thread(self.catalogue.save_record, record)
+                self._remember(record)
+                live.refresh()
+        return record
+
+    async def receive(
+        self, target_id: str, files: Iterable[RawFile], server: str | None = None
+    ) -> list[Receipt]:
+        """Take in models, archives or a predictor's folder. They are on disk on return; scoring follows."""
+        live = await self.open(target_id)
+        found = await in_own_thread(find_predictions, files, server, limits=self.config.limits)
+        if found.sequences and not self.record(target_id).subunits:
+            await self.update_target(target_id, subunits=found.sequences)
+        receipts = await in_own_thread(live.holdings.receive, found.predictions, found.receipts)
+        self._changed(live)
+        return receipts
+
+    async def exclude(self, target_id: str, number: int, excluded: bool = True) -> None:
+        """Take a model out of the ranking and the jury, or put it back. It stays stored."""
+        live = await self.open(target_id)
+        await in_own_thread(live.holdings.exclude, number, excluded)
+        self._changed(live)
+
+    async def open(self, target_id: str) -> LiveTarget:
+        self.record(target_id)
+        async with self._opening[target_id]:
+            live = self._loaded.get(target_id) or await self._load(target_id)
+        self._recent.pop(live, None)
+        self._recent[live] = time.monotonic()
+        for stale in list(self._recent)[:-MOST_OPEN]:
+            await self._release(stale)
+        return live
+
+    def reconfigure(self, config: Config) -> None:
+        """Rank by new settings, or by the same ones after a profile or a track record has changed."""
+        self.config = config
+        for live in self.loaded():
+            live.reconfigure(config)
+            self.events.publish(live.id)
+
+    def _read_catalogue(self) -> None:
+        folder = target_path(self.config.data, "any").parent
+        folder.mkdir(parents=True, exist_ok=True)
+        for record, summary in self.catalogue.targets():
+            self.records[record.id], self.summaries[record.id] = record, summary
+        for path in sorted(folder.glob("*.db")):
+            if path.stem not in self.records:
+                self._adopt(TargetFile(path))
+
+    def _adopt(self, file: TargetFile) -> None:
+        """Index a target file that the catalogue lacks, such as a colleague's."""
+        try:
+            record = file.record()
+            if target_path(self.config.data, record.id) != file.database.path or not TARGET_ID.fullmatch(
+                record.id
+            ):
+                raise StoreError(
+                    f"{file.database.path.name} holds target {record.id!r} and must be named after it"
+                )
+            self.catalogue.save_record(record)
+            self.records[record.id], self.summaries[record.id] = record, Summary()
+        except StoreError as error:
+            log.warning("Skipped a file in targets/: %s", error)
+        finally:
+            file.database.close()
+
+    def _create(self, record: TargetRecord) -> None:
+        TargetFile.create(target_path(self.config.data, record.id), record).database.close()
+        self.catalogue.save_record(record)
+
+    def _remember(self, record: TargetRecord) -> None:
+        self.records[record.id] = record
+        self.summaries.setdefault(record.id, Summary())
+        self.events.publish(record.id)
+
+    def _changed(self, live: LiveTarget) -> None:
+        live.refresh()
+        self.events.publish(live.id)
+
+    async def _load(self, target_id: str) -> LiveTarget:
+        file = TargetFile(target_path(self.config.data, target_id))
+        try:
+            holdings = await in_own_thread(Holdings, file, self.engine)
+        except StoreError as error:
+            file.database.close()
+            if target_id not in self.damaged:
+                log.error("Target %s is unavailable: %s", target_id, error)
+            self.damaged[target_id] = str(error)
+            raise
+        self.damaged.pop(target_id, None)
+        on_change, on_summary = (
+            partial(self.events.publish, target_id),
+            partial(self._save_summary, target_id),
+        )
+        live = self._loaded[target_id] = LiveTarget(holdings, self.config, on_change, on_summary)
+        live.refresh()
+        return live
+
+    async def _save_summary(self, target_id: str, summary: Summary) -> None:
+        if summary != self.summaries[target_id]:
+            await asyncio.to_thread(self.catalogue.save_summary, target_id, summary)
+            self.summaries[target_id] = summary
+            self.events.publish(target_id)
+
+    async def _resume(self) -> None:
+        """Opening a target finishes whatever scoring an earlier run left undone."""
+        for record in list(self.records.values()):
+            if record.is_open:
+                with suppress(StoreError):
+                    await self.open(record.id)
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            await asyncio.sleep(TIDY_INTERVAL)
+            await self._tidy()
+
+    async def _tidy(self) -> None:
+        for live in self.loaded():
+            last_used = self._recent.get(live)
+            if live.stalled:
+                self._recent.setdefault(live, time.monotonic())
+                live.refresh()
+            elif last_used is None or time.monotonic() - last_used > IDLE_SECONDS:
+                await self._release(live)
+            elif not self.records[live.id].is_open and not live.chores.busy:
+                await in_own_thread(live.holdings.file.database.close)
+
+    async def _release(self, live: LiveTarget) -> None:
+        self._recent.pop(live, None)
+        if not live.chores.busy:
+            await in_own_thread(live.holdings.file.database.close)
+
+
+def _says_nothing_new(record: TargetRecord, known: TargetRecord) -> bool:
+    return len(record.subunits) == len(known.subunits) and all(
+        new.sequence == old.sequence and new.copies in (None, old.copies)
+        for new, old in zip(record.subunits, known.subunits, strict=True)
+    )

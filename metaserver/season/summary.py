@@ -1,0 +1,47 @@
+"""What is remembered of a ranking: a line for the season board, and the leaders over time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from metaserver.contract.consensus import difficulty
+from metaserver.scoring.pool import Needs, Pool
+from metaserver.scoring.ranking import Ranking
+from metaserver.store.packing import number_of
+from metaserver.store.records import Summary, now
+from metaserver.store.target_file import Snapshot, TargetFile
+
+LEADERS_KEPT = 5
+
+
+def summarise(pool: Pool, ranking: Ranking | None) -> Summary:
+    positions = list(pool.names)
+    servers = sorted({pool.models[position].prediction.server for position in positions})
+    facts: dict[str, object] = {
+        "subunits": pool.target.subunits,
+        "models": len(positions),
+        "servers": servers,
+    }
+    if ranking and ranking.scored:
+        leader = ranking.scored[0]
+        facts |= {
+            "method": ranking.choice.method,
+            "leader": leader.name,
+            "leader_number": number_of(leader.model),
+            "leader_score": leader.score,
+        }
+        if leader.model.confidence is not None:
+            facts["leader_confidence"] = float(np.nanmean(leader.model.confidence))
+    compared = pool.ready(Needs(("gdt-ts",)))
+    if len(compared) > 1:
+        level, mean = difficulty(pool.matrix("gdt-ts", compared), np.arange(len(compared)))
+        facts |= {"difficulty": level, "mean_pair_gdt_ts": mean}
+    return Summary.model_validate(facts)
+
+
+def record_leaders(file: TargetFile, ranking: Ranking) -> None:
+    leaders = [(number_of(entry.model), entry.score or 0.0) for entry in ranking.scored[:LEADERS_KEPT]]
+    snapshot = Snapshot(now(), ranking.choice.method, len(ranking.scored), leaders)
+    is_news = all((last.models, last.leaders) != (snapshot.models, leaders) for last in file.history(last=1))
+    if leaders and is_news:
+        file.add_snapshot(snapshot)

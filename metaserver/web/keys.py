@@ -1,0 +1,14 @@
+"""What request handlers can reach through `request.app`."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from metaserver.collection.collector import Collector
+from metaserver.season.season import Season
+
+SEASON = web.AppKey("season", Season)
+COLLECTOR = web.AppKey("collector", Collector)
+RELOAD = web.AppKey[Callable[[], Awaitable[None]]]("reload")  # reads the config file again
