@@ -11,6 +11,7 @@ from metaserver.geometry.lanes import Vector, absolute, if_less, maximum, sqrt
 
 _TINY = 1e-30  # keeps 0 / 0 away when there is nothing to fit
 _ROOT_OF_3 = 3**0.5
+_NEWTON_STEPS = 2
 
 
 class Point(NamedTuple):
@@ -82,7 +83,11 @@ def inner_product(a: Matrix, b: Matrix) -> Vector:
 
 @inlined
 def fit(moments: Moments) -> Motion:
-    """The motion that brings the mobile points closest to the fixed ones. It never mirrors."""
+    """The motion that brings the mobile points closest to the fixed ones. It never mirrors.
+
+    For sets that are alike it is exact to float32. For unlike ones it is a true motion but a rougher fit,
+    so it serves a search, not an RMSD.
+    """
     share = 1 / (moments.weight + _TINY)
     mobile_centre, fixed_centre = scaled(moments.mobile, share), scaled(moments.fixed, share)
     covariance = Matrix(
@@ -90,30 +95,19 @@ def fit(moments: Moments) -> Motion:
         minus(scaled(moments.products.y, share), scaled(fixed_centre, mobile_centre.y)),
         minus(scaled(moments.products.z, share), scaled(fixed_centre, mobile_centre.z)),
     )
-    rotation = _rotation_matrix(_best_quaternion(_normalised(covariance)[0]))
+    rotation = _rotation_matrix(_best_quaternion(_normalised(covariance)))
     return Motion(rotation, minus(fixed_centre, rotated(mobile_centre, rotation)))
 
 
 @inlined
-def largest_eigenvalue(covariance: Matrix) -> Vector:
-    """The sum of `fixed . (rotation @ mobile)` under the best rotation, from the sums of centred products.
-
-    The least sum of squared distances is the two sets' sums of squares minus twice this.
-    """
-    unit_covariance, norm = _normalised(covariance)
-    return norm * _largest_root(unit_covariance, 10)  # mirror images need many steps
+def _normalised(matrix: Matrix) -> Matrix:
+    """The matrix at norm 1, where float32 neither overflows nor vanishes."""
+    factor = 1 / sqrt(inner_product(matrix, matrix) + _TINY)
+    return Matrix(scaled(matrix.x, factor), scaled(matrix.y, factor), scaled(matrix.z, factor))
 
 
 @inlined
-def _normalised(matrix: Matrix) -> tuple[Matrix, Vector]:
-    """The matrix at norm 1, where float32 neither overflows nor vanishes, and the norm that it had."""
-    norm = sqrt(inner_product(matrix, matrix) + _TINY)
-    factor = 1 / norm
-    return Matrix(scaled(matrix.x, factor), scaled(matrix.y, factor), scaled(matrix.z, factor)), norm
-
-
-@inlined
-def _largest_root(covariance: Matrix, steps: int) -> Vector:
+def _largest_root(covariance: Matrix) -> Vector:
     """Of (r² - 1)² = 4 |cofactors|² + 8 r determinant, the quartic of a covariance of norm 1."""
     cofactors = _cofactors(covariance)
     breadth = inner_product(cofactors, cofactors)  # 0 for points on a line
@@ -121,7 +115,7 @@ def _largest_root(covariance: Matrix, steps: int) -> Vector:
     determinant = inner_product(_cofactors(cofactors), covariance)
     # No root exceeds √3. Putting that on the right gives a start just above the largest.
     root = sqrt(1 + 2 * sqrt(breadth + 2 * _ROOT_OF_3 * maximum(determinant, 0)))
-    for _ in range(steps):
+    for _ in range(_NEWTON_STEPS):
         excess = root * root - 1
         value = excess * excess - 4 * breadth - 8 * determinant * root
         slope = 4 * root * excess - 8 * determinant
@@ -139,7 +133,7 @@ def _cofactors(matrix: Matrix) -> Matrix:
 def _best_quaternion(covariance: Matrix) -> Quaternion:
     """Not of unit length."""
     # Points on a line make the root double and the adjugate zero: stay a hair above.
-    root = _largest_root(covariance, 2) + 1e-6
+    root = _largest_root(covariance) + 1e-6
     estimate = _longest_column(_adjugate(_horn_matrix(covariance, -root)))
     # One step of power iteration. On a line, it removes all that rounding has added.
     w, x, y, z = _horn_matrix(covariance, root)

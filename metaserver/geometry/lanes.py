@@ -30,7 +30,7 @@ class _VectorType(types.Type):
     pass
 
 
-_vector = _VectorType(f"float32x{LANES}")
+VECTOR = _VectorType(f"float32x{LANES}")
 
 
 @register_model(_VectorType)
@@ -40,14 +40,14 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _as_vector(context: Any, builder: Any, numba_type: Any, value: Any) -> Any:
-    if numba_type == _vector:
+    if numba_type == VECTOR:
         return value
     number = context.cast(builder, value, numba_type, types.float32)
     first_lane = builder.insert_element(_FLOATS(None), number, _INT32(0))
     return builder.shuffle_vector(first_lane, first_lane, ir.VectorType(_INT32, LANES)(None))
 
 
-def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
+def lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
     """A code generator whose arguments all reach `emit` as vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -65,27 +65,27 @@ def _call(builder: Any, name: str, *arguments: Any, returning: Any = _FLOATS) ->
 def _define_arithmetic(python_operator: Callable[..., Any], instruction: str) -> None:
     @type_callable(python_operator)
     def result_type(_: Any) -> Callable[..., Any]:
-        return lambda left, right: _vector if _vector in (left, right) else None
+        return lambda left, right: VECTOR if VECTOR in (left, right) else None
 
     def emit(builder: Any, left: Any, right: Any) -> Any:
         return getattr(builder, instruction)(left, right, flags=sorted(FAST_MATH))
 
-    for operands in (_vector, _vector), (_vector, types.Any), (types.Any, _vector):
-        lower_builtin(python_operator, *operands)(_lanewise(emit))
+    for operands in (VECTOR, VECTOR), (VECTOR, types.Any), (types.Any, VECTOR):
+        lower_builtin(python_operator, *operands)(lanewise(emit))
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define_arithmetic(getattr(operator, _name), _instruction)
     _define_arithmetic(getattr(operator, f"i{_name}"), _instruction)
 
-type_callable(operator.neg)(lambda _: lambda operand: _vector if operand == _vector else None)
-lower_builtin(operator.neg, _vector)(_lanewise(lambda builder, vector: builder.fneg(vector)))
+type_callable(operator.neg)(lambda _: lambda operand: VECTOR if operand == VECTOR else None)
+lower_builtin(operator.neg, VECTOR)(lanewise(lambda builder, vector: builder.fneg(vector)))
 
 
 @intrinsic
 def splat(_: Any, number: Any) -> Typed:
     """The number in every lane."""
-    return _vector(number), _lanewise(lambda builder, vector: vector)
+    return VECTOR(number), lanewise(lambda builder, vector: vector)
 
 
 @intrinsic
@@ -95,33 +95,33 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Typed:
     def emit(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
 
-    return _vector(left, right, then, otherwise), _lanewise(emit)
+    return VECTOR(left, right, then, otherwise), lanewise(emit)
 
 
 @intrinsic
 def sqrt(_: Any, vector: Any) -> Typed:
-    return _vector(vector), _lanewise(lambda builder, x: _call(builder, f"llvm.sqrt.v{LANES}f32", x))
+    return VECTOR(vector), lanewise(lambda builder, x: _call(builder, f"llvm.sqrt.v{LANES}f32", x))
 
 
 @intrinsic
 def absolute(_: Any, vector: Any) -> Typed:
-    return _vector(vector), _lanewise(lambda builder, x: _call(builder, f"llvm.fabs.v{LANES}f32", x))
+    return VECTOR(vector), lanewise(lambda builder, x: _call(builder, f"llvm.fabs.v{LANES}f32", x))
 
 
 def _choose(comparison: str) -> Callable[..., Any]:
-    return _lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b))
+    return lanewise(lambda builder, a, b: builder.select(builder.fcmp_ordered(comparison, a, b), a, b))
 
 
 @intrinsic
 def minimum(_: Any, left: Any, right: Any) -> Typed:
     """Lane by lane; `right` where either is NaN."""
-    return _vector(left, right), _choose("<")
+    return VECTOR(left, right), _choose("<")
 
 
 @intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Typed:
     """Lane by lane; `right` where either is NaN."""
-    return _vector(left, right), _choose(">")
+    return VECTOR(left, right), _choose(">")
 
 
 @intrinsic
@@ -135,7 +135,7 @@ def rough_reciprocal(_: Any, vector: Any) -> Typed:
             return _call(builder, "llvm.x86.avx.rcp.ps.256", vector)
         return builder.fdiv(_FLOATS([1.0] * LANES), vector)
 
-    return _vector(vector), _lanewise(emit)
+    return VECTOR(vector), lanewise(emit)
 
 
 @intrinsic
@@ -147,13 +147,13 @@ def largest_lane(_: Any, vector: Any) -> Typed:
         largest.fastmath.add("nnan")
         return largest
 
-    return types.float32(vector), _lanewise(emit)
+    return types.float32(vector), lanewise(emit)
 
 
 @intrinsic
 def lane_numbers(_: Any) -> Typed:
     """0, 1 ... LANES - 1."""
-    return _vector(), _lanewise(lambda builder: _FLOATS([float(lane) for lane in range(LANES)]))
+    return VECTOR(), lanewise(lambda builder: _FLOATS([float(lane) for lane in range(LANES)]))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -181,7 +181,7 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Typed | None:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4, typ=_FLOATS)
 
-    return (_vector(array, row, column), generate) if _holds_vectors(array) else None
+    return (VECTOR(array, row, column), generate) if _holds_vectors(array) else None
 
 
 @intrinsic
@@ -192,4 +192,4 @@ def store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Typed | Non
         builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
         return context.get_dummy_value()
 
-    return (types.void(array, row, column, _vector), generate) if _holds_vectors(array) else None
+    return (types.void(array, row, column, VECTOR), generate) if _holds_vectors(array) else None

@@ -1,12 +1,19 @@
 """Six scores from one search for the best superpositions of a pair. docs/kernel.md defines them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from math import inf
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from metaserver.contract.similarity import Measure, PairBatch, Similarity
 from metaserver.structures.model import Floats
+
+# Geometry loads Numba, so it is imported only to score.
+if TYPE_CHECKING:
+    from metaserver.geometry.superposition import PairSearch
 
 
 class Superposition(Similarity):
@@ -27,34 +34,36 @@ class Superposition(Similarity):
     )
 
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
-        from metaserver.geometry.superposition import Goal, best_sums  # loads Numba
+        from metaserver.geometry.superposition import Goal
 
-        lengths = batch.normalising_lengths()
-        sums = best_sums(batch.ca, batch.first, batch.second, lengths, thorough=batch.against_native).T
-        shares = sums / np.maximum(lengths, 1)
-        scores = {
-            "gdt-ts": shares[[Goal.WITHIN_1, Goal.WITHIN_2, Goal.WITHIN_4, Goal.WITHIN_8]].mean(axis=0),
-            "gdt-ha": shares[[Goal.WITHIN_HALF, Goal.WITHIN_1, Goal.WITHIN_2, Goal.WITHIN_4]].mean(axis=0),
-            "tm-score": shares[Goal.TM],
-            "maxsub": shares[Goal.MAXSUB],
-            "s-score": shares[Goal.S],
-            "jury-count": sums[Goal.WITHIN_3_5],
+        sums = _search(batch).sums().T
+        totals = {
+            "gdt-ts": sums[[Goal.WITHIN_1, Goal.WITHIN_2, Goal.WITHIN_4, Goal.WITHIN_8]].mean(axis=0),
+            "gdt-ha": sums[[Goal.WITHIN_HALF, Goal.WITHIN_1, Goal.WITHIN_2, Goal.WITHIN_4]].mean(axis=0),
+            "tm-score": sums[Goal.TM],
+            "maxsub": sums[Goal.MAXSUB],
+            "s-score": sums[Goal.S],
         }
-        return {name: values.astype(np.float32) for name, values in scores.items()}
+        lengths = np.maximum(batch.normalising_lengths(), 1)
+        # Rounding can carry a perfect sum a hair past the length.
+        shares = {name: np.minimum(total / lengths, 1, dtype=np.float32) for name, total in totals.items()}
+        return shares | {"jury-count": sums[Goal.WITHIN_3_5].astype(np.float32)}
 
     def per_residue(self, batch: PairBatch, measure: str) -> Floats:
         """Each residue's term in the score, under the superposition that is best for that score."""
-        from metaserver.geometry.superposition import Goal, best_superpositions
+        from metaserver.geometry.superposition.goals import CUTOFFS, S_SCALE, Goal
 
         goal = {"s-score": Goal.S, "jury-count": Goal.WITHIN_3_5}[measure]
-        found = best_superpositions(
-            batch.ca, batch.first, batch.second, batch.normalising_lengths(), thorough=batch.against_native
-        )
-        first = batch.ca[batch.first]
-        moved = first @ found.rotations[:, goal].mT + found.translations[:, goal, None]
-        squares = np.nan_to_num(np.square(moved - batch.ca[batch.second]).sum(axis=2), nan=inf)
-        terms = 1 / (1 + squares / 5) if goal == Goal.S else squares < 3.5**2
-        return np.where(np.isnan(first[:, :, 0]), np.nan, terms).astype(np.float32)
+        squares = np.fmin(_search(batch).squared_distances(goal), inf)  # a gap is infinitely far
+        terms = 1 / (1 + squares / S_SCALE**2) if goal == Goal.S else squares < CUTOFFS[goal] ** 2
+        return np.where(np.isnan(batch.ca[batch.first, :, 0]), np.float32("nan"), terms)
+
+
+def _search(batch: PairBatch) -> PairSearch:
+    from metaserver.geometry.superposition import PairSearch
+
+    lengths = batch.normalising_lengths()
+    return PairSearch(batch.ca, batch.first, batch.second, lengths, thorough=batch.against_native)
 
 
 SIMILARITIES = [Superposition()]

@@ -3,18 +3,17 @@
 Coordinates are in Å, with NaN where a model lacks the residue. Row i of one model faces row i of the other.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from metaserver.geometry.arrays import Doubles, Floats
 from metaserver.geometry.superposition.goals import GOALS, Goal, tm_scale
-from metaserver.geometry.superposition.plans import QUICK, THOROUGH
-from metaserver.geometry.superposition.search import search_pairs
+from metaserver.geometry.superposition.plans import choose_plan
+from metaserver.geometry.superposition.search import measure_pairs, search_pairs
 
-__all__ = ["Goal", "Superpositions", "best_sums", "best_superpositions", "superpose"]
-
-Doubles = NDArray[np.float64]
+__all__ = ["Goal", "PairSearch", "Superpositions", "superpose"]
 
 
 class Superpositions(NamedTuple):
@@ -25,21 +24,52 @@ class Superpositions(NamedTuple):
     translations: Doubles  # (P, GOALS, 3)
 
 
-def best_sums(
-    ca: ArrayLike, first: ArrayLike, second: ArrayLike, lengths: ArrayLike, *, thorough: bool = False
-) -> Doubles:
-    """(P, GOALS) the highest sum found for each goal, for P pairs among the models `ca` (M, L, 3).
+class PairSearch:
+    """P pairs among the models `ca` (M, L, 3). A pair's results depend on nothing else in the batch.
 
-    `lengths` (P,) sets TM-score's d0. A pair's result depends on nothing else in the batch.
+    `lengths` (P,) sets TM-score's d0. A `thorough` search takes about twenty-five times as long.
     """
-    return _search(ca, first, second, lengths, thorough, keep_motions=False).sums
 
+    def __init__(
+        self,
+        ca: ArrayLike,
+        first: ArrayLike,
+        second: ArrayLike,
+        lengths: ArrayLike,
+        *,
+        thorough: bool = False,
+    ) -> None:
+        self._models = models = _read_only(ca, np.float32)
+        self._pairs = pairs = _read_only(np.stack([first, second], axis=1), np.intp)
+        self._d0 = _read_only(tm_scale(lengths), np.float32)
+        # The kernels check no bounds.
+        if models.shape[2:] != (3,) or self._d0.shape != (len(pairs),):
+            raise ValueError("expected coordinates of shape (models, residues, 3) and a length for each pair")
+        if pairs.size and not 0 <= pairs.min() <= pairs.max() < len(models):
+            raise IndexError(f"a pair names a model outside the {len(models)} given")
+        self._plan = choose_plan(models.shape[1], thorough)
 
-def best_superpositions(
-    ca: ArrayLike, first: ArrayLike, second: ArrayLike, lengths: ArrayLike, *, thorough: bool = False
-) -> Superpositions:
-    """`best_sums`, with the superposition that gives each."""
-    return _search(ca, first, second, lengths, thorough, keep_motions=True)
+    def sums(self) -> Doubles:
+        """(P, GOALS) the highest found for each goal."""
+        return self._search(motion_count=0)[0]
+
+    def superpositions(self) -> Superpositions:
+        """The sums, and the superposition that gives each."""
+        sums, motions = self._search(motion_count=len(self._pairs))
+        return Superpositions(sums, motions[:, :, :3], motions[:, :, 3])
+
+    def squared_distances(self, goal: Goal) -> Floats:
+        """(P, L) in Å² under the goal's best superposition; NaN where either model lacks the residue."""
+        _, motions = self._search(motion_count=len(self._pairs))
+        squares = np.empty((len(self._pairs), self._models.shape[1]), np.float32)
+        measure_pairs(self._models, self._pairs, motions[:, goal].copy(), squares)
+        return squares
+
+    def _search(self, motion_count: int) -> tuple[Doubles, Doubles]:
+        sums = np.zeros((len(self._pairs), GOALS))
+        motions = np.full((motion_count, GOALS, 4, 3), np.eye(4, 3))
+        search_pairs(self._models, self._pairs, self._d0, self._plan, sums, motions)
+        return sums, motions
 
 
 def superpose(mobile: ArrayLike, fixed: ArrayLike) -> tuple[Doubles, Doubles]:
@@ -48,29 +78,11 @@ def superpose(mobile: ArrayLike, fixed: ArrayLike) -> tuple[Doubles, Doubles]:
     Apply them as `mobile @ rotation.T + translation`. Models that share no residue stay where they are.
     """
     ca = np.stack([mobile, fixed])
-    found = best_superpositions(ca, [0], [1], [ca.shape[1]], thorough=True)
+    found = PairSearch(ca, [0], [1], [ca.shape[1]], thorough=True).superpositions()
     return found.rotations[0, Goal.TM], found.translations[0, Goal.TM]
 
 
-def _search(
-    ca: ArrayLike, first: ArrayLike, second: ArrayLike, lengths: ArrayLike, thorough: bool, keep_motions: bool
-) -> Superpositions:
-    models = _read_only(ca, np.float32)
-    pairs = _read_only(np.stack([first, second], axis=1), np.intp)
-    scales = _read_only(tm_scale(lengths), np.float32)
-    # The kernel checks no bounds.
-    if models.ndim != 3 or models.shape[2] != 3 or scales.shape != (len(pairs),):
-        raise ValueError("expected coordinates of shape (models, residues, 3) and one length for each pair")
-    if pairs.size and not 0 <= pairs.min() <= pairs.max() < len(models):
-        raise IndexError(f"a pair names a model outside the {len(models)} given")
-
-    sums = np.zeros((len(pairs), GOALS))
-    motions = np.tile(np.eye(4, 3), (len(pairs) if keep_motions else 0, GOALS, 1, 1))
-    search_pairs(models, pairs, scales, *(THOROUGH if thorough else QUICK), sums, motions)
-    return Superpositions(sums, motions[:, :, :3], motions[:, :, 3])
-
-
-def _read_only(values: ArrayLike, dtype: DTypeLike) -> NDArray[np.generic]:
+def _read_only(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
     """In one layout whatever came in, since Numba would compile the kernel again for each other."""
     view = np.ascontiguousarray(values, dtype).view()
     view.flags.writeable = False

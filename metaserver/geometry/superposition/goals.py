@@ -3,7 +3,9 @@
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from metaserver.geometry.arrays import Doubles
 
 
 class Goal(IntEnum):
@@ -26,6 +28,6 @@ MAXSUB_CUTOFF = 3.5
 S_SCALE = 5**0.5
 
 
-def tm_scale(length: ArrayLike) -> NDArray[np.float64]:
+def tm_scale(length: ArrayLike) -> Doubles:
     """TM-score's d0 in Å for a chain of this length (Zhang and Skolnick 2004)."""
     return np.maximum(1.24 * np.cbrt(np.subtract(length, 15)) - 1.8, 0.5)

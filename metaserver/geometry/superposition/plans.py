@@ -1,74 +1,103 @@
-"""How hard to search."""
+"""How hard to search: which stretches of the chain seed the search, and how the best seeds are improved.
+
+The numbers were tuned against the TMscore program. docs/kernel.md gives the accuracy that they reach.
+"""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
-F = np.float32
-D = dict(
-    levels=[(1, 1), (0.5, 3), (0.25, 6), (0.125, 10), (0.05, 12)],
-    radii=[3.5],
-    rexp=0.0,
-    scales=[1.2, 3, 7],
-    like=2.9,
-    pen=0.7,
-    beads=32,
-    bmin=3,
-    bmax=8,
-    rounds=4,
-    w0=2.0,
-    w1=1.1,
-    wp=2,
-    hard=100.0,
-    edge=0.05,
-    ws=1.0,
-    h0=1.0,
-    e0=1.0,
-    lanes=[
-        (0.5, 1, 0),
-        (1, 1, 0),
-        (2, 1, 0),
-        (2.236, 0, 0),
-        (1, 1, 0),
-        (2, 1, 0),
-        (4, 1, 1),
-        (-1, 0, 1),
-        (3.5, 1, 1),
-        (2, 1, 1),
-        (4, 1, 1),
-        (8, 1, 2),
-        (-1, 0, 2),
-        (8, 1, 2),
-        (4, 1, 2),
-        (8, 1, 2),
-    ],
+from metaserver.geometry.arrays import Floats, Indexes
+from metaserver.geometry.superposition.goals import S_SCALE
+
+
+class Rating(IntEnum):
+    """Seeds are rated three ways, by sums like TM-score's with RATING_SCALES for d0."""
+
+    TIGHT = 0
+    MEDIUM = 1
+    LOOSE = 2
+
+
+RATING_SCALES = (0.9, 3.4, 8.2)
+
+
+class Climber(NamedTuple):
+    """One lane's way of improving a seed: fit again and again on the residues within a shrinking radius."""
+
+    rating: Rating  # picks its seed
+    first_radius: float  # in Å
+    last_radius: float
+    # Extra weight within the radius, from distance 0 to the rim. The smooth weight at distance 0 is 1.
+    centre_grip: float = 0
+    rim_grip: float = 0
+    in_d0: bool = False  # whether the radii are multiples of TM-score's d0 instead
+
+
+# Each is meant for one goal but scored on all. Those of one goal differ, so as not to end in one place.
+# Neighbours use different ratings, which lets the processor overlap their choices of seed.
+_CLIMBERS = (
+    Climber(Rating.TIGHT, 1.53, 1.12, 0.2, 50),  # 1 Å
+    Climber(Rating.MEDIUM, 5.66, 4.44, 2, 180),  # 4 Å
+    Climber(Rating.LOOSE, 11.5, 8.94, 2, 140),  # 8 Å
+    Climber(Rating.TIGHT, 3.27, 1.19, 7, 50),  # 1 Å
+    Climber(Rating.MEDIUM, 1.13, 1, in_d0=True),  # TM-score
+    Climber(Rating.LOOSE, 1.76, 1, in_d0=True),  # TM-score
+    Climber(Rating.TIGHT, 1.7, S_SCALE),  # S-score
+    Climber(Rating.MEDIUM, 5.4, 3.83, 1, 13),  # 3.5 Å
+    Climber(Rating.LOOSE, 12, 8.41, 2, 24),  # 8 Å
+    Climber(Rating.TIGHT, 3.1, 2.27, 0.4, 60),  # 2 Å
+    Climber(Rating.MEDIUM, 3.78, 2.27, 1, 300),  # 2 Å
+    Climber(Rating.LOOSE, 14.2, 9.3, 0, 230),  # 8 Å
+    Climber(Rating.TIGHT, 0.88, 0.56, 1, 12),  # 0.5 Å
+    Climber(Rating.MEDIUM, 6.5, 3.76, 19, 42),  # MaxSub
+    Climber(Rating.TIGHT, 1.54, 1.07, 4, 50),  # 1 Å
+    Climber(Rating.MEDIUM, 8.6, 4.45, 14, 120),  # 4 Å
 )
+_EASING = 1.25  # above 1, radii shrink faster at first
 
 
-def plan(**k):
-    p = {**D, **k}
-    w = np.array([(f, (i / (n - 1) if n > 1 else 0.5)) for f, n in p["levels"] for i in range(n)], F).T.copy()
-    assert w.shape[1] % 16 == 0
-    radii = (np.array(p["radii"], F)[:, None] * (w[0] * 4) ** p["rexp"]) ** 2
-    sc = np.array([*np.square(p["scales"]), p["like"], p["pen"], p["beads"], p["bmin"], p["bmax"]], F)
-    r, h, pk = np.array(p["lanes"]).T
-    R = p["rounds"]
-    t = (np.linspace(1, 0, R) ** p["wp"])[:, None]
-    wid = np.where(h > 0, p["w1"] + (p["w0"] - p["w1"]) * t, 1 + (p["ws"] - 1) * t)
-    return (
-        w,
-        radii.astype(F),
-        sc,
-        pk.astype(np.intp),
-        (r * abs(r) * wid).astype(F),
-        (h * p["hard"] * p["h0"] ** t).astype(F),
-        (p["edge"] * p["e0"] ** t + 0 * h).astype(F),
+class Plan(NamedTuple):
+    """A search as tables for the kernel. Seeds and climbers come in multiples of 16, to fill any vector."""
+
+    bead_count: int  # to aim for
+    windows: Floats  # (2, seeds) each one's share of the chain, and its place from 0 (start) to 1 (end)
+    ratings: Indexes  # (climbers,)
+    radii: Floats  # (rounds, climbers) in Å
+    radii_in_d0: Floats  # (rounds, climbers) added to those
+    grips: Floats  # (2, climbers) at the centre and at the rim
+
+
+def _plan(*, bead_count: int, windows: Mapping[float, int], teams: int, rounds: int) -> Plan:
+    """`windows` says how many there are of each share of the chain; 0 stands for the shortest that can be fitted.
+
+    Each team is a full set of climbers, which starts from the seeds that earlier teams have left.
+    """
+    seeds = [(share, place) for share, count in windows.items() for place in np.linspace(0, 1, count)]
+    ratings, first, last, centre_grips, rim_grips, in_d0 = np.transpose(_CLIMBERS * teams)
+    radii = last + np.outer(np.linspace(1, 0, rounds) ** _EASING, first - last)
+    return Plan(
+        bead_count,
+        np.ascontiguousarray(np.transpose(seeds), np.float32),
+        ratings.astype(np.intp),
+        (radii * (1 - in_d0)).astype(np.float32),
+        (radii * in_d0).astype(np.float32),
+        np.array([centre_grips, rim_grips], np.float32),
     )
 
 
-QUICK = plan(rounds=6, pen=1, levels=[(1, 1), (0.5, 3), (0.25, 7), (0.125, 13), (0.04, 24)])
-THOROUGH = plan(
-    rounds=20,
-    pen=0.9,
-    levels=[(1, 1), (0.5, 7), (0.25, 16), (0.125, 40), (0.01, 64)],
-    lanes=D["lanes"] * 4,
-    bmax=4,
+_WINDOWS = {1: 1, 0.5: 5, 0.225: 7, 0.12: 15, 0: 20}
+_USUAL = _plan(bead_count=36, windows=_WINDOWS, teams=1, rounds=4)
+_SHORT = _plan(bead_count=48, windows=_WINDOWS, teams=2, rounds=4)
+_THOROUGH = _plan(
+    bead_count=200, windows={1: 1, 0.5: 15, 0.25: 32, 0.12: 48, 0.05: 64, 0: 96}, teams=8, rounds=20
 )
+_SHORT_CHAIN = 120  # below this length, each residue missed costs much of a score and effort costs little
+
+
+def choose_plan(length: int, thorough: bool) -> Plan:
+    if thorough:
+        return _THOROUGH
+    return _SHORT if length < _SHORT_CHAIN else _USUAL

@@ -1,211 +1,89 @@
-"""The superposition search. Each SIMD lane holds one candidate motion."""
-
-from typing import NamedTuple
+"""The compiled entry points: the search over a batch of pairs, and distances under its results."""
 
 import numpy as np
 
+from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.fitting import Matrix, Motion, Point, fit, inner_product
-from metaserver.geometry.lanes import *
-from metaserver.geometry.superposition.residues import *
-
-
-class Scratch(NamedTuple):
-    residues: Table
-    beads: Table
-    weights: Table
-    seeds: Table
-    ratings: Table
-    motions: Table
-    scores: Table
-
-
-@inlined
-def aligned(rows, columns):
-    spare = np.empty(rows * columns + 16, np.float32)
-    skip = (-np.intp(spare.ctypes.data) // 4) % 16
-    return spare[skip : skip + rows * columns].reshape(rows, columns)
-
-
-@inlined
-def _load_point(t, row, column):
-    return Point(load(t, row, column), load(t, row + 1, column), load(t, row + 2, column))
-
-
-@inlined
-def load_motion(t, c):
-    return Motion(
-        Matrix(_load_point(t, 0, c), _load_point(t, 3, c), _load_point(t, 6, c)), _load_point(t, 9, c)
-    )
-
-
-@inlined
-def _store_point(t, row, column, p):
-    store(t, row, column, p.x)
-    store(t, row + 1, column, p.y)
-    store(t, row + 2, column, p.z)
-
-
-@inlined
-def store_motion(t, c, m):
-    _store_point(t, 0, c, m.rotation.x)
-    _store_point(t, 3, c, m.rotation.y)
-    _store_point(t, 6, c, m.rotation.z)
-    _store_point(t, 9, c, m.translation)
-
-
-@inlined
-def best_column(t, row):
-    best, where = splat(-np.inf), splat(0)
-    for column in range(0, t.shape[1], LANES):
-        value = load(t, row, column)
-        where = if_less(best, value, lane_numbers() + column, where)
-        best = maximum(value, best)
-    return np.uintp(largest_lane(if_less(best, largest_lane(best), 0, where)))
-
-
-@inlined
-def grow_seeds(beads, windows, radii, scales, s):
-    n = len(beads)
-    weights = s.weights
-    for column in range(0, windows.shape[1], LANES):
-        half = maximum(load(windows, 0, column) * n, 1.01) * 0.5
-        centre = half + load(windows, 1, column) * (n - 2 * half) - 0.5
-        for bead in range(n):
-            store(weights, bead, 0, if_less(absolute(centre - bead), half, 1, 0))
-        store_motion(s.seeds, column, fit(weighted_moments(beads, weights)))
-    for step in range(len(radii)):
-        for column in range(0, windows.shape[1], LANES):
-            motion = load_motion(s.seeds, column)
-            reach = load(radii, step, column)
-            for bead in range(n):
-                soft = rough_reciprocal(squared_distance(beads, bead, motion) + reach)
-                store(weights, bead, 0, soft * soft)
-            store_motion(s.seeds, column, fit(weighted_moments(beads, weights)))
-    for column in range(0, windows.shape[1], LANES):
-        motion = load_motion(s.seeds, column)
-        a = b = c = splat(0)
-        sa, sb, sc = scales[0], scales[1], scales[2]
-        for bead in range(n):
-            d = squared_distance(beads, bead, motion)
-            a += rough_reciprocal(d + sa)
-            b += rough_reciprocal(d + sb)
-            c += rough_reciprocal(d + sc)
-        store(s.ratings, 0, column, a)
-        store(s.ratings, 1, column, b)
-        store(s.ratings, 2, column, c)
-
-
-@inlined
-def shortlist(picks, scales, s):
-    for lane in range(len(picks)):
-        rating = picks[lane]
-        seed = best_column(s.ratings, rating)
-        for row in range(12):
-            s.motions[row, lane] = s.seeds[row, seed]
-        t = s.seeds
-        chosen = Matrix(
-            Point(t[0, seed], t[1, seed], t[2, seed]),
-            Point(t[3, seed], t[4, seed], t[5, seed]),
-            Point(t[6, seed], t[7, seed], t[8, seed]),
-        )
-        for column in range(0, t.shape[1], LANES):
-            like = inner_product(load_motion(t, column).rotation, chosen)
-            r = load(s.ratings, rating, column)
-            store(s.ratings, rating, column, if_less(scales[3], like, r * scales[4], r))
-        s.ratings[rating, seed] = 0
-
-
-@inlined
-def count_within(c, d):
-    return (
-        if_less(d, 0.25, c[0] + 1, c[0]),
-        if_less(d, 1, c[1] + 1, c[1]),
-        if_less(d, 4, c[2] + 1, c[2]),
-        if_less(d, 12.25, c[3] + 1, c[3]),
-        if_less(d, 16, c[4] + 1, c[4]),
-        if_less(d, 64, c[5] + 1, c[5]),
-    )
-
-
-@inlined
-def refine(residues, reaches, hard, edges, d02, s):
-    width = reaches.shape[1]
-    z = splat(0)
-    weights = s.weights
-    for step in range(len(reaches)):
-        for lane in range(0, width, LANES):
-            column = step * width + lane
-            motion = load_motion(s.motions, column)
-            reach = load(reaches, step, lane)
-            reach = if_less(reach, 0, -reach * d02, reach)
-            slope = load(hard, step, lane) / (reach * reach * reach)
-            base = slope * reach * load(edges, step, lane)
-            counts = (z, z, z, z, z, z)
-            for row in range(len(residues)):
-                d = squared_distance(residues, row, motion)
-                counts = count_within(counts, d)
-                soft = rough_reciprocal(d + reach)
-                store(weights, row, 0, soft * soft + if_less(d, reach, d * slope + base, 0))
-            for goal in range(6):
-                store(s.scores, goal, column, counts[goal])
-            for goal in range(6, 9):
-                store(s.scores, goal, column, z)
-            store_motion(s.motions, column + width, fit(weighted_moments(residues, weights)))
-    for lane in range(0, width, LANES):
-        column = len(reaches) * width + lane
-        motion = load_motion(s.motions, column)
-        counts = (z, z, z, z, z, z)
-        tm = ms = ss = z
-        for row in range(len(residues)):
-            d = squared_distance(residues, row, motion)
-            counts = count_within(counts, d)
-            tm += d02 / (d + d02)
-            ms += if_less(d, 12.25, 12.25 / (d + 12.25), 0)
-            ss += 5 / (d + 5)
-        for goal, value in enumerate(counts + (tm, ms, ss)):
-            store(s.scores, goal, column, value)
+from metaserver.geometry.fitting import Matrix, Point, dot, minus, rotated, scaled
+from metaserver.geometry.superposition.climbing import climb
+from metaserver.geometry.superposition.goals import GOALS
+from metaserver.geometry.superposition.moments import is_present, match_residues, position
+from metaserver.geometry.superposition.plans import Plan
+from metaserver.geometry.superposition.seeding import shortlist, sow
+from metaserver.geometry.superposition.tables import MOTION_ROWS, Table, best_column, new_workspace
 
 
 @njit
-def search_pairs(ca, pairs, d0, windows, radii, scales, picks, reaches, hard, edges, sums, motions):
-    length = ca.shape[1]
-    candidates = (len(reaches) + 1) * reaches.shape[1]
-    s = Scratch(
-        aligned(length, 16),
-        aligned(length, 16),
-        aligned(length, LANES),
-        aligned(12, windows.shape[1]),
-        aligned(3, windows.shape[1]),
-        aligned(12, candidates),
-        aligned(9, candidates),
-    )
-    centres = np.zeros((len(ca), 3), np.float32)
-    for m in range(len(ca)):
-        n = 0
-        for i in range(length):
-            if not np.isnan(ca[m, i, 0]):
-                n += 1
-                for k in range(3):
-                    centres[m, k] += (ca[m, i, k] - centres[m, k]) / n
+def search_pairs(
+    models: Floats, pairs: Indexes, d0: Floats, plan: Plan, sums: Doubles, motions: Doubles
+) -> None:
+    """Fill in `sums` (P, GOALS) and, unless it is empty, `motions` (P, GOALS, 4, 3).
+
+    A motion is a rotation's three rows, then a translation. Pairs with no residue in common are left alone.
+    """
+    space = new_workspace(models.shape[1], plan)
+    origins = _origins(models, pairs)
     for pair in range(len(pairs)):
-        first, second = pairs[pair, 0], pairs[pair, 1]
-        residues = match_residues(ca[first], ca[second], centres[first], centres[second], s.residues)
+        mobile, fixed = pairs[pair, 0], pairs[pair, 1]
+        mobile_origin, fixed_origin = position(origins, mobile), position(origins, fixed)
+        residues = match_residues(models[mobile], mobile_origin, models[fixed], fixed_origin, space.residues)
         if len(residues) == 0:
             continue
-        beads = merge_into_beads(
-            residues, int(min(max(len(residues) / scales[5], scales[6]), scales[7])), s.beads
-        )
-        grow_seeds(beads, windows, radii, scales, s)
-        shortlist(picks, scales, s)
-        refine(residues, reaches, hard, edges, d0[pair] * d0[pair], s)
-        for goal in range(9):
-            column = best_column(s.scores, goal)
-            sums[pair, goal] = s.scores[goal, column]
+        sow(residues, plan, space)
+        shortlist(plan, space)
+        climb(residues, d0[pair], plan, space)
+        for goal in range(GOALS):
+            best = best_column(space.scores, goal)
+            sums[pair, goal] = space.scores[goal, best]
             if len(motions):
-                for row in range(12):
-                    motions[pair, goal, row // 3, row % 3] = s.motions[row, column]
-                for k in range(3):
-                    motions[pair, goal, 3, k] += centres[second, k]
-                    for j in range(3):
-                        motions[pair, goal, 3, k] -= motions[pair, goal, k, j] * centres[first, j]
+                _export_motion(space.candidates, best, mobile_origin, fixed_origin, motions[pair, goal])
+
+
+@inlined
+def _origins(models: Floats, pairs: Indexes) -> Floats:
+    """(M, 3) the centre of each model in use. The search measures from there, to spare float32's digits."""
+    origins = np.zeros((len(models), 3), np.float32)
+    done = np.zeros(len(models), np.bool_)
+    for model in pairs.flat:
+        if not done[model]:
+            origins[model, 0], origins[model, 1], origins[model, 2] = _centre(models[model])
+            done[model] = True
+    return origins
+
+
+@inlined
+def _centre(model: Table) -> Point:
+    total, count = Point(0.0, 0.0, 0.0), 0
+    for residue in range(len(model)):
+        point = position(model, residue)
+        if is_present(point):
+            total = Point(total.x + point.x, total.y + point.y, total.z + point.z)
+            count += 1
+    return scaled(total, 1 / max(count, 1))
+
+
+@inlined
+def _export_motion(
+    candidates: Table, column: int, mobile_origin: Point, fixed_origin: Point, motion: Doubles
+) -> None:
+    """Copy a candidate out, for coordinates that are not measured from the models' centres."""
+    for row in range(MOTION_ROWS):
+        motion[row // 3, row % 3] = candidates[row, column]
+    for axis in range(3):
+        motion[3, axis] += fixed_origin[axis] - dot(position(motion, axis), mobile_origin)
+
+
+@njit
+def measure_pairs(models: Floats, pairs: Indexes, motions: Doubles, squares: Floats) -> None:
+    """Fill in `squares` (P, L) with each residue's squared distance under its pair's motion (P, 4, 3)."""
+    for pair in range(len(pairs)):
+        mobile, fixed, motion = models[pairs[pair, 0]], models[pairs[pair, 1]], motions[pair]
+        rotation, translation = (
+            Matrix(position(motion, 0), position(motion, 1), position(motion, 2)),
+            position(motion, 3),
+        )
+        for residue in range(len(mobile)):
+            gap = minus(
+                rotated(position(mobile, residue), rotation), minus(position(fixed, residue), translation)
+            )
+            squares[pair, residue] = dot(gap, gap)

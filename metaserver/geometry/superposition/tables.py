@@ -1,0 +1,90 @@
+"""The search's working memory: float32 tables that are read and written a vector at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from metaserver.geometry.arrays import Floats
+from metaserver.geometry.compiling import inlined
+from metaserver.geometry.fitting import Matrix, Motion, Point
+from metaserver.geometry.lanes import LANES, if_less, lane_numbers, largest_lane, load, maximum, splat, store
+from metaserver.geometry.superposition.goals import GOALS
+from metaserver.geometry.superposition.plans import RATING_SCALES, Plan
+
+Table = Floats
+
+ROW_SIZE = 16  # of a residue or a bead; moments.py explains
+MOTION_ROWS = 12  # a rotation row by row, then a translation
+_CACHE_LINE = 64
+
+
+class Workspace(NamedTuple):
+    """Allocated once for a batch. Nothing that one pair leaves in it reaches the next."""
+
+    residues: Table  # (L, ROW_SIZE)
+    beads: Table  # (L, ROW_SIZE)
+    weights: Table  # (L, LANES) of each residue or bead in the coming fit
+    squares: Table  # (L + 1, LANES) each residue's squared distance under the motions last tried
+    seeds: Table  # (MOTION_ROWS, seeds)
+    ratings: Table  # (3, seeds)
+    candidates: Table  # (MOTION_ROWS, candidates) every climber's motion, round after round
+    scores: Table  # (GOALS, candidates)
+
+
+@inlined
+def new_workspace(length: int, plan: Plan) -> Workspace:
+    seeds = plan.windows.shape[1]
+    rounds, climbers = plan.radii.shape
+    candidates = (rounds + 1) * climbers
+    return Workspace(
+        residues=_new_table(length, ROW_SIZE),
+        beads=_new_table(length, ROW_SIZE),
+        weights=_new_table(length, LANES),
+        squares=_new_table(length + 1, LANES),
+        seeds=_new_table(MOTION_ROWS, seeds),
+        ratings=_new_table(len(RATING_SCALES), seeds),
+        candidates=_new_table(MOTION_ROWS, candidates),
+        scores=_new_table(GOALS, candidates),
+    )
+
+
+@inlined
+def _new_table(rows: int, columns: int) -> Table:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    room = np.zeros(rows * columns + _CACHE_LINE, np.float32)
+    start = -np.intp(room.ctypes.data) % _CACHE_LINE // room.itemsize
+    return room[start : start + rows * columns].reshape(rows, columns)
+
+
+@inlined
+def load_motion(table: Table, column: int) -> Motion:
+    rotation = Matrix(
+        _load_point(table, 0, column), _load_point(table, 3, column), _load_point(table, 6, column)
+    )
+    return Motion(rotation, _load_point(table, 9, column))
+
+
+@inlined
+def _load_point(table: Table, row: int, column: int) -> Point:
+    return Point(load(table, row, column), load(table, row + 1, column), load(table, row + 2, column))
+
+
+@inlined
+def store_motion(table: Table, column: int, motion: Motion) -> None:
+    for index, point in enumerate(
+        (motion.rotation.x, motion.rotation.y, motion.rotation.z, motion.translation)
+    ):
+        store(table, 3 * index, column, point.x)
+        store(table, 3 * index + 1, column, point.y)
+        store(table, 3 * index + 2, column, point.z)
+
+
+@inlined
+def best_column(table: Table, row: int) -> int:
+    """`np.argmax(table[row])`, a vector at a time. Any one of equal values may win; NaN never does."""
+    best, best_columns = splat(-np.inf), splat(0)
+    for column in range(0, table.shape[1], LANES):
+        values = load(table, row, column)
+        best_columns = if_less(best, values, lane_numbers() + column, best_columns)
+        best = maximum(values, best)
+    return int(largest_lane(if_less(best, largest_lane(best), 0, best_columns)))

@@ -1,0 +1,48 @@
+"""Counting squares below a limit, two vectors at a time.
+
+The upper 16 bits of a float32 hold its exponent and seven more bits. Against a limit that needs no more,
+such as 12.25, they compare exactly as the whole number does, and twice as many fit in a register.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.extending import intrinsic
+
+from metaserver.geometry.lanes import LANES, VECTOR, Typed, lanewise
+
+_WORDS = ir.VectorType(ir.IntType(32), LANES)
+_HALF_WORDS = ir.VectorType(ir.IntType(16), 2 * LANES)
+
+
+def _upper_halves(builder: Any, first: Any, second: Any) -> Any:
+    """Side by side in each lane, without their signs, which only a NaN would have."""
+    low = builder.lshr(builder.bitcast(first, _WORDS), _WORDS([16] * LANES))
+    high = builder.and_(builder.bitcast(second, _WORDS), _WORDS([0xFFFF0000] * LANES))
+    return builder.bitcast(builder.and_(builder.or_(low, high), _WORDS([0x7FFF7FFF] * LANES)), _HALF_WORDS)
+
+
+@intrinsic
+def tally_below(_: Any, tally: Any, first: Any, second: Any, limit: Any) -> Typed:
+    """Add to each lane's tally how many of its two values are below the limit. A tally starts as `splat(0)`."""
+
+    def emit(builder: Any, tally: Any, first: Any, second: Any, limit: Any) -> Any:
+        below = builder.icmp_signed(
+            "<", _upper_halves(builder, first, second), _upper_halves(builder, limit, limit)
+        )
+        counts = builder.add(builder.bitcast(tally, _HALF_WORDS), builder.zext(below, _HALF_WORDS))
+        return builder.bitcast(counts, tally.type)
+
+    return VECTOR(tally, first, second, limit), lanewise(emit)
+
+
+@intrinsic
+def tally_total(_: Any, tally: Any) -> Typed:
+    """A tally as ordinary numbers. Each of its halves holds up to 65,535."""
+
+    def emit(builder: Any, tally: Any) -> Any:
+        words = builder.bitcast(tally, _WORDS)
+        low, high = builder.and_(words, _WORDS([0xFFFF] * LANES)), builder.lshr(words, _WORDS([16] * LANES))
+        return builder.sitofp(builder.add(low, high), tally.type)
+
+    return VECTOR(tally), lanewise(emit)
