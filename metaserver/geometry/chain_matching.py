@@ -98,9 +98,9 @@ def _choose_seeds(couples: Couples, table: Floats, chains: Floats) -> list[int]:
         remoteness[chain] /= chains[chain, 3] ** 2 + 1e-9
     seeds = []
     for _ in range(len(chains)):
-        chain = remoteness.argmin()
-        remoteness[chain] = np.inf
-        for couple in range(couples.starts[chain], couples.starts[chain + 1]):
+        anchor = remoteness.argmin()
+        remoteness[anchor] = np.inf
+        for couple in range(couples.starts[anchor], couples.starts[anchor + 1]):
             if can_superpose(table, couple):
                 seeds.append(couple)
         if len(seeds) >= _MOST_SEEDS:

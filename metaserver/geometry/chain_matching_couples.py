@@ -11,7 +11,7 @@ import numpy as np
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.fitting import Matrix, Moments, Point, dot, fit, inner_product, minus, rotated
-from metaserver.geometry.lanes import LANES, if_less, load, splat, store
+from metaserver.geometry.lanes import LANES, absolute, if_less, load, splat, store
 
 # Rows of the table. All but the first and the rotation are means over the residues that both chains have.
 _SHARED, _SPREAD, _MOBILE, _FIXED, _COVARIANCE, _ROTATION, _ROWS = 0, 1, 2, 5, 8, 17, 26
@@ -134,6 +134,8 @@ def measure_deviations(table: Floats, seed: int, deviations: Floats) -> None:
         moved = rotated(minus(_points(table, _MOBILE, block), mobile_origin), rotation)
         gap = minus(moved, minus(_points(table, _FIXED, block), fixed_origin))
         deviation = load(table, _SPREAD, block) - 2 * inner_product(rotation, transposed) + dot(gap, gap)
+        # Absurd coordinates overflow, and the assignment needs finite costs.
+        deviation = if_less(absolute(deviation), _UNRELATED, deviation, _UNRELATED)
         store(deviations, 0, block, if_less(0, load(table, _SHARED, block), deviation, _UNRELATED))
 
 

@@ -54,7 +54,7 @@ def _grow(couples: Couples, table: Floats, couple: int) -> Indexes:
             if couples.mobile[other] != chain and couples.fixed[other] != partner:
                 lowest[other] = min(lowest[other], deviations[0, other])
                 if count == 0 or lowest[other] < lowest[couple]:
-                    couple = other
+                    couple = int(other)
                 open_couples[count] = other
                 count += 1
         open_couples = open_couples[:count]

@@ -4,6 +4,7 @@ import numpy as np
 
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
+from metaserver.geometry.decay import decay
 from metaserver.geometry.distance_blocks import all_blocks, measure_block, plan_cells
 from metaserver.geometry.lanes import LANES, Vector, if_less, load, splat, store
 
@@ -60,14 +61,5 @@ def _compare(table: Floats, reference_table: Floats, reference_lane: int, size: 
     for row in range(size):
         error = load(table, row, 0) - reference_table[row, reference_lane]
         squared = error * error
-        total = if_less(squared, _NEGLIGIBLE, total + _decay(squared), total)
+        total = if_less(squared, _NEGLIGIBLE, total + decay(squared), total)
     return total
-
-
-@inlined
-def _decay(x: Vector) -> Vector:
-    """exp(-x) within 4e-6 for x from 0 to 16: the Taylor series of exp(-x / 16), squared four times."""
-    value = 1 + x * (-1 / 16 + x * (1 / (2 * 16**2) + x * (-1 / (6 * 16**3) + x * (1 / (24 * 16**4)))))
-    for _ in range(4):
-        value *= value
-    return value

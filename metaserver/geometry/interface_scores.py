@@ -13,8 +13,20 @@ import numpy as np
 
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
+from metaserver.geometry.decay import decay
 from metaserver.geometry.interface_contacts import bounding_spheres, in_blocks, near_strips, squared_distances
-from metaserver.geometry.lanes import LANES, Vector, absolute, if_less, load, splat, sqrt, store
+from metaserver.geometry.lanes import (
+    LANES,
+    Vector,
+    absolute,
+    if_less,
+    load,
+    maximum,
+    minimum,
+    splat,
+    sqrt,
+    store,
+)
 
 CONTACT_REACH = 12.0
 FULL_WEIGHT_REACH = 5.0
@@ -121,8 +133,7 @@ def _add_shared(contacts: Contacts, model: Floats, groups: Indexes, sums: Double
             distance, weight = load(values, strip, 0), load(values, strip, LANES)
             other_distance = sqrt(squared_distances(model, column, block))
             other_weight = _weight(other_distance)
-            lesser = if_less(weight, other_weight, weight, other_weight)
-            greater = if_less(weight, other_weight, other_weight, weight)
+            lesser, greater = minimum(weight, other_weight), maximum(weight, other_weight)
             likeness = 1 - absolute(distance - other_distance) * (1 / CONTACT_REACH)
             agreement += if_less(0, lesser, greater * likeness, 0)
             overlap += lesser
@@ -136,10 +147,5 @@ def _add_shared(contacts: Contacts, model: Floats, groups: Indexes, sums: Double
 @inlined
 def _weight(distance: Vector) -> Vector:
     """0 where there is no contact."""
-    excess = if_less(distance, FULL_WEIGHT_REACH, 0, distance - FULL_WEIGHT_REACH)
-    x = excess * excess * (-2 / WEIGHT_WIDTH**2 / 16)
-    # exp(16 x) as a Taylor series squared four times: within 1e-5 up to the reach.
-    weight = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24))))
-    for _ in range(4):
-        weight *= weight
-    return if_less(distance, CONTACT_REACH, weight, 0)
+    excess = maximum(distance - FULL_WEIGHT_REACH, 0)
+    return if_less(distance, CONTACT_REACH, decay(excess * excess * (2 / WEIGHT_WIDTH**2)), 0)

@@ -110,8 +110,8 @@ def test_a_pair_is_matched_alike_in_any_batch():
 def test_models_with_nothing_in_common_still_get_a_permutation(copies):
     head, tail = ring(copies), ring(copies)
     head[:, 20:] = tail[:, :20] = np.nan
-    models = [head, tail, without(head, slice(None)), np.zeros_like(head)]
-    for mapping in match(models, *np.indices((4, 4)).reshape(2, -1), [copies]):
+    models = [head, tail, without(head, slice(None)), np.zeros_like(head), ring(copies) * 1e30]
+    for mapping in match(models, *np.indices((5, 5)).reshape(2, -1), [copies]):
         assert sorted(mapping) == list(range(copies))
 
 
