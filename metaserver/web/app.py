@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+import importlib
+import pkgutil
+from collections.abc import Awaitable, Callable, Iterator
+from types import ModuleType
 
 from aiohttp import web
 
 from metaserver.collection.collector import Collector
 from metaserver.season.season import Season
-from metaserver.web import access
-from metaserver.web.api import targets
+from metaserver.web import access, api, pages
 from metaserver.web.failures import explain_failures
 from metaserver.web.keys import COLLECTOR, RELOAD, SEASON
 
@@ -20,5 +22,14 @@ def make_app(
     app = web.Application(middlewares=[explain_failures], client_max_size=1 << 30)
     app[SEASON], app[COLLECTOR], app[RELOAD] = season, collector, reload
     access.install(app, token)
-    app.add_routes(targets.routes)
+    for module in _modules_of(api, pages):
+        app.add_routes(getattr(module, "routes", ()))
+        if hasattr(module, "install"):
+            module.install(app)
     return app
+
+
+def _modules_of(*packages: ModuleType) -> Iterator[ModuleType]:
+    for package in packages:
+        for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            yield importlib.import_module(found.name)

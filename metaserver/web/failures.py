@@ -1,12 +1,16 @@
-"""Turns errors into replies."""
+"""Turns errors into replies: a page for a browser, JSON for everyone else."""
 
 from __future__ import annotations
+
+from collections.abc import Mapping
+from http import HTTPStatus
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
 from metaserver.errors import Conflict, InputError, MetaserverError, NotFound, TooLarge, first_mistake
+from metaserver.web.replies import json_reply, render
 
 STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, InputError: 400, MetaserverError: 503}
 
@@ -16,7 +20,23 @@ async def explain_failures(request: web.Request, handler: Handler) -> web.Stream
     try:
         return await handler(request)
     except ValidationError as error:
-        return web.json_response({"error": first_mistake(error)}, status=400)
+        return _failure(request, 400, first_mistake(error))
     except MetaserverError as error:
         status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
-        return web.json_response({"error": str(error)}, status=status)
+        return _failure(request, status, str(error))
+    except web.HTTPError as error:
+        message = (error.text or error.reason).removeprefix(f"{error.status}: ")
+        return _failure(request, error.status, message, error.headers)
+
+
+def _failure(
+    request: web.Request, status: int, message: str, headers: Mapping[str, str] | None = None
+) -> web.Response:
+    if request.path.startswith("/api/") or "text/html" not in request.headers.get("Accept", ""):
+        reply = json_reply({"error": message}, status)
+    elif status == HTTPStatus.UNAUTHORIZED:
+        reply = render(request, "sign_in.html", status, next=request.path_qs)
+    else:
+        reply = render(request, "error.html", status, heading=HTTPStatus(status).phrase, message=message)
+    reply.headers.update({name: value for name, value in (headers or {}).items() if name != "Content-Type"})
+    return reply

@@ -1,1 +1,1 @@
-"""The JSON API: everything that a page shows."""
+"""The JSON API: everything that a page shows. Every module here that has `routes` is served."""

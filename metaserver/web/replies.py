@@ -1,0 +1,51 @@
+"""Builds replies: pages, JSON and files to save."""
+
+from __future__ import annotations
+
+from urllib.parse import quote
+
+from aiohttp import web
+from pydantic_core import to_json
+
+from metaserver.web import access
+from metaserver.web.keys import SEASON
+from metaserver.web.templating import environment
+
+
+def site_root(request: web.Request) -> str:
+    """What every link starts with: empty, or the path that a proxy strips."""
+    return request.app[SEASON].config.server.path_prefix
+
+
+def page_text(request: web.Request, template: str, **context: object) -> str:
+    return environment.get_template(template).render(
+        standalone=False,
+        root=site_root(request),
+        path=request.path,
+        signed_in=access.is_signed_in(request),
+        has_sign_in=request.app[access.TOKEN] is not None,
+        **context,
+    )
+
+
+def render(request: web.Request, template: str, status: int = 200, **context: object) -> web.Response:
+    return html_reply(page_text(request, template, **context), status)
+
+
+def html_reply(text: str, status: int = 200) -> web.Response:
+    return web.Response(text=text, status=status, content_type="text/html")
+
+
+def json_reply(content: object, status: int = 200) -> web.Response:
+    """Takes pydantic models, dataclasses and times too, or JSON already encoded. NaN becomes null."""
+    body = content if isinstance(content, bytes) else to_json(content, inf_nan_mode="null")
+    return web.Response(body=body, status=status, content_type="application/json")
+
+
+def download(content: str | bytes, file_name: str, content_type: str = "text/plain") -> web.Response:
+    return web.Response(
+        body=content.encode() if isinstance(content, str) else content,
+        content_type=content_type,
+        charset="utf-8" if isinstance(content, str) else None,
+        headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file_name, safe='')}"},
+    )
