@@ -29,7 +29,11 @@ class TargetRecord(BaseModel):
     created: AwareDatetime = Field(default_factory=now)
     deadline: AwareDatetime | None = None  # for the answer
     closes: AwareDatetime | None = None  # when collecting ends
+    qa_deadline: AwareDatetime | None = None
+    listed: bool = False  # whether the deadlines are those of CASP's list
+    extended: bool = False  # whether the list has put its deadline back
     cancelled: bool = False
+    asks_partners: bool = True  # a QA query's pool holds its archive and nothing else
     pdb_codes: tuple[str, ...] = ()
 
     @property
@@ -38,7 +42,7 @@ class TargetRecord(BaseModel):
 
     @property
     def is_open(self) -> bool:
-        """Whether partners are still asked about it."""
+        """Whether models are still collected for it."""
         return self.state in ("collecting", "answered")
 
 
