@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 
 from metaserver.scoring.pool import Needs, Pool
@@ -75,9 +76,13 @@ def tm_score_under_our_mapping(target, model, native, folder):
 def test_mapping_and_qs_score_against_natives_are_openstructures(native_pairs, engine):
     for paths, expected in zip(native_pairs, openstructure.compare(native_pairs), strict=True):
         target, model, native = read_pair(*paths)
-        facing = [native.chain_ids[chain] for chain in facing_chains(target, model, native)]
+        theirs = [native.chain_ids.index(expected["mapping"][chain]) for chain in model.chain_ids]
+        rows = Stack.of(target, [native]).facing_residues(
+            np.array([facing_chains(target, model, native), theirs])
+        )
+        # A crystal's exact symmetry makes mappings tie, so compare the arrangements that they give.
+        np.testing.assert_allclose(*map(pdist, native.ca[rows]), atol=0.01, err_msg=str(paths))
         scores = engine.compare(target, [model], [native], ["qs-score"], against_native=True)
-        assert dict(zip(model.chain_ids, facing, strict=True)) == expected["mapping"], paths
         assert scores["qs-score"].item() == pytest.approx(expected["qs_score"], abs=0.002), paths
 
 
