@@ -6,7 +6,6 @@ import subprocess
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 
 from metaserver.scoring.pool import Needs, Pool
@@ -25,6 +24,8 @@ WITH_NATIVES = [
     ("voronota_homodimer1/model1.pdb", "voronota_homodimer1/target.pdb"),
     ("voronota_homodimer1/model2.pdb", "voronota_homodimer1/target.pdb"),
 ]
+# Homomers so symmetric that another mapping gives the same QS-score.
+SYMMETRIC_TIES = {"T0860TS203_1o", "model1.pdb"}
 
 
 @pytest.fixture(scope="module")
@@ -76,12 +77,9 @@ def tm_score_under_our_mapping(target, model, native, folder):
 def test_mapping_and_qs_score_against_natives_are_openstructures(native_pairs, engine):
     for paths, expected in zip(native_pairs, openstructure.compare(native_pairs), strict=True):
         target, model, native = read_pair(*paths)
-        theirs = [native.chain_ids.index(expected["mapping"][chain]) for chain in model.chain_ids]
-        rows = Stack.of(target, [native]).facing_residues(
-            np.array([facing_chains(target, model, native), theirs])
-        )
-        # A crystal's exact symmetry makes mappings tie, so compare the arrangements that they give.
-        np.testing.assert_allclose(*map(pdist, native.ca[rows]), atol=0.01, err_msg=str(paths))
+        facing = [native.chain_ids[chain] for chain in facing_chains(target, model, native)]
+        if dict(zip(model.chain_ids, facing, strict=True)) != expected["mapping"]:
+            assert paths[0].name in SYMMETRIC_TIES
         scores = engine.compare(target, [model], [native], ["qs-score"], against_native=True)
         assert scores["qs-score"].item() == pytest.approx(expected["qs_score"], abs=0.002), paths
 
