@@ -14,36 +14,66 @@ from metaserver.contract.consensus import (
     ServerNames,
     SimilarityName,
     Verdict,
+    difficulty,
     from_other_sources,
 )
-from metaserver.contract.partner import Partner
+from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater, Unsuitable
+from metaserver.contract.fields import AllowedHost, ConfigPath, MailAddress, MailPattern, WebAddress
+from metaserver.contract.partner import Deliver, Feed, Job, Offer, Partner, PartnerSettings, Reply
 from metaserver.contract.quality import Quality
+from metaserver.contract.secrets import Secret
 from metaserver.contract.similarity import Measure, PairBatch, PairSimilarity, Similarity
-from metaserver.errors import InputError
+from metaserver.contract.tools import Http, Response, Tools
+from metaserver.errors import InputError, MetaserverError
+from metaserver.structures.atoms import all_atoms
 from metaserver.structures.model import Floats, Model, RawFile
+from metaserver.structures.sidecars import is_score_file
 from metaserver.structures.target import Target
 
 __all__ = [
+    "AllowedHost",
+    "ConfigPath",
     "Consensus",
+    "CredentialsRefused",
+    "Deliver",
     "Evidence",
+    "Feed",
     "Floats",
+    "Http",
     "InputError",
+    "Job",
+    "JobRejected",
+    "MailAddress",
+    "MailPattern",
     "Measure",
+    "MetaserverError",
     "Model",
+    "Offer",
     "PairBatch",
     "PairSimilarity",
     "Parameters",
     "Partner",
+    "PartnerSettings",
     "Quality",
     "RawFile",
+    "Reply",
+    "Response",
     "Scores",
+    "Secret",
     "ServerNames",
     "Similarity",
     "SimilarityName",
     "Target",
+    "Tools",
+    "TryLater",
+    "Unsuitable",
     "Verdict",
+    "WebAddress",
+    "all_atoms",
+    "difficulty",
     "from_other_sources",
     "hookimpl",
+    "is_score_file",
 ]
 
 hookspec = pluggy.HookspecMarker("metaserver")

@@ -2,11 +2,132 @@
 
 from __future__ import annotations
 
-from abc import ABC
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+from metaserver.contract.fields import AllowedHost, WebAddress
+from metaserver.contract.tools import Tools
+from metaserver.structures.model import RawFile, Receipt
+from metaserver.structures.target import Target
+
+if TYPE_CHECKING:
+    from email.message import EmailMessage
+
+Ticket = dict[str, Any]  # anything that JSON can hold
 
 
-class Partner(ABC):  # noqa: B024
-    """Submits, polls and returns raw files. Retries, deadlines and persistence belong to the core."""
+class PartnerSettings(BaseModel):
+    """The keys that every `[partners.<name>]` section has. A kind adds its own and may change defaults.
 
-    name: str
-    description: str
+    Times are in seconds unless the name says otherwise.
+    """
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    poll_interval: PositiveFloat = 60
+    timeout: PositiveFloat = Field(120, description="of a connection, or of a silence within a reply")
+    call_timeout: PositiveFloat = Field(3600, description="of one submit or poll, downloads included")
+    concurrency: PositiveInt = Field(2, description="calls at once")
+    max_pending: PositiveInt | None = Field(None, description="jobs at the partner at once")
+    requests_per_minute: PositiveFloat | None = None
+    backoff: PositiveFloat = Field(10, description="the wait after a failure; it doubles with each")
+    max_backoff: PositiveFloat = 900
+    attempts: PositiveInt = Field(5, description="at a reply that holds no usable model")
+    give_up_hours: PositiveFloat = Field(72, description="for a target without a deadline")
+    past_deadline: bool = Field(False, description="go on for give_up_hours, whatever the deadline")
+    min_residues: PositiveInt = 1
+    max_residues: PositiveInt | None = None
+    max_chains: PositiveInt | None = None
+    max_download_mb: PositiveFloat = 256
+    allowed_hosts: tuple[AllowedHost, ...] = Field((), description="where links may lead, besides its own")
+    retry_statuses: tuple[int, ...] = Field((), description="that mean busy, besides 408, 429 and 5xx")
+    proxy: WebAddress | None = None
+    many_servers: bool = Field(False, description="file names tell the server, not this partner's name")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One target at one partner."""
+
+    target: Target
+    token: str  # unguessable, and the same after a restart; mail that holds it comes to this job
+    folder: Path  # the job's own; create it if you need it
+    deadline: datetime
+    ticket: Ticket = field(default_factory=dict)  # as the last reply left it
+    mails: Sequence[EmailMessage] = ()  # those that came since the last poll
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    """What a submit or a poll brought. If its files hold no model, the same call is made again later."""
+
+    files: Sequence[RawFile] = ()  # models or archives; a path that returns with new content is a revision
+    done: bool = False
+    ticket: Ticket | None = None  # None keeps the last one
+    problem: str | None = None  # what was offered but couldn't be had; the call is tried again
+    contact: bool = True  # False if the partner wasn't heard from, as while waiting for its mail
+
+
+class Partner(ABC):
+    """Submits, polls and returns raw files. Retries, deadlines and persistence belong to the core.
+
+    Both calls run on the daemon's event loop: put slow work in `asyncio.to_thread`. They fail by raising
+    `TryLater`, `CredentialsRefused`, `JobRejected` or `Unsuitable`, as `tools.http` does by itself.
+    """
+
+    name: ClassVar[str]  # the `kind` in the config file
+    description: ClassVar[str]
+    Settings: ClassVar[type[PartnerSettings]] = PartnerSettings
+    needs_mailbox: ClassVar[bool] = False
+
+    def __init__(self, settings: Any, tools: Tools) -> None:
+        self.settings = settings
+        self.tools = tools
+
+    def addresses(self) -> Sequence[str]:
+        """URLs on the partner's own sites: the only ones that get its headers. By default, `url`."""
+        url = getattr(self.settings, "url", None)
+        return [url] if url else []
+
+    def senders(self) -> Sequence[str]:
+        """Addresses or `@domains` whose mail needs no token, only a target's name."""
+        return ()
+
+    @abstractmethod
+    async def submit(self, job: Job) -> Reply:
+        """Hand the target over. Return a ticket to poll with, or the models and `done`."""
+
+    async def poll(self, job: Job) -> Reply:
+        """Return what is new."""
+        raise NotImplementedError(f"{self.name} has no poll, so its submit must return done=True")
+
+    async def cancel(self, job: Job) -> None:  # noqa: B027
+        """Stop working on a job that has been given up."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Offer:
+    """Models that nobody asked for. An unknown target is created, from a FASTA among the files if any."""
+
+    target_id: str
+    files: Sequence[RawFile]
+
+
+Deliver = Callable[[Offer], Awaitable[list[Receipt]]]
+
+
+class Feed(Partner):
+    """A partner that takes no jobs and brings what it finds, for any target."""
+
+    @abstractmethod
+    async def sweep(self, deliver: Deliver) -> None:
+        """Called every `poll_interval`. `deliver` returns with the files on disk, or raises."""
+
+    async def submit(self, job: Job) -> Reply:
+        raise NotImplementedError("a feed takes no jobs")

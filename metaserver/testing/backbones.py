@@ -81,14 +81,17 @@ def unit(vectors: Array) -> Array:
 def _crystal() -> tuple[str, Array, NDArray[np.bool_]]:
     structure = gemmi.read_pdb(str(Path(__file__).with_name("3eiy.pdb")))
     chain = structure[0][0]
-    elements = [*structure.helices, *(strand for sheet in structure.sheets for strand in sheet.strands)]
-    spans = [(element.start.res_id.seqid, element.end.res_id.seqid) for element in elements]  # type: ignore[attr-defined]
+    elements: list[gemmi.Helix | gemmi.Sheet.Strand] = [*structure.helices]
+    elements += [strand for sheet in structure.sheets for strand in sheet.strands]
+    regular = {
+        number
+        for element in elements
+        for number in range(element.start.res_id.seqid.num or 0, (element.end.res_id.seqid.num or 0) + 1)
+    }
     return (
         gemmi.one_letter_code([residue.name for residue in chain]),
         np.array([[residue[name][0].pos.tolist() for name in BACKBONE] for residue in chain]),
-        np.array(
-            [any(first.num <= residue.seqid.num <= last.num for first, last in spans) for residue in chain]
-        ),
+        np.array([residue.seqid.num in regular for residue in chain]),
     )
 
 

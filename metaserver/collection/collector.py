@@ -1,0 +1,171 @@
+"""The daemon's handle on collecting: it runs partners and mailbox, and takes the operator's orders."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from dataclasses import dataclass
+from datetime import UTC
+
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from metaserver.collection.connection import Connection
+from metaserver.collection.feeds import FeedRunner
+from metaserver.collection.hosts import address_matches
+from metaserver.collection.ledger import Ledger
+from metaserver.collection.mailbox import Mailbox
+from metaserver.collection.mails import IncomingMail
+from metaserver.collection.polling import JobRunner
+from metaserver.collection.runner import Runner
+from metaserver.collection.smtp import Mailer
+from metaserver.config.partners import PartnerSetup, enabled_partners
+from metaserver.contract.partner import Feed
+from metaserver.errors import NotFound
+from metaserver.season.season import Season
+from metaserver.store.jobs import HealthRecord, JobRecord, JobStore
+from metaserver.store.records import TargetRecord
+
+TICK = 0.2  # seconds between looks at what is due
+SAVE_INTERVAL = 1
+CONTACT_SAVE_INTERVAL = 60  # routine contacts alone aren't worth a write each
+
+
+@dataclass(frozen=True)
+class PartnerReport:
+    name: str
+    kind: str
+    health: HealthRecord
+    jobs: list[JobRecord]
+
+
+class Collector:
+    def __init__(self, season: Season) -> None:
+        self.season = season
+        # It announces every run of every job otherwise.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
+        self.scheduler = AsyncIOScheduler(
+            timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
+        )
+        self._ledger = Ledger(JobStore(season.catalogue.database), season.events.publish)
+        self.mailer = Mailer(season.config.mail)
+        self.mailbox = Mailbox(self._ledger)
+        self.mailbox.takers.append(self._take_mail)
+        self._runners: dict[str, Runner] = {}
+        self._followed: dict[str, TargetRecord] = {}
+
+    async def start(self) -> None:
+        await self._ledger.load()
+        await self.reload()
+        self.scheduler.add_job(self._tick, "interval", seconds=TICK)
+        self.scheduler.add_job(self._ledger.save, "interval", seconds=SAVE_INTERVAL)
+        self.scheduler.add_job(self._save_contacts, "interval", seconds=CONTACT_SAVE_INTERVAL)
+        self.scheduler.start()
+
+    async def reload(self) -> None:
+        """Follow `season.config`. On a mistake in it, raise InputError and go on as before."""
+        config = self.season.config
+        setups = enabled_partners(config.partners, config.mail, self.season.registry)
+        connections = {name: self._connection(setup) for name, setup in setups.items()}
+        self.mailer.section = config.mail
+        self.mailbox.configure(config.mail.imap)
+        retired = [
+            self._runners.pop(name)
+            for name, runner in list(self._runners.items())
+            if name not in setups or setups[name].kind is not runner.connection.setup.kind
+        ]
+        await asyncio.gather(*(runner.stop() for runner in retired))
+        for name, connection in connections.items():
+            if name in self._runners:
+                self._runners[name].reconnect(connection)
+            else:
+                runner_type = FeedRunner if isinstance(connection.partner, Feed) else JobRunner
+                self._runners[name] = runner_type(connection, self.season, self._ledger)
+        self._followed.clear()
+        await self._tick()
+
+    async def stop(self) -> None:
+        if self.scheduler.running:
+            self.scheduler.pause()
+        await asyncio.gather(self.mailbox.stop(), *(runner.stop() for runner in self._runners.values()))
+        if self.scheduler.running:
+            self.scheduler.shutdown(wait=False)
+        await self._save_contacts()
+
+    def partners(self) -> list[PartnerReport]:
+        """The enabled partners."""
+        return [
+            PartnerReport(
+                name,
+                runner.connection.setup.kind.name,
+                runner.health.record,
+                list(self._ledger.jobs[name].values()),
+            )
+            for name, runner in self._runners.items()
+        ]
+
+    def jobs_of(self, target_id: str) -> list[JobRecord]:
+        """A target's jobs at the enabled partners. Those that are active are still awaited."""
+        return [job for name in self._runners if (job := self._ledger.jobs[name].get(target_id))]
+
+    async def pause(self, partner: str) -> None:
+        self._runner(partner).health.pause()
+        await self._ledger.save()
+
+    async def resume(self, partner: str) -> None:
+        """This also ends a back-off, and a pause for refused credentials."""
+        self._runner(partner).health.resume()
+        await self._ledger.save()
+
+    async def retry(self, target_id: str, partner: str) -> JobRecord:
+        runner = self._runner(partner)
+        if not isinstance(runner, JobRunner):
+            raise NotFound(f"{partner} takes no jobs")
+        job = runner.retry(self.season.record(target_id))
+        await self._ledger.save()
+        return job
+
+    def _connection(self, setup: PartnerSetup) -> Connection:
+        runner = self._runners.get(setup.name)
+        if runner and runner.connection.setup == setup:
+            return runner.connection
+        return Connection(setup, self.season.config.data, self.mailer)
+
+    def _runner(self, name: str) -> Runner:
+        if name not in self._runners:
+            raise NotFound(f"no partner called {name!r} is enabled")
+        return self._runners[name]
+
+    def _job_runners(self) -> list[JobRunner]:
+        return [runner for runner in self._runners.values() if isinstance(runner, JobRunner)]
+
+    async def _tick(self) -> None:
+        for record in self.season.records.values():
+            if self._followed.get(record.id) is not record:
+                self._followed[record.id] = record
+                for job_runner in self._job_runners():
+                    job_runner.follow(record)
+        for runner in self._runners.values():
+            runner.dispatch()
+        self.mailbox.dispatch()
+
+    async def _save_contacts(self) -> None:
+        self._ledger.note_health()
+        await self._ledger.save()
+
+    async def _take_mail(self, mail: IncomingMail) -> bool:
+        if job := self._job_by_token(mail) or self._job_by_sender(mail):
+            await self._ledger.add_mail(job, mail.content)
+        return job is not None
+
+    def _job_by_token(self, mail: IncomingMail) -> JobRecord | None:
+        # Jobs of disabled partners count too: their mail waits for them.
+        jobs = {job.token: job for jobs in self._ledger.jobs.values() for job in jobs.values()}
+        return next((jobs[token] for token in mail.tokens if token in jobs), None)
+
+    def _job_by_sender(self, mail: IncomingMail) -> JobRecord | None:
+        for runner in self._job_runners():
+            if address_matches(mail.sender, runner.connection.partner.senders()):
+                job = runner.jobs.get(mail.named_target(runner.jobs) or "")
+                if job and job.submitted:
+                    return job
+        return None

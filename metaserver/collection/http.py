@@ -1,0 +1,158 @@
+"""The HTTP client for whatever the daemon fetches: it can't be led astray, and its failures differ."""
+
+from __future__ import annotations
+
+import io
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from metaserver.collection.hosts import Hosts, origin
+from metaserver.collection.pacing import RateLimit
+from metaserver.contract.failures import CredentialsRefused, JobRejected, PartnerError, TryLater
+from metaserver.contract.partner import PartnerSettings
+from metaserver.contract.secrets import scrubbed
+from metaserver.contract.tools import Response
+
+MEGABYTE = 1_000_000
+MAX_REDIRECTS = 5
+REDIRECTS = (301, 302, 303, 307, 308)
+LONGEST_RETRY_AFTER = 24 * 3600
+
+
+@dataclass(frozen=True)
+class _Request:
+    method: str
+    url: URL
+    headers: Mapping[str, str]
+    payload: Mapping[str, Any]
+
+
+class HttpClient:
+    """See `contract.tools.Http`. Its rate, time-out, size limit and proxy come from `settings`."""
+
+    def __init__(self, settings: PartnerSettings) -> None:
+        self.settings = settings
+        self.hosts = Hosts((), settings.allowed_hosts)
+        self._rate = RateLimit(settings.requests_per_minute)
+
+    def own(self, addresses: Collection[str]) -> None:
+        """Name the sites that get the headers of a request."""
+        self.hosts = Hosts(addresses, self.settings.allowed_hosts)
+
+    async def aclose(self) -> None:
+        if session := self.__dict__.pop("_session", None):
+            await session.close()
+
+    def allows(self, url: str) -> bool:
+        try:
+            return self.hosts.allows(URL(url))
+        except ValueError:
+            return False
+
+    async def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        query: Mapping[str, str] | None = None,
+        json: Any = None,
+        form: Mapping[str, str] | None = None,
+        body: str | None = None,
+        accept: Collection[int] = (),
+    ) -> Response:
+        payload = {"json": json} if json is not None else {"data": form or body} if form or body else {}
+        request = _Request(method, self._checked(url).extend_query(query), headers or {}, payload)
+        for _ in range(MAX_REDIRECTS + 1):
+            response = await self._send(request)
+            if response.status in REDIRECTS and "Location" in response.headers:
+                request = self._redirected(request, response)
+            elif response.status < 300 or response.status in accept:
+                return response
+            else:
+                raise self._failure(request, response)
+        raise JobRejected(f"{request.url.host} redirects more than {MAX_REDIRECTS} times")
+
+    @cached_property
+    def _session(self) -> aiohttp.ClientSession:
+        silence = self.settings.timeout
+        return aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(connect=silence, sock_read=silence),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": "metaserver"},
+            proxy=self.settings.proxy,
+        )
+
+    def _checked(self, link: str, base: URL | None = None) -> URL:
+        try:
+            url = base.join(URL(link)) if base else URL(link)
+        except ValueError:
+            raise JobRejected("a link isn't a web address") from None
+        if not self.hosts.allows(url):
+            site = f"{url.scheme}://{url.host_port_subcomponent or ''}"
+            raise JobRejected(f"a link leads to {site}, which isn't in allowed_hosts")
+        return url
+
+    def _redirected(self, request: _Request, response: Response) -> _Request:
+        url = self._checked(response.headers["Location"], request.url)
+        if response.status not in (307, 308):
+            return replace(request, method="GET", url=url, payload={})
+        if request.payload and origin(url) != origin(request.url) and not self.hosts.is_own(url):
+            raise JobRejected(f"{request.url.host} wants the submission sent on to {url.origin()}")
+        return replace(request, url=url)
+
+    async def _send(self, request: _Request) -> Response:
+        await self._rate.turn()
+        url = request.url
+        headers = request.headers if self.hosts.is_own(url) else {}
+        try:
+            async with self._session.request(
+                request.method, url, headers=headers, allow_redirects=False, **request.payload
+            ) as reply:
+                return Response(str(url), reply.status, reply.headers, await self._read(reply))
+        except TimeoutError:
+            raise TryLater(f"{url.host} didn't answer within {self.settings.timeout:g} s") from None
+        except aiohttp.ClientError as error:
+            raise TryLater(scrubbed(f"{url.host}: {error}")) from None
+
+    async def _read(self, reply: aiohttp.ClientResponse) -> bytes:
+        limit = self.settings.max_download_mb
+        too_large = JobRejected(f"{reply.url.host} sends more than max_download_mb ({limit:g})")
+        if (reply.content_length or 0) > limit * MEGABYTE:
+            raise too_large
+        content = io.BytesIO()
+        async for chunk in reply.content.iter_any():
+            content.write(chunk)
+            if content.tell() > limit * MEGABYTE:
+                raise too_large
+        return content.getvalue()
+
+    def _failure(self, request: _Request, response: Response) -> PartnerError:
+        status = response.status
+        reason = f"{request.url.host} answered {status}: {response.excerpt}".removesuffix(": ")
+        if status in (408, 429, *self.settings.retry_statuses) or status >= 500:
+            return TryLater(reason, retry_after(response.headers.get("Retry-After", "")))
+        if status in (401, 403) and self.hosts.is_own(request.url):
+            return CredentialsRefused(reason)
+        return JobRejected(reason)
+
+
+def retry_after(header: str) -> float | None:
+    """Seconds from now. The header holds either seconds or a date."""
+    try:
+        if header.isdecimal():
+            seconds = float(header)
+        else:
+            date = parsedate_to_datetime(header)
+            seconds = date.replace(tzinfo=date.tzinfo or UTC).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return None
+    return min(max(seconds, 0), LONGEST_RETRY_AFTER)

@@ -1,0 +1,87 @@
+"""The life of a job: when it starts and ends, and what a reply does to it. Nothing here waits or writes."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from metaserver.collection.pacing import backoff_delay
+from metaserver.contract.partner import PartnerSettings, Reply
+from metaserver.store.jobs import JobRecord, JobState
+from metaserver.store.records import TargetRecord, now
+from metaserver.structures.model import Receipt
+from metaserver.structures.target import Target
+
+TOKEN = re.compile(r"job[0-9a-f]{16}")
+
+
+def new_job(record: TargetRecord, partner: str) -> JobRecord:
+    return JobRecord(
+        target=record.id, partner=partner, token=f"job{secrets.token_hex(8)}", asked=question(record)
+    )
+
+
+def question(record: TargetRecord) -> str:
+    units = [(subunit.sequence, subunit.copies or 1) for subunit in record.subunits]
+    return hashlib.sha256(repr(units).encode()).hexdigest()[:16]
+
+
+def deadline(job: JobRecord, record: TargetRecord, settings: PartnerSettings) -> datetime:
+    given = None if settings.past_deadline or job.retried else record.closes or record.deadline
+    return given or job.created + timedelta(hours=settings.give_up_hours)
+
+
+def why_unsuitable(target: Target, settings: PartnerSettings) -> str | None:
+    if not target.subunits:
+        return "the target was given no sequence"
+    if settings.max_chains and len(target.chains) > settings.max_chains:
+        return f"{len(target.chains)} chains are more than max_chains ({settings.max_chains})"
+    if settings.max_residues and target.length > settings.max_residues:
+        return f"{target.length} residues are more than max_residues ({settings.max_residues})"
+    if target.length < settings.min_residues:
+        return f"{target.length} residues are fewer than min_residues ({settings.min_residues})"
+    return None
+
+
+def end(job: JobRecord, state: JobState, detail: str = "") -> None:
+    job.state, job.detail, job.ended = state, detail, now()
+
+
+def reopen(job: JobRecord) -> None:
+    job.state, job.detail, job.ended = "pending" if job.submitted else "queued", "", None
+    job.due = 0
+
+
+def postpone(job: JobRecord, settings: PartnerSettings) -> None:
+    job.failures += 1
+    job.due = time.time() + backoff_delay(job.failures, settings.backoff, settings.max_backoff)
+
+
+def asks_again(job: JobRecord, problem: str, settings: PartnerSettings) -> bool:
+    """Count a bad reply, and tell whether attempts are left."""
+    job.bad_replies += 1
+    job.detail = problem
+    postpone(job, settings)
+    return job.bad_replies < settings.attempts
+
+
+def model_count(job: JobRecord, receipts: Sequence[Receipt]) -> int:
+    # Models stored just before a crash come back as duplicates, and are still this job's.
+    return max(job.models + sum(receipt.status == "accepted" for receipt in receipts), _usable(receipts))
+
+
+def _usable(receipts: Sequence[Receipt]) -> int:
+    return sum(receipt.status in ("accepted", "duplicate") for receipt in receipts)
+
+
+def complaint(reply: Reply, receipts: Sequence[Receipt]) -> str | None:
+    """Why a reply is worth asking for again. One bad member of an archive isn't: it would come again."""
+    whole_files = {file.path for file in reply.files}
+    for receipt in receipts:
+        if receipt.status == "refused" and (receipt.path in whole_files or not _usable(receipts)):
+            return f"{receipt.path}: {receipt.detail}"
+    return reply.problem

@@ -1,0 +1,218 @@
+"""Runs one partner's jobs: submits each once, polls it until it ends, and stores what comes."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from email.message import EmailMessage
+
+from metaserver.collection import jobs
+from metaserver.collection.connection import Connection
+from metaserver.collection.health import one_line
+from metaserver.collection.ledger import Ledger
+from metaserver.collection.runner import Runner
+from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater, Unsuitable
+from metaserver.contract.partner import Job, Reply
+from metaserver.errors import Conflict, StoreError
+from metaserver.season.season import Season
+from metaserver.store.jobs import JobRecord, JobState
+from metaserver.store.records import TargetRecord, now
+
+log = logging.getLogger(__name__)
+
+FIRST_POLL = 2  # seconds after submitting: quick jobs shouldn't wait a whole interval
+
+
+class JobRunner(Runner):
+    def __init__(self, connection: Connection, season: Season, ledger: Ledger) -> None:
+        super().__init__(connection, season, ledger)
+        self.jobs = ledger.jobs[self.name]
+        self._records: dict[str, TargetRecord] = {}
+        self._calls: dict[str, asyncio.Task[None]] = {}  # by target
+        self._unstored: dict[str, Reply] = {}  # by token: replies that the store had no room for
+
+    def follow(self, record: TargetRecord) -> None:
+        """Bring a target's job in line with a new or changed record, or with new settings."""
+        self._records[record.id] = record
+        job = self.jobs.get(record.id)
+        if not _is_wanted(record):
+            return
+        if job is None or job.asked != jobs.question(record):
+            self._start(record)
+        elif job.state == "skipped" or (job.state == "expired" and not self._is_over(job)):
+            jobs.reopen(job)
+            self._admit(job)
+
+    def retry(self, record: TargetRecord) -> JobRecord:
+        """Call an active job's partner now; submit an ended job afresh."""
+        if not _is_wanted(record):
+            raise Conflict(f"{record.id} is no longer collecting models")
+        self._records[record.id] = record
+        job = self.jobs.get(record.id)
+        if job is None or not job.is_active:
+            job = self._start(record, retried=True)
+        job.due = job.failures = 0
+        self.health.try_again()
+        return job
+
+    def dispatch(self) -> None:
+        if self._stopping:
+            return
+        waiting = []
+        for job in self.jobs.values():
+            if job.target not in self._records:
+                continue
+            if job.state != "queued" and self.ledger.has_mail(job):  # read even when it is late
+                waiting.append(job)
+            elif job.is_active and self._is_over(job):
+                self._give_up(job)
+            elif job.is_active:
+                waiting.append(job)
+        if self.health.is_ready:
+            self._call_due(waiting)
+
+    def _call_due(self, waiting: list[JobRecord]) -> None:
+        at_partner = sum(job.state == "pending" or job.target in self._calls for job in waiting)
+        places = 1 if self.health.record.down_since else self.settings.concurrency
+        moment = time.time()
+        idle = [job for job in waiting if job.target not in self._calls]
+        due = [job for job in idle if job.due <= moment or (self.ledger.has_mail(job) and not job.failures)]
+        # A job that keeps failing goes last, so that it can't starve the others.
+        for job in sorted(due, key=lambda job: (job.failures, job.due, self._deadline(job))):
+            if len(self._calls) >= places:
+                return
+            if job.state == "queued":
+                if self.settings.max_pending and at_partner >= self.settings.max_pending:
+                    continue
+                at_partner += 1
+            self._calls[job.target] = self._launch(self._step(job))
+
+    def _start(self, record: TargetRecord, retried: bool = False) -> JobRecord:
+        if old := self.jobs.get(record.id):
+            self._abandon(old)
+        job = jobs.new_job(record, self.name)
+        job.retried = retried
+        self._admit(job)
+        return job
+
+    def _admit(self, job: JobRecord) -> None:
+        if reason := jobs.why_unsuitable(self._records[job.target].declared, self.settings):
+            jobs.end(job, "skipped", reason)
+        self.ledger.note(job)
+
+    def _deadline(self, job: JobRecord) -> float:
+        return jobs.deadline(job, self._records[job.target], self.settings).timestamp()
+
+    def _is_over(self, job: JobRecord) -> bool:
+        return not _is_wanted(self._records[job.target]) or self._deadline(job) <= time.time()
+
+    def _give_up(self, job: JobRecord) -> None:
+        self._abandon(job)
+        cause = "the deadline passed" if _is_wanted(self._records[job.target]) else "the target was closed"
+        if job.models:
+            self._end(job, "done")
+        else:
+            self._end(job, "expired", f"{cause}; before that, {job.detail}" if job.detail else cause)
+
+    def _abandon(self, job: JobRecord) -> None:
+        self._unstored.pop(job.token, None)
+        if call := self._calls.pop(job.target, None):
+            call.cancel()
+        if job.state == "pending":
+            self._launch(self._cancel(job))
+
+    def _end(self, job: JobRecord, state: JobState, detail: str = "") -> None:
+        jobs.end(job, state, detail)
+        self.ledger.note(job)
+        level = logging.WARNING if state in ("failed", "expired") else logging.INFO
+        log.log(level, "%s at %s: %s (%s)", job.target, self.name, state, detail or f"{job.models} models")
+
+    async def _cancel(self, job: JobRecord) -> None:
+        try:
+            async with asyncio.timeout(self.settings.timeout):
+                await self.connection.partner.cancel(self._view(job))
+        except Exception as error:
+            self.health.erred(error)
+
+    async def _step(self, job: JobRecord) -> None:
+        """One call and all that follows from it."""
+        try:
+            await self._advance(job)
+        except (TryLater, CredentialsRefused) as error:
+            self.health.failed(error, self.settings)
+            job.detail = one_line(error)
+            if isinstance(error, TryLater) and not error.retry_after:
+                jobs.postpone(job, self.settings)
+        except StoreError as error:
+            job.detail = one_line(error)
+            jobs.postpone(job, self.settings)
+        except Unsuitable as error:
+            await self._fail(job, "skipped", one_line(error))
+        except JobRejected as error:
+            await self._fail(job, "failed", self.health.erred(error))
+        except (Exception, SystemExit) as error:
+            if not jobs.asks_again(job, self.health.erred(error), self.settings):
+                await self._fail(job, "failed", job.detail)
+        await self.ledger.save()
+        self._calls.pop(job.target, None)
+        self.dispatch()
+
+    async def _advance(self, job: JobRecord) -> None:
+        before = job.model_dump()
+        reply = self._unstored.pop(job.token, None) or await self._ask(job)
+        try:
+            receipts = await self._store(job.target, reply.files) if reply.files else []
+        except StoreError:
+            self._unstored[job.token] = reply
+            raise
+        job.models = jobs.model_count(job, receipts)
+        problem = jobs.complaint(reply, receipts)
+        if not (problem and jobs.asks_again(job, self.health.erred(problem), self.settings)):
+            self._accept(job, reply, one_line(problem or ""))
+            await self.ledger.mail_was_read(job)
+        if job.model_dump() != before:
+            self.ledger.note(job)
+
+    async def _ask(self, job: JobRecord) -> Reply:
+        partner = self.connection.partner
+        if job.state != "queued":
+            return await self._called(partner.poll(self._view(job, await self.ledger.unread_mail(job))))
+        if not await self.ledger.save():
+            raise StoreError("the job can't be saved, so it isn't submitted yet")
+        return await self._called(partner.submit(self._view(job)))
+
+    def _accept(self, job: JobRecord, reply: Reply, problem: str) -> None:
+        if reply.ticket is not None:
+            job.ticket = self.connection.packed(reply.ticket)
+        job.bad_replies = job.failures = 0
+        job.due = time.time() + self.settings.poll_interval
+        if job.state == "queued":
+            job.state, job.submitted = "pending", now()
+            job.due = min(job.due, time.time() + FIRST_POLL)
+        if job.is_active:
+            job.detail = problem
+        if reply.done and not job.models:
+            self._end(job, "failed", problem or "it finished without a model")
+        elif job.models and (reply.done or not job.is_active):
+            self._end(job, "done", problem)
+
+    async def _fail(self, job: JobRecord, state: JobState, reason: str) -> None:
+        self._end(job, state, reason)
+        await self.ledger.mail_was_read(job)
+
+    def _view(self, job: JobRecord, mails: Sequence[EmailMessage] = ()) -> Job:
+        record = self._records[job.target]
+        return Job(
+            target=record.declared,
+            token=job.token,
+            folder=self.connection.folder / f"{job.target}-{job.token}",
+            deadline=jobs.deadline(job, record, self.settings),
+            ticket=self.connection.unpacked(job.ticket),
+            mails=mails,
+        )
+
+
+def _is_wanted(record: TargetRecord) -> bool:
+    return record.is_open and not record.cancelled

@@ -1,0 +1,108 @@
+"""Sends mail."""
+
+from __future__ import annotations
+
+import smtplib
+import ssl
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from email.message import EmailMessage
+from email.policy import SMTP
+from email.utils import formatdate, make_msgid
+
+from metaserver.config.mail import MailSection
+from metaserver.contract.failures import CredentialsRefused, JobRejected, PartnerError, TryLater
+from metaserver.contract.secrets import scrubbed
+from metaserver.season.background import in_own_thread
+
+USUAL_PORTS = {"tls": 465, "starttls": 587, "none": 25}
+LONGEST_LINE = 998  # that mail servers must accept
+
+
+class Mailer:
+    """Raises `TryLater` in an outage, `CredentialsRefused` for a bad login, `JobRejected` for a bad mail."""
+
+    def __init__(self, section: MailSection) -> None:
+        self.section = section
+
+    def reply_address(self, token: str) -> str:
+        address = self._own_address()
+        return address.replace("@", f"+{token}@") if self.section.plus_addressing else address
+
+    def compose(self, to: str, subject: str, text: str, reply_to: str | None = None) -> EmailMessage:
+        """A plain-text mail whose lines arrive as they are, which ATOM records need."""
+        message = EmailMessage(SMTP)
+        message["From"] = self._own_address()
+        message["To"] = to
+        message["Subject"] = " ".join(subject.split())
+        message["Date"] = formatdate(usegmt=True)
+        message["Message-ID"] = make_msgid(domain=self._own_address().partition("@")[2])
+        if reply_to:
+            message["Reply-To"] = reply_to
+        plain = text.isascii() and max(map(len, text.splitlines()), default=0) <= LONGEST_LINE
+        message.set_content(text, cte="7bit" if plain else "quoted-printable")
+        return message
+
+    async def send_text(self, to: str, subject: str, text: str, reply_to: str | None = None) -> None:
+        await self.send(self.compose(to, subject, text, reply_to))
+
+    async def send(self, message: EmailMessage) -> None:
+        def hand_over() -> None:
+            with self._connected() as server:
+                server.send_message(message)
+
+        await in_own_thread(hand_over)
+
+    async def check(self) -> None:
+        """Connect and sign in, sending nothing."""
+
+        def greet() -> None:
+            with self._connected() as server:
+                server.noop()
+
+        await in_own_thread(greet)
+
+    def _own_address(self) -> str:
+        if not self.section.address:
+            raise CredentialsRefused("mail.address isn't set")
+        return self.section.address
+
+    @contextmanager
+    def _connected(self) -> Iterator[smtplib.SMTP]:
+        if not (smtp := self.section.smtp):
+            raise CredentialsRefused("no mail can be sent until [mail.smtp] is filled in")
+        port = smtp.port or USUAL_PORTS[smtp.security]
+        try:
+            if smtp.security == "tls":
+                context = ssl.create_default_context()
+                server: smtplib.SMTP = smtplib.SMTP_SSL(
+                    smtp.host, port, timeout=smtp.timeout, context=context
+                )
+            else:
+                server = smtplib.SMTP(smtp.host, port, timeout=smtp.timeout)
+            with closing(server):
+                if smtp.security == "starttls":
+                    server.starttls(context=ssl.create_default_context())
+                if smtp.user and smtp.password:
+                    server.login(smtp.user, smtp.password.reveal())
+                yield server
+                # The mail has been accepted by now: a failed goodbye must not send it again.
+                with suppress(OSError):
+                    server.quit()
+        except OSError as error:
+            raise _failure(smtp.host, error) from None
+
+
+def _failure(host: str, error: OSError) -> PartnerError:
+    code, text = 0, str(error)
+    if isinstance(error, smtplib.SMTPRecipientsRefused):
+        code, words = next(iter(error.recipients.values()))
+        text = f"{code} {words.decode(errors='replace')}"
+    elif isinstance(error, smtplib.SMTPResponseException):
+        code = error.smtp_code
+    reason = scrubbed(f"mail server {host}: {text}")
+    if isinstance(error, smtplib.SMTPNotSupportedError) or code in (530, 534, 535, 538):
+        return CredentialsRefused(reason)
+    if code >= 500 and not isinstance(error, smtplib.SMTPConnectError):
+        return JobRejected(reason)
+    return TryLater(reason)

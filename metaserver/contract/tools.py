@@ -1,0 +1,73 @@
+"""What the core hands a partner to reach the outside with."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from metaserver.contract.failures import TryLater
+from metaserver.contract.secrets import scrubbed
+
+
+@dataclass(frozen=True)
+class Response:
+    url: str  # after redirects
+    status: int
+    headers: Mapping[str, str]  # names in any case
+    content: bytes = field(repr=False)
+
+    @property
+    def text(self) -> str:
+        return self.content.decode(errors="replace")
+
+    @property
+    def excerpt(self) -> str:
+        """Its start, to quote in an error. It is scrubbed first, or half a secret could remain."""
+        return " ".join(scrubbed(self.text)[:200].split())
+
+    def json(self) -> Any:
+        try:
+            return json.loads(self.content)
+        except ValueError:
+            raise TryLater("the reply isn't JSON; it may be a maintenance page") from None
+
+
+class Http(Protocol):
+    """Keeps to the partner's hosts, rate, time-out and download size, on every redirect too."""
+
+    def allows(self, url: str) -> bool:
+        """Whether the address is on one of the partner's own sites or allowed hosts."""
+
+    async def request(
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        query: Mapping[str, str] | None = None,
+        json: Any = None,
+        form: Mapping[str, str] | None = None,
+        body: str | None = None,
+        accept: Collection[int] = (),
+    ) -> Response:
+        """Headers go to the partner's own sites only. An error status outside `accept` raises."""
+
+
+class Mail(Protocol):
+    def reply_address(self, token: str) -> str:
+        """An address of the daemon's mailbox that holds a job's token, where the mail server allows it."""
+
+    async def send_text(self, to: str, subject: str, text: str, reply_to: str | None = None) -> None:
+        """Returns once the mail server has accepted the mail."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tools:
+    partner: str  # its name in the config file
+    http: Http
+    mail: Mail
+    folder: Path  # the partner's own, kept across restarts; create it if you need it
+    data_folder: Path  # the daemon's

@@ -1,0 +1,72 @@
+"""What `serve --demo` polls: simulated partners on loopback, whose models trickle in over a minute."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+from metaserver.config.partners import PartnerSection
+from metaserver.store.records import TargetRecord, now
+from metaserver.structures.model import RawFile
+from metaserver.testing.partners import LoopbackPartner
+from metaserver.testing.pools import TARGET_ID, SimulatedPool, server_name, simulated_pool
+
+MODELS_PER_SERVER = 5
+# Seconds to each server's first model, and between its models. The best come late, so the lead changes.
+PACES = ((22, 9), (9, 11), (0, 12), (2, 8), (0, 5), (1, 14))
+TARGETS = {
+    "SIM1": ("Simulated: an enzyme of helices and strands", {"seed": 1}),
+    "SIM2": ("Simulated: two domains in a row", {"seed": 2, "residues": 350}),
+    "SIM3": ("Simulated: a small dimer", {"seed": 3, "residues": 112, "copies": 2}),
+}
+
+
+@dataclass(frozen=True)
+class Demo:
+    partners: dict[str, PartnerSection]
+    targets: list[TargetRecord]
+    natives: dict[str, RawFile]  # by target
+
+
+@asynccontextmanager
+async def simulated_partners(speed: float = 1) -> AsyncIterator[Demo]:
+    pools = await asyncio.to_thread(_pools)
+    async with AsyncExitStack() as servers:
+        partners = {}
+        for index, (first_after, then_every) in enumerate(PACES):
+            models = {
+                name: _relabelled(pool.files[index :: len(PACES)], name) for name, pool in pools.items()
+            }
+            server = await servers.enter_async_context(
+                LoopbackPartner(models, first_after / speed, then_every / speed)
+            )
+            section = server.section(poll_interval=1 / speed)
+            partners[f"simulated-{server_name(index)}"] = PartnerSection.model_validate(section)
+        targets = [
+            TargetRecord(
+                id=name,
+                subunits=pool.target.subunits,
+                description=TARGETS[name][0],
+                source="demo",
+                deadline=now() + timedelta(days=days),
+            )
+            for days, (name, pool) in enumerate(pools.items(), 1)
+        ]
+        yield Demo(partners, targets, {name: pool.native for name, pool in pools.items()})
+
+
+def _pools() -> dict[str, SimulatedPool]:
+    return {
+        name: simulated_pool(MODELS_PER_SERVER * len(PACES), len(PACES), **shape)
+        for name, (_, shape) in TARGETS.items()
+    }
+
+
+def _relabelled(files: list[RawFile], target_id: str) -> list[RawFile]:
+    return [
+        RawFile(f"simulated-{file.path}", file.content.replace(TARGET_ID.encode(), target_id.encode(), 1))
+        for file in files
+    ]

@@ -1,0 +1,110 @@
+"""The catalogue's tables on polling: jobs, the health of partners, and mail."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, Field
+
+from metaserver.store.database import Database
+from metaserver.store.records import now
+
+JobState = Literal["queued", "pending", "done", "failed", "skipped", "expired"]
+
+
+class JobRecord(BaseModel):
+    """One target at one partner. It is queued until submitted, then pending until it ends."""
+
+    target: str
+    partner: str
+    token: str
+    asked: str  # a digest of the sequences and copies: when they change, the job starts again
+    state: JobState = "queued"
+    detail: str = ""  # why it ended, or what went wrong last
+    ticket: str = "{}"  # JSON
+    models: int = 0
+    created: AwareDatetime = Field(default_factory=now)
+    submitted: AwareDatetime | None = None
+    ended: AwareDatetime | None = None
+    retried: bool = False  # by the operator, which lifts the deadline
+    bad_replies: int = 0
+    # Not stored, or every poll would be a write. After a restart, each job is due once.
+    due: float = Field(0, exclude=True)
+    failures: int = Field(0, exclude=True)
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "pending")
+
+
+class HealthRecord(BaseModel):
+    paused: bool = False  # by the operator
+    refused: str | None = None  # why its credentials don't work
+    down_since: AwareDatetime | None = None
+    next_try: AwareDatetime | None = None
+    last_contact: AwareDatetime | None = None
+    last_error: str | None = None
+    last_error_at: AwareDatetime | None = None
+    response_times: list[float] = []  # seconds that the latest calls took
+
+    @property
+    def status(self) -> Literal["paused", "refused", "down", "up", "untried"]:
+        if self.paused:
+            return "paused"
+        if self.refused:
+            return "refused"
+        if self.down_since:
+            return "down"
+        return "up" if self.last_contact else "untried"
+
+
+class JobStore:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def jobs(self) -> list[JobRecord]:
+        with self.database.transaction() as db:
+            rows = db.execute("SELECT record FROM jobs ORDER BY target, partner").fetchall()
+        return [JobRecord.model_validate_json(record) for (record,) in rows]
+
+    def health(self) -> dict[str, HealthRecord]:
+        with self.database.transaction() as db:
+            rows = db.execute("SELECT name, health FROM partners").fetchall()
+        return {name: HealthRecord.model_validate_json(health) for name, health in rows}
+
+    def save(self, jobs: Iterable[JobRecord], health: dict[str, HealthRecord]) -> None:
+        with self.database.transaction() as db:
+            for job in jobs:
+                db.execute(
+                    "REPLACE INTO jobs VALUES (?, ?, ?)", (job.target, job.partner, job.model_dump_json())
+                )
+            for name, record in health.items():
+                db.execute("REPLACE INTO partners VALUES (?, ?)", (name, record.model_dump_json()))
+
+    def add_mail(self, token: str, content: bytes) -> int:
+        with self.database.transaction() as db:
+            return db.table("job_mails").insert({"token": token, "content": content}).last_rowid or 0
+
+    def newest_mails(self) -> dict[str, int]:
+        with self.database.transaction() as db:
+            return dict(db.execute("SELECT token, max(id) FROM job_mails GROUP BY token"))
+
+    def mails(self, token: str, up_to: int) -> list[bytes]:
+        with self.database.transaction() as db:
+            rows = db.execute(
+                "SELECT content FROM job_mails WHERE token = ? AND id <= ? ORDER BY id", (token, up_to)
+            )
+            return [content for (content,) in rows]
+
+    def drop_mails(self, token: str, up_to: int) -> None:
+        with self.database.transaction() as db:
+            db.execute("DELETE FROM job_mails WHERE token = ? AND id <= ?", (token, up_to))
+
+    def mailbox_position(self) -> tuple[str, int]:
+        with self.database.transaction() as db:
+            return db.execute("SELECT mailbox, uid FROM mailbox").fetchone() or ("", 0)
+
+    def save_mailbox_position(self, mailbox: str, uid: int) -> None:
+        with self.database.transaction() as db:
+            db.execute("REPLACE INTO mailbox VALUES (1, ?, ?)", (mailbox, uid))

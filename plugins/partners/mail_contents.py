@@ -1,0 +1,82 @@
+"""Finds the models in a mail: in its text, attached, or behind links."""
+
+from __future__ import annotations
+
+import hashlib
+import html
+import re
+from collections.abc import Iterator
+from email.message import EmailMessage
+from urllib.parse import unquote
+
+from metaserver.hookspecs import RawFile, is_score_file
+
+ATOM_RECORD = re.compile(rb"^ATOM +\d", re.MULTILINE)
+MODEL_NUMBER = re.compile(rb"^MODEL +(\d{1,4})\b", re.MULTILINE)
+ARCHIVE_STARTS = (b"PK\x03\x04", b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
+LINK = re.compile(r"https?://[^\s<>\"']+")
+MAX_LINKS = 100
+
+
+def models_in(mail: EmailMessage, server: str) -> list[RawFile]:
+    """Logos, signatures and covering letters are left out."""
+    files: dict[str, bytes] = {}
+    for part, content in _parts(mail):
+        name = (part.get_filename() or "").replace("\\", "/").rpartition("/")[2]
+        if not name and part.get_content_type() == "text/html":
+            if mail.get_body(("plain",)):
+                continue
+            content = _without_markup(content)
+        if (
+            ATOM_RECORD.search(content)
+            or content.startswith(ARCHIVE_STARTS)
+            or name.endswith(".tar")
+            or is_score_file(name)
+        ):
+            files[name if name and name not in files else _name_for(content, server)] = content
+    return [RawFile(name, content) for name, content in files.items()]
+
+
+def links_in(mail: EmailMessage, wanted: re.Pattern[str]) -> dict[str, str]:
+    """File name -> address."""
+    links: dict[str, str] = {}
+    for part, content in _parts(mail):
+        if part.get_content_maintype() != "text" or part.get_filename() or ATOM_RECORD.search(content):
+            continue  # a model's remarks may link to its templates
+        for found in LINK.findall(content.decode(errors="replace")):
+            url = found.replace("&amp;", "&").rstrip(".,;:)]")
+            if wanted.search(url) and url not in links.values() and len(links) < MAX_LINKS:
+                name = unquote(url.partition("?")[0].rpartition("/")[2])
+                links[f"{_digest(url.encode())}-{name}" if name in links or "?" in url else name] = url
+    return links
+
+
+def bounce_reason(mail: EmailMessage) -> str | None:
+    """Why a mail couldn't be delivered, if this is the report. A notice of delay isn't one."""
+    for part in mail.walk():
+        if str(part.get("Action", "")).lower() == "failed":
+            return str(part.get("Diagnostic-Code") or mail.get("Subject", "undeliverable"))
+    return str(mail.get("Subject", "undeliverable")) if "X-Failed-Recipients" in mail else None
+
+
+def _parts(mail: EmailMessage) -> Iterator[tuple[EmailMessage, bytes]]:
+    for part in mail.walk():
+        if isinstance(content := part.get_payload(decode=True), bytes):
+            yield part, content
+
+
+def _without_markup(page: bytes) -> bytes:
+    text = re.sub(r"(?i)<(br|/p|/div|pre)\b[^<>]*>", "\n", page.decode(errors="replace"))
+    return html.unescape(re.sub(r"<[^<>]*>", "", text)).replace("\xa0", " ").encode()
+
+
+def _name_for(content: bytes, server: str) -> str:
+    """As in CASP, a TS model that is sent again under its number replaces the earlier one."""
+    numbers = MODEL_NUMBER.findall(content) if b"PFRMAT" in content else []
+    if len(numbers) == 1:
+        return f"{server}_TS{int(numbers[0])}"
+    return server if numbers else f"{server}-{_digest(content)}"
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:8]

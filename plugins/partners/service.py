@@ -1,0 +1,214 @@
+"""Any JSON or form service, described wholly by its settings."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import urljoin
+
+from pydantic import Field, model_validator
+
+from metaserver.hookspecs import (
+    Job,
+    JobRejected,
+    Partner,
+    PartnerSettings,
+    RawFile,
+    Reply,
+    Response,
+    Secret,
+    WebAddress,
+)
+
+from .downloads import download_new
+from .templates import (
+    filled,
+    filled_text,
+    filled_texts,
+    filled_url,
+    job_values,
+    names_in,
+    placeholders,
+)
+
+ACCEPTED = 202
+TEMPLATE = placeholders("url", "token", "job_id")
+Text = Annotated[str, TEMPLATE]
+Table = Annotated[dict[str, Any], TEMPLATE]
+
+
+class ServiceSettings(PartnerSettings):
+    """`*_at` says where a reply holds something: see `found_at`."""
+
+    url: WebAddress
+    token: Secret | None = None
+    authorization: Text = "Bearer {token}"
+    headers: dict[str, Text] = Field({})
+
+    submit_url: Text = "{url}"
+    submit_method: Literal["POST", "PUT", "GET"] = "POST"
+    submit_json: Table | None = None
+    submit_form: dict[str, Text] | None = None
+    submit_text: Text | None = None
+
+    job_id_at: str | None = None
+    poll_url: Text | None = None
+    pending_statuses: tuple[int, ...] = (ACCEPTED,)
+    state_at: str | None = None
+    done_states: tuple[str, ...] = ("done", "completed", "complete", "finished", "success", "succeeded")
+    failed_states: tuple[str, ...] = ("failed", "error", "cancelled")
+    error_at: str | None = None
+
+    links_at: str | None = None
+    models_at: str | None = None
+    names_at: str | None = None
+    scores_at: str | None = None
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        bodies = [self.submit_json, self.submit_form, self.submit_text]
+        if sum(body is not None for body in bodies) > 1:
+            raise ValueError("give only one of submit_json, submit_form and submit_text")
+        if self.job_id_at and not self.poll_url:
+            raise ValueError("job_id_at needs poll_url")
+        if "job_id" in names_in(self.poll_url) and not self.job_id_at:
+            raise ValueError("poll_url holds {job_id}, so job_id_at is needed")
+        if not self.token and "token" in names_in([self.headers, self.submit_url, self.poll_url, bodies]):
+            raise ValueError("{token} is used, so token is needed")
+        for key in ("submit_url", "poll_url"):
+            if not re.match(r"\{url\}|https?://[^{/]+(/|$)", getattr(self, key) or "{url}"):
+                raise ValueError(f"{key} should start with {{url}}, or with https:// and a host")
+        for key, place in self:
+            if key.endswith("_at") and place and place.startswith("pattern:"):
+                try:
+                    re.compile(place.removeprefix("pattern:"))
+                except re.error as error:
+                    raise ValueError(f"{key}: {error}") from None
+        return self
+
+
+class Service(Partner):
+    name = "http"
+    description = "A JSON or form service, described in the config file"
+    Settings: ClassVar[type[PartnerSettings]] = ServiceSettings
+    settings: ServiceSettings
+
+    def addresses(self) -> list[str]:
+        templates = (self.settings.submit_url, self.settings.poll_url or "{url}")
+        return [filled_url(template, self.settings.url, {}) for template in templates]
+
+    async def submit(self, job: Job) -> Reply:
+        settings, values = self.settings, self._values(job)
+        form = filled_texts(settings.submit_form or {}, values)
+        in_address = settings.submit_method == "GET"
+        response = await self.tools.http.request(
+            settings.submit_method,
+            filled_url(settings.submit_url, settings.url, values),
+            headers=self._headers(values),
+            query=form if in_address else None,
+            form=None if in_address else form,
+            json=filled(settings.submit_json, values),
+            body=filled_text(settings.submit_text or "", values),
+        )
+        if settings.poll_url and not self._holds_models(response):
+            return Reply(ticket={"job_id": self._job_id(response)})
+        self._raise_if_failed(response)
+        if settings.links_at:
+            # Downloads are a step of their own, so that a failed one doesn't submit again.
+            return Reply(ticket={"links": self._links(response)})
+        return Reply(files=self._models(response), done=True)
+
+    async def poll(self, job: Job) -> Reply:
+        settings, values = self.settings, self._values(job)
+        http, headers = self.tools.http, self._headers(values)
+        if "links" in job.ticket:
+            return await download_new(http, job, job.ticket["links"], True, headers)
+        url = filled_url(settings.poll_url or "{url}", settings.url, values)
+        response = await http.request("GET", url, headers=headers, accept=settings.pending_statuses)
+        if response.status in settings.pending_statuses:
+            return Reply()
+        self._raise_if_failed(response)
+        done = not settings.state_at or self._state_in(response, settings.done_states)
+        if not done and not (settings.links_at and settings.names_at):
+            return Reply()  # names that we give could change while the list still grows
+        if not settings.links_at:
+            return Reply(files=self._models(response), done=True)
+        links = self._links(response)
+        reply = await download_new(http, job, links, done, headers)
+        # Without a state to read, only the links can tell that the job has ended.
+        return reply if links or settings.state_at else replace(reply, done=False)
+
+    def _values(self, job: Job) -> dict[str, Any]:
+        token = self.settings.token.reveal() if self.settings.token else ""
+        return {**job_values(job), "token": token, "job_id": job.ticket.get("job_id", "")}
+
+    def _headers(self, values: dict[str, Any]) -> dict[str, str]:
+        headers = self.settings.headers
+        if self.settings.token and self.settings.authorization:
+            headers = {"Authorization": self.settings.authorization, **headers}
+        return filled_texts(headers, values)
+
+    def _holds_models(self, response: Response) -> bool:
+        """Some services answer a quick job at once, and give an id only for a slow one."""
+        place = self.settings.models_at
+        if not place or response.status in self.settings.pending_statuses:
+            return False
+        return response.content.lstrip().startswith((b"{", b"[")) and bool(found_at(place, response))
+
+    def _job_id(self, response: Response) -> str:
+        if not (place := self.settings.job_id_at):
+            return ""
+        if found := found_at(place, response):
+            return str(found[0])
+        self._raise_if_failed(response)
+        raise JobRejected(f"the reply has no job id at {place}: {response.excerpt}")
+
+    def _state_in(self, response: Response, states: tuple[str, ...]) -> bool:
+        found = found_at(self.settings.state_at, response)
+        return bool(found) and str(found[0]).lower() in map(str.lower, states)
+
+    def _raise_if_failed(self, response: Response) -> None:
+        if self._state_in(response, self.settings.failed_states):
+            reasons = found_at(self.settings.error_at, response)
+            raise JobRejected(f"the job failed: {reasons[0] if reasons else response.excerpt}")
+
+    def _links(self, response: Response) -> dict[str, str]:
+        links = self._named(found_at(self.settings.links_at, response), response)
+        return {name: urljoin(response.url, link) for name, link in links.items()}
+
+    def _models(self, response: Response) -> list[RawFile]:
+        if not self.settings.models_at:
+            return [RawFile(f"{self.tools.partner}_TS1", response.content)]
+        texts = self._named(found_at(self.settings.models_at, response), response)
+        return [RawFile(name, text.encode()) for name, text in texts.items()]
+
+    def _named(self, items: list[Any], response: Response) -> dict[str, str]:
+        """Under the service's own names, or else as `<partner>_TS1` onwards, best first."""
+        names = [str(name) for name in found_at(self.settings.names_at, response)]
+        if len(set(names)) == len(items):
+            return dict(zip(names, map(str, items), strict=False))
+        scores = [
+            score for score in found_at(self.settings.scores_at, response) if isinstance(score, int | float)
+        ]
+        if len(scores) == len(items):
+            items = [items[index] for index in sorted(range(len(items)), key=lambda index: -scores[index])]
+        return {f"{self.tools.partner}_TS{number}": str(item) for number, item in enumerate(items, 1)}
+
+
+def found_at(place: str | None, response: Response) -> list[Any]:
+    """The values at `header:NAME`, at `pattern:REGEX` in the text, or at a JSON path like `models[].url`."""
+    if not place:
+        return []
+    way, _, rest = place.partition(":")
+    if way == "header":
+        return [response.headers[rest]] if rest in response.headers else []
+    if way == "pattern":
+        return list(dict.fromkeys(match[match.re.groups and 1] for match in re.finditer(rest, response.text)))
+    values = [response.json()]
+    for step in re.findall(r"\[\]|[^.\[\]]+", place):
+        if step == "[]":
+            values = [item for value in values if isinstance(value, list) for item in value]
+        else:
+            values = [value[step] for value in values if isinstance(value, dict) and step in value]
+    return [value for value in values if value is not None]

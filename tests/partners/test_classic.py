@@ -1,0 +1,163 @@
+import io
+import re
+import zipfile
+from email import message_from_string
+
+import pytest
+from aiohttp import web
+
+from metaserver.collection.mails import IncomingMail
+from metaserver.collection.smtp import Mailer
+from metaserver.config.mail import MailSection
+from metaserver.hookspecs import JobRejected, RawFile, TryLater
+from tests.support.collecting import POOL, QUICK, collecting, host_of, until, website
+from tests.support.mail import PASSWORD_VARIABLE, letter, mail_section
+
+BY_MAIL = {"kind": "classic", "to": "server@example.net", **QUICK}
+FIRST, OTHER_FIRST, SECOND = POOL.files[:3]
+BOUNCE = """From: MAILER-DAEMON@example.net
+To: {to}
+Subject: Undelivered mail
+Content-Type: multipart/report; report-type=delivery-status; boundary=b
+
+--b
+Content-Type: message/delivery-status
+
+Reporting-MTA: dns; example.net
+
+Action: failed
+Diagnostic-Code: smtp; 550 no such user
+
+--b--
+"""
+
+
+def zipped(file):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("packed.pdb", file.content)
+    return RawFile("results.zip", content.getvalue())
+
+
+async def test_a_form_goes_out_and_models_come_back_in_every_way(tmp_path, imap):
+    forms = []
+
+    async def handle(request):
+        if request.method == "GET":
+            return web.Response(body=POOL.files[4].content)
+        forms.append(dict(await request.post()))
+        return web.Response(text="<html>Thank you</html>")
+
+    async with (
+        website(handle) as url,
+        website(handle) as files,
+        collecting(
+            tmp_path,
+            mail_section(imap=imap),
+            old={"kind": "classic", "url": url, "allowed_hosts": [host_of(files)], **QUICK},
+        ) as run,
+    ):
+        await run.add()
+        token = (await run.reaches("pending", "old")).token
+        reply_address = f"metaserver+{token}@example.org"
+        assert forms == [
+            {"TARGET-NAME": f"T1-{token}", "SEQUENCE": POOL.sequence, "REPLY-E-MAIL": reply_address}
+        ]
+        imap.deliver(letter("Your query is in the queue.", to=reply_address))
+        imap.deliver(letter(f"Dear user,\n\n{FIRST.content.decode()}\nRegards", to=reply_address))
+        await run.reaches("done", "old")
+        attached = [
+            RawFile("../attached.pdb", SECOND.content),
+            zipped(POOL.files[3]),
+            RawFile("logo.png", b"PNG"),
+        ]
+        for _ in range(2):
+            imap.deliver(letter("Attached.", subject=f"Re: T1-{token}", attachments=attached))
+        imap.deliver(letter(f"Job T1-{token} is at {files}/linked.pdb. Help: {files}/help.html"))
+        await run.holds(4)
+        assert await run.names() == [("old", name) for name in ("attached", "linked", "old_TS1", "packed")]
+        imap.deliver(letter(OTHER_FIRST.content.decode(), to=reply_address))
+        assert (await run.holds(5))[-1].path == "old_TS1"  # a revision
+
+
+async def test_mail_needs_a_token_or_a_known_sender_and_is_read_once(tmp_path, smtp, imap):
+    others = []
+
+    async def take_the_rest(mail):
+        others.append(mail.sender)
+        return True
+
+    section = {**BY_MAIL, "senders": ["@example.net"]}
+    async with collecting(tmp_path, mail_section(smtp, imap), old=section) as run:
+        run.collector.mailbox.takers.append(take_the_rest)
+        await run.add()
+        await run.reaches("pending", "old")
+        imap.deliver(letter(FIRST.content.decode(), "T1", sender="server@example.net <stranger@example.com>"))
+        imap.deliver(letter(FIRST.content.decode(), "T1 job0123456789abcdef", sender="stranger@example.com"))
+        imap.deliver(letter(SECOND.content.decode(), "Models of T1", sender="A Server <Server@Example.net>"))
+        await run.reaches("done", "old")
+    imap.deliver(letter("While the daemon was down", sender="late@example.com"))
+    async with collecting(tmp_path, mail_section(smtp, imap), old=section) as run:
+        run.collector.mailbox.takers.append(take_the_rest)
+        await until(lambda: "late@example.com" in others)
+        assert await run.names() == [("old", "old_TS2")]
+    assert len(others) == 3
+    [query] = smtp.received
+    assert query["To"] == "server@example.net"
+    assert f"SEQUENCE={POOL.sequence}" in query.get_content().splitlines()
+
+
+async def test_a_bounce_fails_the_job(tmp_path, smtp, imap):
+    async with collecting(tmp_path, mail_section(smtp, imap), old=BY_MAIL) as run:
+        await run.add()
+        await run.reaches("pending", "old")
+        imap.deliver(message_from_string(BOUNCE.format(to=smtp.received[0]["Reply-To"])))
+        assert "550 no such user" in (await run.reaches("failed", "old")).detail
+
+
+async def test_an_error_page_fails_the_job(tmp_path, imap):
+    async def handle(request):
+        return web.Response(text="<p>ERROR: too short</p>")
+
+    async with website(handle) as url:
+        section = {"kind": "classic", "url": url, "method": "GET", "rejected_pattern": "ERROR"}
+        async with collecting(tmp_path, mail_section(imap=imap), old=section) as run:
+            await run.add()
+            assert "too short" in (await run.reaches("failed", "old")).detail
+
+
+async def test_a_wrong_mailbox_password_is_shown_without_itself(tmp_path, imap, monkeypatch, caplog):
+    monkeypatch.setenv(PASSWORD_VARIABLE, "mistyped-4711")
+    async with collecting(tmp_path, mail_section(imap=imap)) as run:
+        assert "refused the user or password" in await until(
+            lambda: run.collector.mailbox.health.record.refused
+        )
+    assert "mistyped-4711" not in caplog.text
+
+
+async def test_atom_records_arrive_unfolded_and_a_subject_stays_one_header(smtp):
+    mailer = Mailer(MailSection.model_validate(mail_section(smtp)))
+    await mailer.send_text("a@example.net", "T1\r\nBcc: b@example.net", FIRST.content.decode())
+    [mail] = smtp.received
+    assert mail.get_payload().splitlines() == FIRST.content.decode().splitlines()
+    assert (mail["Subject"], mail["Bcc"]) == ("T1 Bcc: b@example.net", None)
+
+
+@pytest.mark.parametrize(("answer", "failure"), [("451 Greylisted", TryLater), ("554 Refused", JobRejected)])
+async def test_a_mail_servers_refusals_differ(smtp, answer, failure):
+    smtp.answer = answer
+    with pytest.raises(failure, match=re.escape(answer[4:])):
+        await Mailer(MailSection.model_validate(mail_section(smtp))).send_text("a@example.net", "T1", "text")
+
+
+@pytest.mark.parametrize(
+    ("subject", "target"),
+    [
+        ("T1208 done", "T1208"),
+        ("T1208s1 done", "T1208s1"),
+        ("T1208TS014_1", "T1208"),
+        ("T12080, xT1208", None),
+    ],
+)
+def test_a_mail_names_its_target(subject, target):
+    assert IncomingMail.read(bytes(letter("", subject))).named_target(["T1208", "T1208s1"]) == target

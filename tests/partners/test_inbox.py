@@ -1,0 +1,85 @@
+import asyncio
+import json
+
+from tests.support.collecting import POOL, collecting, until
+
+INBOX = {"poll_interval": 0.05, "settle": 0.1}
+MODEL = POOL.files[0].content
+
+
+def put(folder, path, content):
+    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+    (folder / path).write_bytes(content)
+
+
+async def test_it_is_on_by_default_and_creates_targets(tmp_path):
+    async with collecting(tmp_path) as run:
+        POOL.write(tmp_path / "inbox/open")
+        put(tmp_path, "inbox/given/sequence.fasta", f">given\nMM{POOL.sequence}\n".encode())
+        put(tmp_path, "inbox/given/my-lab/best.pdb", MODEL)
+        assert {each.server for each in await run.holds(6, "open")} == {"alpha", "beta"}
+        await run.holds(1, "given")
+        assert await run.names("given") == [("my-lab", "best")]
+        assert run.season.record("given").declared.sequence == f"MM{POOL.sequence}"
+        assert run.season.record("open").subunits == ()
+    assert len(list((tmp_path / "inbox/open").iterdir())) == 6
+
+
+async def test_half_written_files_wait(tmp_path):
+    folder = tmp_path / "inbox/T1"
+    half = MODEL.index(b"\n", len(MODEL) // 2) + 1
+    put(folder, "appended.pdb", MODEL[:half])
+    put(folder, "moved.pdb.part", MODEL)
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        with (folder / "open.pdb").open("wb", buffering=0) as still_open:
+            still_open.write(MODEL[:half] + b"TER\n")
+            put(folder, "whole.pdb", MODEL)
+            await run.holds(1)
+            await asyncio.sleep(0.3)
+            assert await run.names() == [("whole", "whole")]
+            still_open.seek(0)
+            still_open.write(MODEL)
+        with (folder / "appended.pdb").open("ab") as appended:
+            appended.write(MODEL[half:])
+        (folder / "moved.pdb.part").rename(folder / "moved.pdb")
+        assert [each.read() for each in await run.holds(4)] == [MODEL] * 4
+
+
+async def test_a_file_without_a_closing_line_is_taken_in_the_end(tmp_path):
+    put(tmp_path, "inbox/T1/esmfold.pdb", MODEL[: MODEL.index(b"TER")])
+    async with collecting(tmp_path, inbox={**INBOX, "settle_cut_off": 0.3}) as run:
+        assert len(await run.holds(1)) == 1
+
+
+async def test_a_restart_reads_only_what_has_changed(tmp_path, monkeypatch):
+    POOL.write(tmp_path / "inbox/T1")
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        await run.holds(6)
+    put(tmp_path, "inbox/T1/alpha_TS1", POOL.native.content)
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        receive, received = run.season.receive, []
+        monkeypatch.setattr(run.season, "receive", lambda *args: received.extend(args[1]) or receive(*args))
+        assert (await run.holds(7))[-1].read() == POOL.native.content
+    assert [file.path for file in received] == ["alpha_TS1"]
+
+
+async def test_a_score_file_that_comes_late_still_meets_its_model(tmp_path):
+    folder = tmp_path / "inbox/T1/boltz_results_x/predictions/x"
+    put(folder, "x_model_0.pdb", MODEL)
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        await run.holds(1)
+        put(folder, "confidence_x_model_0.json", json.dumps({"confidence_score": 0.75}).encode())
+        assert (await run.holds(2))[-1].self_score == 0.75
+
+
+async def test_what_cannot_be_collected_is_named_and_left(tmp_path, caplog):
+    put(tmp_path, "inbox/bad name/model.pdb", MODEL)
+    put(tmp_path, "inbox/stray.pdb", MODEL)
+    put(tmp_path, "inbox/T1/model.pdb", MODEL)
+    (tmp_path / "inbox/T1/link.pdb").symlink_to(tmp_path / "inbox/stray.pdb")
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        await run.holds(1)
+        assert "bad name" in await until(lambda: run.health("inbox").last_error)
+        assert await run.names() == [("model", "model")]
+    assert all(name in caplog.text for name in ("bad name", "stray.pdb", "link.pdb"))
+    assert (tmp_path / "inbox/bad name/model.pdb").exists()
