@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import os
-import secrets
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -15,14 +13,18 @@ from pathlib import Path
 from aiohttp import web
 from filelock import FileLock, Timeout
 
+from metaserver.answers.desk import Desk
+from metaserver.answers.settings import check_correspondence
 from metaserver.collection.collector import Collector
 from metaserver.config.partners import enabled_partners
 from metaserver.config.root import Config
-from metaserver.contract.secrets import hide
+from metaserver.config.token import Token, load_token
 from metaserver.errors import InputError, MetaserverError
 from metaserver.registry import BUILT_IN, Registry
 from metaserver.scoring.choice import check_methods
+from metaserver.scoring.dask_cluster import Cluster
 from metaserver.scoring.engine import Engine
+from metaserver.scoring.runners import Runner
 from metaserver.scoring.vetting import vetted_registry
 from metaserver.scoring.warm_up import warm_up
 from metaserver.scoring.workers import Workers
@@ -30,6 +32,7 @@ from metaserver.season.background import Chores, in_own_thread
 from metaserver.season.live_target import standing_methods
 from metaserver.season.season import Season
 from metaserver.web.app import make_app
+from metaserver.web.keys import DESK
 
 log = logging.getLogger(__name__)
 IDLE_WORKER_SECONDS = 300
@@ -41,9 +44,18 @@ NEED_A_RESTART = ("data", "plugins")
 class Daemon:
     season: Season
     collector: Collector
+    desk: Desk
     read_config: Callable[[], Config]
     url: str = ""
-    token: str | None = None
+    token: Token | None = None
+
+    def how_to_sign_in(self) -> str:
+        """Only a token made just now is shown, so that it is not in the log of every start."""
+        assert self.token
+        address = (self.season.config.server.url or self.url).rstrip("/")
+        if self.token.is_new:
+            return f"Sign in at {address}/?token={self.token.value}"
+        return f"Sign in at {address}/sign-in with the token in {self.token.source}"
 
     async def reload(self) -> None:
         """Read the config again. If it has a mistake, the running one stays."""
@@ -54,6 +66,7 @@ class Daemon:
         check_config(config, self.season.registry)
         self.season.reconfigure(config)
         await self.collector.reload()
+        await self.desk.reload()
         log.info("Reloaded the configuration")
 
     async def wait_for_signals(self) -> None:
@@ -83,17 +96,20 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
 
         workers = Workers(config.scoring)
         stack.callback(workers.close)
-        season = Season(config, Engine(registry, workers))
+        season = Season(config, Engine(registry, await _with_cluster(workers, stack)))
         stack.push_async_callback(season.stop)
         await season.start()
         _warm_up_soon(season, stack)
 
-        daemon = Daemon(season, Collector(season), read_config)
-        daemon.token = None if open_to_all else _token(config.data)
+        collector = Collector(season)
+        daemon = Daemon(season, collector, Desk(season, collector), read_config)
+        stack.push_async_callback(daemon.desk.stop)
+        await daemon.desk.start()
+        daemon.token = None if open_to_all else load_token(config.data)
         await _listen(daemon, stack)
-        stack.push_async_callback(daemon.collector.stop)
-        await daemon.collector.start()
-        daemon.collector.scheduler.add_job(workers.retire_idle, "interval", [IDLE_WORKER_SECONDS], seconds=60)
+        stack.push_async_callback(collector.stop)
+        await collector.start()
+        collector.scheduler.add_job(workers.retire_idle, "interval", [IDLE_WORKER_SECONDS], seconds=60)
         yield daemon
 
 
@@ -101,6 +117,15 @@ def check_config(config: Config, registry: Registry) -> None:
     """Find the mistakes that only the plugins can tell."""
     check_methods(config, registry)
     enabled_partners(config.partners, config.mail, registry)
+    check_correspondence(config)
+
+
+async def _with_cluster(workers: Workers, stack: AsyncExitStack) -> Runner:
+    if not workers.config.cluster:
+        return workers
+    cluster = await asyncio.to_thread(Cluster, workers.config.cluster, workers, ["bulk"])
+    stack.push_async_callback(asyncio.to_thread, cluster.close)
+    return cluster
 
 
 def _claim(data: Path) -> FileLock:
@@ -115,17 +140,6 @@ def _claim(data: Path) -> FileLock:
     return lock
 
 
-def _token(data: Path) -> str:
-    file = data / "token"
-    token = os.environ.get("METASERVER_TOKEN") or (file.read_text().strip() if file.exists() else "")
-    if not token:
-        token = secrets.token_urlsafe(32)
-        file.touch(0o600)
-        file.write_text(f"{token}\n")
-    hide(token)
-    return token
-
-
 def _warm_up_soon(season: Season, stack: AsyncExitStack) -> None:
     providers = season.registry.methods.providers
     methods = [
@@ -138,7 +152,10 @@ def _warm_up_soon(season: Season, stack: AsyncExitStack) -> None:
 
 async def _listen(daemon: Daemon, stack: AsyncExitStack) -> None:
     server = daemon.season.config.server
-    app = make_app(daemon.season, daemon.collector, daemon.reload, daemon.token)
+    app = make_app(
+        daemon.season, daemon.collector, daemon.reload, daemon.token.value if daemon.token else None
+    )
+    app[DESK] = daemon.desk
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, max_line_size=LONGEST_REQUEST_LINE)
     await runner.setup()
     stack.push_async_callback(runner.cleanup)
@@ -149,4 +166,4 @@ async def _listen(daemon: Daemon, stack: AsyncExitStack) -> None:
         raise InputError(
             f"server.port: can't listen on {server.host}:{server.port}: {error.strerror}"
         ) from error
-    daemon.url = (server.url or site.name).rstrip("/")
+    daemon.url = site.name

@@ -8,11 +8,15 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
+from metaserver.config.alerts import AlertsSection
+from metaserver.config.answers import AnswersSection
 from metaserver.config.mail import MailSection
 from metaserver.config.partners import PartnerSection
+from metaserver.config.queries import QueriesSection
 from metaserver.config.scoring import ScoringConfig
 from metaserver.config.section import Section
 from metaserver.config.server import ServerConfig
+from metaserver.config.targets import TargetsSection
 from metaserver.contract.fields import ConfigPath
 from metaserver.errors import InputError, first_mistake
 from metaserver.structures.limits import Limits
@@ -28,6 +32,10 @@ class Config(Section):
     methods: dict[str, dict[str, Any]] = Field({}, description="Parameters, in a table for each method.")
     partners: dict[str, PartnerSection] = Field({}, description="A table for each partner.")
     mail: MailSection = Field(default_factory=MailSection)
+    targets: TargetsSection = Field(default_factory=TargetsSection)
+    queries: QueriesSection = Field(default_factory=QueriesSection)
+    answers: AnswersSection = Field(default_factory=AnswersSection)
+    alerts: AlertsSection = Field(default_factory=AlertsSection)
     limits: Limits = Field(default_factory=Limits)
 
 

@@ -8,7 +8,7 @@ from metaserver.config.section import Section
 
 
 class ScoringConfig(Section):
-    method: str = Field("refall", description="The method that orders a ranking unless another is chosen.")
+    method: str = Field("weighted", description="The method that orders a ranking unless another is chosen.")
     columns: tuple[str, ...] = Field(
         ("refall", "3j1a", "pcons", "selcon-band"),
         description="Built-in methods shown beside it. Methods from added plugins are always shown.",

@@ -30,7 +30,7 @@ _FORBIDDEN = 1e12
 
 
 def match_chains(
-    ca: Floats, cb: Floats, first: Indexes, second: Indexes, chain_starts: Indexes, chain_subunits: Indexes
+    ca: Floats, first: Indexes, second: Indexes, chain_starts: Indexes, chain_subunits: Indexes
 ) -> Indexes:
     """(P, C): `[p, c]` is the chain of model `second[p]` that faces chain c of model `first[p]`.
 

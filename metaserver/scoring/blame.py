@@ -56,7 +56,7 @@ class Culprits:
                 if len(part) > 1:
                     parts += np.array_split(part, 2)
                 else:
-                    self._blame(*jobs[part[0]].tolist(), attempt, failure)
+                    self._blame(jobs[part[0]], attempt, failure)
         return values
 
     def _require_one_success(self, attempt: Attempt, models: int) -> None:
@@ -72,9 +72,10 @@ class Culprits:
                 failure = error
         raise failure
 
-    def _blame(self, later: int, earlier: int, attempt: Attempt, failure: PluginFailed) -> None:
+    def _blame(self, job: Indexes, attempt: Attempt, failure: PluginFailed) -> None:
         if len(self.reasons) >= MOST_CULPRITS:
             raise failure
+        later, earlier = job.tolist()
         culprit = later
         if earlier != later:
             try:

@@ -46,7 +46,7 @@ class Engine:
         against_native: bool = False,
     ) -> Task[dict[str, Floats]]:
         call = partial(calls.compare_pairs, self.registry, name, stack, first, second, against_native)
-        return Task(call, name, self.registry.similarities.providers[name], lane)
+        return Task(call, name, self.registry.similarities.providers[name], lane, is_block=True)
 
     def compare(
         self,

@@ -19,6 +19,8 @@ def score_guests(ranking: Ranking, guests: Sequence[Model]) -> list[tuple[int, E
     members = sorted(ranking.scored, key=lambda entry: entry.name)
     if not members:
         raise InputError(f"{pool.target.id} has no scored model to compare with yet")
+    if ranking.sample:
+        raise InputError("models can be placed in an exact ranking only, not in a sampled one")
     positions = np.array([entry.position for entry in members])
     quality = {
         name: np.concatenate([pool.quality(name).of(positions), pool.quality(name).of_guests(guests)])

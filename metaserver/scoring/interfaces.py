@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from metaserver.scoring.engine import Progress, grid_pairs, ignore_progress, rectangles
-from metaserver.scoring.local import jurors
+from metaserver.registry import BUILT_IN
+from metaserver.scoring.engine import Progress, grid_pairs, ignore_progress
+from metaserver.scoring.local import jury_means
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.scoring.runners import Task, lane_for, run_all
 from metaserver.scoring.stack import Stack
 from metaserver.structures.model import Floats
 
@@ -29,31 +28,19 @@ def chain_pair_consensus(
     Chains have the names of the entry's own file. Only the interfaces that the entry has are listed,
     and none if it has no reference.
     """
-    engine, target = ranking.pool.engine, ranking.pool.target
+    target = ranking.pool.target
     if not target.is_complex:
         return [{} for _ in entries]
-    references, say = jurors(ranking, entries, most_references)
     chain_pairs = list(combinations(range(len(target.chains)), 2))
-    totals = np.zeros((len(entries), len(chain_pairs)))
-
-    def task(rows: slice, columns: slice) -> Task[Floats]:
-        stack = Stack.of(target, [entry.model for entry in [*references[columns], *entries[rows]]])
-        return Task(partial(_weighted_sums, stack, say[rows, columns]), "qs-score", lane=lane)
-
-    lane = lane_for(say.size, target.length)
-    tiles = rectangles(*say.shape, engine.pairs_per_task(say.size, target.length))
-    for cells, finished in run_all(engine.runner, ((cells, task(*cells)) for cells in tiles)):
-        totals[cells[0]] += finished.result()
-        progress(say[cells].size)
-    with np.errstate(invalid="ignore"):
-        means = totals / say.sum(axis=1, keepdims=True, dtype=float)
+    plugin = "qs-score", BUILT_IN
+    means = jury_means(ranking, entries, _weighted_sums, len(chain_pairs), plugin, most_references, progress)
     return [_by_name(entry, chain_pairs, row) for entry, row in zip(entries, means, strict=True)]
 
 
 def _by_name(entry: Entry, chain_pairs: list[tuple[int, int]], values: Floats) -> dict[ChainPair, float]:
     names = entry.model.chain_ids
     return {
-        (names[chain] or "", names[other] or ""): min(value, 1.0)
+        (names[chain] or "", names[other] or ""): value
         for (chain, other), value in zip(chain_pairs, values.tolist(), strict=True)
         if not np.isnan(value)
     }

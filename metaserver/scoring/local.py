@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -38,7 +38,51 @@ def jurors(ranking: Ranking, entries: Sequence[Entry], most: int | None = None) 
     servers = np.array([entry.server for entry in everyone.values()])
     rows = np.array([row_of[entry.position] for entry in entries], np.intp)
     counted = from_other_sources(servers, rows, np.arange(len(references)))
-    return references, counted * np.array([entry.weight for entry in references], np.float32)
+    return references, np.array([entry.weight for entry in references], np.float32) * counted
+
+
+def jury_means(
+    ranking: Ranking,
+    entries: Sequence[Entry],
+    weighted_sums: Callable[[Stack, Floats], Floats],
+    width: int,
+    plugin: tuple[str, str],
+    most_references: int | None,
+    progress: Progress,
+) -> Floats:
+    """(entries, width) values from 0 to 1, averaged over the references; NaN for an entry that has none.
+
+    `weighted_sums(stack, say)` runs as a task, on a stack that holds the columns of `say` and then its rows.
+    """
+    references, say = jurors(ranking, entries, most_references)
+    engine, target = ranking.pool.engine, ranking.pool.target
+    totals = np.zeros((len(entries), width))
+    lane = lane_for(say.size, target.length)
+    pairs_each = min(engine.pairs_per_task(say.size, target.length), max(1, MOST_VALUES // width))
+
+    def task(rows: slice, columns: slice) -> Task[Floats]:
+        stack = Stack.of(target, [entry.model for entry in [*references[columns], *entries[rows]]])
+        return Task(partial(weighted_sums, stack, say[rows, columns]), *plugin, lane)
+
+    tasks = ((cells, task(*cells)) for cells in rectangles(len(entries), len(references), pairs_each))
+    for cells, finished in run_all(engine.runner, tasks):
+        totals[cells[0]] += finished.result()
+        progress(say[cells].size)
+    with np.errstate(invalid="ignore"):
+        return (totals / say.sum(axis=1, keepdims=True, dtype=float)).clip(0, 1).astype(np.float32)
+
+
+def interface_consensus(
+    ranking: Ranking, entries: Sequence[Entry], most_references: int | None = None
+) -> Floats:
+    """(entries,) each model's QS-score, averaged over its references by their weight; NaN without any."""
+    references, say = jurors(ranking, entries, most_references)
+    if not ranking.pool.target.is_complex:
+        return np.full(len(entries), np.nan, np.float32)
+    with np.errstate(invalid="ignore"):
+        return (np.nan_to_num(ranking.matrix("qs-score", entries, references)) * say).sum(axis=1) / say.sum(
+            axis=1
+        )
 
 
 def local_consensus(
@@ -53,23 +97,11 @@ def local_consensus(
     On `s-score` it is Pcons's local score, on `jury-count` the share of the jury within 3.5 Å, and on
     `qs-score` the share that puts the residue in an interface. NaN where there is nothing to say.
     """
-    references, say = jurors(ranking, entries, most_references)
-    engine, target = ranking.pool.engine, ranking.pool.target
-    totals = np.zeros((len(entries), target.length))
-    lane = lane_for(say.size, target.length)
-    pairs_each = min(engine.pairs_per_task(say.size, target.length), max(1, MOST_VALUES // target.length))
-
-    def task(rows: slice, columns: slice) -> Task[Floats]:
-        stack = Stack.of(target, [entry.model for entry in [*references[columns], *entries[rows]]])
-        call = partial(_weighted_sums, engine.registry, measure, stack, say[rows, columns])
-        return Task(call, *_plugin_of(engine.registry, measure), lane)
-
-    tasks = ((cells, task(*cells)) for cells in rectangles(*say.shape, pairs_each))
-    for cells, finished in run_all(engine.runner, tasks):
-        totals[cells[0]] += finished.result()
-        progress(say[cells].size)
-    with np.errstate(invalid="ignore"):
-        return (totals / say.sum(axis=1, keepdims=True, dtype=float)).clip(0, 1).astype(np.float32)
+    registry, length = ranking.pool.engine.registry, ranking.pool.target.length
+    sums = partial(_weighted_sums, registry, measure)
+    return jury_means(
+        ranking, entries, sums, length, _plugin_of(registry, measure), most_references, progress
+    )
 
 
 def member_agreement(

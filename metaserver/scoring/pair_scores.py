@@ -49,9 +49,9 @@ class PairScores:
         with self._lock:
             return self._table(measure).missing_pairs()
 
-    def among(self, measure: str, positions: Indexes) -> Floats:
+    def among(self, measure: str, rows: Indexes, columns: Indexes) -> Floats:
         with self._lock:
-            return self._table(measure).among(positions)
+            return self._table(measure).among(rows, columns)
 
     def fill(self, measure: str, progress: Progress) -> None:
         """Each block is stored as it finishes, so an interruption loses little."""

@@ -38,7 +38,7 @@ class PairTable:
 
     def complete_rows(self) -> NDArray[np.bool_]:
         """Every pair among these models is known."""
-        return ~self._missing[: self.size].any(axis=1)
+        return np.logical_not(self._missing[: self.size].any(axis=1))
 
     def missing_pairs(self) -> int:
         rows, tiles = np.nonzero(self._missing[: self.size])
@@ -54,14 +54,13 @@ class PairTable:
             for start in range(first, stop, height)
         )
 
-    def among(self, positions: Indexes) -> Floats:
-        """The square matrix of some models. Known cells never change, so a view is safe and spares memory."""
-        count = len(positions)
-        if np.array_equal(positions, np.arange(count)):
-            view = self._values[:count, :count]
+    def among(self, rows: Indexes, columns: Indexes) -> Floats:
+        """Known cells never change, so where a view will do it is safe, and it spares memory."""
+        if all(np.array_equal(side, np.arange(len(side))) for side in (rows, columns)):
+            view = self._values[: len(rows), : len(columns)]
             view.flags.writeable = False
             return view
-        return self._values[np.ix_(positions, positions)]
+        return self._values[np.ix_(rows, columns)]
 
 
 def runs(flags: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:

@@ -43,7 +43,7 @@ class Pool:
         self.models: list[Model] = []
         self.names: dict[int, str] = {}  # by position, in order of name, for the models that take part
         self.region: Region | None = None
-        self._whole = self
+        self._whole: Pool | None = None
         self._regions: dict[str, Pool] = {}
         self._pairs: dict[str, PairScores] = {}
         self._qualities: dict[str, QualityScores] = {}
@@ -73,6 +73,11 @@ class Pool:
             part.names = self.names
             return part
 
+    @property
+    def whole(self) -> Pool:
+        """This pool, or the one that it is a range of."""
+        return self._whole or self
+
     def applies(self, measure: str) -> bool:
         return self.engine.registry.measures.named(measure).applies_to(self.target)
 
@@ -86,7 +91,7 @@ class Pool:
 
     def quality(self, name: str) -> QualityScores:
         """A quality score judges the whole model, whatever the range."""
-        if self._whole is not self:
+        if self._whole:
             return self._whole.quality(name)
         quality = self.engine.registry.qualities.named(name)
         with self._lock:
@@ -96,11 +101,12 @@ class Pool:
                 )
             return self._qualities[name]
 
-    def matrix(self, measure: str, positions: Indexes) -> Floats:
+    def matrix(self, measure: str, rows: Indexes, columns: Indexes | None = None) -> Floats:
         """The values among models that are `ready`; blank if the measure does not apply."""
+        columns = rows if columns is None else columns
         if not self.applies(measure):
-            return np.full((len(positions), len(positions)), np.nan, np.float32)
-        return self.pairs(measure).among(measure, positions)
+            return np.full((len(rows), len(columns)), np.nan, np.float32)
+        return self.pairs(measure).among(measure, rows, columns)
 
     def ready(self, needs: Needs) -> Indexes:
         """The positions of the models for which all that is needed is known, in order of name."""

@@ -14,13 +14,14 @@ from metaserver.scoring.calls import reach_verdict
 from metaserver.scoring.choice import Choice
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
 from metaserver.scoring.evidence import gather_evidence
-from metaserver.scoring.pool import Pool
+from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.runners import Task
-from metaserver.structures.model import Indexes, Model
+from metaserver.structures.model import Floats, Indexes, Model
 
 DECIMALS = 6  # beyond these, float32 noise would break ties that names should break
 INSTANT_CELLS = 1500 * 1500
 FEWEST_INDEPENDENT_SOURCES = 3
+NamedModels = Mapping[int, tuple[str, Model]]  # by position, in the order of the evidence's rows
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Entry:
     model: Model
     score: float | None  # None where the method does not apply, or its plugin fails on this model
     weight: float  # its say as a reference; 0 if it has none
+    sampled: bool = False  # compared with a sample of the references only
 
     @property
     def server(self) -> str:
@@ -52,6 +54,23 @@ class Ranking:
     @cached_property
     def scored(self) -> Sequence[Entry]:
         return [entry for entry in self.entries if entry.score is not None]
+
+    def on_whole_target(self) -> Ranking:
+        """The same scores and weights, with the models no longer cut down to a range."""
+        pool = self.pool.whole
+        if pool is self.pool:
+            return self
+        entries = [replace(entry, model=pool.models[entry.position]) for entry in self.entries]
+        return replace(self, pool=pool, entries=entries)
+
+    def matrix(self, measure: str, rows: Sequence[Entry], columns: Sequence[Entry] | None = None) -> Floats:
+        """A measure among some entries: looked up if it is known, or else computed for them alone."""
+        pool, sides = self.pool, (rows, rows if columns is None else columns)
+        positions = [np.array([entry.position for entry in side], np.intp) for side in sides]
+        if np.isin(np.concatenate(positions), pool.ready(Needs((measure,)))).all():
+            return pool.matrix(measure, *positions)
+        first, second = ([entry.model for entry in side] for side in sides)
+        return pool.engine.compare(pool.target, first, second, [measure])[measure]
 
     def fraction(self, entry: Entry) -> float | None:
         """A score from 0 to 1, whatever the method's unit."""
@@ -83,23 +102,24 @@ def rank_ready(
             pool, choice, blank, [f"{name} applies only to complexes." for name in inapplicable]
         )
     else:
-        evidence = gather_evidence(
-            pool.engine.registry,
-            choice.priors,
-            pool.target,
-            models.values(),
-            np.arange(len(positions)),
-            {name: pool.matrix(name, positions) for name in choice.needs.measures},
-            {name: pool.quality(name).of(positions) for name in choice.needs.qualities},
-        )
+        matrices = {name: pool.matrix(name, positions) for name in choice.needs.measures}
+        evidence = evidence_among(pool, choice, models, matrices)
         ranking = rank_evidence(pool, choice, models, evidence)
     return _with_models_set_aside(ranking, names)
 
 
-def rank_evidence(
-    pool: Pool, choice: Choice, models: Mapping[int, tuple[str, Model]], evidence: Evidence
-) -> Ranking:
-    """`models` gives the position, name and model of each row of the evidence."""
+def evidence_among(
+    pool: Pool, choice: Choice, models: NamedModels, matrices: Mapping[str, Floats]
+) -> Evidence:
+    """The evidence when these models are each other's references."""
+    quality = {name: pool.quality(name).of(np.array(list(models))) for name in choice.needs.qualities}
+    references = np.arange(len(models))
+    return gather_evidence(
+        pool.engine.registry, choice.priors, pool.target, models.values(), references, matrices, quality
+    )
+
+
+def rank_evidence(pool: Pool, choice: Choice, models: NamedModels, evidence: Evidence) -> Ranking:
     verdict = deliberate(pool.engine, choice, evidence)
     weights = np.zeros(len(models))
     weights[evidence.references] = 1 if verdict.weights is None else verdict.weights

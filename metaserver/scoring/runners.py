@@ -35,6 +35,7 @@ class Task(Generic[Result]):
     plugin: str  # who is blamed if it hangs or crashes
     provider: str = BUILT_IN
     lane: Lane = "quick"
+    is_block: bool = False  # much work on little data, and so worth sending to another machine
 
 
 class Runner(Protocol):

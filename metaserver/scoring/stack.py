@@ -51,15 +51,12 @@ class Stack:
         """(P, chains): the chain of each second model that faces each chain of the first."""
         from metaserver.geometry.chain_matching import match_chains
 
-        chains = self.target.chains
-        starts = np.array([chain.start for chain in chains] + [self.target.length])
-        return match_chains(
-            self.ca, self.cb, first, second, starts, np.array([chain.subunit for chain in chains])
-        )
+        subunits = np.array([chain.subunit for chain in self.target.chains])
+        return match_chains(self.ca, first, second, self.target.chain_starts, subunits)
 
     def facing_residues(self, facing_chains: Indexes) -> Indexes:
         """(P, L): the same, residue by residue."""
-        starts = np.array([chain.start for chain in self.target.chains])
+        starts = self.target.chain_starts[:-1]
         lengths = [len(chain.sequence) for chain in self.target.chains]
         return np.repeat(starts[facing_chains] - starts, lengths, axis=1) + np.arange(self.target.length)
 

@@ -28,6 +28,11 @@ def origin(prediction: Prediction) -> Origin:
 class Holdings:
     """Every method blocks. Memory changes only after the file has, so a failed write changes nothing."""
 
+    record: TargetRecord
+    arrivals: list[Arrival]
+    excluded: set[int]  # by number
+    pool: Pool  # a new one whenever the models are mapped anew
+
     def __init__(self, file: TargetFile, engine: Engine) -> None:
         self.file, self.engine = file, engine
         self._lock = threading.RLock()
@@ -48,6 +53,10 @@ class Holdings:
                 else:
                     self._map_anew(reading.target, [*self.arrivals, *arrivals])
                 self.file.add_receipts(receipts)
+                outmoded = self._outmoded(predictions, other_receipts)
+                for number in outmoded:
+                    self.file.set_excluded(number, True)
+            self.excluded = self.excluded | outmoded
             self._take_in(reading.target, arrivals, models)
             return receipts
 
@@ -96,6 +105,12 @@ class Holdings:
             else:
                 fresh.append(prediction)
         return fresh, repeats
+
+    def _outmoded(self, predictions: Sequence[Prediction], receipts: Sequence[Receipt]) -> set[int]:
+        """Stored models that turn out to repeat a newer file, as when a relaxed twin is written later."""
+        repeats = {(receipt.server, receipt.path) for receipt in receipts if receipt.status == "duplicate"}
+        repeats -= set(map(origin, predictions))
+        return {arrival.number for arrival in self.arrivals if origin(arrival) in repeats}
 
     def _map(self, fresh: Sequence[Prediction]) -> Reading:
         """Newcomers also have a say in whatever the declared target leaves open."""

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed, StoreError
 from metaserver.registry import BUILT_IN, Registry
@@ -17,6 +19,7 @@ from metaserver.scoring.choice import Choice, choose
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.priors import Priors, load_priors
 from metaserver.scoring.ranking import Ranking, rank_ready
+from metaserver.scoring.sampling import Sampler
 from metaserver.season.background import Chores, in_own_thread
 from metaserver.season.holdings import Holdings
 from metaserver.season.summary import record_leaders, summarise
@@ -45,10 +48,16 @@ class Outlook:
     ready: Indexes
     pending: int
     set_aside: int
+    sample: int | None = None
 
     @property
     def question(self) -> Hashable:
-        return self.pool, self.choice.method, repr(self.choice.parameters)
+        return self.pool, self.choice.method, repr(self.choice.parameters), self.sample
+
+    def rank(self) -> Ranking:
+        if self.sample:
+            return Sampler(self.pool, self.sample, self.choice.needs.measures, self.names).rank(self.choice)
+        return rank_ready(self.pool, self.choice, self.ready, self.names)
 
     def has_same_answer(self, other: Outlook) -> bool:
         return (
@@ -84,10 +93,16 @@ class LiveTarget:
         method: str | None = None,
         parameters: Mapping[str, Any] | None = None,
         residue_range: str | None = None,
+        sample: int | None = None,
     ) -> Ranking:
-        """Rank the models whose pairs are known, and start on the rest. Equal requests share one result."""
+        """Rank the models whose pairs are known, and start on the rest. Equal requests share one result.
+
+        While pairs are pending, `sample` ranks all models against that many references instead.
+        """
         method = method or self.config.scoring.method
         outlook = await in_own_thread(self._outlook, method, parameters, residue_range)
+        if sample and outlook.pending > len(outlook.names) * sample:
+            outlook = replace(outlook, sample=sample, ready=np.array(list(outlook.names)))
         if outlook.pending:
             self._start_filling(outlook.pool, outlook.choice.needs)
         self.troubles.check(outlook.question)
@@ -135,9 +150,7 @@ class LiveTarget:
 
     async def _rank(self, outlook: Outlook) -> Ranking:
         try:
-            ranking = await in_own_thread(
-                rank_ready, outlook.pool, outlook.choice, outlook.ready, outlook.names
-            )
+            ranking = await in_own_thread(outlook.rank)
         except PluginFailed as failure:
             self.troubles.note(outlook.question, failure)
             self._on_change()

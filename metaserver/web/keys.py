@@ -6,9 +6,11 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
+from metaserver.answers.desk import Desk
 from metaserver.collection.collector import Collector
 from metaserver.season.season import Season
 
 SEASON = web.AppKey("season", Season)
 COLLECTOR = web.AppKey("collector", Collector)
+DESK = web.AppKey("desk", Desk)
 RELOAD = web.AppKey[Callable[[], Awaitable[None]]]("reload")  # reads the config file again

@@ -23,18 +23,14 @@ ASSEMBLIES = {
 }
 
 
-def stacked(*models):
-    return np.array(models, np.float32).reshape(len(models), -1, 3)
-
-
 def subunits_of(copies):
     return np.repeat(np.arange(len(copies)), copies)
 
 
 def match(models, first, second, copies):
     starts = np.arange(sum(copies) + 1) * RESIDUES
-    ca = stacked(*models)
-    return match_chains(ca, ca, np.array(first), np.array(second), starts, subunits_of(copies))
+    ca = np.array(models, np.float32).reshape(len(models), -1, 3)
+    return match_chains(ca, np.array(first), np.array(second), starts, subunits_of(copies))
 
 
 def assert_order_is_recovered(ideal, first, second, copies, random):

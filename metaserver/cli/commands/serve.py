@@ -27,7 +27,8 @@ def serve(
     import asyncio
 
     _set_up_logging()
-    asyncio.run(_serve(partial(read_config, config_file, data, plugin_folder, server={"port": port})))
+    settings = partial(read_config, config_file, data, plugin_folder, server={"port": port})
+    asyncio.run(_serve_demo(settings(), keep_in=data) if demo else _serve(settings))
 
 
 async def _serve(settings: Callable[[], Config]) -> None:
@@ -35,6 +36,18 @@ async def _serve(settings: Callable[[], Config]) -> None:
 
     async with running(settings) as daemon:
         click.echo(f"Serving on {daemon.url}", err=True)
+        click.echo(daemon.how_to_sign_in(), err=True)
+        await daemon.wait_for_signals()
+
+
+async def _serve_demo(config: Config, keep_in: Path | None) -> None:
+    from metaserver.demo.serving import running_demo
+
+    async with running_demo(config, keep_in) as daemon:
+        click.echo(f"Serving on {daemon.url}", err=True)
+        click.echo(
+            "Open it in a browser: simulated partners answer over the next minute. Ctrl-C ends it.", err=True
+        )
         await daemon.wait_for_signals()
 
 

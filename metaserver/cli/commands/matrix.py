@@ -1,0 +1,30 @@
+from __future__ import annotations
+
+import sys
+
+import click
+
+from metaserver.cli.output import note, progress_bar
+from metaserver.cli.pools import PoolOptions, pool_options
+
+
+@click.command()
+@pool_options
+@click.option(
+    "--similarity", metavar="NAME", default="gdt-ts", show_default=True, help="See `metaserver plugins`."
+)
+def matrix(options: PoolOptions, similarity: str) -> None:
+    """Print the similarity of every pair of models, as a square TSV."""
+    from metaserver.export.tables import matrix_lines
+    from metaserver.scoring.pool import Needs
+
+    local = options.load()
+    pool, needs = local.pool.within(options.residues), Needs((similarity,))
+    if not pool.applies(similarity):
+        note(f"{similarity} applies only to complexes, so every value is blank.")
+    with progress_bar("Comparing", pool.pending(needs)) as progress:
+        values = local.matrix(similarity, residues=options.residues, progress=progress)
+    for culprits in pool.culprits(needs):
+        for position, reason in culprits.reasons.items():
+            note(f"{pool.names[position]} is blank: {culprits.plugin} fails on it: {reason}")
+    sys.stdout.writelines(matrix_lines(local.names, values))

@@ -1,0 +1,91 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from metaserver.cli.pools import PoolOptions, pool_options
+
+FORMATS = ["table", "tsv", "csv", "json", "casp-qa", "casp-ts"]
+
+
+@click.command()
+@pool_options
+@click.option(
+    "--method",
+    "methods",
+    metavar="NAME",
+    multiple=True,
+    help="Repeat for more columns; the first orders the rows.",
+)
+@click.option(
+    "--set",
+    "settings",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="A parameter of the methods, such as cutoff=30 or refall.similarity=lddt.",
+)
+@click.option("--similarity", metavar="NAME", help="Short for --set similarity=NAME.")
+@click.option("--format", "output", type=click.Choice(FORMATS), default="table", show_default=True)
+@click.option(
+    "--qmode",
+    type=click.IntRange(1, 2),
+    default=2,
+    show_default=True,
+    help="For casp-qa; 2 adds values per residue.",
+)
+@click.option("--clusters", is_flag=True, help="Add a column with each model's cluster.")
+@click.option(
+    "--diverse",
+    metavar="K",
+    type=click.IntRange(1),
+    help="Keep the K best models that differ from each other.",
+)
+@click.option(
+    "--sample",
+    metavar="N",
+    type=int,
+    help="Score against N references (200 is good), then the leaders against all.",
+)
+@click.option(
+    "--export",
+    "export_folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write the best five (or those of --diverse) here, superposed, with confidence in the B column.",
+)
+@click.option(
+    "--report", type=click.Path(dir_okay=False, path_type=Path), help="Write a self-contained HTML page."
+)
+def rank(
+    options: PoolOptions,
+    methods: tuple[str, ...],
+    settings: tuple[str, ...],
+    similarity: str | None,
+    output: str,
+    qmode: int,
+    clusters: bool,
+    diverse: int | None,
+    sample: int | None,
+    export_folder: Path | None,
+    report: Path | None,
+) -> None:
+    """Rank the models in files, folders and archives, best first."""
+    from metaserver.cli import rank_output
+    from metaserver.cli.rank_methods import choose_methods, rank_by_each
+    from metaserver.scoring.clusters import diverse as pick_diverse
+
+    local = options.load()
+    choices = choose_methods(
+        local, methods, [*settings, *([f"similarity={similarity}"] if similarity else [])], options.residues
+    )
+    rankings = rank_by_each(local, choices, options.residues, sample)
+    picked = pick_diverse(rankings[0], diverse) if diverse else None
+    if output.startswith("casp"):
+        rank_output.print_casp(rankings[0], output, qmode)
+    else:
+        rank_output.print_rows(local, rankings, output, clusters, picked)
+    rank_output.print_notes(local, rankings, explain=output == "table")
+    if export_folder:
+        rank_output.export_models(rankings[0], picked, export_folder)
+    if report:
+        rank_output.write_report(local, rankings, report)

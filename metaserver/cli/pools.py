@@ -1,0 +1,141 @@
+"""What `rank` and `matrix` share: their options for reading a pool, and reading it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from metaserver.cli.output import note, progress_bar
+from metaserver.cli.settings import EXISTING_FILE, EXISTING_PATH, config_option, plugins_option, read_config
+from metaserver.errors import InputError
+
+if TYPE_CHECKING:
+    from metaserver.local_pool import LocalPool
+    from metaserver.structures.model import Receipt
+
+OPTIONS = [
+    click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=EXISTING_PATH),
+    click.option(
+        "--sequence",
+        "fasta",
+        metavar="FASTA",
+        type=EXISTING_FILE,
+        help="The target; by default the pool tells.",
+    ),
+    click.option(
+        "--stoichiometry", metavar="A2B1", help="Copies of each sequence; by default the pool's majority."
+    ),
+    click.option(
+        "--range", "residues", metavar="10-120", help="Compare these residues only; A:10-120 in a complex."
+    ),
+    click.option("--threads", type=click.IntRange(1), help="Cores to use; all by default."),
+    click.option("--cluster", metavar="ADDRESS", help="Send the pairs to this Dask scheduler."),
+    click.option(
+        "--checkpoint",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Keep pairs in this folder, so that a second run goes on where the first stopped.",
+    ),
+    click.option("--verbose", "-v", is_flag=True, help="List what became of every file."),
+    config_option,
+    plugins_option,
+]
+
+
+@dataclass(frozen=True)
+class PoolOptions:
+    paths: tuple[Path, ...]
+    fasta: Path | None
+    stoichiometry: str | None
+    residues: str | None
+    threads: int | None
+    cluster: str | None
+    checkpoint: Path | None
+    verbose: bool
+    config_file: Path | None
+    plugin_folder: Path | None
+
+    def load(self) -> LocalPool:
+        """Read the pool, and say on standard error what became of its files."""
+        from metaserver.local_pool import NoUsableModels, load_pool
+
+        config = read_config(self.config_file, plugins=self.plugin_folder, scoring={"cluster": self.cluster})
+        try:
+            with progress_bar("Reading") as progress:
+                local = load_pool(
+                    *self.paths,
+                    sequence=self._sequence(),
+                    stoichiometry=self.stoichiometry,
+                    threads=self.threads,
+                    config=config,
+                    checkpoint=self.checkpoint,
+                    progress=progress,
+                )
+        except NoUsableModels as error:
+            if len(error.receipts) > 1:
+                _list(error.receipts)
+            raise
+        self._report(local)
+        return local
+
+    def _sequence(self) -> str | None:
+        from metaserver.structures.fasta import parse_target
+
+        if self.fasta is None:
+            return None
+        text = self.fasta.read_text(encoding="utf-8-sig", errors="replace")
+        try:
+            parse_target("target", text, self.stoichiometry)
+        except InputError as error:
+            raise InputError(f"{self.fasta}: {error}") from error
+        return text
+
+    def _report(self, local: LocalPool) -> None:
+        for provider, reason in local.pool.engine.registry.failures.items():
+            note(f"Plugin {provider} is left out: {reason}")
+        _list([receipt for receipt in local.receipts if self.verbose or receipt.status != "accepted"])
+        if not self.verbose:
+            _list_oddities(local)
+        target, servers = local.target, {model.prediction.server for model in local.models}
+        shape = f" ({target.stoichiometry})" if target.is_complex else ""
+        tally = ", ".join(
+            f"{count} {status}" for status, count in Counter(each.status for each in local.receipts).items()
+        )
+        plural = "" if len(servers) == 1 else "s"
+        note(f"{target.id}: {target.length} residues{shape}, {len(servers)} server{plural}; {tally}.")
+
+
+def pool_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options, and hand them to the command as its first argument."""
+
+    @wraps(command)
+    def with_options(**arguments: Any) -> None:
+        command(
+            PoolOptions(**{field.name: arguments.pop(field.name) for field in fields(PoolOptions)}),
+            **arguments,
+        )
+
+    decorated: Callable[..., None] = with_options
+    for option in reversed(OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def _list(receipts: Sequence[Receipt]) -> None:
+    for receipt in receipts:
+        note(f"{receipt.status}: {receipt.path}: {receipt.detail}")
+
+
+def _list_oddities(local: LocalPool) -> None:
+    """One line for each thing that was left out of models or looks odd, however many share it."""
+    names: dict[str, list[str]] = {}
+    for name, model in zip(local.names, local.models, strict=True):
+        for remark in model.notes:
+            names.setdefault(remark, []).append(name)
+    for remark, (first, *others) in names.items():
+        note(f"accepted: {first}{f' and {len(others)} more' if others else ''}: {remark}")

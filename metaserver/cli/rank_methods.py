@@ -1,0 +1,58 @@
+"""From the `rank` command's options to rankings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from metaserver.cli.output import progress_bar
+from metaserver.errors import InputError, PluginFailed
+from metaserver.local_pool import LocalPool
+from metaserver.scoring.choice import Choice
+from metaserver.scoring.pool import Needs
+from metaserver.scoring.ranking import Ranking, rank
+
+
+def choose_methods(
+    local: LocalPool, methods: Sequence[str], settings: Sequence[str], residues: str | None
+) -> list[Choice]:
+    """A setting goes to every method that has such a parameter, unless it names one."""
+    shelf = local.pool.engine.registry.methods
+    known = {
+        name: shelf.named(name).parameters.model_fields for name in methods or [local.config.scoring.method]
+    }
+    overrides: dict[str, dict[str, str]] = {name: {} for name in known}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        method, _, parameter = key.strip().rpartition(".")
+        parameter = parameter.replace("-", "_")
+        takers = [name for name in known if method in ("", name) and parameter in known[name]]
+        if not equals or not takers:
+            offered = ", ".join(f"{name}.{field}" for name in known for field in known[name]) or "none"
+            raise InputError(f"--set {setting}: write KEY=VALUE with one of these keys: {offered}")
+        for name in takers:
+            overrides[name][parameter] = value.strip()
+    return [local.choose(name, overrides[name], residues) for name in known]
+
+
+def rank_by_each(
+    local: LocalPool, choices: Sequence[Choice], residues: str | None, sample: int | None
+) -> list[Ranking]:
+    """A method that fails leaves its column blank, unless it is the one that orders the rows."""
+    pool, sampler = local.pool.within(residues), local.sampler(choices, residues, sample)
+    measures = tuple(name for choice in choices for name in choice.needs.measures)
+    if sampler:
+        total = sampler.expected_pairs * len({pool.engine.registry.source_of(name).name for name in measures})
+    else:
+        total = pool.pending(
+            Needs(measures, tuple({name for choice in choices for name in choice.needs.qualities}))
+        )
+    rankings = []
+    with progress_bar("Comparing", total) as progress:
+        for choice in choices:
+            try:
+                rankings.append(sampler.rank(choice, progress) if sampler else rank(pool, choice, progress))
+            except PluginFailed as failure:
+                if not rankings:
+                    raise
+                rankings.append(Ranking(pool, choice, [], [str(failure)]))
+    return rankings

@@ -1,0 +1,1 @@
+"""Rankings and models in the formats that people and CASP take."""

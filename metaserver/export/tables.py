@@ -1,0 +1,63 @@
+"""Rankings and matrices as rows."""
+
+from __future__ import annotations
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from metaserver.scoring.ranking import Ranking
+
+Row = dict[str, Any]
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def ranking_rows(rankings: Sequence[Ranking]) -> list[Row]:
+    """`rank`, `model`, `server` and each method's score, in the order of the first ranking."""
+    rows = []
+    for place, entry in enumerate(rankings[0].entries, 1):
+        row: Row = {"rank": place, "model": entry.name, "server": entry.server}
+        twins = [ranking.by_position.get(entry.position) for ranking in rankings]
+        row |= {
+            ranking.choice.method: twin.score if twin else None
+            for ranking, twin in zip(rankings, twins, strict=True)
+        }
+        if any(ranking.sample for ranking in rankings):
+            row["references"] = "sample" if any(twin and twin.sampled for twin in twins) else "all"
+        rows.append(row)
+    return rows
+
+
+def delimited(rows: Sequence[Row], delimiter: str = ",") -> str:
+    """CSV or TSV, with a header."""
+    if not rows:
+        return ""
+    return "".join(
+        delimited_line(cells, delimiter) for cells in [list(rows[0]), *(list(row.values()) for row in rows)]
+    )
+
+
+def delimited_line(cells: Iterable[object], delimiter: str) -> str:
+    line = io.StringIO()
+    csv.writer(line, delimiter=delimiter, lineterminator="\n").writerow(map(_cell, cells))
+    return line.getvalue()
+
+
+def matrix_lines(names: Sequence[str], matrix: Iterable[Any]) -> Iterable[str]:
+    """A square TSV, line by line, since a large one is gigabytes."""
+    yield delimited_line(["model", *names], "\t")
+    numbers = "\t%.6f" * len(names) + "\n"
+    for name, row in zip(names, matrix, strict=True):
+        yield delimited_line([name], "\t").removesuffix("\n") + (numbers % tuple(row.tolist())).replace(
+            "nan", ""
+        )
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.6f}"
+    if isinstance(value, str) and value.startswith(FORMULA_STARTS):
+        return f"'{value}"  # or a spreadsheet would run it
+    return value

@@ -1,0 +1,135 @@
+"""The pipeline without a scheduler or a daemon: what notebooks and the `rank` command use."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metaserver.config.root import Config, load_config
+from metaserver.errors import InputError
+from metaserver.registry import Registry
+from metaserver.scoring.choice import Choice, check_methods, choose
+from metaserver.scoring.engine import Engine, Progress, ignore_progress
+from metaserver.scoring.pool import Needs, Pool
+from metaserver.scoring.priors import load_priors
+from metaserver.scoring.ranking import Ranking, rank
+from metaserver.scoring.runners import Runner, Threads
+from metaserver.scoring.sampling import Sampler
+from metaserver.structures.fasta import parse_target
+from metaserver.structures.model import Floats, Model, Receipt
+from metaserver.structures.reading import Reading, read_paths
+from metaserver.structures.target import Target
+
+PathLike = str | os.PathLike[str]
+
+
+class NoUsableModels(InputError):
+    def __init__(self, receipts: Sequence[Receipt]) -> None:
+        refused = [receipt for receipt in receipts if receipt.status == "refused"] or receipts
+        example = f" ({refused[0].path}: {refused[0].detail})" if refused else ""
+        super().__init__(f"found no usable model{example}")
+        self.receipts = receipts
+
+
+class LocalPool:
+    """Models read from files. Each pair is computed once, however many rankings are asked for."""
+
+    def __init__(
+        self, reading: Reading, engine: Engine, config: Config, checkpoint: PathLike | None = None
+    ) -> None:
+        if not reading.models:
+            raise NoUsableModels(reading.receipts)
+        self.target, self.receipts, self.config = reading.target, reading.receipts, config
+        # In order of name, a whole matrix needs no second copy.
+        by_name = Pool(self.target, reading.models, engine).names
+        self.names = list(by_name.values())
+        self.models: list[Model] = [reading.models[position] for position in by_name]
+        store = None
+        if checkpoint:
+            from metaserver.store.checkpoint import open_checkpoint
+
+            store = open_checkpoint(Path(checkpoint), self.target, self.models)
+        self.pool = Pool(self.target, self.models, engine, store)
+        self._priors = load_priors(config, self.target.id)
+
+    def __len__(self) -> int:
+        return len(self.models)
+
+    def __repr__(self) -> str:
+        return f"<pool of {len(self)} models of {self.target.id}, {self.target.length} residues>"
+
+    def matrix(
+        self, similarity: str = "gdt-ts", *, residues: str | None = None, progress: Progress = ignore_progress
+    ) -> Floats:
+        """A read-only square array in the order of `names`; NaN where the similarity does not apply."""
+        pool = self.pool.within(residues)
+        pool.fill(Needs((similarity,)), progress)
+        return pool.matrix(similarity, np.arange(len(self)))
+
+    def rank(
+        self,
+        method: str | None = None,
+        *,
+        residues: str | None = None,
+        sample: int | None = None,
+        **parameters: Any,
+    ) -> Ranking:
+        """Rank by one method, such as `rank("jury", models="all", cutoff=30, residues="10-120")`."""
+        choice = self.choose(method, parameters, residues)
+        sampler = self.sampler([choice], residues, sample)
+        return sampler.rank(choice) if sampler else rank(self.pool.within(residues), choice)
+
+    def choose(
+        self, method: str | None, parameters: Mapping[str, Any], residues: str | None = None
+    ) -> Choice:
+        target = self.pool.within(residues).target
+        return choose(
+            self.pool.engine.registry, self._priors, target, method or self.config.scoring.method, parameters
+        )
+
+    def sampler(self, choices: Sequence[Choice], residues: str | None, size: int | None) -> Sampler | None:
+        """None where exact scores cost no more."""
+        if size is None:
+            return None
+        sampler = Sampler(
+            self.pool.within(residues), size, (name for each in choices for name in each.needs.measures)
+        )
+        return sampler if sampler.saves_work else None
+
+
+def load_pool(
+    *paths: PathLike,
+    sequence: str | None = None,
+    stoichiometry: str | None = None,
+    threads: int | None = None,
+    config: PathLike | Config | None = None,
+    checkpoint: PathLike | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> LocalPool:
+    """Read files, folders and archives. `sequence` is FASTA or bare letters; without it the pool tells."""
+    if not isinstance(config, Config):
+        config = load_config(Path(config) if config else None)
+    engine = local_engine(config, threads)
+    target = parse_target("target", sequence, stoichiometry) if sequence is not None else None
+    if stoichiometry and not target:
+        raise InputError("a stoichiometry needs the sequence too, to say which subunit is which")
+    reading = read_paths(
+        paths, target and Target("", target.subunits), limits=config.limits, progress=progress
+    )
+    return LocalPool(reading, engine, config, checkpoint)
+
+
+def local_engine(config: Config, threads: int | None = None) -> Engine:
+    """Plugins that run in this process, and on the cluster if one is configured."""
+    registry = Registry(config.plugins)
+    check_methods(config, registry)
+    runner: Runner = Threads(threads or config.scoring.threads)
+    if config.scoring.cluster:
+        from metaserver.scoring.dask_cluster import Cluster
+
+        runner = Cluster(config.scoring.cluster, runner)
+    return Engine(registry, runner)

@@ -1,0 +1,61 @@
+"""Is the lead real?"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from metaserver.scoring.ranking import DECIMALS, Entry, Ranking, deliberate, evidence_among
+
+NEAR_TIE = 0.005  # on a scale of 0 to 1
+MOST_CELLS = 50_000_000  # matrix cells read over all trials; a larger pool tries its largest servers only
+MOST_TRIALS = 100
+
+
+@dataclass(frozen=True)
+class Lead:
+    near_ties: Sequence[Entry]  # runners-up within NEAR_TIE of the leader
+    overturned_by: Mapping[str, Entry]  # server -> who leads once that server has no vote
+    servers_tried: int  # of `servers`; none where there is only one, or the ranking is sampled
+    servers: int
+    independent_servers: int  # a declared family counts once
+
+
+def assess_lead(ranking: Ranking) -> Lead:
+    """Take each server off the jury in turn. Its models stay in the race."""
+    votes = Counter(entry.server for entry in ranking.scored if entry.weight > 0)
+    families = {ranking.choice.priors.families.get(server, server) for server in votes}
+    shares = [ranking.fraction(entry) or 0 for entry in ranking.scored]
+    near_ties = [
+        entry for entry, share in zip(ranking.scored, shares, strict=True) if shares[0] - share <= NEAR_TIE
+    ][1:]
+
+    trials = (
+        0 if len(votes) < 2 or ranking.sample else min(MOST_TRIALS, max(1, MOST_CELLS // len(shares) ** 2))
+    )
+    tried = [server for server, _ in votes.most_common(trials)]
+    return Lead(
+        near_ties, _other_winners(ranking, tried) if tried else {}, len(tried), len(votes), len(families)
+    )
+
+
+def _other_winners(ranking: Ranking, servers: Sequence[str]) -> dict[str, Entry]:
+    pool, choice = ranking.pool, ranking.choice
+    entries = sorted(ranking.scored, key=lambda entry: entry.name)
+    leader = next(row for row, entry in enumerate(entries) if entry is ranking.scored[0])
+    models = {entry.position: (entry.name, entry.model) for entry in entries}
+    evidence = evidence_among(
+        pool, choice, models, {name: ranking.matrix(name, entries) for name in choice.needs.measures}
+    )
+    winners = {}
+    for server in servers:
+        kept = np.flatnonzero(evidence.servers != server)
+        similarity = {name: values[:, kept] for name, values in evidence.similarity.items()}
+        verdict = deliberate(pool.engine, choice, replace(evidence, references=kept, similarity=similarity))
+        scores = verdict.scores.round(DECIMALS)
+        if scores.max() > scores[leader]:
+            winners[server] = entries[int(scores.argmax())]
+    return winners
