@@ -215,4 +215,4 @@ class JobRunner(Runner):
 
 
 def _is_wanted(record: TargetRecord) -> bool:
-    return record.is_open and not record.cancelled
+    return record.is_open and record.asks_partners and not record.cancelled

@@ -27,13 +27,9 @@ def models_in(mail: EmailMessage, server: str) -> list[RawFile]:
             if mail.get_body(("plain",)):
                 continue
             content = _without_markup(content)
-        if (
-            ATOM_RECORD.search(content)
-            or content.startswith(ARCHIVE_STARTS)
-            or name.endswith(".tar")
-            or is_score_file(name)
-        ):
-            files[name if name and name not in files else _name_for(content, server)] = content
+        if ATOM_RECORD.search(content) or _is_archive(content) or is_score_file(name):
+            choices = (_casp_name(content, server), name, f"{server}-{_digest(content)}")
+            files[next((each for each in choices if each and each not in files), choices[-1])] = content
     return [RawFile(name, content) for name, content in files.items()]
 
 
@@ -70,12 +66,16 @@ def _without_markup(page: bytes) -> bytes:
     return html.unescape(re.sub(r"<[^<>]*>", "", text)).replace("\xa0", " ").encode()
 
 
-def _name_for(content: bytes, server: str) -> str:
-    """As in CASP, a TS model that is sent again under its number replaces the earlier one."""
-    numbers = MODEL_NUMBER.findall(content) if b"PFRMAT" in content else []
+def _casp_name(content: bytes, server: str) -> str | None:
+    """As in CASP, a TS model is known by its number, whatever its file is called."""
+    numbers = MODEL_NUMBER.findall(content) if b"PFRMAT TS" in content and not _is_archive(content) else []
     if len(numbers) == 1:
         return f"{server}_TS{int(numbers[0])}"
-    return server if numbers else f"{server}-{_digest(content)}"
+    return server if numbers else None
+
+
+def _is_archive(content: bytes) -> bool:
+    return content.startswith(ARCHIVE_STARTS) or content[257:262] == b"ustar"
 
 
 def _digest(content: bytes) -> str:

@@ -10,6 +10,7 @@ from metaserver.collection.mails import IncomingMail
 from metaserver.collection.smtp import Mailer
 from metaserver.config.mail import MailSection
 from metaserver.hookspecs import JobRejected, RawFile, TryLater
+from metaserver_plugins.partners.mail_contents import models_in
 from tests.support.collecting import POOL, QUICK, collecting, host_of, until, website
 from tests.support.mail import PASSWORD_VARIABLE, letter, mail_section
 
@@ -75,7 +76,7 @@ async def test_a_form_goes_out_and_models_come_back_in_every_way(tmp_path, imap)
             imap.deliver(letter("Attached.", subject=f"Re: T1-{token}", attachments=attached))
         imap.deliver(letter(f"Job T1-{token} is at {files}/linked.pdb. Help: {files}/help.html"))
         await run.holds(4)
-        assert await run.names() == [("old", name) for name in ("attached", "linked", "old_TS1", "packed")]
+        assert await run.names() == [("old", name) for name in ("linked", "old_TS1", "old_TS2", "packed")]
         imap.deliver(letter(OTHER_FIRST.content.decode(), to=reply_address))
         assert (await run.holds(5))[-1].path == "old_TS1"  # a revision
 
@@ -105,6 +106,14 @@ async def test_mail_needs_a_token_or_a_known_sender_and_is_read_once(tmp_path, s
     [query] = smtp.received
     assert query["To"] == "server@example.net"
     assert f"SEQUENCE={POOL.sequence}" in query.get_content().splitlines()
+
+
+def test_no_attachment_displaces_another():
+    plain = RawFile("model.pdb", FIRST.content[FIRST.content.index(b"ATOM") :])
+    attached = [RawFile("a.pdb", FIRST.content), RawFile("b.pdb", OTHER_FIRST.content), plain, plain]
+    files = models_in(letter("", attachments=attached), "old")
+    assert [file.content for file in files] == [file.content for file in attached]
+    assert [file.path for file in files[:3]] == ["old_TS1", "b.pdb", "model.pdb"]
 
 
 async def test_a_bounce_fails_the_job(tmp_path, smtp, imap):
