@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.structures.model import Indexes
+from metaserver.structures.model import Indexes, Mask
 from metaserver.structures.residues import UNKNOWN
 from metaserver.structures.trace import Strand
 
@@ -19,6 +19,8 @@ _LEAST_IDENTITY = 0.8
 # More matches than any purification tag that two unrelated proteins might share.
 _CONVINCING_MATCHES = 50
 _MOST_TERMINAL_MUTATIONS = 3
+_LONGEST_TAG = 30
+_MOST_WILDCARDS = 1000
 _LARGEST_ALIGNMENT = 400_000_000  # cells, at two bytes each
 _WILDCARD = ord(UNKNOWN)
 
@@ -34,9 +36,25 @@ class Placement:
 
 def place(strand: Strand, sequence: str) -> Placement:
     """Computed once for each distinct chain, and without aligning where the numbering fits."""
-    return _by_numbering(strand.sequence, strand.numbers.tobytes(), sequence)[1] or _by_alignment(
-        strand.sequence, strand.numbers.tobytes(), strand.is_broken.tobytes(), sequence
-    )
+    numbered, perfect = _by_numbering(strand.sequence, strand.numbers.tobytes(), sequence)
+    if perfect or not may_be_same_protein(strand.sequence, sequence):
+        return numbered
+    return _by_alignment(strand.sequence, strand.numbers.tobytes(), strand.is_broken.tobytes(), sequence)
+
+
+def may_be_same_protein(first: str, second: str) -> bool:
+    """False where two sequences share too few short words for an alignment to be worth its time."""
+    words, other_words = _words(first), _words(second)
+    return len(words & other_words) >= _enough_matches(min(len(words), len(other_words))) // 10
+
+
+@lru_cache(maxsize=256)
+def _words(sequence: str) -> frozenset[str]:
+    return frozenset(sequence[start : start + 4] for start in range(len(sequence) - 3))
+
+
+def _enough_matches(shorter_length: int) -> float:
+    return min(_CONVINCING_MATCHES, max(shorter_length / 2, min(shorter_length * 0.7, 12)))
 
 
 def place_exactly(strand: Strand, sequence: str) -> Placement | None:
@@ -76,11 +94,8 @@ def _shifted_to_fit(chain: str, numbers: Indexes, sequence: str) -> list[Indexes
 @lru_cache(maxsize=2048)
 def _by_alignment(chain: str, number_bytes: bytes, break_bytes: bytes, sequence: str) -> Placement:
     numbered, _ = _by_numbering(chain, number_bytes, sequence)
-    # A wildcard for each missing residue draws the gaps to where the file has them.
-    missing = np.diff(np.frombuffer(number_bytes, np.int32).astype(np.intp)) - 1
     is_broken = np.frombuffer(break_bytes, bool)
-    is_plausible = (missing > 0) & (missing <= len(sequence) - min(len(chain), len(sequence)) + 30)
-    columns = np.concatenate(([0], np.cumsum(1 + np.where(is_plausible, missing, 1) * is_broken)))
+    columns = _spaced_out(np.frombuffer(number_bytes, np.int32), is_broken, len(sequence))
     if (columns[-1] + 1) * len(sequence) > _LARGEST_ALIGNMENT:
         return numbered
     spaced = np.full(columns[-1] + 1, _WILDCARD, np.uint8)
@@ -89,10 +104,34 @@ def _by_alignment(chain: str, number_bytes: bytes, break_bytes: bytes, sequence:
     blocks = _aligner().align(sequence, spaced.tobytes().decode())[0].aligned
     for (start, stop), (first, last) in zip(*blocks, strict=True):
         positions[first:last] = np.arange(start, stop)
-    aligned = _judged(chain, positions[columns], sequence)
+    aligned = _judged(chain, _reattached(positions[columns], is_broken), sequence)
     # A mutation beside a gap can be explained away by a chance match, so the numbering gets some slack.
     keeps_numbering = numbered.placed >= aligned.placed and numbered.matches >= aligned.matches - 1
     return numbered if keeps_numbering and numbered.is_same_protein else aligned
+
+
+def _spaced_out(numbers: NDArray[np.int32], is_broken: Mask, sequence_length: int) -> Indexes:
+    """Each residue's column once wildcards fill the chain's breaks, which draws the gaps to them.
+
+    A break gets a wildcard for each missing number. Where the numbering is silent it gets plenty,
+    and the alignment drops those it doesn't need.
+    """
+    missing = np.diff(numbers.astype(np.intp)) - 1
+    room = max(sequence_length - len(numbers), 0) + _LONGEST_TAG
+    is_counted = (missing > 0) & (missing <= room)
+    uncounted = int((is_broken & ~is_counted).sum())
+    is_too_rough = uncounted > 1 + len(numbers) // 10
+    plenty = 0 if is_too_rough else min(room, _MOST_WILDCARDS // max(uncounted, 1))
+    return np.concatenate(([0], np.cumsum(1 + np.where(is_counted, missing, plenty) * is_broken)))
+
+
+def _reattached(positions: Indexes, is_broken: Mask) -> Indexes:
+    """A mutated residue beside a break is dropped with the wildcards. It follows its bonded neighbour."""
+    for row in (positions[1:-1] == UNPLACED).nonzero()[0] + 1:
+        before, after = positions[row - 1], positions[row + 1]
+        if before != UNPLACED and after - before > 1:
+            positions[row] = after - 1 if is_broken[row - 1] else before + 1
+    return positions
 
 
 @cache
@@ -100,7 +139,7 @@ def _aligner() -> Any:
     from Bio.Align import PairwiseAligner
 
     aligner = PairwiseAligner(mode="global", match_score=5, mismatch_score=-3, wildcard=UNKNOWN)
-    aligner.open_gap_score, aligner.extend_gap_score, aligner.end_gap_score = -10, -0.1, 0
+    aligner.open_gap_score, aligner.extend_gap_score, aligner.end_gap_score = -10, -0.01, 0
     return aligner
 
 
@@ -121,13 +160,12 @@ def _judged(chain: str, positions: Indexes, sequence: str) -> Placement:
     rows = is_placed.nonzero()[0]
     cuts = ((np.diff(rows) != 1) | (np.diff(positions[rows]) != 1)).nonzero()[0] + 1
     scraps = np.count_nonzero(np.diff([0, *cuts, len(rows)]) < 4) if len(cuts) else 0
-    shorter = min(len(chain), len(sequence))
-    enough = min(_CONVINCING_MATCHES, max(shorter / 2, min(shorter * 0.7, 12)))
+    enough = _enough_matches(min(len(chain), len(sequence)))
     is_same = matches >= enough and matches >= _LEAST_IDENTITY * (matches + mismatches + 2 * scraps)
     return Placement(np.where(is_placed, positions, UNPLACED), len(rows), matches, mismatches, bool(is_same))
 
 
-def _foreign_end(agreement: NDArray[np.intp], is_placed: NDArray[np.bool_]) -> int:
+def _foreign_end(agreement: NDArray[np.intp], is_placed: Mask) -> int:
     """How many leading residues are a tag lying over residues that the model lacks, not mutations."""
     running = np.cumsum(agreement)
     if running.min() >= 0:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from os.path import commonprefix
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -95,7 +95,7 @@ def _groups(candidates: Iterable[Candidate], key: Callable[[Candidate], Hashable
 def _wrappers(candidates: list[Candidate]) -> dict[str, int]:
     """For each archive, how many leading folders all its models share. Those only wrap it."""
     return {
-        group[0].archive: len(commonprefix([candidate.folder.split("/") for candidate in group]))
+        group[0].archive: len(PurePosixPath(posixpath.commonpath([one.folder for one in group])).parts)
         for group in _groups(candidates, lambda candidate: candidate.archive)
         if group[0].archive is not None
     }

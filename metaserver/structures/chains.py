@@ -28,7 +28,12 @@ class Copy:
 
 
 def find_copies(trace: Trace, sequences: Sequence[str]) -> list[Copy]:
-    return [copy for strand in trace.strands for copy in _copies_in(strand, sequences)]
+    copies = [copy for strand in trace.strands for copy in _copies_in(strand, sequences)]
+    if len(copies) > 1 and len(sequences) == 1 and _size(copies) <= len(sequences[0]):
+        # One chain's domains, each under an id of its own.
+        whole = _joined(sorted(copies, key=lambda copy: copy.positions[0]))
+        return whole if len(whole) == 1 else copies
+    return copies
 
 
 def _copies_in(strand: Strand, sequences: Sequence[str]) -> list[Copy]:

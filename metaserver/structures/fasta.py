@@ -14,6 +14,7 @@ _SUBUNIT_COUNT = re.compile(r"([A-Z]+?):?(\d{1,9}|N)")
 _WITHHELD = {"", "-", "?", "UNK", "UNKNOWN"}
 # Shorter runs of A, C, G, T and N are as likely to be peptides.
 _SHORTEST_DNA = 6
+_LONGEST_WORD = 20
 
 
 def parse_target(id: str, text: str, stoichiometry: str | None = None) -> Target:
@@ -39,14 +40,16 @@ def _sequences(text: str) -> list[str]:
         text = text.replace("\\n", "\n")  # as some web forms deliver line breaks
     if "\0" in text:
         raise InputError("the sequence is not plain text; save it as UTF-8")
+    if re.search(r"(?m)^ATOM +\d+ .*\d\.\d", text):
+        raise InputError("the sequence is a structure file, not FASTA")
     lines = [line.strip() for line in text.replace("\ufeff", "").splitlines()]
+    has_header = any(line.startswith(">") for line in lines)
     records = [""]
     for number, line in enumerate(lines, 1):
-        if line.startswith((";", "#")):
+        is_title = has_header and len(records) == 1 and not (line.startswith(">") or _is_bare_sequence(line))
+        if is_title or line.startswith((";", "#")):
             continue
         residues, header, _ = line.partition(">")  # files joined without a final newline
-        if residues and len(records) == 1 and not header and _is_title(residues, lines[number:]):
-            continue
         records[-1] += _letters(residues, number)
         if header:
             records.append("")
@@ -54,9 +57,9 @@ def _sequences(text: str) -> list[str]:
     return [chain for record in records for chain in record.split(":") if chain]
 
 
-def _is_title(line: str, following: list[str]) -> bool:
-    """Whether a line above the first header is prose rather than a record that lost its header."""
-    return not (line.isalpha() and line.isupper()) and any(later.startswith(">") for later in following)
+def _is_bare_sequence(line: str) -> bool:
+    """Whether a line above the first header is a record that lost its own, rather than prose."""
+    return line.isalpha() and (line.isupper() or len(line) > _LONGEST_WORD)
 
 
 def _letters(line: str, number: int) -> str:
@@ -89,11 +92,13 @@ def _given_copies(records: list[str], stoichiometry: str) -> dict[str, int | Non
     if 0 in counts:
         raise InputError(f"stoichiometry {stoichiometry!r} has a subunit with no copies")
 
-    proteins = [record for record in records if not _is_nucleic(record)]
-    distinct = list(dict.fromkeys(proteins))
-    # CASP counts nucleic chains too, as R and D or by their place among the records.
-    protein_counts = [count for (letter, _), count in zip(terms, counts, strict=True) if letter not in "RD"]
-    for sequences, numbers in ((distinct, counts), (distinct, protein_counts), (records, counts)):
+    distinct = list(dict.fromkeys(record for record in records if not _is_nucleic(record)))
+    # CASP counts nucleic chains too: by their place among the records, or as R and D.
+    readings = [(distinct, counts), (records, counts)] + [
+        (distinct, [count for (letter, _), count in zip(terms, counts, strict=True) if letter not in nucleic])
+        for nucleic in ("R", "RD")
+    ]
+    for sequences, numbers in readings:
         if len(sequences) == len(numbers):
             return _summed(sequences, numbers)
     raise InputError(

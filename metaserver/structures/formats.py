@@ -11,12 +11,13 @@ from itertools import islice
 from metaserver.errors import InputError, TooLarge
 from metaserver.structures.limits import Limits
 from metaserver.structures.mmcif_text import MmcifText
+from metaserver.structures.naming import printable
 from metaserver.structures.pdb_text import PdbText
 
 StructureText = PdbText | MmcifText
 
 _HTML = re.compile(rb"(?i)<(!doctype html|html|head|body|h1|title)\b")
-_LONGEST_SHARED_HEADER = 1 << 14
+_LONGEST_SHARED_HEADER = 2048
 
 
 class NoAtoms(InputError):
@@ -29,7 +30,7 @@ def parsing() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError, IndexError) as error:
-        raise InputError(f"can't be parsed ({' '.join(str(error).split())[:200]})") from error
+        raise InputError(f"can't be parsed ({printable(' '.join(str(error).split())[:200])})") from error
 
 
 def open_text(content: bytes) -> StructureText:

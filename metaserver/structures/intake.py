@@ -33,7 +33,7 @@ _SELDOM_A_MODEL = re.compile(
     r"(?i)\.(txt|md|csv|tsv|log|out|yaml|yml|toml|bibtex|qa|dat|xml|css|js)$|readme|licen[cs]e"
 )
 _FASTA = re.compile(r"(?i)\.(fasta|fa|faa|fas|fsa|seq)(\.txt|\.gz)?$")
-_MOST_FASTA_SEQUENCES = 60  # more make an alignment or a database, not a target
+_MOST_FASTA_RECORDS = 100  # more make an alignment or a database, not a target
 _UNCOMPRESSED_BYTES = 64 * MEBIBYTE
 
 
@@ -42,6 +42,7 @@ class Candidate:
     """A readable model whose server is not known yet."""
 
     file: str
+    arrival: int  # 2 for the second file that came under the same path
     block: int | None  # its number, in a file of several models
     stated_order: int | None
     archive: str | None
@@ -51,7 +52,7 @@ class Candidate:
 
     @property
     def path(self) -> str:
-        return _with_block(self.file, self.block)
+        return _with_block(f"{self.file}~{self.arrival}" if self.arrival > 1 else self.file, self.block)
 
     @property
     def name(self) -> str:
@@ -84,7 +85,7 @@ class Intake:
     skipped: list[Skipped] = field(default_factory=list)
     score_files: dict[str, ScoreFile] = field(default_factory=dict)
     sequences: list[tuple[Subunit, ...]] = field(default_factory=list)
-    _seen: dict[str, int] = field(default_factory=dict)
+    _checksums: dict[str, list[int]] = field(default_factory=dict)
     _held_bytes: int = 0
 
     def add(
@@ -141,9 +142,8 @@ class Intake:
             self._skip(path, "refused", str(error))
 
     def _add_sequences(self, member: Member) -> None:
-        subunits = parse_target("", member.content.decode(errors="replace")).subunits
-        if len(subunits) <= _MOST_FASTA_SEQUENCES:
-            self.sequences.append(subunits)
+        if len(member.content) <= MEBIBYTE and member.content.count(b">") <= _MOST_FASTA_RECORDS:
+            self.sequences.append(parse_target("", member.content.decode(errors="replace")).subunits)
         self._skip(member.path, "set aside", "a sequence file")
 
     def _add_models(self, member: Member, reread: Callable[[], bytes] | None) -> None:
@@ -151,14 +151,16 @@ class Intake:
         if is_experimental(whole.header):
             self._skip(member.path, "set aside", "an experimental structure")
             return
-        if not (file := self._unused_path(member)):
+        if not (arrival := self._count_arrival(member)):
             self._skip(member.path, "duplicate", "the same file again")
             return
         signed = signature(whole.header)
 
         def add(text: StructureText, block: int | None, order: int | None, read: Callable[[], bytes]) -> None:
             trace = read_trace(text, self.limits)
-            self.candidates.append(Candidate(file, block, order, member.archive, signed, trace, read))
+            self.candidates.append(
+                Candidate(member.path, arrival, block, order, member.archive, signed, trace, read)
+            )
 
         if len(blocks) == 1:
             order = blocks[0][0] if b"PFRMAT" in whole.header else None
@@ -173,20 +175,15 @@ class Intake:
                 with parsing():
                     add(open_text(content), block, block if is_ranking else place, self._hold(content))
             except InputError as error:
-                self._skip(_with_block(file, block), "refused", str(error))
+                self._skip(_with_block(member.path, block), "refused", str(error))
 
-    def _unused_path(self, member: Member) -> str | None:
-        """Two files can arrive under one path, from a tar or an upload. Neither may be lost."""
-        path, digest, number = member.path, zlib.crc32(member.content), 1
-        while path in self._seen:
-            if self._seen[path] == digest:
-                return None
-            number += 1
-            path = posixpath.join(
-                posixpath.dirname(member.path), f"({number})", posixpath.basename(member.path)
-            )
-        self._seen[path] = digest
-        return path
+    def _count_arrival(self, member: Member) -> int | None:
+        """A tar or an upload can bring two files under one path. Neither is lost, unless they are equal."""
+        earlier, checksum = self._checksums.setdefault(member.path, []), zlib.crc32(member.content)
+        if checksum in earlier:
+            return None
+        earlier.append(checksum)
+        return len(earlier)
 
     def _hold(self, content: bytes) -> Callable[[], bytes]:
         """Text that can't be read again stays in memory, compressed once there is much of it."""

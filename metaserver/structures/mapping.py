@@ -26,6 +26,8 @@ def lay_out(prediction: Prediction, trace: Trace, copies: list[Copy], target: Ta
     if not copies:
         longest = max(trace.strands, key=len).sequence
         raise InputError(f"a model of another protein: {describe_sequence(longest)} doesn't match the target")
+    if trace.stops_abruptly and _ends_early(copies, target):
+        raise InputError("cut off: the file stops in the middle of the model, without TER or END")
     slots = fill_slots(copies, target)
     length = target.length
     ca, cb = np.full((length, 3), np.nan, np.float32), np.full((length, 3), np.nan, np.float32)
@@ -55,6 +57,11 @@ def lay_out(prediction: Prediction, trace: Trace, copies: list[Copy], target: Ta
         copies=counts,
         notes=(*_chain_notes(trace, slots, counts, target), *_residue_notes(trace, copies), *trace.notes),
     )
+
+
+def _ends_early(copies: list[Copy], target: Target) -> bool:
+    last = copies[-1]
+    return bool(last.positions[-1] < len(target.subunits[last.subunit].sequence) - 1)
 
 
 def _chain_notes(

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import gemmi
 
 from metaserver.errors import InputError
+from metaserver.structures.naming import printable
 
 _SITE = "_atom_site."
 _STAND_INS = {
@@ -17,23 +18,23 @@ _STAND_INS = {
     "label_seq_id": "auth_seq_id",
     "auth_seq_id": "label_seq_id",
 }
-_DEFAULTS = {"id": "0", "type_symbol": "X", "label_alt_id": ".", "label_asym_id": "A"}
+_DEFAULTS = {"id": "0", "type_symbol": "X", "label_alt_id": "."}
 _BLOCK_START = re.compile(rb"(?im)^[ \t]*data_")
 
 
 class MmcifText:
+    stops_abruptly = False  # a cut-off table is already an error
+
     def __init__(self, text: bytes) -> None:
         start = _BLOCK_START.search(text)
-        self.text = text[start.start() :] if start else b"data_model\n" + text
+        body = text[start.start() :] if start else b"data_model\n" + text
         first_atom = text.find(b"\nATOM ")
         self.header = text[:first_atom] if first_atom > 0 else text
         try:
-            document = gemmi.cif.read_string(self.text, check_level=0)
+            document = gemmi.cif.read_string(body, check_level=0)
         except (ValueError, RuntimeError) as error:
-            raise InputError(f"damaged or cut-off mmCIF ({str(error)[:200]})") from error
-        self._blocks = [block for block in document if block.find_values(f"{_SITE}Cartn_x")]
-        self._document = document  # owns the blocks
-        self._models = [_structure(block) for block in self._blocks]
+            raise InputError(f"damaged or cut-off mmCIF ({printable(str(error)[:200])})") from error
+        self._models = [_structure(block) for block in document if block.find_values(f"{_SITE}Cartn_x")]
 
     @property
     def model_count(self) -> int:
@@ -56,13 +57,34 @@ class MmcifText:
 
 
 def _structure(block: gemmi.cif.Block) -> gemmi.Structure:
-    table = block.find_mmcif_category(_SITE)
-    table.ensure_loop()
-    present = {tag.removeprefix(_SITE).lower() for tag in table.tags}
-    for name in (_STAND_INS.keys() | _DEFAULTS.keys()) - present:
-        table.loop.add_columns([_SITE + name], _DEFAULTS.get(name, "."))
-        if _STAND_INS.get(name) in present:
-            column = block.find_values(_SITE + name)
-            for row, value in enumerate(block.find_values(_SITE + _STAND_INS[name])):
-                column[row] = value
-    return gemmi.make_structure_from_block(block)
+    loop = block.find_values(f"{_SITE}Cartn_x").get_loop()
+    if loop is None or not loop.length():
+        raise InputError("damaged or cut-off mmCIF (it has no table of atoms)")
+    present = _columns(loop)
+    for name in sorted((_STAND_INS.keys() | _DEFAULTS.keys()) - present.keys()):
+        loop.add_columns([_SITE + name], _DEFAULTS.get(name, "."))
+    columns = _columns(loop)
+    for name, stand_in in _STAND_INS.items():
+        if stand_in in present and gemmi.cif.is_null(loop[0, columns[name]]):
+            _copy_column(loop, columns[stand_in], columns[name])
+    structure = gemmi.make_structure_from_block(block)
+    if "label_seq_id" in present and _has_merged_residues(structure):
+        _copy_column(loop, columns["label_seq_id"], columns["auth_seq_id"])
+        structure = gemmi.make_structure_from_block(block)
+    return structure
+
+
+def _columns(loop: gemmi.cif.Loop) -> dict[str, int]:
+    return {tag.lower().removeprefix(_SITE): index for index, tag in enumerate(loop.tags)}
+
+
+def _copy_column(loop: gemmi.cif.Loop, source: int, destination: int) -> None:
+    for row in range(loop.length()):
+        if not gemmi.cif.is_null(value := loop[row, source]):
+            loop[row, destination] = value
+
+
+def _has_merged_residues(structure: gemmi.Structure) -> bool:
+    """gemmi takes residues of one name and number for one, which shows as a second Cα."""
+    alpha_carbons = gemmi.Selection("//*/*/CA:").copy_structure_selection(structure)
+    return any(len(residue) > 1 for model in alpha_carbons for chain in model for residue in chain)

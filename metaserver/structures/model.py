@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Indexes = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 ConfidenceUnit = Literal["auto", "plddt", "angstrom", "none"]
 Status = Literal["accepted", "duplicate", "set aside", "refused"]

@@ -16,6 +16,17 @@ _CASP_SERVER = re.compile(r"(.+)_TS(\d{1,2})(?:[_.-].*)?")
 _PLAIN_FOLDERS = {"models", "predictions", "structures", "decoys", "pdb", "pdbs", "results", "output"}
 
 
+def printable(text: str) -> str:
+    """Safe to show and to store: control characters and undecodable bytes are replaced."""
+    return text if text.isprintable() else "".join(one if one.isprintable() else "\ufffd" for one in text)
+
+
+def tidy_path(path: str) -> str:
+    """A printable, relative path that can't point upwards."""
+    parts = printable(path).replace("\\", "/").split("/")
+    return "/".join(part for part in parts if part not in ("", ".", ".."))
+
+
 def model_name(path: str) -> str:
     """The file name without its structure and compression suffixes."""
     return _SUFFIXES.sub("", posixpath.basename(path))

@@ -6,10 +6,8 @@ import io
 import os
 from dataclasses import replace
 from functools import partial
-from itertools import compress, islice
+from itertools import islice
 from pathlib import Path
-
-import numpy as np
 
 from metaserver.errors import InputError
 from metaserver.structures.chains import find_copies
@@ -17,31 +15,32 @@ from metaserver.structures.formats import open_text, parsing, split_models
 from metaserver.structures.limits import DEFAULT_LIMITS
 from metaserver.structures.mapping import count_copies, lay_out
 from metaserver.structures.model import ConfidenceUnit, Model, Prediction, RawFile
-from metaserver.structures.naming import model_name
+from metaserver.structures.naming import model_name, tidy_path
 from metaserver.structures.settling import pool_copies, reference_subunits
-from metaserver.structures.target import Subunit, Target
+from metaserver.structures.target import Target
 from metaserver.structures.trace import Trace, read_trace
-from metaserver.structures.unpacking import Skipped, Unpacker, tidy_path
+from metaserver.structures.unpacking import Skipped, Unpacker
 
 
 def map_native(file: RawFile, target: Target) -> Model:
     """The structure on the target's residues, whatever else it holds or lacks. InputError if it can't be."""
-    return _mapped(*_read(file, "none"), target)
+    native, trace = _read(file, "none")
+    # An experimental chain may well end in half a residue.
+    return _mapped(native, replace(trace, stops_abruptly=False), target)
 
 
 def read_pair(
     model_path: str | os.PathLike[str], reference_path: str | os.PathLike[str]
 ) -> tuple[Target, Model, Model]:
-    """A target made of the reference's residues, then the model and the reference on it."""
+    """A target with the reference's subunits and the residues of either file, then both on it."""
     model, model_trace = _read(_load(model_path), "auto")
     reference, reference_trace = _read(_load(reference_path), "none")
-    # Both are first laid on all the residues of either, where their numbering can place the gaps.
     target = Target(reference.name, reference_subunits(reference_trace, model_trace))
-    copies = find_copies(reference_trace, [unit.sequence for unit in target.subunits])
-    target = pool_copies(target, [count_copies(copies, target)])
-    return _cut_to_reference(
-        target, _mapped(model, model_trace, target), _mapped(reference, reference_trace, target)
-    )
+    sequences = [unit.sequence for unit in target.subunits]
+    counts = [count_copies(find_copies(trace, sequences), target) for trace in (reference_trace, model_trace)]
+    # A complex keeps the model's extra copies too: geometry then picks the ones that face the reference.
+    target = pool_copies(target, counts if sum(counts[0]) > 1 else counts[:1])
+    return target, _mapped(model, model_trace, target), _mapped(reference, reference_trace, target)
 
 
 def _load(path: str | os.PathLike[str]) -> RawFile:
@@ -80,27 +79,3 @@ def _mapped(prediction: Prediction, trace: Trace, target: Target) -> Model:
         )
     except InputError as error:
         raise InputError(f"{prediction.path}: {error}") from error
-
-
-def _cut_to_reference(target: Target, model: Model, reference: Model) -> tuple[Target, Model, Model]:
-    """Keeps the residues that some copy in the reference has."""
-    observed = [np.zeros(len(unit.sequence), bool) for unit in target.subunits]
-    for chain in target.chains:
-        observed[chain.subunit] |= reference.present[chain.span]
-    rows = np.concatenate([observed[chain.subunit] for chain in target.chains])
-    subunits = tuple(
-        Subunit("".join(compress(unit.sequence, kept)), unit.copies)
-        for unit, kept in zip(target.subunits, observed, strict=True)
-    )
-
-    def cut(one: Model) -> Model:
-        return replace(
-            one,
-            ca=one.ca[rows],
-            cb=one.cb[rows],
-            confidence=None if one.confidence is None else one.confidence[rows],
-            numbers=one.numbers[rows],
-            insertion_codes=one.insertion_codes[rows],
-        )
-
-    return Target(target.id, subunits), cut(model), cut(reference)

@@ -8,26 +8,29 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from itertools import pairwise
 
 import gemmi
 import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.errors import InputError
+from metaserver.structures.model import Indexes
 from metaserver.structures.residues import FOUR_LETTER_NAMES
 
 Rows = NDArray[np.uint8]
 
 _WIDTH = 80
-_ATOM_NAME, _RESIDUE_NAME, _NUMBER, _SEGMENT = 12, 17, 22, 72  # where these four-byte fields start
-_DECIMAL_POINTS = np.array([34, 42, 50])
+_PADDING = b"\n".ljust(_WIDTH + 1)
+_SMALL_FILE = 1 << 20
+_ATOM_NAME, _RESIDUE_NAME, _CHAIN, _NUMBER, _SEGMENT = 12, 17, 21, 22, 72  # where these fields start
+_DECIMAL_POINTS = (34, 42, 50)
 _COORDINATES_END, _B_FACTOR_END, _ELEMENT_END = 54, 66, 78
 _SPACE, _NEWLINE, _POINT = b" \n."
-_TER_ROW = np.frombuffer(b"TER".ljust(_WIDTH), np.uint8)
-# Row n has ones in its first n columns: it blanks what follows a line's end.
-_WITHIN_LINE = np.tri(_WIDTH + 1, _WIDTH, -1, dtype=np.uint8)
+# Row n marks the columns past the end of a line of n characters.
+_BEYOND_LINE = ~np.tri(_WIDTH + 1, _WIDTH, -1, dtype=bool)
 
+_COORDINATE = re.compile(rb"\d[.,]\d|(?i:nan)")  # prose can start with ATOM too
 _BOUNDARY = re.compile(rb"MODEL(?:\s*(\d{1,9})\b|\s*$)|(END(?:MDL)?)\s*\d*\s*$")
 _QUOTING = re.compile(rb"(?m)^[> \t]{1,40}(?=ATOM |HETATM|TER|END|MODEL|PFRMAT|TARGET)")
 _NUMBER_TEXT = rb"[-+]?\d{1,8}\.\d{1,3}(?:\d{1,9}(?![\d.]))?"
@@ -42,7 +45,8 @@ def _code(text: bytes) -> int:
     return int.from_bytes(text)
 
 
-_ATOM, _HETATM = _code(b"ATOM"), _code(b"HETA")
+_ATOM, _HETATM, _MODEL, _END, _TER = map(_code, (b"ATOM", b"HETA", b"MODE", b"END", b"TER"))
+# Phosphorus and C1' show that there is nucleic acid.
 _TRACE_NAMES = [b" CA ", b"CA  ", b"  CA", b" CB ", b"CB  ", b"  CB", b" C1'", b" P  "]
 _TRACE_CODES = np.array([_code(name) for name in _TRACE_NAMES], np.uint32)[:, None]
 
@@ -52,110 +56,122 @@ class PdbText:
 
     def __init__(self, text: bytes) -> None:
         self._index(text)
-        if not self._is_atom.any():
+        if not len(self._atoms):
             self._index(_QUOTING.sub(b"", text))
+        self.header = self.text[: self._atom_starts[0]] if len(self._atoms) else b""
 
     def _index(self, text: bytes) -> None:
         self.text = text
-        padded = text + b"\n".ljust(_WIDTH + 1)
+        self._padded = padded = text + _PADDING
         self._bytes = np.frombuffer(padded, np.uint8)
         self._words = np.ndarray((len(padded) - 3,), ">u4", padded, strides=(1,))
-        self._windows = np.ndarray((len(text) + 1, _WIDTH), np.uint8, padded, strides=(1, 1))
         is_newline = self._bytes == _NEWLINE
-        if np.count_nonzero(is_newline) > 100_000 + len(text) // 16:
+        if len(text) > _SMALL_FILE and np.count_nonzero(is_newline) > len(text) // 16:
             raise InputError("not a structure: its lines are too short")
         self._ends = is_newline.nonzero()[0]
-        self._starts = np.concatenate(([0], self._ends[:-1] + 1))
+        self._starts = np.zeros_like(self._ends)
+        self._starts[1:] = self._ends[:-1] + 1
         self._records = self._words[self._starts].astype(np.uint32)
-        self._is_atom = (self._records == _ATOM) | (self._records == _HETATM)
+        is_atom = (self._records == _ATOM) | (self._records == _HETATM)
+        self._atoms, self._others = is_atom.nonzero()[0], (~is_atom).nonzero()[0]
+        self._atom_starts = self._starts[self._atoms]
+        self._atom_lengths = self._ends[self._atoms] - self._atom_starts
 
     def _line(self, index: int) -> bytes:
         return self.text[self._starts[index] : self._ends[index]]
 
-    @cached_property
-    def header(self) -> bytes:
-        """All that precedes the first atom."""
-        return self.text[: self._starts[self._is_atom.argmax()]]
+    def _marks(self) -> Iterator[tuple[int, int, int]]:
+        """Each line that is not an atom: its index, its first four characters, and the atoms before it."""
+        lines = zip(self._others.tolist(), self._records[self._others].tolist(), strict=True)
+        return ((line, record, line - count) for count, (line, record) in enumerate(lines))
 
     def blocks(self) -> Iterator[tuple[int | None, slice]]:
         """Each model's MODEL number, if any, and its span of the text with the remarks that precede it."""
-        is_boundary = (self._records == _code(b"MODE")) | (self._records >> 8 == _code(b"END"))
-        number, start, first_line = None, 0, 0
-        for line in is_boundary.nonzero()[0].tolist():
-            if not (boundary := _BOUNDARY.match(self._line(line))):
+        number, start, first_atom = None, 0, 0
+        for line, record, atoms in self._marks():
+            is_candidate = record == _MODEL or record >> 8 == _END
+            if not is_candidate or not (boundary := _BOUNDARY.match(self._line(line))):
                 continue
-            if self._is_atom[first_line:line].any() and not self._only_ends_a_chain(first_line, line):
+            if atoms > first_atom and not (boundary[2] == b"END" and self._chain_follows(first_atom, atoms)):
                 stop = self._ends[line] + 1 if boundary[2] else self._starts[line]
-                yield number, slice(start, stop)
-                number, start, first_line = None, stop, line
+                if _COORDINATE.search(self.text, self._atom_starts[first_atom], stop):
+                    yield number, slice(start, stop)
+                number, start, first_atom = None, stop, atoms
             if boundary[1]:
                 number = int(boundary[1])
-        if self._is_atom[first_line:].any() and re.search(rb"\d\.\d", self.text[start:]):
+        if first_atom < len(self._atoms) and _COORDINATE.search(self.text, self._atom_starts[first_atom]):
             yield number, slice(start, None)
 
-    def _only_ends_a_chain(self, first_line: int, line: int) -> bool:
-        """Whether an END is followed by a new chain, as when one file per chain has been concatenated."""
-        if self._records[line] >> 8 != _code(b"END") or self._records[line] == _code(b"ENDM"):
+    def _chain_follows(self, first_atom: int, next_atom: int) -> bool:
+        """Whether an END only leads to a new chain, as when one file per chain has been concatenated."""
+        if next_atom == len(self._atoms):
             return False
-        following = line + self._is_atom[line:].argmax()
-        if following == line or (self._records[line:following] == _code(b"MODE")).any():
+        between = self._records[self._atoms[next_atom - 1] : self._atoms[next_atom]]
+        chain_ids = self._bytes[self._atom_starts[first_atom : next_atom + 1] + _CHAIN]
+        return _MODEL not in between and chain_ids[-1] not in chain_ids[:-1]
+
+    @property
+    def stops_abruptly(self) -> bool:
+        """Whether nothing follows the last atom, though TS requires END or its residue lacks an oxygen."""
+        if self.text[self._ends[self._atoms[-1]] :].strip():
             return False
-        earlier = self._starts[first_line:line][self._is_atom[first_line:line]]
-        return self._bytes[self._starts[following] + 21] not in self._bytes[earlier + 21]
+        last = self._atom_starts[-60:]
+        is_oxygen = self._words[last + _ATOM_NAME] == _code(b" O  ")
+        numbers = self._words[last + _NUMBER]
+        return b"PFRMAT" in self.header or bool(is_oxygen.any() and numbers[is_oxygen][-1] != numbers[-1])
 
     def structure(self, *, all_atoms: bool) -> gemmi.Structure:
         """One model. By default only the atoms that trace chains and the hetero groups are parsed."""
-        self._check_ending()
-        irregular = self._irregular_lines()
-        return (self._realigned(irregular) if irregular else self)._parse(all_atoms)
-
-    def _check_ending(self) -> None:
-        last = len(self._starts) - 1
-        if last and self._is_atom[last - 1] and (line := self._line(last)):
-            is_short = self._is_atom[last] and len(line) < len(self._line(last - 1).rstrip())
-            if is_short or b"ATOM".startswith(line):
-                raise InputError(f"cut off in the middle of line {last + 1}")
-
-    def _irregular_lines(self) -> list[int]:
-        """The atom lines whose coordinates are not in their columns."""
-        lines = self._is_atom.nonzero()[0]
-        starts = self._starts[lines]
-        is_regular = self._ends[lines] - starts >= _COORDINATES_END
+        self._check_last_line()
+        is_regular = self._atom_lengths >= _COORDINATES_END
         for column in _DECIMAL_POINTS:
-            is_regular &= self._bytes[starts + column] == _POINT
-        return lines[~is_regular].tolist()
-
-    def _realigned(self, irregular: list[int]) -> PdbText:
+            is_regular &= self._bytes[column:].take(self._atom_starts) == _POINT
+        if np.count_nonzero(is_regular) == len(is_regular):
+            return self._parse(all_atoms)
         lines = self.text.split(b"\n")
-        for index in irregular:
+        for index in self._atoms[~is_regular].tolist():
             lines[index] = _realign(lines[index], index + 1)
-        return PdbText(b"\n".join(lines))
+        self._index(b"\n".join(lines))
+        return self._parse(all_atoms)
+
+    def _check_last_line(self) -> None:
+        last = len(self._starts) - 1
+        if self.text.endswith(b"\n") or last - 1 not in self._atoms[-2:]:
+            return
+        line, expected = self._line(last), min(len(self._line(last - 1).rstrip()), _ELEMENT_END)
+        if b"ATOM".startswith(line) or (self._atoms[-1] == last and len(line) < expected):
+            raise InputError(f"cut off in the middle of line {last + 1}")
 
     def _parse(self, all_atoms: bool) -> gemmi.Structure:
-        is_wanted = self._is_atom
-        if not all_atoms:
-            names = self._words[self._starts + _ATOM_NAME].astype(np.uint32)
-            is_wanted = is_wanted & ((names == _TRACE_CODES).any(0) | (self._records == _HETATM))
-        lines = is_wanted.nonzero()[0]
-        starts = self._starts[lines]
-        within = _WITHIN_LINE[np.minimum(self._ends[lines] - starts, _WIDTH)]
-        rows = (self._windows[starts] - _SPACE) * within + _SPACE
-        if len(rows) and rows.max() > ord("~"):
-            rows[rows > ord("~")] = _SPACE
+        chosen = np.arange(len(self._atoms)) if all_atoms else self._trace_atoms()
+        windows = np.ndarray((len(self.text) + 1, _WIDTH), np.uint8, self._padded, strides=(1, 1))
+        rows = windows[self._atom_starts[chosen]]
+        is_beyond = _BEYOND_LINE.take(self._atom_lengths[chosen], 0, mode="clip")
+        rows[is_beyond | (rows > ord("~"))] = _SPACE
         _shorten_residue_names(rows)
-        if len(breaks := self._chain_breaks(lines, rows)):
-            rows = np.insert(rows, breaks, _TER_ROW, axis=0)
-        rows[:, _B_FACTOR_END : _ELEMENT_END - 2] = _SPACE
-        rows[:, _ELEMENT_END:] = _SPACE, _NEWLINE
-        return gemmi.read_pdb_string(rows.tobytes(), split_chain_on_ter=True)
+        breaks = self._chain_breaks(chosen, rows)
+        # What follows the B column is often not the segment, element and charge that belong there.
+        rows[:, _B_FACTOR_END] = _NEWLINE
+        stretches = (
+            rows[start:stop, : _B_FACTOR_END + 1].tobytes() for start, stop in pairwise([0, *breaks, None])
+        )
+        return gemmi.read_pdb_string(b"TER\n".join(stretches), split_chain_on_ter=True)
 
-    def _chain_breaks(self, lines: NDArray[np.intp], rows: Rows) -> NDArray[np.intp]:
+    def _trace_atoms(self) -> Indexes:
+        names = self._words[_ATOM_NAME:][self._atom_starts].astype(np.uint32)
+        return ((names == _TRACE_CODES).any(0) | (self._records[self._atoms] == _HETATM)).nonzero()[0]
+
+    def _chain_breaks(self, chosen: Indexes, rows: Rows) -> list[int]:
         """The rows that follow a TER, or where the numbering restarts or the segment changes."""
-        ters_before = np.searchsorted((self._records >> 8 == _code(b"TER")).nonzero()[0], lines)
         numbers, segments = _field(rows, _NUMBER), _field(rows, _SEGMENT)
-        is_break = (ters_before[1:] != ters_before[:-1]) | (numbers[1:] < numbers[:-1])
-        is_break |= (segments[1:] != segments[:-1]) & (numbers[1:] != numbers[:-1])
-        return is_break.nonzero()[0] + 1
+        changes = (numbers[1:] < numbers[:-1]) | (segments[1:] != segments[:-1])
+        breaks = {
+            row + 1
+            for row in changes.nonzero()[0].tolist()
+            if numbers[row] != numbers[row + 1] and ord("-") not in rows[row, _NUMBER : _NUMBER + 4]
+        }
+        ters = [atoms for _, record, atoms in self._marks() if record >> 8 == _TER]
+        return sorted(breaks.union(chosen.searchsorted(ters).tolist()) - {0, len(rows)})
 
 
 def _field(rows: Rows, column: int) -> NDArray[np.uint32]:
@@ -164,7 +180,7 @@ def _field(rows: Rows, column: int) -> NDArray[np.uint32]:
 
 def _shorten_residue_names(rows: Rows) -> None:
     """Force fields' four-letter names spill into the column that gemmi reads as part of the chain id."""
-    if (rows[:, _RESIDUE_NAME + 3] != _SPACE).any():
+    if rows[:, _RESIDUE_NAME + 3].tobytes().strip():
         names = _field(rows, _RESIDUE_NAME)
         for long, short in FOUR_LETTER_NAMES.items():
             rows[names == _code(long), _RESIDUE_NAME : _RESIDUE_NAME + 4] = list(short.ljust(4))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from metaserver.structures.model import ConfidenceUnit
 from metaserver.structures.sidecars import ScoreFile, Scores
@@ -16,7 +16,7 @@ class Origin:
     """What a predictor's output says about one of its models."""
 
     server: str
-    scores: Scores = Scores()
+    scores: Scores = field(default_factory=Scores)
     unit: ConfidenceUnit = "plddt"
     run: str | None = None  # models of one run that state no rank are ranked by their scores
     sample: str | None = None  # files of one sample repeat each other ...
@@ -46,15 +46,16 @@ _SIGNATURES = {
     rb"AlphaFoldDB|\nTITLE +ALPHAFOLD MONOMER": Origin("AlphaFold-DB"),
     rb"TITLE +ESMFOLD": Origin("ESMFold"),
     rb"SWISS-MODEL (?:SERVER|server)|swissmodel\.expasy\.org": Origin("SWISS-MODEL"),
-    rb"AUTHOR +(?:BAKER-)?ROBETTA": Origin("Robetta", unit="auto"),
+    rb"AUTHOR +(?:BAKER-)?ROBETTA": Origin("Robetta", unit="angstrom"),
 }
 _SIGNATURE_PATTERNS = [(re.compile(pattern), origin) for pattern, origin in _SIGNATURES.items()]
 _SAMPLE_FOLDER = re.compile(r"seed-\d+_sample-\d+")
 _GMQE = re.compile(rb"REMARK   3  GMQE +(\d\.\d+)")
 _EXPERIMENT = re.compile(
-    rb"(?:EXPDTA|_exptl\.method\b(?:_details)?(?:\s+_exptl\.\w+)*)[^#]{0,80}?"
-    rb"(?:X-RAY|NMR|ELECTRON|NEUTRON|DIFFRACTION)|REMARK   3 +FREE R VALUE +: *0?\.\d"
+    rb"(?:EXPDTA.{0,70}|_exptl\.method\b(?:\s+_exptl\.\w+)*[^#_]{0,80}?)(?:X-RAY|NMR|ELECTRON|NEUTRON|DIFFRACTION)"
+    rb"|REMARK   3 +FREE R VALUE +: *0?\.\d"
 )
+_THEORY = re.compile(rb"PFRMAT|EXPDTA +THEORETICAL")
 
 
 def signature(header: bytes) -> Origin | None:
@@ -66,8 +67,8 @@ def signature(header: bytes) -> Origin | None:
 
 
 def is_experimental(header: bytes) -> bool:
-    """A TS header overrules the remarks that a model inherited from its template."""
-    return b"PFRMAT" not in header and b"THEORETICAL MODEL" not in header and bool(_EXPERIMENT.search(header))
+    """A TS header, or one that says so, overrules the remarks that a model has from its template."""
+    return bool(_EXPERIMENT.search(header)) and not _THEORY.search(header)
 
 
 def sampled_folders(folders: Iterable[str]) -> set[str]:

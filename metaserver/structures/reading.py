@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import io
 import os
+import stat
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import IO
+
+import numpy as np
 
 from metaserver.errors import InputError
 from metaserver.structures.attribution import attribute
@@ -19,11 +23,11 @@ from metaserver.structures.intake import Intake
 from metaserver.structures.limits import DEFAULT_LIMITS, Limits
 from metaserver.structures.mapping import count_copies, lay_out
 from metaserver.structures.model import Model, Prediction, RawFile, Receipt
-from metaserver.structures.naming import model_name
+from metaserver.structures.naming import model_name, tidy_path
 from metaserver.structures.settling import SeveralProteins, derive_subunits, fitting_subunits, pool_copies
 from metaserver.structures.target import Subunit, Target
 from metaserver.structures.trace import Trace, read_trace
-from metaserver.structures.unpacking import tidy_path, walk
+from metaserver.structures.unpacking import walk
 
 __all__ = ["Found", "Reading", "find_predictions", "map_predictions", "pool_copies", "read_paths"]
 
@@ -56,13 +60,12 @@ def read_paths(
     Without a target, the sequences come from a FASTA among the files, or else from the models.
     `progress(n)` reports n more files read. InputError means a missing path, or several proteins.
     """
-    given = [Path(path) for path in paths]
+    given = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
     root, files = _list_files(given)
     intake = Intake(limits, progress)
     for name, file in files.items():
-        is_regular = file.is_file()  # a pipe can be read only once
-        size = file.stat().st_size if is_regular else 0
-        intake.add(name, partial(file.open, "rb"), size, file.read_bytes if is_regular else None)
+        size = _size_on_disk(file)
+        intake.add(name, partial(_open, file), size, partial(_read_again, file) if size else None)
     if len(given) == 1 and not given[0].is_dir():
         intake.make_relative_to(next(iter(files)))
     traced, receipts = attribute(intake, None)
@@ -132,7 +135,7 @@ def _map(traced: Traced, target: Target) -> Reading:
         except InputError as error:
             receipts.append(_refusal(prediction, error))
         else:
-            residues = int(model.present.sum())
+            residues = np.count_nonzero(model.present)
             coverage = f"covers {residues} of {target.length} residues ({100 * residues // target.length}%)"
             receipts.append(
                 Receipt(prediction.path, prediction.server, "accepted", "; ".join((coverage, *model.notes)))
@@ -150,17 +153,36 @@ def _by_path(traced: Traced) -> dict[str, Trace]:
     return {one.path if uses[one.path] == 1 else f"{one.server}/{one.path}": trace for one, trace in traced}
 
 
-def _list_files(paths: Sequence[Path]) -> tuple[Path, dict[str, Path]]:
+def _list_files(paths: Sequence[Path]) -> tuple[Path, dict[str, str]]:
     """The folder that holds all the paths, and each file once, by its path from there."""
     if not paths:
         raise InputError("no files or folders were given")
     for path in paths:
-        if not os.path.exists(path):  # noqa: PTH110, which unlike Path.exists never raises
+        if not os.access(path, os.F_OK):
             raise InputError(f"{path}: no such file or folder")
-    absolute = [Path(os.path.normpath(path.absolute())) for path in paths]
-    root = os.path.commonpath([path if path.is_dir() else path.parent for path in absolute])
-    files = (file for path in absolute for file in (walk(path) if path.is_dir() else [path]))
-    return Path(root), {tidy_path(str(file)[len(root) :]): file for file in files}
+    root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
+    files = (file for path in paths for file in (walk(str(path), set()) if path.is_dir() else [str(path)]))
+    return Path(root), {tidy_path(file[len(root) :]): file for file in files}
+
+
+def _size_on_disk(file: str) -> int:
+    """Zero for a pipe, which can be read only once, and for a file that will fail to open."""
+    try:
+        status = os.stat(file)  # noqa: PTH116, since making a Path takes longer
+    except OSError:
+        return 0
+    return status.st_size if stat.S_ISREG(status.st_mode) else 0
+
+
+def _open(file: str) -> IO[bytes]:
+    return io.BufferedReader(io.FileIO(file))
+
+
+def _read_again(file: str) -> bytes:
+    try:
+        return Path(file).read_bytes()
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}") from error
 
 
 def _target_id(traced: Traced, path: Path) -> str:
@@ -168,5 +190,5 @@ def _target_id(traced: Traced, path: Path) -> str:
     stated = Counter(trace.casp_target for _, trace in traced if trace.casp_target)
     if 2 * stated.total() > len(traced):
         return max(sorted(stated), key=stated.__getitem__)
-    names = [model_name(part) for part in reversed(Path(os.path.normpath(path.absolute())).parts[1:])]
+    names = [model_name(part) for part in reversed(path.parts[1:])]
     return next((name for name in names if name != "models"), "target")

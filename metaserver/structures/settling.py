@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from metaserver.errors import InputError
-from metaserver.structures.alignment import UNPLACED, Placement, place
+from metaserver.structures.alignment import UNPLACED, Placement, may_be_same_protein, place
 from metaserver.structures.chains import find_copies
 from metaserver.structures.mapping import describe_sequence
 from metaserver.structures.residues import UNKNOWN
@@ -149,7 +149,8 @@ def _families_of(traces: Mapping[str, Trace]) -> dict[str, frozenset[_Family]]:
 
 
 def _join_family(families: list[_Family], strand: Strand, count: int) -> _Family:
-    fits = [(family, found) for family in families if family.admits(found := place(strand, family.outline))]
+    related = [family for family in families if may_be_same_protein(strand.sequence, family.outline)]
+    fits = [(family, found) for family in related if family.admits(found := place(strand, family.outline))]
     if not fits:
         families.append(_Family(strand, count))
         return families[-1]
@@ -181,4 +182,5 @@ def _list_proteins(groups: Sequence[tuple[frozenset[_Family], list[str]]]) -> st
         for families, paths in groups[:_PROTEINS_LISTED]
     ]
     listed = "; ".join(proteins) + "; ..." * (len(groups) > _PROTEINS_LISTED)
-    return f"the input holds {len(groups)} different proteins; give the sequence of one, or only its files: {listed}"
+    advice = "give the sequence of one, or only its files"
+    return f"the input holds {len(groups)} different proteins; {advice}: {listed}"

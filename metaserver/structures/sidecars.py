@@ -100,7 +100,7 @@ def _chai(content: bytes) -> ScoreFile:
                 raise ValueError(f"{name} is not one number")
             with arrays.open(member) as stream:
                 np.lib.format.read_magic(stream)
-                # Reading the header alone keeps a false shape from being allocated, and a pickle from being run.
+                # Unlike np.load, this allocates nothing for a false shape. It never unpickles.
                 _, _, dtype = np.lib.format.read_array_header_1_0(stream)
                 return _number(np.frombuffer(stream.read(), dtype).item())
 

@@ -1,4 +1,4 @@
-"""Folders and archives in, plain files out. Nothing is extracted to disk, and no archived link is followed."""
+"""Folders and archives in, plain files out. Nothing is extracted, and no archived link is followed."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from typing import IO, Any
 from metaserver.errors import TooLarge
 from metaserver.structures.limits import MEBIBYTE, Limits, in_words
 from metaserver.structures.model import Status
+from metaserver.structures.naming import printable, tidy_path
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -37,7 +38,10 @@ _MAIL_HEADER = re.compile(rb"From |[A-Za-z-]+: ")
 _ENCODED_MAIL = re.compile(
     rb"(?im)^content-(type: *multipart/|transfer-encoding: *(base64|quoted-printable))"
 )
+_ZIP_MAGIC = (b"PK\3\4", b"PK\5\6")
 _TAR_BLOCK = 512
+_LONGEST_TAR_HEADER = MEBIBYTE
+_LINK = "a link or special file, which is never followed"
 
 
 @dataclass(frozen=True)
@@ -57,28 +61,20 @@ class Skipped:
     reason: str
 
 
-def walk(folder: Path) -> Iterator[Path]:
+def walk(folder: str, entered: set[str]) -> Iterator[str]:
     """Every file below a folder, in a fixed order. Linked folders are entered once; hidden ones are not."""
-    entered = set()
-    unreadable: list[OSError] = []
-    for parent, folders, files in os.walk(folder, onerror=unreadable.append, followlinks=True):
-        entered.add(os.path.realpath(parent))
-        here = Path(parent)
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith(".") and os.path.realpath(here / name) not in entered
-        )
-        # Opening a pipe would wait for ever. A broken link goes on, to get a receipt.
-        yield from (file for name in sorted(files) if (file := here / name).is_file() or not file.exists())
-    yield from (Path(error.filename) for error in unreadable)  # opening one again gives it a receipt
-
-
-def tidy_path(path: str) -> str:
-    """A relative path of printable characters that can't point upwards."""
-    if not path.isprintable():
-        path = "".join(character if character.isprintable() else "\ufffd" for character in path)
-    return "/".join(part for part in path.replace("\\", "/").split("/") if part not in ("", ".", ".."))
+    entered.add(os.path.realpath(folder))
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_symlink(), entry.name))
+    except OSError:
+        yield folder  # failing to open it again gives it a receipt
+        return
+    for entry in entries:
+        is_broken_link = entry.is_symlink() and not os.access(entry, os.F_OK)
+        if is_broken_link or entry.is_file():  # not a pipe, which would never end
+            yield entry.path
+        elif entry.is_dir() and not entry.name.startswith(".") and os.path.realpath(entry) not in entered:
+            yield from walk(entry.path, entered)
 
 
 class Unpacker:
@@ -105,7 +101,7 @@ class Unpacker:
             with open_stream() as stream:
                 yield from self._contents(path, stream, depth, is_verbatim=depth == 0)
         except _DAMAGE as error:
-            reason = getattr(error, "strerror", None) or f"damaged or cut off ({error})"
+            reason = getattr(error, "strerror", None) or f"damaged or cut off ({printable(str(error))})"
             yield Skipped(path, "refused", reason)
 
     def count(self, size: int) -> None:
@@ -124,11 +120,11 @@ class Unpacker:
             yield from self._contents(path, inner, depth, is_verbatim=False, layers=layers + 1)
         elif head[257:262] == b"ustar" or (path.lower().endswith(".tar") and b"\0" in head):
             yield from self._tar_members(path, _stream(head, stream), depth)
-        elif head.startswith(b"PK") and is_verbatim and stream.seekable() and not path.endswith(".npz"):
+        elif head.startswith(_ZIP_MAGIC) and is_verbatim and stream.seekable() and not path.endswith(".npz"):
             yield from self._zip_members(path, stream, depth)
         elif (content := self._whole(head, stream)) is None:
             yield Skipped(path, "refused", f"larger than the limit of {in_words(self._limits.file_bytes)}")
-        elif head.startswith(b"PK\3\4") and not path.endswith(".npz"):
+        elif head.startswith(_ZIP_MAGIC) and not path.endswith(".npz"):
             yield from self._zip_members(path, io.BytesIO(content), depth)
         elif _MAIL_HEADER.match(head) and _ENCODED_MAIL.search(content):
             yield from self._mail_parts(path, content, depth)
@@ -159,13 +155,23 @@ class Unpacker:
 
     def _tar_members(self, archive: str, stream: IO[bytes], depth: int) -> Iterator[Member | Skipped]:
         self._enter(archive, depth)
-        with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as members:
+        position = end_of_member = 0
+
+        def check_header(size: int) -> None:
+            """tarfile would hold a header of any length in memory."""
+            nonlocal position
+            position += size
+            if position > end_of_member + _LONGEST_TAR_HEADER:
+                raise TooLarge(f"has a tar header of more than {in_words(_LONGEST_TAR_HEADER)}")
+
+        with tarfile.open(fileobj=_stream(b"", stream, check_header), mode="r|", bufsize=1 << 16) as members:
             for member in members:
+                end_of_member = member.offset_data + member.size
                 path = self._member_path(archive, member.name)
                 if member.isreg() and not member.issparse():
                     yield from self.unpack(path, partial(members.extractfile, member), depth + 1)  # type: ignore[arg-type]
                 elif not member.isdir():
-                    yield Skipped(path, "set aside", "a link or special file, which is never followed")
+                    yield Skipped(path, "set aside", _LINK)
         while stream.read(MEBIBYTE):  # a compressed stream's checksum comes last
             pass
 
@@ -177,7 +183,7 @@ class Unpacker:
             for member in members.infolist():
                 path = self._member_path(archive, member.filename)
                 if stat.S_ISLNK(member.external_attr >> 16):
-                    yield Skipped(path, "set aside", "a link or special file, which is never followed")
+                    yield Skipped(path, "set aside", _LINK)
                 elif member.flag_bits & 1:
                     yield Skipped(path, "refused", "encrypted")
                 elif member.compress_type not in _BOUNDED_ZIP_METHODS:

@@ -1,0 +1,161 @@
+"""Small structure files for the readers' tests, written column by column from the formats' definitions."""
+
+import io
+import tarfile
+import zipfile
+from dataclasses import dataclass, replace
+
+import numpy as np
+from Bio.SeqUtils import seq3
+
+from metaserver.structures.model import RawFile
+from metaserver.structures.reading import find_predictions, map_predictions
+from metaserver.structures.target import Subunit, Target
+
+SEQUENCE = "MKTAYIAKQRQISFVKSHFSRQLEERLGLIEVQAPILSRVGDGTQDNLSGAEKAVQVCVW"
+OTHER_SEQUENCE = "GSDPWNHEYCTLMRAFDPNGKWYLTECHIVNGRMPEYDFSTWACLQ"
+TARGET = Target("T1", (Subunit(SEQUENCE, 1),))
+_OFFSETS = {"N": (-1, 0.5, 0), "CA": (0, 0, 0), "C": (1, 0.5, 0), "O": (1, 1.5, 0), "CB": (0, -1, 1)}
+
+
+@dataclass(frozen=True)
+class Residue:
+    name: str
+    number: int
+    position: tuple
+    chain: str = "A"
+    insertion: str = ""
+    b_factor: float = 0
+    record: str = "ATOM"
+    altloc: str = ""
+    occupancy: float = 1
+    atoms: tuple = tuple(_OFFSETS)
+
+    def positions(self):
+        names = [atom for atom in self.atoms if (self.name, atom) != ("GLY", "CB")]
+        return [(atom, np.add(self.position, _OFFSETS.get(atom, (0, 0, 1)))) for atom in names]
+
+
+def chain(sequence=SEQUENCE, id="A", seed=0, start=(5, 5, 5)):
+    """A chain that wanders off in steps of 3.8 Å."""
+    steps = np.random.default_rng(seed).normal((1.5, 0, 0), 0.6, (len(sequence), 3))
+    points = (start + np.cumsum(3.8 * steps / np.linalg.norm(steps, axis=1)[:, None], 0)).round(3)
+    return [
+        Residue(seq3(letter).upper(), index + 1, tuple(point), id)
+        for index, (letter, point) in enumerate(zip(sequence, points, strict=True))
+    ]
+
+
+def changed(residues, rows=None, **fields):
+    """The residues with new fields, each a value or a function of the row; in `rows` only, if given."""
+    return [
+        replace(residue, **{key: value(row) if callable(value) else value for key, value in fields.items()})
+        if rows is None or row in rows
+        else residue
+        for row, residue in enumerate(residues)
+    ]
+
+
+def coordinates(residues):
+    return np.array([residue.position for residue in residues], np.float32)
+
+
+def atom_lines(residues):
+    atoms = [(residue, *atom) for residue in residues for atom in residue.positions()]
+    return "".join(
+        f"{one.record:6}{serial % 100_000:5}  {atom:3}{one.altloc:1}{one.name:>3}".ljust(21)
+        + f"{one.chain:1}{one.number:4}{one.insertion:1}   {x:8.3f}{y:8.3f}{z:8.3f}"
+        + f"{one.occupancy:6.2f}{one.b_factor:6.2f}{atom[0]:>12}\n"
+        for serial, (one, atom, (x, y, z)) in enumerate(atoms, 1)
+    )
+
+
+def pdb(*chains):
+    return "".join(atom_lines(residues) + "TER\n" for residues in chains) + "END\n"
+
+
+def ts(*models, target="T1"):
+    blocks = (f"MODEL {number}\nPARENT N/A\n{pdb(residues)}" for number, residues in enumerate(models, 1))
+    return f"PFRMAT TS\nTARGET {target}\nAUTHOR 0000-0000-0000\nMETHOD none\n{''.join(blocks)}"
+
+
+def mmcif(*chains, without=(), header="", models=1):
+    rows = [
+        {
+            "group_PDB": one.record,
+            "type_symbol": atom[0],
+            "label_atom_id": atom,
+            "label_alt_id": one.altloc or ".",
+            "label_comp_id": one.name,
+            "label_asym_id": one.chain,
+            "label_seq_id": row + 1,
+            "pdbx_PDB_ins_code": one.insertion or "?",
+            **{f"Cartn_{axis}": f"{value + model:.3f}" for axis, value in zip("xyz", position, strict=True)},
+            "occupancy": one.occupancy,
+            "B_iso_or_equiv": one.b_factor,
+            "auth_seq_id": one.number,
+            "auth_comp_id": one.name,
+            "auth_asym_id": one.chain,
+            "auth_atom_id": atom,
+            "pdbx_PDB_model_num": model + 1,
+        }
+        for model in range(models)
+        for residues in chains
+        for row, one in enumerate(residues)
+        for atom, position in one.positions()
+    ]
+    rows = [{"id": serial} | row for serial, row in enumerate(rows, 1)]
+    columns = [column for column in rows[0] if not column.startswith(without)]
+    tags = "".join(f"_atom_site.{column}\n" for column in columns)
+    values = "".join(" ".join(str(row[column]) for column in columns) + "\n" for row in rows)
+    return f"data_model\n{header}#\nloop_\n{tags}{values}#\n"
+
+
+def as_bytes(content):
+    return content.encode() if isinstance(content, str) else content
+
+
+def tar(members, compression="gz"):
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode=f"w:{compression}") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(as_bytes(content))
+            archive.addfile(member, io.BytesIO(as_bytes(content)))
+    return packed.getvalue()
+
+
+def zipped(members, method=zipfile.ZIP_DEFLATED):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", method) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return packed.getvalue()
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(as_bytes(content))
+    return folder
+
+
+def find(files, **options):
+    return find_predictions([RawFile(path, as_bytes(content)) for path, content in files.items()], **options)
+
+
+def receive(content, target=TARGET, path="model.pdb"):
+    """The models of one file as the daemon gets them, and all its receipts."""
+    found = find({path: content})
+    reading = map_predictions(found.predictions, target)
+    return reading.models, found.receipts + reading.receipts
+
+
+def model_of(content, target=TARGET, path="model.pdb"):
+    models, receipts = receive(content, target, path)
+    assert len(models) == 1, receipts
+    return models[0]
+
+
+def statuses(result):
+    return {receipt.path: receipt.status for receipt in result.receipts}

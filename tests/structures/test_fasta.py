@@ -1,0 +1,60 @@
+import pytest
+
+from metaserver.errors import InputError
+from metaserver.structures.fasta import parse_target
+from metaserver.structures.target import Subunit
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "MKVLATWE",
+        ">T1 a protein, 8 residues;\nMKVL\nATWE\n",
+        "\ufeff>T1\r\nmkvlatwe*\r\n\r\n",
+        ">T1\rMKVL\rATWE",
+        "        1 mkvl at\n        7 we\u00a0\n",
+        "; a comment\nMy target:\n>T1\nMKV--LATWE",
+        ">T1\\nMKVLATWE",
+        ">protein\nMKVLATWE\n>rna\nACGUACGU\n>dna\nACGTTGCA",
+    ],
+)
+def test_untidy_fasta(text):
+    assert parse_target("T1", text).subunits == (Subunit("MKVLATWE"),)
+
+
+@pytest.mark.parametrize(
+    ("text", "stoichiometry", "copies"),
+    [
+        (">a\nMKVL\n>b\nWEEP", None, [None, None]),
+        (">a\nMKVL>b\nWEEP", "UNK", [None, None]),
+        (">a\nMKVL\n>b\nWEEP\n>c\nMKVL", None, [2, 1]),
+        ("MKVL:MKVL:WEEP", None, [2, 1]),
+        (">a\nMKVL\n>b\nWEEP", "A2B12 ", [2, 12]),
+        (">a\nMKVL\n>b\nWEEP", "AnB1", [None, 1]),
+        (">a\nMKVL\n>a\nMKVL", "A2", [2]),
+        (">a\nMKVL\n>a\nMKVL", "A1B1", [2]),
+        (">a\nMKVL\n>b\nWEEP", "A1B2R1", [1, 2]),
+        (">r\nACGU\n>a\nMKVL", "A1B4", [4]),
+        ("MKVL:WEEP:FFFF:YYYY", "A1B1C1D2R1", [1, 1, 1, 2]),
+    ],
+)
+def test_copies(text, stoichiometry, copies):
+    assert [unit.copies for unit in parse_target("H1", text, stoichiometry).subunits] == copies
+
+
+@pytest.mark.parametrize(
+    ("text", "stoichiometry", "reason"),
+    [
+        (">only a header", None, "empty"),
+        (">r\nACGUACGU", None, "no protein"),
+        (">a\nMKVL\nWE%P", None, "line 3 .* '%'"),
+        ("ATOM      1  N   MET A   1      11.104   6.134  -6.504  1.00  0.00", None, "structure"),
+        ("MKVL", "dimer", "not of the form"),
+        ("MKVL", "A0", "no copies"),
+        ("MKVL", "A1B1", "names 2 subunits"),
+        ("MKVL", "A999999", "limit"),
+    ],
+)
+def test_mistakes_are_named(text, stoichiometry, reason):
+    with pytest.raises(InputError, match=reason):
+        parse_target("T1", text, stoichiometry)

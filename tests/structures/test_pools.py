@@ -1,0 +1,154 @@
+"""Whole pools: their target, and their models' names and servers."""
+
+import gzip
+
+import pytest
+from numpy.testing import assert_array_equal
+
+from metaserver.errors import InputError
+from metaserver.structures import intake
+from metaserver.structures.model import RawFile
+from metaserver.structures.naming import unique_names
+from metaserver.structures.reading import find_predictions, map_predictions, pool_copies, read_paths
+from metaserver.structures.target import Subunit, Target
+from tests.structures.files import (
+    OTHER_SEQUENCE,
+    SEQUENCE,
+    TARGET,
+    chain,
+    changed,
+    find,
+    pdb,
+    statuses,
+    tar,
+    ts,
+    write,
+)
+
+CLEAN, OTHER = chain(), chain(OTHER_SEQUENCE, "B", start=(0, 20, 0))
+TEXT = pdb(CLEAN)
+
+
+def read_pool(folder, *models, **others):
+    files = {f"model{index}.pdb": text for index, text in enumerate(models)}
+    return read_paths([write(folder, files | {f"{name}.fasta": text for name, text in others.items()})])
+
+
+def identities(predictions):
+    names = unique_names(predictions)
+    return {name: (one.server, one.order) for name, one in zip(names, predictions, strict=True)}
+
+
+DERIVED = {
+    "overlapping parts": [CLEAN[:45], CLEAN[10:], CLEAN[5:20] + CLEAN[28:50]],
+    "mostly partial": [CLEAN[10:], CLEAN[10:], CLEAN[10:], CLEAN],
+    "a tag in one of two": [CLEAN, chain("MGSSHHHHHHSSG" + SEQUENCE)],
+    "a mutant and UNK": [changed(CLEAN, {3, 40}, name="TRP"), changed(CLEAN, {7}, name="UNK"), CLEAN],
+    "a stray": [CLEAN, CLEAN, OTHER],
+    "one complex among monomers": [CLEAN, CLEAN, CLEAN + OTHER],
+}
+
+
+@pytest.mark.parametrize("pool", DERIVED)
+def test_sequence_is_derived_from_the_pool(tmp_path, pool):
+    assert read_pool(tmp_path, *map(pdb, DERIVED[pool])).target == Target(tmp_path.name, TARGET.subunits)
+
+
+def test_stoichiometry_is_the_majority_s(tmp_path):
+    full = pdb(OTHER, CLEAN, chain(id="C", seed=1))
+    reading = read_pool(tmp_path, full, full, pdb(CLEAN, OTHER), TEXT)
+    assert reading.target.subunits == (Subunit(SEQUENCE, 2), Subunit(OTHER_SEQUENCE, 1))
+    assert [model.copies for model in reading.models] == [(2, 1), (2, 1), (1, 1), (1, 0)]
+
+
+def test_given_copies_are_kept_and_absent_chains_do_not_vote():
+    target = Target("H1", (Subunit("AAAA", 3), Subunit("CCCC"), Subunit("DDDD")))
+    assert pool_copies(target, [(1, 0, 0), (1, 0, 0), (1, 2, 0)]).stoichiometry == "A3B2C1"
+
+
+def test_several_proteins_are_listed(tmp_path):
+    with pytest.raises(
+        InputError, match=r"2 different proteins.*MKTAY.*model0\.pdb and 2 more.*GSDPW.*model3"
+    ):
+        read_pool(tmp_path, TEXT, TEXT, TEXT, pdb(OTHER), pdb(OTHER), sequence=SEQUENCE)
+    assert len(read_paths([tmp_path], TARGET).models) == 3
+
+
+def test_the_daemon_gets_receipts_rather_than_an_error():
+    reading = map_predictions(find({"a.pdb": TEXT, "b.pdb": pdb(OTHER)}).predictions, Target("T1"))
+    assert reading.models == []
+    assert ["2 different proteins" in receipt.detail for receipt in reading.receipts] == [True, True]
+
+
+def test_fasta_is_used_only_if_it_fits_the_models(tmp_path):
+    assert read_pool(tmp_path, pdb(CLEAN[10:]), unrelated=OTHER_SEQUENCE).target.sequence == SEQUENCE[10:]
+    assert read_pool(tmp_path, sequence=f">T1\n{SEQUENCE}").target.sequence == SEQUENCE
+    assert find({"a.pdb": TEXT, "s.fasta": SEQUENCE}).sequences == (Subunit(SEQUENCE),)
+
+
+def test_target_line_gives_the_id(tmp_path):
+    assert read_pool(tmp_path, ts(CLEAN, target="T0999")).target.id == "T0999"
+
+
+POOL = {
+    "Zhang-Server_TS2": ("Zhang-Server_TS2", "Zhang-Server", 2),
+    "any/H1202TS014_3": ("H1202TS014_3", "014", 3),
+    "T1201TS014_1o.pdb.gz": ("T1201TS014_1o", "014", 1),
+    "alpha/run1/model.pdb": ("alpha/run1/model", "alpha", None),
+    "beta/model.PDB": ("beta/model", "beta", None),
+    "models/v1.2.ent": ("v1.2", "v1.2", None),
+    "twin.pdb": ("twin.pdb", "twin", None),
+    "twin.cif": ("twin.cif", "twin", None),
+}
+
+
+@pytest.mark.parametrize("form", ["folder", "files", "archive", "wrapped archive"])
+def test_names_and_servers(tmp_path, form):
+    wrapper = "pool/" * (form == "wrapped archive")
+    files = {wrapper + path: TEXT for path in POOL}
+    if "archive" in form:
+        paths = [write(tmp_path, {"all.tgz": tar(files)}) / "all.tgz"]
+    else:
+        write(tmp_path, files)
+        paths = [tmp_path] if form == "folder" else [tmp_path / path for path in [*files, *files]]
+    found = identities([model.prediction for model in read_paths(paths).models])
+    assert {name.removeprefix(wrapper): value for name, value in found.items()} == {
+        name: (server, order) for name, server, order in POOL.values()
+    }
+
+
+def test_equal_paths_gain_the_server_in_any_order():
+    predictions = [find({"model.pdb": TEXT}, server=server).predictions[0] for server in "ab"]
+    assert unique_names(predictions) == ["a/model", "b/model"] == unique_names(predictions[::-1])[::-1]
+
+
+def test_two_uploads_of_one_name_are_both_kept_unless_equal():
+    found = find_predictions([RawFile("m.pdb", text.encode()) for text in (TEXT, pdb(chain(seed=1)), TEXT)])
+    assert len({prediction.path for prediction in found.predictions}) == 2
+    assert {prediction.server for prediction in found.predictions} == {"m"}
+    assert statuses(found) == {"m.pdb": "duplicate"}
+
+
+@pytest.mark.parametrize("held_bytes", [0, 1 << 20])
+def test_text_comes_back_as_received(monkeypatch, held_bytes):
+    monkeypatch.setattr(intake, "_UNCOMPRESSED_BYTES", held_bytes)
+    content = b"\xef\xbb\xbf" + TEXT.replace("\n", "\r\n").encode()
+    found = find({"a.pdb": content, "b.pdb.gz": gzip.compress(content), "c.tgz": tar({"c.pdb": content})})
+    assert [prediction.read() for prediction in found.predictions] == [content] * 3
+
+
+def test_two_stages_give_what_one_does(tmp_path):
+    files = {"a_TS1": ts(CLEAN[4:]), "b.pdb": ts(CLEAN, chain(seed=1)), "c.pdb": ""}
+    counts = []
+    direct = read_paths([write(tmp_path, files)], progress=counts.append)
+    predictions = find(files).predictions
+    staged = map_predictions(predictions, Target("T1"))
+    assert (staged.target, sum(counts)) == (direct.target, 3)
+    assert all(model.prediction is given for model, given in zip(staged.models, predictions, strict=True))
+    assert [model.prediction for model in direct.models] == predictions
+    assert_array_equal([model.ca for model in staged.models], [model.ca for model in direct.models])
+
+
+def test_missing_path_is_named(tmp_path):
+    with pytest.raises(InputError, match="absent: no such file"):
+        read_paths([tmp_path / "absent"])
