@@ -1,0 +1,109 @@
+"""Puts the evidence together: consensus, claims, soundness and track records."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from metaserver.hookspecs import Consensus, Evidence, Parameters, SimilarityName, Target, Verdict
+
+from .claims import claimed_confidence, core_residues, weigh_claims
+from .electorate import Doubles, Electorate
+from .notes import explain
+
+LONG_TAILS = 0.25  # of the target; from here on, `tail_similarity` alone compares folds
+LEAST_STANDING = 0.01  # so that no reference's weight is zero
+RECORD_ON_SAY = 10  # a server that is usually 0.07 further from the best model has half the say
+# How much of a server's usual gap its models lose. A crowd of references has seen most of it already.
+RECORD_IN_CROWD, RECORD_AMONG_FEW = 0.15, 1.0
+
+
+class WeightedParameters(Parameters):
+    similarity: SimilarityName = Field("gdt-ts", description="How pairs of models are compared.")
+    tail_similarity: SimilarityName = Field(
+        "lddt", description="Takes over where long disordered tails would sway a superposition."
+    )
+    sharpness: float = Field(
+        4, ge=0, le=16, description="A reference's say grows as this power of its own consensus."
+    )
+    confidence: float = Field(
+        0.5, ge=0, le=1, description="The most that self-reported confidence can count for."
+    )
+    interface: float = Field(0.5, ge=0, le=1, description="The interfaces' share of a complex's score.")
+
+
+class Weighted(Consensus):
+    name = "weighted"
+    description = "Consensus with one vote per server, plus confidence and track records: roughly a GDT_TS."
+    parameters = WeightedParameters
+
+    def similarities(self, parameters: WeightedParameters, target: Target) -> Sequence[str]:
+        on_interfaces = ["qs-score"] if target.is_complex and parameters.interface else []
+        return [parameters.similarity, parameters.tail_similarity, *on_interfaces]
+
+    def qualities(self, parameters: WeightedParameters, target: Target) -> Sequence[str]:
+        return ["geometry"]
+
+    def score(self, evidence: Evidence, parameters: WeightedParameters) -> Verdict:
+        electorate = Electorate(evidence)
+        core = core_residues(evidence, electorate)
+        tails = min(1.0, float(1 - core.mean()) / LONG_TAILS)
+        interface = parameters.interface if evidence.target.is_complex else 0
+        soundness = evidence.quality["geometry"] * _share_of_chains(evidence)
+        gaps = _gaps_to_best_record(evidence, electorate)
+
+        def poll(similarity: str, weights: Doubles) -> Doubles:
+            return electorate.poll(evidence.similarity[similarity], weights)
+
+        def on_fold(weights: Doubles) -> Doubles:
+            whole = poll(parameters.similarity, weights)
+            return _mix(whole, poll(parameters.tail_similarity, weights), tails) if tails else whole
+
+        standing = on_fold(electorate.votes)
+        if interface:
+            standing = _mix(standing, poll("qs-score", electorate.votes), interface)
+        merit = np.maximum(standing * soundness, LEAST_STANDING) ** parameters.sharpness
+        weights = electorate.votes * (merit * np.exp(-RECORD_ON_SAY * gaps))[evidence.references]
+
+        fold = weigh_claims(
+            on_fold(weights),
+            claimed_confidence(evidence, core),
+            evidence.similarity[parameters.similarity],
+            electorate,
+            parameters.confidence,
+        )
+        estimate, interfaces = fold.estimate, None
+        if interface:
+            interfaces = weigh_claims(
+                poll("qs-score", weights),
+                evidence.interface_scores.astype(float),
+                evidence.similarity["qs-score"],
+                electorate,
+                parameters.confidence,
+            )
+            estimate = _mix(estimate, interfaces.estimate, interface)
+
+        record = np.exp(-_mix(RECORD_IN_CROWD, RECORD_AMONG_FEW, electorate.scarcity) * gaps)
+        scores = (estimate * soundness * record).clip(0, 1)
+        notes = explain(evidence, electorate, scores, fold, interfaces, gaps)
+        return Verdict(scores, weights / weights.max(), notes)
+
+
+def _mix(first: Doubles | float, second: Doubles | float, share_of_second: float) -> Doubles:
+    return np.add((1 - share_of_second) * first, share_of_second * second)
+
+
+def _share_of_chains(evidence: Evidence) -> Doubles:
+    """A small chain is few residues, but a complex without it is another complex."""
+    has_chain = np.logical_or.reduceat(evidence.present, evidence.target.chain_starts[:-1], axis=1)
+    return np.asarray(has_chain.mean(axis=1))
+
+
+def _gaps_to_best_record(evidence: Evidence, electorate: Electorate) -> Doubles:
+    """(N,) how much GDT_TS each model's server usually trails the best one here. Unknown is average."""
+    gaps = np.array([evidence.track_records.get(server, np.nan) for server in evidence.servers.tolist()])
+    average = electorate.mean(gaps)
+    if np.isnan(average):
+        return np.zeros(len(gaps))
+    gaps[np.isnan(gaps)] = average
+    return np.asarray(gaps - gaps[evidence.references].min()).clip(0, 1)

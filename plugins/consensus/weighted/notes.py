@@ -1,0 +1,55 @@
+"""Says why the leader leads, and how far to trust it."""
+
+import numpy as np
+
+from metaserver.hookspecs import Evidence
+
+from .claims import Opinion
+from .electorate import Doubles, Electorate
+
+CLOSE = 0.01  # scores this near say nothing about which model is better
+WORTH_MENTIONING = 0.05  # a smaller share of the score explains nothing
+STRONG, WEAK = 0.7, 0.4  # consensus
+
+
+def explain(
+    evidence: Evidence,
+    electorate: Electorate,
+    scores: Doubles,
+    fold: Opinion,
+    interfaces: Opinion | None,
+    gaps: Doubles,
+) -> list[str]:
+    if len(evidence.references) == 1:
+        return ["A lone model has nothing to be compared with: its score is little more than a guess."]
+    leader = min(np.flatnonzero(scores >= scores.max() - 1e-9), key=lambda row: evidence.names[row])
+    reasons = _reasons(fold, leader, "agreement with the others", "own confidence")
+    if interfaces:
+        reasons += _reasons(interfaces, leader, "agreement on interfaces", "ipTM")
+    if gaps[leader] < electorate.mean(gaps):
+        reasons.append("a better track record than most")
+    trust = _reliability(fold.consensus[leader], electorate.families)
+    if rivals := np.count_nonzero(scores > scores[leader] - CLOSE) - 1:
+        trust += f" {rivals} more {'is' if rivals == 1 else 'are'} within {CLOSE}, too close to call."
+    return [f"{evidence.names[leader]} leads with {', '.join(reasons)}.", trust]
+
+
+def _reasons(opinion: Opinion, leader: int, consensus_name: str, claim_name: str) -> list[str]:
+    def against_median(name: str, values: Doubles) -> str:
+        known = np.sort(values[~np.isnan(values)])
+        return f"{name} {values[leader]:.2f} (median {known[(len(known) - 1) // 2]:.2f})"
+
+    reasons = [against_median(consensus_name, opinion.consensus)]
+    if opinion.trust >= WORTH_MENTIONING and not np.isnan(opinion.claims[leader]):
+        reasons.append(against_median(claim_name, opinion.claims))
+    return reasons
+
+
+def _reliability(consensus: float, families: int) -> str:
+    if families == 1:
+        return "All models share one source, so they may share its mistakes."
+    if consensus >= STRONG:
+        return "Other servers bear out most of it, so its fold is probably right."
+    if consensus >= WEAK:
+        return "Other servers bear out only part of it: see which part before relying on it."
+    return "Other servers bear out little of it, so its fold is unconfirmed."

@@ -1,0 +1,57 @@
+"""A cheap check of one model's Cα trace for clashes and chain breaks."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaserver.hookspecs import Floats, Model, Quality, Target
+
+CLASH = 3.5  # Å; Cα atoms that aren't bonded stay about 4 Å apart or more
+SHORTEST_STEP, LONGEST_STEP = 2.7, 4.3  # Å; a cis peptide spans 2.9 and a trans one 3.8
+DISORDERED_BELOW = 50  # pLDDT
+LEAST_ORDERED = 0.25  # a model that vouches for less of itself is judged whole
+ATOMS_AT_ONCE = 128
+
+
+class Geometry(Quality):
+    name = "geometry"
+    description = "The share of residues with no Cα clash or chain break, disordered ones aside."
+
+    def judge(self, model: Model, target: Target) -> float:
+        judged = _vouched_for(model)
+        ca = np.where(judged[:, None], model.ca, np.nan)
+        faulty = _before_break(ca, target)
+        faulty[judged] |= _clashing(ca[judged], np.flatnonzero(judged))
+        return float(1 - faulty.sum() / max(judged.sum(), 1))
+
+
+def _vouched_for(model: Model) -> NDArray[np.bool_]:
+    """Predictors draw disordered stretches carelessly, and say so. That tells nothing about the rest."""
+    present = model.present
+    if model.confidence is None:
+        return present
+    ordered = present & ~(model.confidence < DISORDERED_BELOW)
+    return ordered if ordered.sum() >= LEAST_ORDERED * present.sum() else present
+
+
+def _before_break(ca: Floats, target: Target) -> NDArray[np.bool_]:
+    steps = np.linalg.norm(ca[1:] - ca[:-1], axis=1)  # NaN across a gap, which is no break
+    broken = np.append((steps < SHORTEST_STEP) | (steps > LONGEST_STEP), False)
+    broken[target.chain_starts[1:] - 1] = False
+    return broken
+
+
+def _clashing(ca: Floats, residues: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Sweeps along x, so that each atom meets only those in a thin slab ahead of it."""
+    order = np.argsort(ca[:, 0])
+    points, residues = ca[order].astype(float), residues[order]
+    squares = np.einsum("ij,ij->i", points, points)
+    reach = np.searchsorted(points[:, 0], points[:, 0] + CLASH)
+    clashing = np.zeros(len(ca), bool)
+    for start in range(0, len(ca), ATOMS_AT_ONCE):
+        block = slice(start, start + ATOMS_AT_ONCE)
+        slab = slice(start, reach[block][-1])
+        close = squares[slab] - 2 * points[block] @ points[slab].T < (CLASH**2 - squares[block, None])
+        pairs = start + np.array(np.divmod(np.flatnonzero(close), close.shape[1]))
+        unbonded = np.abs(residues[pairs[0]] - residues[pairs[1]]) > 1
+        clashing[order[pairs[:, unbonded]]] = True
+    return clashing
