@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
-import secrets
-
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from metaserver.web.keys import SEASON
+from metaserver.web.credentials import Credentials
+from metaserver.web.origins import require_known_host, require_own_page, see_through_proxies, server_config
+from metaserver.web.rate_limits import RateLimit
 
-TOKEN = web.AppKey[str | None]("token")  # None opens the site to all, as in the demo
-routes = web.RouteTableDef()
+TOKEN = web.AppKey[Credentials | None]("token")  # None opens the site to all, as in the demo
+SCORINGS = web.AppKey("anonymous scorings", RateLimit)
+SIGNED_IN = web.RequestKey("signed in", bool)
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Referrer-Policy": "same-origin",  # under "no-referrer", our own forms would send no Origin
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "private, no-cache",
+}
 
 
 def unguarded(handler: Handler) -> Handler:
@@ -26,25 +39,54 @@ def changes_nothing(handler: Handler) -> Handler:
 
 
 def is_signed_in(request: web.Request) -> bool:
-    token = request.app[TOKEN]
-    offered = request.headers.get("Authorization", "").removeprefix("Bearer ")
-    return token is None or secrets.compare_digest(offered.encode(errors="replace"), token.encode())
+    return request.get(SIGNED_IN, False)
 
 
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    marks = getattr(request.match_info.handler, "__dict__", {})
-    only_reads = request.method in ("GET", "HEAD") or "changes_nothing" in marks
-    if (
-        "unguarded" in marks
-        or is_signed_in(request)
-        or (only_reads and request.app[SEASON].config.server.public)
-    ):
-        return await handler(request)
-    raise web.HTTPUnauthorized(text="this needs the token", headers={"WWW-Authenticate": "Bearer"})
+    credentials = request.app[TOKEN]
+    # No browser sends a bearer token unasked, so such a request needs no proof of where it came from.
+    has_token = credentials is not None and credentials.has_bearer_token(request)
+    has_cookie = credentials is not None and credentials.has_cookie(request)
+    request[SIGNED_IN] = credentials is None or has_token or has_cookie
+    if not has_token and not hasattr(request.match_info.handler, "unguarded"):
+        require_known_host(request)
+        if not is_signed_in(request):
+            _require_public(request)
+        if not _only_gets(request):
+            require_own_page(request, may_be_a_script=not has_cookie)
+        if not is_signed_in(request):
+            _ration_scoring(request)
+    return await handler(request)
+
+
+def _only_gets(request: web.Request) -> bool:
+    return request.method in ("GET", "HEAD")
+
+
+def _require_public(request: web.Request) -> None:
+    only_reads = _only_gets(request) or hasattr(request.match_info.handler, "changes_nothing")
+    if not (only_reads and server_config(request).public):
+        raise web.HTTPUnauthorized(text="this needs the token", headers={"WWW-Authenticate": "Bearer"})
+
+
+def _ration_scoring(request: web.Request) -> None:
+    most = server_config(request).anonymous_scorings_per_minute
+    if not _only_gets(request):
+        request.app[SCORINGS].spend(request, most)
+    elif residues := request.query.get("range"):  # each new range has all pairs scored again
+        request.app[SCORINGS].spend(request, most, (request.match_info.get("id"), residues))
+
+
+async def _add_headers(request: web.Request, reply: web.StreamResponse) -> None:
+    for name, value in HEADERS.items():
+        reply.headers.setdefault(name, value)
+    reply.headers["Server"] = "metaserver"
 
 
 def install(app: web.Application, token: str | None) -> None:
-    app[TOKEN] = token
+    app[TOKEN] = None if token is None else Credentials(token)
+    app[SCORINGS] = RateLimit("requests for scoring")
+    app.middlewares.insert(0, see_through_proxies)
     app.middlewares.append(guard)
-    app.add_routes(routes)
+    app.on_response_prepare.append(_add_headers)
