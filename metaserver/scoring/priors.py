@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
+
+from metaserver.scoring.molecules import Molecule
+from metaserver.scoring.profile import stored_profile
+from metaserver.scoring.track_records import stored_results
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
@@ -18,7 +22,18 @@ class Priors:
     parameters: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # method -> its new defaults
 
 
-def load_priors(config: Config, target_id: str) -> Priors:
+def configured_priors(config: Config) -> Priors:
+    """The operator's settings alone."""
     families = {name: partner.family for name, partner in config.partners.items() if partner.family}
     families |= {server: family for family, servers in config.scoring.families.items() for server in servers}
     return Priors(config.scoring.default_servers, families, {}, config.methods)
+
+
+def load_priors(config: Config, target_id: str, sequence: str = "") -> Priors:
+    """The track records leave out the target itself, and its variants as far as id and sequence tell."""
+    track_records = stored_results(config.data).track_records(leaving_out=Molecule(target_id, sequence))
+    fitted = profile.parameters if (profile := stored_profile(config.data)) else {}
+    parameters = {
+        method: fitted.get(method, {}) | config.methods.get(method, {}) for method in fitted | config.methods
+    }
+    return replace(configured_priors(config), track_records=track_records, parameters=parameters)

@@ -1,0 +1,105 @@
+from __future__ import annotations
+
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from metaserver.cli.output import note, print_table
+from metaserver.cli.seasons import assess_season, engine_for, threads_option
+from metaserver.cli.settings import EXISTING_PATH, config_option, data_option, plugins_option, read_config
+from metaserver.errors import InputError
+
+if TYPE_CHECKING:
+    from metaserver.evaluation.selcon_fit import ClassFit
+    from metaserver.scoring.profile import Line
+
+
+@click.command()
+@click.argument("seasons", metavar="SEASON_FOLDER...", nargs=-1, required=True, type=EXISTING_PATH)
+@click.option("--selcon/--no-selcon", default=True, show_default=True, help="Fit SelCon's parameters too.")
+@click.option(
+    "--fitted-on", metavar="TEXT", help="What the profile says of its data; by default the folders."
+)
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write it here, and not to profile.json in the data folder, where it takes effect.",
+)
+@threads_option
+@config_option
+@data_option
+@plugins_option
+def calibrate(
+    seasons: tuple[Path, ...],
+    selcon: bool,
+    fitted_on: str | None,
+    output: Path | None,
+    threads: int | None,
+    config_file: Path | None,
+    data: Path | None,
+    plugin_folder: Path | None,
+) -> None:
+    """Fit what scores mean, and SelCon's parameters, for `rank` and the daemon to use."""
+    from metaserver.evaluation.calibration import JURY_METHODS, fit_profile
+    from metaserver.evaluation.cases import open_season
+    from metaserver.evaluation.lines import FEWEST_MOLECULES
+    from metaserver.evaluation.outcome import GDT_TS
+    from metaserver.evaluation.plans import make_plan
+    from metaserver.evaluation.selcon_fit import fit_selcon, grid_contenders
+    from metaserver.scoring.learnt import write_learnt
+    from metaserver.scoring.priors import configured_priors
+    from metaserver.scoring.profile import profile_path
+
+    config = read_config(config_file, data, plugin_folder, scoring={"threads": threads})
+    with engine_for(config) as engine, ExitStack() as stack:
+        plan = make_plan(config, engine.registry, [config.scoring.method, *JURY_METHODS], [GDT_TS], jury=True)
+        plan = replace(
+            plan,
+            contenders={**plan.contenders, **(grid_contenders() if selcon else {})},
+            priors=lambda _: configured_priors(config),  # the profile that is being replaced has no say
+        )
+        opened = [stack.enter_context(open_season(season, engine, config.limits)) for season in seasons]
+        outcomes, _ = assess_season(seasons, [case for cases in opened for case in cases], plan)
+
+    fits = fit_selcon(outcomes) if selcon else []
+    source = fitted_on or ", ".join(season.resolve().name for season in seasons)
+    profile = fit_profile(outcomes, fits, config, source)
+    lines = [
+        _line_row(method, line)
+        for method, calibration in profile.calibrations.items()
+        for line in (*calibration.gdt_ts, *calibration.correct_residues)
+    ]
+    for rows in filter(None, ([_fit_row(fit) for fit in fits], lines)):
+        print_table(rows, decimals=3)
+        click.echo()
+    if not (lines or profile.parameters):
+        raise InputError(f"nothing could be fitted: a line needs {FEWEST_MOLECULES} different molecules")
+    write_learnt(path := output or profile_path(config.data), profile)
+    note("Coverage is on molecules left out whole, for the 90, 95 and 99% intervals.")
+    note(f"Wrote {path}, fitted on {len(outcomes)} targets. Reload a running daemon to apply it.")
+
+
+def _fit_row(fit: ClassFit) -> dict[str, Any]:
+    return {
+        "method": fit.method,
+        "class": fit.difficulty,
+        "targets": fit.targets,
+        "test pearson": fit.fitted_pearson,
+        "with defaults": fit.default_pearson,
+        "verdict": fit.verdict,
+    }
+
+
+def _line_row(method: str, line: Line) -> dict[str, Any]:
+    bands = line.bands.values()
+    return {
+        "method": method,
+        "line": line.name,
+        **line.model_dump(include={"models", "molecules", "intercept", "slope", "residual_error"}),
+        "textbook coverage": " ".join(f"{band.textbook_coverage:.1%}" for band in bands),
+        "widening": " ".join(f"{band.widening:.2f}" for band in bands),
+        "coverage": " ".join(f"{band.coverage:.1%}" for band in bands),
+    }

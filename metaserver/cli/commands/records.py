@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from metaserver.cli.output import note, print_table
+from metaserver.cli.settings import EXISTING_FILE, config_option, data_option, read_config
+
+
+@click.command()
+@click.argument("tables", metavar="[TABLE]...", nargs=-1, type=EXISTING_FILE)
+@config_option
+@data_option
+def records(tables: tuple[Path, ...], config_file: Path | None, data: Path | None) -> None:
+    """List the servers' track records, after importing any tables of results.
+
+    A TABLE is one of CASP's result tables, or has the columns target, model and GDT_TS.
+    """
+    from metaserver.evaluation.cases import raw_file
+    from metaserver.evaluation.imports import results_in
+    from metaserver.evaluation.plans import group_names
+    from metaserver.scoring.track_records import store_results, stored_results
+
+    config = read_config(config_file, data)
+    if tables:
+        imported = results_in(map(raw_file, tables), group_names(config))
+        store_results(config.data, imported)
+        note(f"Imported {len(imported)} targets. Reload a running daemon to apply them.")
+    results = stored_results(config.data)
+    targets = Counter(server for result in results.targets.values() for server in result.gaps)
+    best_first = sorted(results.track_records().items(), key=lambda record: record[::-1])
+    print_table([{"server": server, "targets": targets[server], "gap": gap} for server, gap in best_first])
+    if not best_first:
+        note(f"There are no track records in {config.data}.")

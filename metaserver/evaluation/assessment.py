@@ -1,0 +1,203 @@
+"""Ranks one target by every method, and sets the truth beside the scores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from metaserver.contract.consensus import difficulty
+from metaserver.errors import InputError, PluginFailed
+from metaserver.evaluation.cases import Case
+from metaserver.evaluation.expectations import stored_form
+from metaserver.evaluation.matching import Values, values_for
+from metaserver.evaluation.outcome import GDT_TS, Outcome
+from metaserver.evaluation.qa_files import Submission, read_submission
+from metaserver.evaluation.tables import read_results
+from metaserver.evaluation.truth import Truth, from_native, from_table, is_copy, rows_of
+from metaserver.scoring.choice import choose
+from metaserver.scoring.pool import Needs, Pool
+from metaserver.scoring.priors import Priors
+from metaserver.scoring.ranking import rank_ready
+from metaserver.structures.model import Model
+from metaserver.structures.natives import map_native
+from metaserver.structures.target import Target
+
+RIVAL_PREFIX = "qa:"
+TARGETS_AT_ONCE = 2  # one is read while another is scored
+
+
+@dataclass(frozen=True)
+class Contender:
+    method: str
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to find out about each target."""
+
+    contenders: Mapping[str, Contender]  # by the name to report
+    measures: Sequence[str]  # of the truth; a target without the first is skipped
+    priors: Callable[[Target], Priors]
+    groups: Mapping[str, str] = field(default_factory=dict)  # CASP group number -> server
+    submissions: Sequence[Submission] = ()  # beyond those that lie with their targets
+
+
+def assess_all(
+    cases: Sequence[Case], plan: Plan, progress: Callable[[int], None] | None = None
+) -> tuple[list[Outcome], dict[str, str]]:
+    """The outcomes, and why each other target was skipped."""
+    outcomes, skipped = [], {}
+    executor = ThreadPoolExecutor(TARGETS_AT_ONCE)
+    try:
+        for case, future in [(case, executor.submit(assess, case, plan)) for case in cases]:
+            try:
+                outcomes.append(future.result())
+            except InputError as error:
+                skipped[case.id] = str(error)
+            if progress:
+                progress(1)
+    finally:
+        executor.shutdown(wait=False, cancel_futures=True)
+    return outcomes, skipped
+
+
+def assess(case: Case, plan: Plan) -> Outcome:
+    """InputError says why the target can't be evaluated."""
+    if not (case.native or case.table):
+        raise InputError("it has neither a native nor a table of scores")
+    return _Assessment(case, plan).outcome()
+
+
+class _Assessment:
+    def __init__(self, case: Case, plan: Plan) -> None:
+        self.case, self.plan = case, plan
+        self.notes: list[str] = []
+        self.pool: Pool = case.load()
+        if not self.pool.names:
+            raise InputError("it has no usable model")
+        self.native = self._map_native()
+        self.names = {
+            position: name for position, name in self.pool.names.items() if not self._is_native(position)
+        }
+        if not self.names:
+            raise InputError("its only model is the native")
+        self.positions = np.array(list(self.names), np.intp)
+        self.models = [self.pool.models[position] for position in self.names]
+
+    def outcome(self) -> Outcome:
+        truth = self._truth()
+        scores, parameters = self._rank()
+        level, mean = self._difficulty() if scores else (None, None)
+        return Outcome(
+            target=self.case.id,
+            sequence=self.pool.target.sequence,
+            is_complex=self.pool.target.is_complex,
+            difficulty=level,
+            mean_pair_gdt_ts=mean,
+            models=list(self.names.values()),
+            servers=[model.prediction.server for model in self.models],
+            orders=np.array([model.prediction.order for model in self.models], float),
+            own_scores=np.array([_own_score(model) for model in self.models], float),
+            truth=truth.values,
+            sources=truth.sources,
+            scores=scores | self._rivals(),
+            parameters=parameters,
+            notes=self.notes,
+        )
+
+    def _map_native(self) -> Model | None:
+        try:
+            return map_native(self.case.native, self.pool.target) if self.case.native else None
+        except InputError as error:
+            if not self.case.table:
+                raise
+            self.notes.append(f"the native is not used: {error}")
+            return None
+
+    def _is_native(self, position: int) -> bool:
+        found = self.native is not None and is_copy(self.pool.models[position], self.native)
+        if found:
+            self.notes.append(f"{self.pool.names[position]} is the native itself, and is left out")
+        return found
+
+    def _truth(self) -> Truth:
+        truth, measures = Truth(), self.plan.measures
+        if self.case.table:
+            rows = rows_of(self.case.id, read_results(self.case.table))
+            columns = from_table(rows, self.models, measures, self.plan.groups)
+            truth.add("table", columns)
+            if columns and not truth.values:
+                self._without_table(f"{self.case.table.path} names none of the models, but {rows[0].model}")
+        if self.native and (missing := [name for name in measures if name not in truth.values]):
+            truth.add("native", from_native(self.pool, self.models, self.native, missing))
+        if measures[0] not in truth.values:
+            raise InputError(f"its true {measures[0]} is not known")
+        if unknown := np.isnan(truth.values[measures[0]]).sum():
+            self.notes.append(f"{unknown} of {len(self.models)} models have no true score; they only vote")
+        return truth
+
+    def _without_table(self, reason: str) -> None:
+        if not self.native:
+            raise InputError(reason)
+        self.notes.append(f"{reason}, so the native is the truth")
+
+    def _rank(self) -> tuple[dict[str, Values], dict[str, Any]]:
+        pool, priors = self.pool, self.plan.priors(self.pool.target)
+        choices = {
+            label: choose(pool.engine.registry, priors, pool.target, each.method, each.overrides)
+            for label, each in self.plan.contenders.items()
+        }
+        for needs in {Needs((GDT_TS,)), *(choice.needs for choice in choices.values())}:
+            pool.pending(needs)  # opens every table first, so that one search fills them all
+        scores = {}
+        for label, choice in choices.items():
+            try:
+                pool.fill(choice.needs)
+                ready = pool.ready(choice.needs)
+                entries = rank_ready(
+                    pool, choice, ready[np.isin(ready, self.positions)], self.names
+                ).by_position
+            except PluginFailed as failure:
+                self.notes.append(str(failure))
+            else:
+                found = [entries[each].score if each in entries else None for each in self.names]
+                scores[label] = np.array(found, float)
+        return scores, {label: stored_form(choice.parameters) for label, choice in choices.items()}
+
+    def _difficulty(self) -> tuple[Any, float | None]:
+        needs = Needs((GDT_TS,))
+        self.pool.fill(needs)
+        positions = np.intersect1d(self.pool.ready(needs), self.positions)
+        if len(positions) < 2:
+            return None, None
+        return difficulty(self.pool.matrix(GDT_TS, positions), np.arange(len(positions)))
+
+    def _rivals(self) -> dict[str, Values]:
+        predictions = [model.prediction for model in self.models]
+        rivals = {}
+        for each in sorted(self._submissions(), key=lambda submission: submission.stage):
+            values = values_for(predictions, each.scores, self.plan.groups)
+            if np.isnan(values).all():
+                self.notes.append(f"the QA file of {each.group} names none of the models")
+            else:
+                rivals[RIVAL_PREFIX + each.group] = values
+        return rivals
+
+    def _submissions(self) -> Iterable[Submission]:
+        yield from (each for each in self.plan.submissions if each.target.lower() == self.case.id.lower())
+        for file in self.case.rivals:
+            try:
+                yield read_submission(file)
+            except InputError as error:
+                self.notes.append(str(error))
+
+
+def _own_score(model: Model) -> float | None:
+    if model.prediction.self_score is not None or model.confidence is None:
+        return model.prediction.self_score
+    return float(np.nanmean(model.confidence))

@@ -1,0 +1,137 @@
+"""The targets to evaluate, from a season folder, an archive of one, or a daemon's data folder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from metaserver.errors import InputError
+from metaserver.scoring.engine import Engine
+from metaserver.scoring.pool import Pool
+from metaserver.structures.fasta import parse_target
+from metaserver.structures.intake import why_unread
+from metaserver.structures.limits import Limits
+from metaserver.structures.model import RawFile
+from metaserver.structures.naming import model_name
+from metaserver.structures.reading import read_paths
+from metaserver.structures.target import Target
+from metaserver.structures.unpacking import Member, Unpacker, walk
+
+if TYPE_CHECKING:
+    from metaserver.store.target_file import TargetFile
+
+NATIVE, TABLE, RIVAL = "native", "labels", "qa/"  # the names of a stored target's attachments
+TABLE_SUFFIXES = (".tsv", ".csv", ".txt")
+
+
+@dataclass(frozen=True)
+class Case:
+    """A target and what is known of its truth. Its models are read only when `load` is called."""
+
+    id: str
+    load: Callable[[], Pool]
+    native: RawFile | None = None
+    table: RawFile | None = None
+    rivals: Sequence[RawFile] = ()  # QA files
+
+
+@contextmanager
+def open_season(path: Path, engine: Engine, limits: Limits) -> Iterator[list[Case]]:
+    with ExitStack() as stack:
+        folder = path
+        if not path.is_dir():
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix="metaserver-")))
+            _unpack(path, folder, limits)
+        if stored := sorted(folder.glob("targets/*.db")):
+            cases = [_stored_case(file, engine) for file in stored]
+        else:
+            cases = [_folder_case(each, engine, limits) for each in _target_folders(folder)]
+        if not cases:
+            raise InputError(f"{path}: found no target, which is a folder with models/ or models.tar.gz")
+        yield cases
+
+
+def raw_file(path: Path, name: str | None = None) -> RawFile:
+    return RawFile(name or str(path), path.read_bytes())
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or all that a folder holds."""
+    files = map(Path, walk(str(path), set())) if path.is_dir() else [path]
+    return [file for file in files if not file.name.startswith(".")]
+
+
+def attached(file: TargetFile) -> dict[str, RawFile]:
+    """A stored target's native, table and QA files, by attachment name."""
+    from metaserver.store.evaluations import attachments
+
+    return attachments(file.database, (NATIVE, TABLE, RIVAL))
+
+
+def case_of(target_id: str, load: Callable[[], Pool], files: Mapping[str, RawFile]) -> Case:
+    rivals = [file for name, file in files.items() if name.startswith(RIVAL)]
+    return Case(target_id, load, files.get(NATIVE), files.get(TABLE), rivals)
+
+
+def _unpack(archive: Path, folder: Path, limits: Limits) -> None:
+    """An archive within it becomes a folder of the same name, which reads just as well."""
+    unpacker = Unpacker(archive.stat().st_size, limits, why_unread)
+    for member in unpacker.unpack(archive.name, partial(archive.open, "rb")):
+        if isinstance(member, Member):
+            (folder / member.path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / member.path).write_bytes(member.content)
+        elif member.status == "refused":
+            raise InputError(f"{member.path}: {member.reason}")
+
+
+def _named(folder: Path, *names: str) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if model_name(path.name).lower() in names)
+
+
+def _target_folders(folder: Path, depth: int = 4) -> Iterator[Path]:
+    if _named(folder, "models"):
+        yield folder
+    elif depth:
+        for inner in sorted(folder.iterdir()):
+            if inner.is_dir() and not inner.name.startswith((".", "__MACOSX")):
+                yield from _target_folders(inner, depth - 1)
+
+
+def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
+    target_id = model_name(folder.resolve().name if folder.name in ("", "..") else folder.name)
+
+    def first(*names: str) -> RawFile | None:
+        return next((raw_file(path, path.name) for path in _named(folder, *names) if path.is_file()), None)
+
+    def load() -> Pool:
+        fasta = first("sequence.fasta", "sequence.fa")
+        target = parse_target(target_id, fasta.content.decode(errors="replace")) if fasta else None
+        # A folder sorts before the archive that it was unpacked from.
+        reading = read_paths(_named(folder, "models")[:1], target or Target(target_id), limits=limits)
+        return Pool(reading.target, reading.models, engine)
+
+    rivals = [
+        file for path in (*sorted(folder.glob("*.qa")), *_named(folder, "qa")) for file in files_in(path)
+    ]
+    table = first(*(TABLE + suffix for suffix in TABLE_SUFFIXES))
+    return Case(target_id, load, first(NATIVE), table, [raw_file(file, file.name) for file in rivals])
+
+
+def _stored_case(path: Path, engine: Engine) -> Case:
+    from metaserver.season.holdings import Holdings
+    from metaserver.store.evaluations import ReadOnlyScores
+    from metaserver.store.target_file import TargetFile
+
+    def load() -> Pool:
+        file = TargetFile(path)  # it closes when the pool is dropped
+        pool = Holdings(file, engine).pool
+        pool.store = ReadOnlyScores(file.database, file.mapping())  # a daemon may be running
+        return pool
+
+    with closing((file := TargetFile(path)).database):
+        return case_of(path.stem, load, attached(file))

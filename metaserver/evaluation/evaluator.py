@@ -1,0 +1,190 @@
+"""The daemon's evaluation: each native or table adds to the season's figures and the track records."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from metaserver.collection.collector import Collector
+from metaserver.errors import InputError, MetaserverError
+from metaserver.evaluation import plans
+from metaserver.evaluation.assessment import assess
+from metaserver.evaluation.cases import NATIVE, RIVAL, TABLE, TABLE_SUFFIXES, attached, case_of
+from metaserver.evaluation.imports import results_in
+from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome
+from metaserver.evaluation.pdb import fetch_native
+from metaserver.evaluation.qa_files import read_submission
+from metaserver.evaluation.summary import Evaluation, summarise
+from metaserver.registry import BUILT_IN
+from metaserver.scoring.pool import Pool
+from metaserver.scoring.track_records import Result, store_results, stored_results
+from metaserver.season.background import Chores, in_own_thread
+from metaserver.season.holdings import Holdings
+from metaserver.season.season import Season
+from metaserver.store import evaluations
+from metaserver.store.records import TargetRecord
+from metaserver.store.target_file import TargetFile, target_path
+from metaserver.structures.model import RawFile
+from metaserver.structures.natives import map_native
+from metaserver.structures.target import Target
+
+log = logging.getLogger(__name__)
+TICK = 1  # seconds
+QA_FILE = re.compile(rb"(?i)PFRMAT\s+QA\b")
+
+
+class Evaluator:
+    def __init__(self, season: Season, collector: Collector) -> None:
+        self.season, self._scheduler = season, collector.scheduler
+        self.outcomes: dict[str, Outcome] = {}  # replaced, never changed, so that a reader needs no lock
+        self.troubles: dict[str, str] = {}  # target -> why it has no native, or no outcome
+        self._attempts: dict[str, tuple[Hashable, float]] = {}  # target -> how it stood then, and when
+        self._summaries: dict[Hashable, Evaluation] = {}
+        self._chores = Chores()
+        self._turn = asyncio.Lock()
+
+    async def start(self) -> None:
+        self.outcomes = await in_own_thread(self._stored_outcomes)
+        self._scheduler.add_job(self._tick, "interval", seconds=TICK)
+
+    async def stop(self) -> None:
+        self._chores.cancel()
+
+    async def evaluation(self, truth: str = GDT_TS) -> Evaluation:
+        config, registry = self.season.config, self.season.registry
+        registry.measures.named(truth)
+        methods, summaries = plans.all_methods(config, registry), self._summaries
+        question = (truth, *methods, config.evaluation.bad_below)
+        if question not in summaries:
+            outcomes = [outcome for _, outcome in sorted(self.outcomes.items())]
+            summaries[question] = await in_own_thread(
+                summarise, outcomes, methods, truth, config.evaluation.bad_below, {}
+            )
+        return replace(summaries[question], skipped={**summaries[question].skipped, **self.troubles})
+
+    async def take_truth(self, target_id: str, files: Sequence[RawFile]) -> None:
+        """Store a native, a table or rivals' QA files, and evaluate. If one can't be used, none is kept."""
+        live = await self.season.open(target_id)
+        named = await in_own_thread(
+            lambda: {_attachment_name(file, live.pool.target): file for file in files}
+        )
+        if len(named) < len(files):
+            raise InputError("send one native, one table, and one QA file for each group and stage")
+        await self._evaluate(target_id, named)
+
+    async def import_results(self, files: Sequence[RawFile]) -> list[str]:
+        """Learn track records from tables of other targets. Returns those targets."""
+        results = await in_own_thread(lambda: results_in(files, plans.group_names(self.season.config)))
+        await self._learn(results)
+        return list(results)
+
+    async def _tick(self) -> None:
+        self._chores.request("sweep", self._sweep)
+
+    async def _sweep(self) -> None:
+        for record in filter(self._is_due, list(self.season.records.values())):
+            self._attempts[record.id] = self._standing(record), time.monotonic()
+            try:
+                await self._attend(record)
+            except MetaserverError as error:
+                self._note_trouble(record.id, str(error))
+
+    def _standing(self, record: TargetRecord) -> Hashable:
+        return record.state == "closed", record.pdb_codes, self.season.summaries[record.id].models
+
+    def _is_due(self, record: TargetRecord) -> bool:
+        standing, then = self._attempts.get(record.id, (None, 0.0))
+        waited = time.monotonic() - then > self.season.config.evaluation.retry_hours * 3600
+        if record.cancelled or (standing == self._standing(record) and not waited):
+            return False
+        outcome = self.outcomes.get(record.id)
+        is_stale = outcome is not None and len(outcome.models) != self.season.summaries[record.id].models
+        lacks_native = outcome is None or CORRECT not in outcome.truth
+        return record.state == "closed" or is_stale or (bool(record.pdb_codes) and lacks_native)
+
+    async def _attend(self, record: TargetRecord) -> None:
+        settings = self.season.config.evaluation
+        files, target = await in_own_thread(self._peek, record.id)
+        fetched, failure = {}, None
+        if record.pdb_codes and settings.fetch_natives and NATIVE not in files and target.is_settled:
+            try:
+                fetched[NATIVE] = await fetch_native(settings.pdb_url, record.pdb_codes, target)
+            except InputError as error:
+                failure = f"no native: {error}"
+        if fetched or NATIVE in files or TABLE in files:
+            await self._evaluate(record.id, fetched)
+        if failure:
+            self._note_trouble(record.id, failure)
+
+    def _peek(self, target_id: str) -> tuple[dict[str, RawFile], Target]:
+        """Most closed targets have no truth yet, and are not worth loading."""
+        with closing((file := TargetFile(target_path(self.season.config.data, target_id))).database):
+            return attached(file), file.target()
+
+    def _note_trouble(self, target_id: str, reason: str) -> None:
+        if self.troubles.get(target_id) != reason:
+            log.warning("Evaluating %s: %s", target_id, reason)
+        self.troubles[target_id] = reason
+
+    async def _evaluate(self, target_id: str, new_files: Mapping[str, RawFile]) -> None:
+        async with self._turn:
+            live = await self.season.open(target_id)
+            outcome = await in_own_thread(self._assess_and_store, live.holdings, new_files)
+            if outcome is None:
+                return
+            self.outcomes, self._summaries = self.outcomes | {target_id: outcome}, {}
+            self.troubles.pop(target_id, None)
+            await self._learn({target_id: outcome.result()})
+            # Last, so that a crash before it leaves the target due.
+            if self.season.record(target_id).state == "closed":
+                await self.season.update_target(target_id, state="evaluated")
+            self.season.events.publish(target_id)
+
+    def _assess_and_store(self, holdings: Holdings, new_files: Mapping[str, RawFile]) -> Outcome | None:
+        file, target_id = holdings.file, holdings.record.id
+        files = {**attached(file), **new_files}
+        outcome = self._assess(target_id, holdings.pool, files) if NATIVE in files or TABLE in files else None
+        with file.database.transaction():
+            for name, each in new_files.items():
+                file.attach(name, each)
+        if outcome:
+            evaluations.save_outcome(self.season.catalogue.database, target_id, outcome.model_dump_json())
+        return outcome
+
+    def _assess(self, target_id: str, pool: Pool, files: Mapping[str, RawFile]) -> Outcome:
+        """It ranks as the daemon does, with the track records from other molecules."""
+        config, registry = self.season.config, self.season.registry
+        measures = [GDT_TS, *(name for name, by in registry.measures.providers.items() if by == BUILT_IN)]
+        plan = plans.make_plan(config, registry, plans.all_methods(config, registry), measures, jury=True)
+        plan = plans.with_track_records(plan, stored_results(config.data))
+        return assess(case_of(target_id, lambda: pool, files), plan)
+
+    async def _learn(self, results: Mapping[str, Result]) -> None:
+        await in_own_thread(store_results, self.season.config.data, results)
+        self.season.reconfigure(self.season.config)
+
+    def _stored_outcomes(self) -> dict[str, Outcome]:
+        stored = evaluations.outcomes(self.season.catalogue.database)
+        return {
+            target_id: Outcome.model_validate_json(text)
+            for target_id, text in stored.items()
+            if target_id in self.season.records
+        }
+
+
+def _attachment_name(file: RawFile, target: Target) -> str:
+    """What kind of file it is. InputError if it is no good as that kind."""
+    if QA_FILE.search(file.content):
+        submission = read_submission(file)
+        return f"{RIVAL}{submission.group}/{submission.stage}"
+    if file.path.lower().endswith(TABLE_SUFFIXES):
+        return TABLE
+    if not target.is_settled:
+        raise InputError(f"{target.id} has no model to evaluate yet")
+    map_native(file, target)
+    return NATIVE

@@ -1,0 +1,83 @@
+"""What a score leads one to expect of a model, by the profile in use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_jsonable_python
+
+from metaserver.scoring.profile import Calibration, Line, profile_in_use
+
+if TYPE_CHECKING:
+    from metaserver.config.root import Config
+    from metaserver.scoring.ranking import Ranking
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    intervals: Mapping[int, tuple[float, float]]  # prediction intervals by level: 90, 95 and 99
+    line: str  # the name of the linear model, such as LM2
+
+
+@dataclass(frozen=True)
+class Expectation:
+    gdt_ts: Estimate | None = None  # from 0 to 1
+    correct_residues: Estimate | None = None  # Cα atoms within 3.5 Å of the native's
+    j0: float | None = None  # no model of this server was bad at or above this Jscore
+    clears_j0: bool | None = None
+
+
+def expectations(ranking: Ranking, config: Config) -> dict[int, Expectation]:
+    """By `Entry.position`. An entry is missing if the profile was fitted on nothing like it."""
+    profile = profile_in_use(config.data)
+    calibration = profile.calibrations.get(ranking.choice.method) if profile else None
+    if calibration is None or not _was_fitted_on_such(ranking, calibration):
+        return {}
+    servers = len({entry.server for entry in ranking.scored if entry.position >= 0})
+    found = {}
+    for entry in ranking.scored:
+        score, j0 = entry.score or 0, calibration.j0.get(entry.server)
+        residues = int(entry.model.present.sum())
+        expectation = Expectation(
+            _estimate(calibration.gdt_ts, score, servers, 1),
+            _estimate(calibration.correct_residues, score, servers, residues),
+            j0,
+            None if j0 is None else score >= j0,
+        )
+        if expectation != Expectation():
+            found[entry.position] = expectation
+    return found
+
+
+def stored_form(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Parameters as they come back from JSON."""
+    return to_jsonable_python(parameters)
+
+
+def _was_fitted_on_such(ranking: Ranking, calibration: Calibration) -> bool:
+    return (
+        ranking.sample is None
+        and ranking.pool.region is None
+        and not ranking.pool.target.is_complex
+        and stored_form(ranking.choice.parameters) == calibration.parameters
+        and calibration.default_servers in (None, tuple(sorted(ranking.choice.priors.default_servers)))
+    )
+
+
+def _estimate(lines: Iterable[Line], score: float, servers: int, most: float) -> Estimate | None:
+    line = next((line for line in lines if line.applies(score, servers)), None)
+    if line is None:
+        return None
+
+    def possible(value: float) -> float:
+        return min(max(value, 0.0), most)
+
+    centre = line.at(score)
+    reaches = {level: line.half_width(score, level) for level in line.bands}
+    intervals = {
+        level: (possible(centre - reach), possible(centre + reach)) for level, reach in reaches.items()
+    }
+    return Estimate(possible(centre), intervals, line.name)

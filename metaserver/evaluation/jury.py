@@ -1,0 +1,187 @@
+"""The analyses of the 3D-Jury paper. They need natives, as tables lack MaxSub and the correct residues."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaserver.evaluation.lines import Points, fit_line
+from metaserver.evaluation.matching import Values
+from metaserver.evaluation.outcome import CORRECT, MAXSUB, Outcome
+from metaserver.evaluation.statistics import pearson, pick
+from metaserver.scoring.profile import Line
+
+MODES = ("3j1a", "3jaa", "3j1c", "3jac")
+ONLINE_MODE = MODES[0]  # the one that the paper's tables are about
+MAXSUB_SCALE = 10  # as in the paper
+MOST_FALSE_POSITIVES = 10
+FEWEST_TARGETS = 2
+LM2_RANGE = (30, 100)
+LEAST_JSCORE = 1e-9  # the paper leaves out Jscore 0
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The paper's Table 1: does 3D-Jury choose among a server's models better than the server?"""
+
+    server: str
+    targets: int
+    ns: int  # targets where the server chose better
+    nj: int  # targets where 3D-Jury did
+    improvable: int
+    q: float | None  # percent
+    q_max: float | None
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """The paper's Table 2: does a score tell a server's good models from its bad ones?"""
+
+    server: str
+    targets: int
+    tp_own: float | None  # mean true positives by the server's own score
+    own_sign: int  # -1 if that score anti-correlates with quality, and was flipped
+    tp_jury: float
+    j0: float | None
+    tp_j0: int
+    curve_own: list[int] | None  # true positives at 0 to 10 false positives
+    curve_jury: list[int]
+
+
+@dataclass(frozen=True)
+class JuryAnalysis:
+    targets: int
+    bad_below: int  # correct residues
+    lines: list[Line]  # LM1 and LM2, if there are enough points
+    summed_maxsub: Mapping[str, float]  # by mode, then "first" and "best"
+    selections: list[Selection]
+    reliabilities: list[Reliability]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """One server's models for one target, its first model first."""
+
+    outcome: Outcome
+    rows: np.ndarray
+
+    def truth(self, measure: str) -> Values:
+        return self.outcome.truth[measure][self.rows]
+
+    def scores(self, mode: str | None) -> Values:
+        """The Jscores, or for None the server's own."""
+        return (self.outcome.scores[mode] if mode else self.outcome.own_scores)[self.rows]
+
+    def chosen_maxsub(self, mode: str) -> float:
+        """Between equal Jscores the server's own order decides."""
+        return self.truth(MAXSUB)[pick(self.scores(mode), self.truth(MAXSUB)) or 0]
+
+
+def analyse_jury(outcomes: Sequence[Outcome], bad_below: int) -> JuryAnalysis | None:
+    usable = [each for each in outcomes if CORRECT in each.truth and each.scores.keys() >= set(MODES)]
+    if not usable:
+        return None
+    answers = answers_by_server(usable)
+    with_choice = {
+        server: some
+        for server, some in answers.items()
+        if len(some) >= FEWEST_TARGETS and any(len(answer.rows) > 1 for answer in some)
+    }
+    selections = [_selection(server, some) for server, some in with_choice.items()]
+    reliabilities = [reliability(server, some, ONLINE_MODE, bad_below) for server, some in answers.items()]
+    return JuryAnalysis(
+        len(usable),
+        bad_below,
+        residue_lines(usable, ONLINE_MODE, tested=False),
+        _summed_maxsub([answer for some in with_choice.values() for answer in some]),
+        sorted(selections, key=lambda each: (each.ns - each.nj, each.server)),
+        sorted(reliabilities, key=lambda each: (-each.tp_jury, each.server)),
+    )
+
+
+def answers_by_server(outcomes: Sequence[Outcome]) -> dict[str, list[Answer]]:
+    answers = defaultdict(list)
+    for outcome in outcomes:
+        for server, rows in outcome.rows_by_server().items():
+            answers[server].append(Answer(outcome, rows))
+    return answers
+
+
+def residue_lines(outcomes: Sequence[Outcome], mode: str, *, tested: bool) -> list[Line]:
+    """LM1 spans the Jscores seen, and LM2 those of hard targets."""
+    points = Points.of(outcomes, mode, CORRECT)
+    ranges = {"LM1": (LEAST_JSCORE, np.floor(points.scores.max(initial=0)) + 1), "LM2": LM2_RANGE}
+    return [line for name, span in ranges.items() if (line := fit_line(name, points, span, tested=tested))]
+
+
+def improvement(chosen: float, first: float) -> float | None:
+    """The paper's Q%, from two sums of MaxSub."""
+    return float((chosen / first - 1) * 100) if first else None
+
+
+def true_positives(scores: Values, good: np.ndarray) -> list[int]:
+    """Good models seen before the first bad one, the second, and so on. No threshold splits a tie."""
+    in_order = good[np.lexsort((good, -scores))]
+    before_bad = np.cumsum(in_order)[~in_order].tolist()
+    return (before_bad + [int(good.sum())] * (MOST_FALSE_POSITIVES + 1))[: MOST_FALSE_POSITIVES + 1]
+
+
+def reliability(server: str, answers: Sequence[Answer], mode: str, bad_below: int) -> Reliability:
+    jscores, correct = _top_models(answers, mode, 1)
+    curve = true_positives(jscores, correct >= bad_below)
+    all_own = np.concatenate([answer.scores(None) for answer in answers])
+    all_correct = np.concatenate([answer.truth(CORRECT) for answer in answers])
+    sign = -1 if (pearson(all_own, all_correct) or 0) < 0 else 1
+    own_scores, own_correct = _top_models(answers, None, sign)
+    own_curve = true_positives(own_scores, own_correct >= bad_below) if len(own_scores) else None
+    return Reliability(
+        server=server,
+        targets=len(answers),
+        tp_own=float(np.mean(own_curve)) if own_curve else None,
+        own_sign=sign,
+        tp_jury=float(np.mean(curve)),
+        j0=float(np.sort(jscores)[-curve[0]]) if curve[0] else None,
+        tp_j0=curve[0],
+        curve_own=own_curve,
+        curve_jury=curve,
+    )
+
+
+def _top_models(answers: Sequence[Answer], mode: str | None, sign: int) -> Values:
+    """(2, targets) the score and the correct residues of the top-scored model."""
+    tops = []
+    for answer in answers:
+        scores, correct = sign * answer.scores(mode), answer.truth(CORRECT)
+        if (top := pick(scores, correct)) is not None:
+            tops.append((scores[top], correct[top]))
+    return np.reshape(tops, (-1, 2)).T
+
+
+def _choices(answers: Sequence[Answer], mode: str) -> Values:
+    """(3, answers) the MaxSub of the first model, of 3D-Jury's choice and of the best model."""
+    rows = [(each.truth(MAXSUB)[0], each.chosen_maxsub(mode), each.truth(MAXSUB).max()) for each in answers]
+    return np.transpose(rows)
+
+
+def _selection(server: str, answers: Sequence[Answer]) -> Selection:
+    first, chosen, best = _choices(answers, ONLINE_MODE)
+    return Selection(
+        server=server,
+        targets=len(answers),
+        ns=int((first > chosen).sum()),
+        nj=int((chosen > first).sum()),
+        improvable=int((best > first).sum()),
+        q=improvement(chosen.sum(), first.sum()),
+        q_max=improvement(best.sum(), first.sum()),
+    )
+
+
+def _summed_maxsub(answers: Sequence[Answer]) -> dict[str, float]:
+    if not answers:
+        return {}
+    sums = {mode: (MAXSUB_SCALE * _choices(answers, mode).sum(axis=1)).tolist() for mode in MODES}
+    first, _, best = sums[ONLINE_MODE]
+    return {mode: chosen for mode, (_, chosen, _) in sums.items()} | {"first": first, "best": best}

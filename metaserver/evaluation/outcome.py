@@ -1,0 +1,54 @@
+"""All that the analyses need to know of one evaluated target. It is small, so the daemon stores it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+
+from metaserver.contract.consensus import Difficulty
+from metaserver.scoring.molecules import Molecule
+from metaserver.scoring.track_records import Result
+
+GDT_TS, MAXSUB, CORRECT = "gdt-ts", "maxsub", "correct residues"
+
+# One value for each model. NaN, which is null in JSON, stands for none.
+Column = Annotated[
+    np.ndarray, PlainValidator(lambda values: np.array(values, float)), PlainSerializer(np.ndarray.tolist)
+]
+
+
+class Outcome(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    target: str
+    sequence: str
+    is_complex: bool = False
+    difficulty: Difficulty | None = None
+    mean_pair_gdt_ts: float | None = None
+    models: list[str]  # in order of name, which also breaks ties
+    servers: list[str]
+    orders: Column  # each server's own rank for its model
+    own_scores: Column  # the server's score for its model, or else its mean confidence
+    truth: Mapping[str, Column]  # by measure, from 0 to 1; `CORRECT` is a count
+    sources: Mapping[str, str]  # by measure: "table" or "native"
+    scores: Mapping[str, Column]  # by method, or `qa:` and a rival group
+    parameters: Mapping[str, Mapping[str, Any]] = {}  # by method
+    notes: list[str] = []
+
+    @property
+    def molecule(self) -> Molecule:
+        return Molecule(self.target, self.sequence)
+
+    def rows_by_server(self) -> dict[str, np.ndarray]:
+        """Each server's rows, its first model first."""
+        by_order = np.argsort(self.orders, kind="stable")
+        servers = np.array(self.servers)[by_order]
+        return {server: by_order[servers == server] for server in sorted(set(self.servers))}
+
+    def result(self) -> Result:
+        """What it adds to the track records."""
+        pairs = zip(self.servers, self.truth.get(GDT_TS, ()), strict=False)
+        return Result.of([(server, float(value)) for server, value in pairs if value >= 0], self.sequence)

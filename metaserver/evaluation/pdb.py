@@ -1,0 +1,53 @@
+"""Fetches natives from the Protein Data Bank."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import aclosing
+
+from metaserver.collection.http import HttpClient
+from metaserver.contract.failures import PartnerError
+from metaserver.contract.partner import PartnerSettings
+from metaserver.errors import InputError, NotFound
+from metaserver.season.background import in_own_thread
+from metaserver.structures.model import RawFile
+from metaserver.structures.natives import map_native
+from metaserver.structures.target import Target
+
+CODE = re.compile(r"(pdb_\d{4})?\d[a-z0-9]{3}")
+WITHDRAWN = re.compile(rb"(?m)^_pdbx_database_status\.status_code\s+(OBS|WDRN)\b")
+
+
+async def fetch_native(base_url: str, codes: Sequence[str], target: Target) -> RawFile:
+    """The entry that has most of the target's residues. NotFound says what was wrong with each."""
+    usable, failures = [], []
+    async with aclosing(HttpClient(PartnerSettings())) as client:
+        client.own([base_url])
+        for code in codes:
+            try:
+                file = await _download(client, base_url, code.lower(), target)
+                native = await in_own_thread(map_native, file, target)
+            except (PartnerError, InputError) as error:
+                failures.append(f"{code}: {error}")
+            else:
+                usable.append((native.present.sum(), file))
+    if not usable:
+        raise NotFound("; ".join(failures))
+    return max(usable, key=lambda candidate: candidate[0])[1]
+
+
+async def _download(client: HttpClient, base_url: str, code: str, target: Target) -> RawFile:
+    async def get(name: str) -> RawFile:
+        reply = await client.request("GET", f"{base_url.rstrip('/')}/{name}", accept=[404])
+        if reply.status == 404:
+            raise NotFound("not released yet")
+        return RawFile(name, reply.content)
+
+    if not CODE.fullmatch(code):
+        raise InputError("not a PDB code")
+    entry = await get(f"{code}.cif")
+    if WITHDRAWN.search(entry.content):
+        raise InputError("the entry is withdrawn")
+    # A crystal's asymmetric unit may hold only a part of a complex.
+    return await get(f"{code}-assembly1.cif") if target.is_complex else entry

@@ -1,0 +1,92 @@
+"""Turns the settings and a command's options into a plan for assessing targets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from metaserver.config.root import Config
+from metaserver.errors import InputError
+from metaserver.evaluation.assessment import Contender, Plan, assess_all
+from metaserver.evaluation.cases import Case, files_in, raw_file
+from metaserver.evaluation.jury import MODES
+from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB, Outcome
+from metaserver.evaluation.qa_files import Submission, read_submission
+from metaserver.evaluation.tables import read_groups
+from metaserver.registry import Registry
+from metaserver.scoring.molecules import Molecule
+from metaserver.scoring.priors import Priors, load_priors
+from metaserver.scoring.profile import stored_profile
+from metaserver.scoring.track_records import Results
+from metaserver.structures.target import Target
+
+
+def all_methods(config: Config, registry: Registry) -> list[str]:
+    """The default first."""
+    return list(dict.fromkeys([config.scoring.method, *sorted(registry.methods)]))
+
+
+def group_names(config: Config) -> dict[str, str]:
+    if not hasattr(config, "evaluation"):
+        return {}
+    return read_groups(raw_file(config.evaluation.groups)) if config.evaluation.groups else {}
+
+
+def make_plan(
+    config: Config, registry: Registry, methods: Sequence[str], measures: Sequence[str], *, jury: bool = False
+) -> Plan:
+    """It ranks without track records. `jury` adds what the 3D-Jury paper's analyses need."""
+    methods = [*methods, *(MODES if jury else ())]
+    for name in methods:
+        registry.methods.named(name)
+    for name in measures:
+        registry.measures.named(name)
+    priors = replace(load_priors(config, ""), track_records={})
+    return Plan(
+        {name: Contender(name) for name in methods},
+        list(dict.fromkeys([*measures, *((MAXSUB, CORRECT) if jury else ())])),
+        lambda _: priors,
+        group_names(config),
+    )
+
+
+def with_track_records(plan: Plan, results: Results) -> Plan:
+    """Each target is ranked with the records from other molecules."""
+
+    def priors(target: Target) -> Priors:
+        records = results.track_records(leaving_out=Molecule(target.id, target.sequence))
+        return replace(plan.priors(target), track_records=records)
+
+    return replace(plan, priors=priors)
+
+
+def season_results(cases: Sequence[Case], plan: Plan) -> Results:
+    """A pass over the truth alone, since pools are too large to keep until all of it is known."""
+    outcomes, _ = assess_all(cases, replace(plan, contenders={}, measures=[GDT_TS]))
+    return Results(targets={each.target: each.result() for each in outcomes})
+
+
+def read_submissions(paths: Iterable[Path], cases: Sequence[Case]) -> tuple[list[Submission], list[str]]:
+    """The season's QA files among some files and folders, and a note on each other file."""
+    submissions, notes = [], []
+    targets = {case.id.lower() for case in cases}
+    for file in (file for path in paths for file in files_in(path)):
+        try:
+            submissions.append(submission := read_submission(raw_file(file)))
+        except InputError as error:
+            notes.append(str(error))
+        else:
+            if submission.target.lower() not in targets:
+                notes.append(f"{file}: its TARGET, {submission.target!r}, is not in the season")
+    return submissions, notes
+
+
+def cautions(config: Config, outcomes: Sequence[Outcome], track_records: bool) -> list[str]:
+    """What the figures owe to the season's own truth."""
+    notes = ["Each target was ranked with track records from the other molecules."] if track_records else []
+    profile = stored_profile(config.data)
+    if profile and profile.parameters and any(each.target in profile.targets for each in outcomes):
+        fitted = ", ".join(profile.parameters)
+        notes.append(f"The stored profile fitted {fitted} on some of these targets, which flatters them.")
+    return notes

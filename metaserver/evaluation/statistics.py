@@ -1,0 +1,74 @@
+"""The measures of a ranker, and of how sure one can be of them. None stands for undefined."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from metaserver.evaluation.matching import Values
+
+RESAMPLES = 2000
+
+
+def pearson(scores: Values, truth: Values) -> float | None:
+    """Over the models that have both. Equal scores rank nothing, and count as 0 rather than drop out."""
+    scores, truth = _both_known(scores, truth)
+    if len(truth) < 2 or np.ptp(truth) == 0:
+        return None
+    return float(np.corrcoef(scores, truth)[0, 1]) if np.ptp(scores) else 0.0
+
+
+def spearman(scores: Values, truth: Values) -> float | None:
+    return pearson(*map(_mean_ranks, _both_known(scores, truth)))
+
+
+def pick(scores: Values, truth: Values) -> int | None:
+    """The row of the top-scored model whose truth is known. A tie goes to the earlier row."""
+    known = np.where(np.isnan(truth), np.nan, scores)
+    return None if np.isnan(known).all() else int(np.nanargmax(known))
+
+
+def loss(scores: Values, truth: Values) -> float | None:
+    """How far the top-scored model is below the best one."""
+    picked = pick(scores, truth)
+    return None if picked is None else float(np.nanmax(truth) - truth[picked])
+
+
+def mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
+
+
+def bootstrap_interval(values: Sequence[float | None]) -> tuple[float, float] | None:
+    """The 95% percentile interval of the mean. The seed is fixed, so a report can be reproduced."""
+    known = np.array([value for value in values if value is not None])
+    if len(known) < 2:
+        return None
+    means = np.random.default_rng(0).choice(known, (RESAMPLES, len(known))).mean(axis=1)
+    low, high = np.percentile(means, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def paired_t_test(first: Sequence[float | None], second: Sequence[float | None]) -> float | None:
+    """The two-sided p-value, over the targets that have both values."""
+    from scipy.special import stdtr  # scipy.stats takes several times as long to import
+
+    differences = np.subtract(*_both_known(np.array(first, float), np.array(second, float)))
+    count = len(differences)
+    if count < 2:
+        return None
+    if np.ptp(differences) == 0:
+        return 0.0 if differences.any() else 1.0
+    t = differences.mean() / differences.std(ddof=1) * np.sqrt(count)
+    return float(2 * stdtr(count - 1, -abs(t)))
+
+
+def _both_known(first: Values, second: Values) -> tuple[Values, Values]:
+    known = ~(np.isnan(first) | np.isnan(second))
+    return first[known], second[known]
+
+
+def _mean_ranks(values: Values) -> Values:
+    _, places, ties = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(ties) - (ties - 1) / 2)[places]

@@ -1,0 +1,52 @@
+"""A season's evaluation as a whole: what the JSON, the table, the report and the page all show."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from metaserver.evaluation.jury import JuryAnalysis, analyse_jury
+from metaserver.evaluation.outcome import Outcome
+from metaserver.evaluation.rankers import (
+    MethodSummary,
+    Standing,
+    TargetSummary,
+    league,
+    summarise_method,
+    summarise_target,
+)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    truth: str  # the measure
+    methods: Mapping[str, MethodSummary]  # the others are tested against the first
+    targets: Mapping[str, TargetSummary]
+    league: list[Standing]
+    jury: JuryAnalysis | None
+    skipped: Mapping[str, str]  # target -> why
+    notes: list[str]
+
+
+def summarise(
+    outcomes: Sequence[Outcome],
+    methods: Sequence[str],
+    truth: str,
+    bad_below: int,
+    skipped: Mapping[str, str],
+    notes: Sequence[str] = (),
+) -> Evaluation:
+    """Rival groups follow the methods. 3D-Jury's analyses are made if the outcomes hold what they need."""
+    known = [each for each in outcomes if truth in each.truth]
+    unknown = {each.target: f"its true {truth} is not known" for each in outcomes if truth not in each.truth}
+    rivals = sorted({name for each in known for name in each.scores if name not in each.parameters})
+    targets = {each.target: summarise_target(each, truth) for each in known}
+    return Evaluation(
+        truth,
+        {name: summarise_method(name, methods[0], list(targets.values())) for name in (*methods, *rivals)},
+        targets,
+        league(known, truth, methods[0]),
+        analyse_jury(outcomes, bad_below),
+        {**skipped, **unknown},
+        [*notes, *(f"{each.target}: {note}" for each in known for note in each.notes)],
+    )

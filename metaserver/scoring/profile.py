@@ -1,0 +1,87 @@
+"""A profile: what `metaserver calibrate` fitted, as it is stored."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from math import sqrt
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from metaserver.scoring.learnt import Learnt, read_learnt
+
+SHIPPED = Path(__file__).with_name("default-profile.json")
+LEVELS = (90, 95, 99)
+
+
+class Band(Learnt):
+    """One prediction interval. Coverages are means over molecules that had no part in the fit."""
+
+    quantile: float  # Student's t
+    widening: float = 1  # 1 is the textbook interval
+    textbook_coverage: float | None = None
+    coverage: float | None = None
+
+
+class Line(Learnt):
+    """A least-squares line from a score to the truth."""
+
+    name: str
+    scores: tuple[float, float]  # it speaks for scores from the first up to, but not including, the second
+    servers: tuple[int, int | None] = (1, None)  # and for pools of this many servers, both ends included
+    intercept: float
+    slope: float
+    residual_error: float
+    correlation: float
+    models: int
+    molecules: int
+    mean_score: float
+    score_spread: float  # the sum of squared deviations from `mean_score`
+    bands: dict[int, Band]  # by level, in percent
+
+    def applies(self, score: float, servers: int) -> bool:
+        fewest, most = self.servers
+        return self.scores[0] <= score < self.scores[1] and fewest <= servers <= (most or servers)
+
+    def at(self, score: float) -> float:
+        return self.intercept + self.slope * score
+
+    def half_width(self, score: float, level: int) -> float:
+        leverage = 1 / self.models + (score - self.mean_score) ** 2 / self.score_spread
+        band = self.bands[level]
+        return band.widening * band.quantile * self.residual_error * sqrt(1 + leverage)
+
+
+class Calibration(Learnt):
+    """What one method's scores mean, as long as it runs with these parameters."""
+
+    parameters: dict[str, Any]
+    default_servers: tuple[str, ...] | None = None  # None if they don't matter to the method
+    gdt_ts: tuple[Line, ...] = ()  # the first line that applies is used
+    correct_residues: tuple[Line, ...] = ()
+    j0: dict[str, float] = Field({})  # by server
+
+
+class Profile(Learnt):
+    fitted_on: str
+    targets: tuple[str, ...]
+    parameters: dict[str, dict[str, Any]] = Field({})  # method -> its new defaults
+    calibrations: dict[str, Calibration] = Field({})  # by method
+
+
+def profile_path(data: Path) -> Path:
+    return data / "profile.json"
+
+
+def stored_profile(data: Path) -> Profile | None:
+    return read_learnt(profile_path(data), Profile)
+
+
+def profile_in_use(data: Path) -> Profile | None:
+    return stored_profile(data) or _shipped()
+
+
+@lru_cache(1)
+def _shipped() -> Profile | None:
+    return read_learnt(SHIPPED, Profile)

@@ -1,0 +1,83 @@
+"""How far each server's models fell below the best one on earlier targets."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from statistics import fmean
+
+from pydantic import Field
+
+from metaserver.scoring.learnt import Learnt, read_learnt, write_learnt
+from metaserver.scoring.molecules import Molecule
+
+# Every record starts with this many targets of average performance, so one lucky target counts for little.
+PRIOR_TARGETS = 2
+FEWEST_SERVERS = 2  # a server that ran alone is never behind
+
+
+class Result(Learnt):
+    """One evaluated target."""
+
+    sequence: str = ""
+    gaps: dict[str, float]  # server -> the best model's GDT_TS minus the mean of its own, from 0 to 1
+
+    @classmethod
+    def of(cls, gdt_ts: Iterable[tuple[str, float]], sequence: str = "") -> Result:
+        """From the server and true GDT_TS of each model."""
+        by_server = defaultdict(list)
+        for server, value in gdt_ts:
+            by_server[server].append(value)
+        best = max(map(max, by_server.values()), default=0)
+        gaps = {server: round(best - fmean(values), 4) for server, values in by_server.items()}
+        return cls(sequence=sequence, gaps=gaps if len(gaps) >= FEWEST_SERVERS else {})
+
+
+class Results(Learnt):
+    targets: dict[str, Result] = Field({})
+
+    def track_records(self, leaving_out: Molecule | None = None) -> dict[str, float]:
+        """Each server's mean gap, drawn towards the mean of all."""
+        by_server = defaultdict(list)
+        for result in self._others(leaving_out):
+            for server, gap in result.gaps.items():
+                by_server[server].append(gap)
+        if not by_server:
+            return {}
+        usual = fmean(gap for gaps in by_server.values() for gap in gaps)
+        return {
+            server: (sum(gaps) + PRIOR_TARGETS * usual) / (len(gaps) + PRIOR_TARGETS)
+            for server, gaps in by_server.items()
+        }
+
+    def _others(self, molecule: Molecule | None) -> Iterable[Result]:
+        if molecule is None:
+            return self.targets.values()
+        if not molecule.sequence and molecule.id in self.targets:
+            molecule = Molecule(molecule.id, self.targets[molecule.id].sequence)
+        known = {name: Molecule(name, result.sequence) for name, result in self.targets.items()}
+        # A table names no sequences, so a variant's namesakes go too.
+        stems = {each.stem for each in known.values() if molecule.matches(each)}
+        return [result for name, result in self.targets.items() if known[name].stem not in stems]
+
+
+def results_path(data: Path) -> Path:
+    return data / "track-records.json"
+
+
+def stored_results(data: Path) -> Results:
+    return read_learnt(results_path(data), Results) or Results.model_construct()
+
+
+def store_results(data: Path, results: Mapping[str, Result]) -> None:
+    """Add targets, or replace them. The daemon and a command may do so at the same time."""
+    from filelock import FileLock
+
+    data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(data / "track-records.lock"):
+        targets = dict(stored_results(data).targets)
+        for name, result in results.items():
+            sequence = result.sequence or targets.get(name, result).sequence
+            targets[name] = Result(sequence=sequence, gaps=result.gaps)
+        write_learnt(results_path(data), Results(targets=targets))
