@@ -16,6 +16,7 @@ from numba.core.runtime import rtsys
 Kernel = Callable[..., Any]
 
 # Fused multiply-adds and reordered sums are welcome, but NaN marks a gap and must keep its meaning.
+# Test for it with np.isnan: np.isfinite computes x - x, which a reordered sum takes for 0.
 FAST_MATH = frozenset({"contract", "reassoc", "arcp", "nsz"})
 _OPTIONS = {"nogil": True, "fastmath": set(FAST_MATH), "error_model": "numpy", "no_cfunc_wrapper": True}
 

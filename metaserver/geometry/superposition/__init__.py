@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from metaserver.geometry.arrays import Doubles, Floats
 from metaserver.geometry.superposition.goals import GOALS, Goal, tm_scale
-from metaserver.geometry.superposition.plans import choose_plan
+from metaserver.geometry.superposition.plans import SECOND_LOOK, choose_plan, doubtful_count
 from metaserver.geometry.superposition.search import measure_pairs, search_pairs
 
 __all__ = ["Goal", "PairSearch", "Superpositions", "superpose"]
@@ -47,28 +47,33 @@ class PairSearch:
             raise ValueError("expected coordinates of shape (models, residues, 3) and a length for each pair")
         if pairs.size and not 0 <= pairs.min() <= pairs.max() < len(models):
             raise IndexError(f"a pair names a model outside the {len(models)} given")
-        self._plan = choose_plan(models.shape[1], thorough)
+        self._length = models.shape[1]
+        self._plan = choose_plan(self._length, thorough)
 
     def sums(self) -> Doubles:
         """(P, GOALS) the highest found for each goal."""
-        return self._search(motion_count=0)[0]
+        return self._search(keep_motions=False)[0]
 
     def superpositions(self) -> Superpositions:
         """The sums, and the superposition that gives each."""
-        sums, motions = self._search(motion_count=len(self._pairs))
+        sums, motions = self._search(keep_motions=True)
         return Superpositions(sums, motions[:, :, :3], motions[:, :, 3])
 
     def squared_distances(self, goal: Goal) -> Floats:
         """(P, L) in Å² under the goal's best superposition; NaN where either model lacks the residue."""
-        _, motions = self._search(motion_count=len(self._pairs))
-        squares = np.empty((len(self._pairs), self._models.shape[1]), np.float32)
+        _, motions = self._search(keep_motions=True)
+        squares = np.empty((len(self._pairs), self._length), np.float32)
         measure_pairs(self._models, self._pairs, motions[:, goal].copy(), squares)
         return squares
 
-    def _search(self, motion_count: int) -> tuple[Doubles, Doubles]:
-        sums = np.zeros((len(self._pairs), GOALS))
-        motions = np.full((motion_count, GOALS, 4, 3), np.eye(4, 3))
-        search_pairs(self._models, self._pairs, self._d0, self._plan, sums, motions)
+    def _search(self, keep_motions: bool) -> tuple[Doubles, Doubles]:
+        count = len(self._pairs)
+        sums = np.zeros((count, GOALS))
+        motions = np.full((count if keep_motions else 0, GOALS, 4, 3), np.eye(4, 3))
+        search_pairs(self._models, self._pairs, self._d0, np.arange(count), self._plan, sums, motions)
+        doubtful = np.flatnonzero(sums[:, Goal.WITHIN_4] < doubtful_count(self._length))
+        if len(doubtful):
+            search_pairs(self._models, self._pairs, self._d0, doubtful, SECOND_LOOK, sums, motions)
         return sums, motions
 
 

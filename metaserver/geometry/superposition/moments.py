@@ -11,6 +11,8 @@ from metaserver.geometry.fitting import Matrix, Moments, Motion, Point, dot, min
 from metaserver.geometry.lanes import LANES, Vector, load, splat, store
 from metaserver.geometry.superposition.tables import ROW_SIZE, Table
 
+_HORIZON = 1e7  # in Å
+
 # Row k of each marks the columns in which element k of (1, x, y, z) is a factor.
 _MOBILE_FACTORS = np.repeat(np.eye(4, dtype=np.float32), 4, axis=1)
 _FIXED_FACTORS = np.tile(np.eye(4, dtype=np.float32), 4)
@@ -42,8 +44,8 @@ def position(points: Table, row: int) -> Point:
 
 @inlined
 def is_present(point: Point) -> bool:
-    """`np.isfinite` won't do: it tests x - x, which reordered arithmetic takes for 0."""
-    return abs(point.x + point.y + point.z) < np.inf
+    """Not NaN, nor so far out that its products would swamp those of every other residue."""
+    return dot(point, point) < _HORIZON**2
 
 
 @inlined

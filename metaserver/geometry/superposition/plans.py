@@ -71,7 +71,7 @@ class Plan(NamedTuple):
 
 
 def _plan(*, bead_count: int, windows: Mapping[float, int], teams: int, rounds: int) -> Plan:
-    """`windows` says how many there are of each share of the chain; 0 stands for the shortest that can be fitted.
+    """`windows` says how many there are of each share of the chain; 0 stands for the shortest.
 
     Each team is a full set of climbers, which starts from the seeds that earlier teams have left.
     """
@@ -94,6 +94,8 @@ _SHORT = _plan(bead_count=48, windows=_WINDOWS, teams=2, rounds=4)
 _THOROUGH = _plan(
     bead_count=200, windows={1: 1, 0.5: 15, 0.25: 32, 0.12: 48, 0.05: 64, 0: 96}, teams=8, rounds=20
 )
+SECOND_LOOK = _plan(bead_count=80, windows={0.35: 8, 0.17: 16, 0.08: 24, 0.04: 16, 0: 32}, teams=1, rounds=5)
+
 _SHORT_CHAIN = 120  # below this length, each residue missed costs much of a score and effort costs little
 
 
@@ -101,3 +103,11 @@ def choose_plan(length: int, thorough: bool) -> Plan:
     if thorough:
         return _THOROUGH
     return _SHORT if length < _SHORT_CHAIN else _USUAL
+
+
+def doubtful_count(length: int) -> float:
+    """A pair with fewer residues than this within 4 Å gets a second look.
+
+    Long models with no fold in common match best on some scrap, which the usual seeds may miss.
+    """
+    return float(np.interp(length, [150, 280], [0, 64]))

@@ -15,15 +15,15 @@ from metaserver.geometry.superposition.tables import MOTION_ROWS, Table, best_co
 
 @njit
 def search_pairs(
-    models: Floats, pairs: Indexes, d0: Floats, plan: Plan, sums: Doubles, motions: Doubles
+    models: Floats, pairs: Indexes, d0: Floats, chosen: Indexes, plan: Plan, sums: Doubles, motions: Doubles
 ) -> None:
-    """Fill in `sums` (P, GOALS) and, unless it is empty, `motions` (P, GOALS, 4, 3).
+    """For the `chosen` pairs, improve on `sums` (P, GOALS) and, unless empty, `motions` (P, GOALS, 4, 3).
 
-    A motion is a rotation's three rows, then a translation. Pairs with no residue in common are left alone.
+    A motion is a rotation's three rows, then a translation.
     """
     space = new_workspace(models.shape[1], plan)
-    origins = _origins(models, pairs)
-    for pair in range(len(pairs)):
+    origins = _origins(models, pairs, chosen)
+    for pair in chosen:
         mobile, fixed = pairs[pair, 0], pairs[pair, 1]
         mobile_origin, fixed_origin = position(origins, mobile), position(origins, fixed)
         residues = match_residues(models[mobile], mobile_origin, models[fixed], fixed_origin, space.residues)
@@ -34,20 +34,23 @@ def search_pairs(
         climb(residues, d0[pair], plan, space)
         for goal in range(GOALS):
             best = best_column(space.scores, goal)
+            if space.scores[goal, best] <= sums[pair, goal]:
+                continue
             sums[pair, goal] = space.scores[goal, best]
             if len(motions):
                 _export_motion(space.candidates, best, mobile_origin, fixed_origin, motions[pair, goal])
 
 
 @inlined
-def _origins(models: Floats, pairs: Indexes) -> Floats:
+def _origins(models: Floats, pairs: Indexes, chosen: Indexes) -> Floats:
     """(M, 3) the centre of each model in use. The search measures from there, to spare float32's digits."""
     origins = np.zeros((len(models), 3), np.float32)
     done = np.zeros(len(models), np.bool_)
-    for model in pairs.flat:
-        if not done[model]:
-            origins[model, 0], origins[model, 1], origins[model, 2] = _centre(models[model])
-            done[model] = True
+    for pair in chosen:
+        for model in pairs[pair, 0], pairs[pair, 1]:
+            if not done[model]:
+                origins[model, 0], origins[model, 1], origins[model, 2] = _centre(models[model])
+                done[model] = True
     return origins
 
 
@@ -78,12 +81,8 @@ def measure_pairs(models: Floats, pairs: Indexes, motions: Doubles, squares: Flo
     """Fill in `squares` (P, L) with each residue's squared distance under its pair's motion (P, 4, 3)."""
     for pair in range(len(pairs)):
         mobile, fixed, motion = models[pairs[pair, 0]], models[pairs[pair, 1]], motions[pair]
-        rotation, translation = (
-            Matrix(position(motion, 0), position(motion, 1), position(motion, 2)),
-            position(motion, 3),
-        )
+        rotation = Matrix(position(motion, 0), position(motion, 1), position(motion, 2))
         for residue in range(len(mobile)):
-            gap = minus(
-                rotated(position(mobile, residue), rotation), minus(position(fixed, residue), translation)
-            )
+            aim = minus(position(fixed, residue), position(motion, 3))
+            gap = minus(rotated(position(mobile, residue), rotation), aim)
             squares[pair, residue] = dot(gap, gap)

@@ -15,7 +15,7 @@ Table = Floats
 
 ROW_SIZE = 16  # of a residue or a bead; moments.py explains
 MOTION_ROWS = 12  # a rotation row by row, then a translation
-_CACHE_LINE = 64
+_CACHE_LINE = 64  # bytes
 
 
 class Workspace(NamedTuple):
@@ -51,7 +51,7 @@ def new_workspace(length: int, plan: Plan) -> Workspace:
 @inlined
 def _new_table(rows: int, columns: int) -> Table:
     """Zeros that start on a cache line, so that no vector straddles two."""
-    room = np.zeros(rows * columns + _CACHE_LINE, np.float32)
+    room = np.zeros(rows * columns + _CACHE_LINE // 4, np.float32)
     start = -np.intp(room.ctypes.data) % _CACHE_LINE // room.itemsize
     return room[start : start + rows * columns].reshape(rows, columns)
 

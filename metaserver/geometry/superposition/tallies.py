@@ -24,7 +24,7 @@ def _upper_halves(builder: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def tally_below(_: Any, tally: Any, first: Any, second: Any, limit: Any) -> Typed:
-    """Add to each lane's tally how many of its two values are below the limit. A tally starts as `splat(0)`."""
+    """Add to each lane's tally how many of its two values are below the limit. Start from `splat(0)`."""
 
     def emit(builder: Any, tally: Any, first: Any, second: Any, limit: Any) -> Any:
         below = builder.icmp_signed(
