@@ -9,22 +9,14 @@ import pytest
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
-from metaserver.hookspecs import PairBatch, Target
-from metaserver.structures.target import Subunit
 from metaserver.testing.backbones import backbone
 from metaserver_plugins.similarity.distances import Lddt, QScore
 from metaserver_plugins.similarity.rmsd import Rmsd
+from tests.support.batches import batch
 
 LDDT, Q_SCORE, RMSD = Lddt(), QScore(), Rmsd()
 GAP = [np.nan] * 3
 every_similarity = pytest.mark.parametrize("similarity", [LDDT, Q_SCORE, RMSD], ids=lambda each: each.name)
-
-
-def batch(models, first=(0,), second=(1,), **options):
-    ca = np.array(models, np.float32)
-    target = Target("T", (Subunit("A" * ca.shape[1], 1),))
-    first, second = np.array(first, np.intp), np.array(second, np.intp)
-    return PairBatch(target=target, ca=ca, cb=ca, first=first, second=second, **options)
 
 
 def scores(similarity, *arguments, **options):

@@ -1,0 +1,72 @@
+"""Time the six superposition scores per pair on one thread, beside TMscore and Pcons if they are on PATH.
+
+    python -m benchmarks.pairs [ARCHIVE]
+
+The archive holds a `models` folder, and is CASP's T0644 by default. All times are CPU time. For AVX2 on a
+processor with AVX-512, set NUMBA_CPU_NAME=haswell and NUMBA_CPU_FEATURES=+avx,+avx2,+fma.
+"""
+
+import argparse
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import peers
+from benchmarks.distances import T0644, time_plugin
+from metaserver.geometry.lanes import LANES
+from metaserver.structures.model import Floats
+from metaserver.structures.reading import read_paths
+from metaserver_plugins.similarity.superposition import Superposition
+
+TMSCORE_PAIRS = 200
+CHAIN_MODELS = 60
+SHORT, LONG = 200, 2000
+
+
+def time_all_pairs(ca: Floats) -> float:
+    """Microseconds per pair."""
+    return time_plugin(Superposition(), ca, *np.triu_indices(len(ca), 1))
+
+
+def report_peers(folder: Path, ca: Floats) -> None:
+    ours = time_all_pairs(ca)
+    print(f"{len(ca)} models of {ca.shape[1]} residues, {LANES} lanes: {ours:.2f} µs a pair")
+    if pcons := peers.find("pcons"):
+        result, pairs = peers.run_pcons(pcons, folder / "models")
+        theirs = result.cpu_seconds / pairs * 1e6
+        print(f"  Pcons -A: {theirs:.0f} µs a pair, so {theirs / ours:.1f} times as long")
+    if tmscore := peers.find("TMscore"):
+        random = np.random.default_rng(0)
+        sample = (random.choice(ca, 2, replace=False) for _ in range(TMSCORE_PAIRS))
+        theirs = np.mean([peers.run_tmscore(tmscore, *pair, folder)[0].cpu_seconds for pair in sample]) * 1e6
+        print(f"  TMscore, a process for each: {theirs:.0f} µs a pair, so {theirs / ours:.0f} times as long")
+
+
+def end_to_end(ca: Floats, length: int) -> Floats:
+    """Longer models, each a chain of whole ones picked at random."""
+    whole = ca[~np.isnan(ca).any(axis=(1, 2))]
+    bonds = np.random.default_rng(0).choice(np.diff(whole, axis=1), (CHAIN_MODELS, length // ca.shape[1] + 2))
+    return bonds.reshape(CHAIN_MODELS, -1, 3)[:, :length].cumsum(axis=1)
+
+
+def report_lengths(ca: Floats) -> None:
+    costs = {length: time_all_pairs(end_to_end(ca, length)) / length * 1e3 for length in (SHORT, LONG)}
+    for length, cost in costs.items():
+        print(f"{length} residues: {cost:.1f} ns a pair and residue")
+    print(f"  {LONG} against {SHORT}: {costs[LONG] / costs[SHORT]:.2f} times")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("archive", nargs="?", type=Path, default=T0644)
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.unpack_archive(parser.parse_args().archive, folder, filter="data")
+        ca = np.stack([model.ca for model in read_paths([folder]).models])
+        report_peers(Path(folder), ca)
+    report_lengths(ca)
+
+
+if __name__ == "__main__":
+    main()
