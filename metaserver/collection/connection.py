@@ -42,19 +42,19 @@ class Connection:
 
     def _stand_ins(self) -> dict[str, str]:
         stand_ins = {}
-        for key, secret in _secrets_in(dict(self.setup.settings)):
+        for key, secret in secrets_in(dict(self.setup.settings)):
             with suppress(CredentialsRefused):
                 for number, spelling in enumerate(spellings(secret.reveal())):
                     stand_ins[f"[secret:{key}:{number}]"] = json.dumps(spelling)[1:-1]
         return stand_ins
 
 
-def _secrets_in(settings: dict[str, object]) -> Iterator[tuple[str, Secret]]:
+def secrets_in(settings: dict[str, object]) -> Iterator[tuple[str, Secret]]:
     for key, value in settings.items():
         if isinstance(value, Secret):
             yield key, value
         elif isinstance(value, dict):
-            yield from _secrets_in(value)
+            yield from secrets_in(value)
 
 
 def _replaced(text: str, replacements: dict[str, str]) -> str:

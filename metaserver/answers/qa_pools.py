@@ -1,0 +1,49 @@
+"""Fetches the archive of a QA query into the query's own pool."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterable
+from contextlib import aclosing
+
+from metaserver.collection.http import HttpClient
+from metaserver.config.queries import QueriesSection
+from metaserver.contract.failures import TryLater
+from metaserver.contract.partner import PartnerSettings
+from metaserver.season.season import Season
+from metaserver.store.queries import Query
+from metaserver.structures.model import RawFile, Receipt
+
+ARCHIVE_NAME = "models.tar.gz"  # its real format shows in its first bytes
+BLOCK_NUMBER = re.compile(r"#\d+$")
+
+
+def archive_client(queries: QueriesSection) -> HttpClient:
+    return HttpClient(
+        PartnerSettings(
+            allowed_hosts=queries.download_hosts, max_download_mb=queries.max_download_mb, proxy=queries.proxy
+        )
+    )
+
+
+async def fetch_members(season: Season, query: Query) -> tuple[str, ...]:
+    """Store the archive's models, and return the names of all its members."""
+    async with aclosing(archive_client(season.config.queries)) as http:
+        response = await http.request("GET", query.archive or "")
+    receipts = await season.receive(query.pool, [RawFile(ARCHIVE_NAME, response.content)])
+    # An archive that is cut short has a receipt of its own, beside those of its first members.
+    whole = [each.detail for each in receipts if each.path == ARCHIVE_NAME and each.status == "refused"]
+    if whole or not any(receipt.status in ("accepted", "duplicate") for receipt in receipts):
+        raise TryLater(f"the archive can't be used: {(whole or [receipts[0].detail])[0]}")
+    return _member_names(receipts)
+
+
+def stage_of(query: Query) -> int:
+    """Up to CASP14 there were two stages, which only the archive's name tells apart."""
+    return 2 if "stage2" in posixpath.basename(query.archive or "").lower() else 1
+
+
+def _member_names(receipts: Iterable[Receipt]) -> tuple[str, ...]:
+    names = {BLOCK_NUMBER.sub("", posixpath.basename(receipt.path)) for receipt in receipts}
+    return tuple(sorted(name for name in names if not name.startswith(".")))

@@ -1,0 +1,107 @@
+"""Reads a query from a web form's fields or from a mail's `KEY=value` lines."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from email.message import EmailMessage
+
+from pydantic import TypeAdapter, ValidationError
+
+from metaserver.config.queries import FieldNames
+from metaserver.contract.fields import MailAddress
+from metaserver.errors import InputError
+from metaserver.season.season import TARGET_ID
+from metaserver.structures.fasta import parse_target
+from metaserver.structures.target import Subunit
+
+Fields = list[tuple[str, str]]
+ASSIGNMENT = re.compile(r"\s*([A-Za-z][\w-]{0,63})\s*=(.*)")
+ADDRESS = TypeAdapter(MailAddress)
+
+
+@dataclass(frozen=True)
+class Question:
+    target: str
+    subunits: tuple[Subunit, ...]
+    reply_to: str
+    archive: str | None = None  # of the models that a QA query is about
+
+
+class NoProtein(InputError):
+    """CASP sends every target to every server, so this one is nobody's mistake."""
+
+
+def read_question(fields: Iterable[tuple[str, str]], names: FieldNames) -> Question:
+    given = [(_key(name), value.strip()) for name, value in fields if value.strip()]
+
+    def values(accepted: tuple[str, ...]) -> list[str]:
+        return [value for name in dict.fromkeys(map(_key, accepted)) for key, value in given if key == name]
+
+    def required(accepted: tuple[str, ...]) -> list[str]:
+        if not (found := values(accepted)):
+            raise InputError(f"the query has no {' or '.join(accepted)}")
+        return found
+
+    target = required(names.target)[0]
+    if not TARGET_ID.fullmatch(target):
+        raise InputError(f"target name {target[:100]!r}: use up to 100 letters, digits, '.', '_' and '-'")
+    reply_to = _address(required(names.reply_to)[0])
+    archive = next(iter(values(names.archive)), None)
+    sequences = values(names.sequence) if archive else required(names.sequence)
+    stoichiometry = next(iter(values(names.stoichiometry)), None)
+    subunits = _subunits(target, sequences, stoichiometry) if sequences else ()
+    return Question(target, subunits, reply_to, archive)
+
+
+def fields_in_mail(message: EmailMessage, names: FieldNames) -> Fields:
+    """Only a sequence runs on over several lines, and it stops where a greeting or a signature starts."""
+    fields: Fields = []
+    runs_on = after_gap = False
+    for line in map(str.strip, _body(message).splitlines()):
+        if assignment := ASSIGNMENT.fullmatch(line):
+            fields.append((assignment[1], assignment[2]))
+            runs_on, after_gap = _key(assignment[1]) in map(_key, names.sequence), False
+        elif not line:
+            after_gap = bool(fields) and _ends_in_residues(fields[-1][1])
+        elif runs_on := runs_on and line != "--" and (not after_gap or line.startswith(">")):
+            fields[-1], after_gap = (fields[-1][0], f"{fields[-1][1]}\n{line}"), False
+    return fields
+
+
+def is_query(fields: Fields, names: FieldNames) -> bool:
+    return any(_key(name) in map(_key, names.sequence + names.archive) for name, _ in fields)
+
+
+def _ends_in_residues(sequence: str) -> bool:
+    last_line = sequence.rpartition("\n")[2].strip()
+    return bool(last_line) and not last_line.startswith(">")
+
+
+def _body(message: EmailMessage) -> str:
+    part = message.get_body(("plain",))
+    content = part.get_payload(decode=True) if part else None
+    return content.decode(errors="replace") if isinstance(content, bytes) else ""
+
+
+def _subunits(target: str, sequences: list[str], stoichiometry: str | None) -> tuple[Subunit, ...]:
+    """A heteromer may come as one FASTA, or as a field for each chain."""
+    texts = [text if "\n" in text else text.replace("\\n", "\n") for text in sequences]
+    fasta = "\n".join(text if text.startswith(">") else f">\n{text}" for text in texts)
+    try:
+        return parse_target(target, fasta, stoichiometry).subunits
+    except InputError as error:
+        raise (NoProtein if "no protein" in str(error) else type(error))(f"{target}: {error}") from None
+
+
+def _address(text: str) -> str:
+    bracketed = re.fullmatch(r"[^<>@\r\n]*<([^<>]*)>", text)
+    try:
+        return ADDRESS.validate_python(bracketed[1] if bracketed else text)
+    except ValidationError:
+        raise InputError(f"reply address {text[:100]!r} isn't one plain mail address") from None
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()

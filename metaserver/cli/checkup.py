@@ -1,0 +1,148 @@
+"""What `metaserver check` tries. No sequence is sent, and no mail unless it is asked for."""
+
+from __future__ import annotations
+
+import asyncio
+import shutil
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from yarl import URL
+
+from metaserver.answers.alerts import webhook_body
+from metaserver.answers.outbox import call_webhook
+from metaserver.collection.connection import Connection, secrets_in
+from metaserver.collection.health import one_line
+from metaserver.collection.http import MEGABYTE
+from metaserver.collection.imap import Position, fetch_after
+from metaserver.collection.smtp import Mailer
+from metaserver.collection.target_list.follower import list_address, list_client
+from metaserver.collection.target_list.rows import read_target_list
+from metaserver.config.mail import ImapSection
+from metaserver.config.partners import PartnerSetup, enabled_partners
+from metaserver.config.root import Config
+from metaserver.config.targets import CaspList
+from metaserver.contract.failures import JobRejected
+from metaserver.daemon import check_config
+from metaserver.errors import InputError, MetaserverError
+from metaserver.registry import Registry
+from metaserver.scoring.vetting import vetted_registry
+from metaserver.season.background import in_own_thread
+from metaserver.store.outbox import Alert
+
+PATIENCE = 30  # seconds
+ANY_ANSWER = range(300, 500)  # a front page may well want a login, or be missing
+TEST_ALERT = "This is a test of the alerts."
+Trial = Callable[[], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    result: Literal["ok", "note", "FAILED"]
+    detail: str
+
+
+async def check_up(config: Config, offline: bool, send_alert: bool) -> list[Finding]:
+    registry = vetted_registry(config.plugins, config.scoring)
+    check_config(config, registry)
+    findings = [Finding("config", "ok", "every key is understood")]
+    findings += [Finding(f"plugin {name}", "FAILED", reason) for name, reason in registry.failures.items()]
+    trials = _trials(config, registry, offline) | (_test_alerts(config) if send_alert else {})
+    findings += await asyncio.gather(*(_outcome(name, trial) for name, trial in trials.items()))
+    return findings + _notes(config)
+
+
+def _trials(config: Config, registry: Registry, offline: bool) -> dict[str, Trial]:
+    trials: dict[str, Trial] = {"disk": partial(in_own_thread, _disk, config)}
+    for name, setup in enabled_partners(config.partners, config.mail, registry).items():
+        trials[f"partner {name}"] = partial(_partner, config, setup, offline)
+    if config.mail.smtp and not offline:
+        trials["mail server"] = partial(_mail_server, config)
+    if config.mail.imap and not offline:
+        trials["mailbox"] = partial(_mailbox, config.mail.imap)
+    if config.targets.casp and not offline:
+        trials["CASP list"] = partial(_target_list, config.targets.casp)
+    return trials
+
+
+def _test_alerts(config: Config) -> dict[str, Trial]:
+    async def by_mail(address: str) -> str:
+        await Mailer(config.mail).send_text(address, f"[{config.answers.server_name}] Test", TEST_ALERT)
+        return "sent"
+
+    async def by_webhook() -> str:
+        body = webhook_body(config.answers.server_name, Alert(id="test", text=TEST_ALERT))
+        await call_webhook(config.alerts, body)
+        return "sent"
+
+    trials: dict[str, Trial] = {f"alert to {to}": partial(by_mail, to) for to in config.alerts.mail_to}
+    return trials | ({"alert by webhook": by_webhook} if config.alerts.webhook else {})
+
+
+async def _outcome(name: str, trial: Trial) -> Finding:
+    try:
+        return Finding(name, "ok", await asyncio.wait_for(trial(), PATIENCE))
+    except TimeoutError:
+        return Finding(name, "FAILED", f"no answer within {PATIENCE} s")
+    except (MetaserverError, OSError) as error:
+        return Finding(name, "FAILED", one_line(str(error)))
+
+
+def _disk(config: Config) -> str:
+    folder = next(path for path in (config.data, *config.data.parents) if path.exists())
+    with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
+        file.write(b"trial")
+    free = shutil.disk_usage(folder).free / MEGABYTE
+    if free < config.alerts.min_free_mb:
+        raise InputError(f"only {free:,.0f} MB are free in {folder}, less than alerts.min_free_mb")
+    return f"{folder} can be written to and has {free / 1000:,.1f} GB free"
+
+
+async def _partner(config: Config, setup: PartnerSetup, offline: bool) -> str:
+    for _, secret in secrets_in(dict(setup.settings)):
+        secret.reveal()
+    connection = Connection(setup, config.data, Mailer(config.mail))
+    addresses = connection.partner.addresses()
+    if offline or not addresses:
+        return "its settings are complete"
+    site = URL(addresses[0]).origin()
+    async with aclosing(connection.http) as http:
+        with suppress(JobRejected):  # a redirect to another site is an answer too
+            await http.request("GET", str(site), accept=ANY_ANSWER)
+    return f"{site} answers"
+
+
+async def _mail_server(config: Config) -> str:
+    await Mailer(config.mail).check()
+    return "it takes the connection and any login"
+
+
+async def _mailbox(imap: ImapSection) -> str:
+    await in_own_thread(fetch_after, imap, Position())
+    return f"{imap.folder} can be read"
+
+
+async def _target_list(casp: CaspList) -> str:
+    async with aclosing(list_client(casp)) as http:
+        listing = read_target_list((await http.request("GET", list_address(casp))).content)
+    for target_id, reason in listing.unreadable.items():
+        raise InputError(f"{target_id}: {reason}")
+    return f"{len(listing.rows)} targets"
+
+
+def _notes(config: Config) -> list[Finding]:
+    """What is allowed, but would surprise an operator in mid-season."""
+    send, queries, alerts = config.answers.send, config.queries, config.alerts
+    doubts = [
+        ("queries", not (queries.by_http or queries.senders), "none is taken, by HTTP or by mail"),
+        ("answers", send != "mail", f'none leaves while answers.send is "{send}"'),
+        ("answers", send == "mail" and not config.answers.author, "answers.author lacks a registration code"),
+        ("answers", send == "mail" and not config.mail.imap, "without [mail.imap], no rejection is seen"),
+        ("alerts", not (alerts.mail_to or alerts.webhook), "they go only to the log and the outbox page"),
+    ]
+    return [Finding(name, "note", text) for name, applies, text in doubts if applies]

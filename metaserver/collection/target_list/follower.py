@@ -1,0 +1,167 @@
+"""Polls the list. Rows change after publication, so each reading updates every target."""
+
+from __future__ import annotations
+
+import logging
+import time
+from datetime import date
+from typing import Any
+
+from metaserver.collection.health import Health, one_line
+from metaserver.collection.http import HttpClient
+from metaserver.collection.target_list.rows import Row, read_target_list
+from metaserver.config.targets import CaspList
+from metaserver.contract.failures import CredentialsRefused, JobRejected, PartnerError, TryLater
+from metaserver.contract.partner import PartnerSettings
+from metaserver.errors import InputError, StoreError
+from metaserver.season.season import TARGET_ID, Season
+from metaserver.store.jobs import HealthRecord
+from metaserver.store.records import TargetRecord, now
+from metaserver.structures.fasta import parse_target
+from metaserver.structures.target import Subunit
+
+log = logging.getLogger(__name__)
+
+
+def list_client(casp: CaspList) -> HttpClient:
+    http = HttpClient(
+        PartnerSettings(
+            allowed_hosts=casp.allowed_hosts,
+            proxy=casp.proxy,
+            requests_per_minute=casp.requests_per_minute,
+            max_download_mb=16,
+            backoff=min(10, casp.poll_interval),
+            max_backoff=casp.poll_interval,
+        )
+    )
+    http.own([casp.url])
+    return http
+
+
+def list_address(casp: CaspList) -> str:
+    return casp.url.rstrip("/") + casp.list_path.format(round=casp.round)
+
+
+class ListFollower:
+    def __init__(self, season: Season, casp: CaspList) -> None:
+        self.season, self.casp = season, casp
+        self.health = Health("the CASP list", HealthRecord(), lambda: None)
+        self.skipped: dict[str, str] = {}  # target id -> why
+        self._http = list_client(casp)
+        self._shapes: dict[str, tuple[str, str]] = {}  # each row's size when its sequence was fetched
+        self._due = 0.0
+
+    @property
+    def is_due(self) -> bool:
+        return self.health.is_ready and time.time() >= self._due
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def poll(self) -> None:
+        started = time.monotonic()
+        try:
+            listing = read_target_list((await self._http.request("GET", list_address(self.casp))).content)
+            self.health.answered(time.monotonic() - started)
+            for target_id, reason in listing.unreadable.items():
+                self._skip(target_id, reason)
+            for row in sorted(listing.rows, key=self._urgency):
+                await self._follow(row)
+        except (PartnerError, InputError) as error:
+            self.health.failed(TryLater(str(error), getattr(error, "retry_after", None)), self._http.settings)
+        else:
+            self._due = time.time() + self.casp.poll_interval
+
+    def _expiry(self, row: Row) -> date | None:
+        if self.casp.deadline == "human":
+            return row.human_expiry or row.server_expiry
+        return row.server_expiry or row.human_expiry
+
+    def _urgency(self, row: Row) -> tuple[bool, date]:
+        """Targets that can still be answered come first."""
+        deadline = self.casp.deadline_on(self._expiry(row))
+        return not deadline or deadline < now(), self._expiry(row) or date.max
+
+    async def _follow(self, row: Row) -> None:
+        known = self.season.records.get(row.id)
+        if known is None and (reason := self._why_unwanted(row)):
+            self._skip(row.id, reason)
+            return
+        try:
+            await (self._update(row, known) if known else self._add(row))
+        except (InputError, StoreError, JobRejected, CredentialsRefused) as error:
+            self._skip(row.id, str(error))
+        else:
+            self.skipped.pop(row.id, None)
+
+    def _why_unwanted(self, row: Row) -> str | None:
+        if not TARGET_ID.fullmatch(row.id):
+            return "its name can't be a target's"
+        if row.lacks_protein:
+            return "it holds no protein"
+        if row.cancelled:
+            return "it is cancelled"
+        if row.id.startswith(self.casp.skip_prefixes):
+            return "it is of a special track (targets.casp.skip_prefixes)"
+        return None
+
+    async def _add(self, row: Row) -> None:
+        subunits = await self._subunits(row)
+        await self.season.add_target(
+            TargetRecord(id=row.id, subunits=subunits, source="casp", **self._facts(row))
+        )
+        self._shapes[row.id] = row.residues, row.stoichiometry
+        log.info("%s: new on the CASP list", row.id)
+
+    async def _update(self, row: Row, known: TargetRecord) -> None:
+        facts = self._facts(row)
+        if known.listed and known.deadline and facts["deadline"] and facts["deadline"] != known.deadline:
+            facts["extended"] = facts["deadline"] > known.deadline
+            log.info("%s: its deadline has moved to %s", row.id, facts["deadline"])
+        await self._change(known, facts)
+        shape = row.residues, row.stoichiometry
+        # After a restart, only open targets are worth asking about again.
+        fetched = self._shapes.get(row.id, None if known.is_open else shape)
+        if fetched != shape and not row.cancelled:
+            subunits = _keeping_copies(await self._subunits(row), known.subunits)
+            await self._change(self.season.record(row.id), {"subunits": subunits})
+        self._shapes[row.id] = shape
+
+    async def _change(self, known: TargetRecord, facts: dict[str, Any]) -> None:
+        # Updating opens the target's file, even when nothing differs.
+        if changes := {name: value for name, value in facts.items() if getattr(known, name) != value}:
+            await self.season.update_target(known.id, **changes)
+
+    def _facts(self, row: Row) -> dict[str, Any]:
+        return {
+            "listed": True,
+            "description": row.description,
+            "deadline": self.casp.deadline_on(self._expiry(row)),
+            "qa_deadline": self.casp.deadline_on(row.qa_expiry),
+            "cancelled": row.cancelled,
+        } | ({"pdb_codes": row.pdb_codes} if row.pdb_codes else {})
+
+    async def _subunits(self, row: Row) -> tuple[Subunit, ...]:
+        path = self.casp.sequence_path.format(round=self.casp.round, target=row.id)
+        text = (await self._http.request("GET", self.casp.url.rstrip("/") + path)).text
+        # The words of an error page are made of amino acids too.
+        if not text.lstrip().startswith(">"):
+            raise InputError("its sequence isn't published as FASTA")
+        try:
+            return parse_target(row.id, text, row.stoichiometry).subunits
+        except InputError as error:
+            subunits = parse_target(row.id, text).subunits
+            log.warning("%s: its models will tell the stoichiometry, since %s", row.id, error)
+            return subunits
+
+    def _skip(self, target_id: str, reason: str) -> None:
+        target_id, reason = one_line(target_id), one_line(reason)
+        if self.skipped.get(target_id) != reason:
+            log.info("%s on the CASP list is skipped: %s", target_id, reason)
+        self.skipped[target_id] = reason
+
+
+def _keeping_copies(listed: tuple[Subunit, ...], known: tuple[Subunit, ...]) -> tuple[Subunit, ...]:
+    """A query may have told what the list withholds."""
+    copies = {unit.sequence: unit.copies for unit in known}
+    return tuple(Subunit(unit.sequence, unit.copies or copies.get(unit.sequence)) for unit in listed)

@@ -1,0 +1,41 @@
+"""A query as it is stored: what was asked, and how far answering it has come."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict
+
+
+class SentPart(BaseModel):
+    """One mail of an answer."""
+
+    models: tuple[int, ...]  # the fingerprints of their coordinates
+    digest: str  # of the text, which also changes with their confidence
+
+
+class Progress(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    dry_run: bool = False
+    acknowledged: bool = False
+    answered: AwareDatetime | None = None  # when an answer last went into the outbox
+    final_for: AwareDatetime | None = None  # the deadline for which the last answer has been given
+    parts: dict[int, SentPart] = {}
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    kind: Literal["TS", "QA"]
+    organiser: Literal["casp", "cameo"]
+    target: str
+    pool: str  # the target whose models are ranked: for QA, one of its own
+    reply_to: str
+    source: str
+    received: AwareDatetime
+    expires: AwareDatetime  # by the organiser's rule alone; the target's deadline may differ
+    archive: str | None = None  # where a QA query's models are
+    members: tuple[str, ...] = ()  # the archive's file names, once it has been fetched
+    progress: Progress = Progress()
