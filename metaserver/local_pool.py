@@ -54,7 +54,7 @@ class LocalPool:
 
             store = open_checkpoint(Path(checkpoint), self.target, self.models)
         self.pool = Pool(self.target, self.models, engine, store)
-        self._priors = load_priors(config, self.target.id)
+        self._priors = load_priors(config, self.target.id, self.target.sequence)
 
     def __len__(self) -> int:
         return len(self.models)
@@ -108,12 +108,13 @@ def load_pool(
     threads: int | None = None,
     config: PathLike | Config | None = None,
     checkpoint: PathLike | None = None,
+    engine: Engine | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> LocalPool:
     """Read files, folders and archives. `sequence` is FASTA or bare letters; without it the pool tells."""
     if not isinstance(config, Config):
         config = load_config(Path(config) if config else None)
-    engine = local_engine(config, threads)
+    engine = engine or local_engine(config, threads)
     target = parse_target("target", sequence, stoichiometry) if sequence is not None else None
     if stoichiometry and not target:
         raise InputError("a stoichiometry needs the sequence too, to say which subunit is which")

@@ -30,9 +30,9 @@ def print_table(rows: Sequence[Mapping[str, Any]], decimals: int = 4) -> None:
 
     if not rows:
         return
-    headers = list(rows[0])
-    numeric = [all(isinstance(row[name], int | float | None) for row in rows) for name in headers]
-    lines = [headers, *([_shown(row[name], decimals) for name in headers] for row in rows)]
+    headers = list(dict.fromkeys(name for row in rows for name in row))
+    numeric = [all(isinstance(row.get(name), int | float | None) for row in rows) for name in headers]
+    lines = [headers, *([_shown(row.get(name), decimals) for name in headers] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
     def aligned(cells: Sequence[str]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from functools import wraps
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,9 @@ from metaserver.cli.settings import EXISTING_FILE, EXISTING_PATH, config_option,
 from metaserver.errors import InputError
 
 if TYPE_CHECKING:
+    from metaserver.config.root import Config
     from metaserver.local_pool import LocalPool
+    from metaserver.scoring.engine import Engine
     from metaserver.structures.model import Receipt
 
 OPTIONS = [
@@ -60,19 +62,33 @@ class PoolOptions:
     config_file: Path | None
     plugin_folder: Path | None
 
+    @cached_property
+    def config(self) -> Config:
+        return read_config(self.config_file, plugins=self.plugin_folder, scoring={"cluster": self.cluster})
+
+    @cached_property
+    def engine(self) -> Engine:
+        """It comes before the pool, so that a misspelt name is caught without reading a file."""
+        from metaserver.local_pool import local_engine
+
+        engine = local_engine(self.config, self.threads)
+        click.get_current_context().call_on_close(engine.runner.close)
+        for provider, reason in engine.registry.failures.items():
+            note(f"Plugin {provider} is left out: {reason}")
+        return engine
+
     def load(self) -> LocalPool:
         """Read the pool, and say on standard error what became of its files."""
         from metaserver.local_pool import NoUsableModels, load_pool
 
-        config = read_config(self.config_file, plugins=self.plugin_folder, scoring={"cluster": self.cluster})
         try:
             with progress_bar("Reading") as progress:
                 local = load_pool(
                     *self.paths,
                     sequence=self._sequence(),
                     stoichiometry=self.stoichiometry,
-                    threads=self.threads,
-                    config=config,
+                    config=self.config,
+                    engine=self.engine,
                     checkpoint=self.checkpoint,
                     progress=progress,
                 )
@@ -96,8 +112,6 @@ class PoolOptions:
         return text
 
     def _report(self, local: LocalPool) -> None:
-        for provider, reason in local.pool.engine.registry.failures.items():
-            note(f"Plugin {provider} is left out: {reason}")
         _list([receipt for receipt in local.receipts if self.verbose or receipt.status != "accepted"])
         if not self.verbose:
             _list_oddities(local)

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from metaserver.cli.output import progress_bar
 from metaserver.errors import InputError, PluginFailed
 from metaserver.local_pool import LocalPool
-from metaserver.scoring.choice import Choice
+from metaserver.registry import Registry
+from metaserver.scoring.choice import Choice, choose
 from metaserver.scoring.pool import Needs
+from metaserver.scoring.priors import Priors
 from metaserver.scoring.ranking import Ranking, rank
+from metaserver.structures.target import Target
 
 
-def choose_methods(
-    local: LocalPool, methods: Sequence[str], settings: Sequence[str], residues: str | None
-) -> list[Choice]:
+def parameters_by_method(
+    registry: Registry, methods: Sequence[str], settings: Sequence[str]
+) -> dict[str, dict[str, str]]:
     """A setting goes to every method that has such a parameter, unless it names one."""
-    shelf = local.pool.engine.registry.methods
-    known = {
-        name: shelf.named(name).parameters.model_fields for name in methods or [local.config.scoring.method]
-    }
+    known = {name: registry.methods.named(name).parameters.model_fields for name in methods}
     overrides: dict[str, dict[str, str]] = {name: {} for name in known}
     for setting in settings:
         key, equals, value = setting.partition("=")
@@ -31,7 +31,9 @@ def choose_methods(
             raise InputError(f"--set {setting}: write KEY=VALUE with one of these keys: {offered}")
         for name in takers:
             overrides[name][parameter] = value.strip()
-    return [local.choose(name, overrides[name], residues) for name in known]
+    for name in known:
+        choose(registry, Priors(), Target(""), name, overrides[name])
+    return overrides
 
 
 def rank_by_each(

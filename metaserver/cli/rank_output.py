@@ -10,13 +10,17 @@ from pathlib import Path
 import click
 
 from metaserver.cli.output import note, print_json, print_table, progress_bar
+from metaserver.evaluation.expectations import Expectation, expectations
 from metaserver.export.casp import Header
-from metaserver.export.tables import delimited, ranking_rows
+from metaserver.export.tables import Row, delimited, ranking_rows
 from metaserver.local_pool import LocalPool
 from metaserver.scoring.clusters import cluster
+from metaserver.scoring.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
 
 EXPORTED_MODELS = 5
+NAMED_TIES = 3
+SHOWN_LEVEL = 90  # of the prediction interval in the table
 
 
 def print_rows(
@@ -27,6 +31,13 @@ def print_rows(
     picked: Sequence[Entry] | None,
 ) -> None:
     first, rows = rankings[0], ranking_rows(rankings)
+    if output in ("table", "json"):  # TSV and CSV keep to one column for each method
+        expected = expectations(first, local.config)
+        columns = _as_text if output == "table" else _as_data
+        rows = [
+            row | columns(expected.get(entry.position))
+            for row, entry in zip(rows, first.entries, strict=True)
+        ]
     if with_clusters:
         clustering = cluster(first)
         labels = {
@@ -73,7 +84,7 @@ def print_casp(ranking: Ranking, output: str, qmode: int) -> None:
     click.echo(text, nl=False)
 
 
-def print_notes(local: LocalPool, rankings: Sequence[Ranking], explain: bool) -> None:
+def print_notes(rankings: Sequence[Ranking]) -> None:
     """A note that several methods share is printed once."""
     methods: dict[str, list[str]] = {}
     for ranking in rankings:
@@ -81,6 +92,25 @@ def print_notes(local: LocalPool, rankings: Sequence[Ranking], explain: bool) ->
             methods.setdefault(text, []).append(ranking.choice.method)
     for text, names in methods.items():
         note(f"{', '.join(names)}: {text}")
+
+
+def print_lead(ranking: Ranking) -> None:
+    lead = assess_lead(ranking)
+    if lead.near_ties:
+        names = [entry.name for entry in lead.near_ties]
+        more = f" and {len(names) - NAMED_TIES} more" if len(names) > NAMED_TIES else ""
+        note(f"Nearly tied with the leader: {', '.join(names[:NAMED_TIES])}{more}.")
+    if lead.overturned_by:
+        server, winner = next(iter(lead.overturned_by.items()))
+        count = f"{len(lead.overturned_by)} of {lead.servers_tried} servers"
+        note(f"The lead rests on {count}: without the vote of {server}, {winner.name} would win.")
+    elif lead.servers_tried:
+        which = (
+            "one server"
+            if lead.servers_tried == lead.servers
+            else f"of the {lead.servers_tried} largest servers"
+        )
+        note(f"The leader stays first when any {which} loses its vote.")
 
 
 def export_models(ranking: Ranking, picked: Sequence[Entry] | None, folder: Path) -> None:
@@ -98,7 +128,29 @@ def export_models(ranking: Ranking, picked: Sequence[Entry] | None, folder: Path
 
 
 def write_report(local: LocalPool, rankings: Sequence[Ranking], file: Path) -> None:
-    from metaserver.report import target_report
+    from metaserver.web.report import target_report
 
-    file.write_text(target_report(rankings, local.receipts), encoding="utf-8")
+    file.write_text(target_report(rankings, local.receipts, local.config), encoding="utf-8")
     note(f"Wrote {file}")
+
+
+def _as_data(expectation: Expectation | None) -> Row:
+    return {"expected": asdict(expectation) if expectation else None}
+
+
+def _as_text(expectation: Expectation | None) -> Row:
+    if expectation is None:
+        return {}
+    row: Row = {}
+    for label, estimate, decimals in (
+        ("GDT_TS", expectation.gdt_ts, 2),
+        ("correct residues", expectation.correct_residues, 0),
+    ):
+        if estimate:
+            value, low, high = (
+                f"{each:.{decimals}f}" for each in (estimate.value, *estimate.intervals[SHOWN_LEVEL])
+            )
+            row[f"expected {label} ({SHOWN_LEVEL}%)"] = f"{value} ({low}-{high})"
+    if expectation.clears_j0 is not None:
+        row["clears J0"] = "yes" if expectation.clears_j0 else "no"
+    return row

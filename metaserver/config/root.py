@@ -10,6 +10,7 @@ from pydantic import Field, ValidationError
 
 from metaserver.config.alerts import AlertsSection
 from metaserver.config.answers import AnswersSection
+from metaserver.config.evaluation import EvaluationConfig
 from metaserver.config.mail import MailSection
 from metaserver.config.partners import PartnerSection
 from metaserver.config.queries import QueriesSection
@@ -36,6 +37,7 @@ class Config(Section):
     queries: QueriesSection = Field(default_factory=QueriesSection)
     answers: AnswersSection = Field(default_factory=AnswersSection)
     alerts: AlertsSection = Field(default_factory=AlertsSection)
+    evaluation: EvaluationConfig = Field(default_factory=EvaluationConfig)
     limits: Limits = Field(default_factory=Limits)
 
 

@@ -13,6 +13,7 @@ from metaserver.structures.model import Floats
 
 MEASURE = "gdt-ts"
 SAME_ANSWER = 0.15  # models closer than this, in 1 - GDT_TS, tell the same story
+ALWAYS_ELIGIBLE = 30
 MOST_COMPUTED_AFRESH = 300  # leaders considered while the pool's own matrix is incomplete
 
 
@@ -49,7 +50,7 @@ def diverse(ranking: Ranking, count: int) -> list[Entry]:
     since the models that differ most are the failures.
     """
     entries = _candidates(ranking)
-    entries = entries[: max(len(ranking.scored) // 2, 4 * count)]
+    entries = entries[: max(len(ranking.scored) // 2, ALWAYS_ELIGIBLE, count)]
     similarity = ranking.matrix(MEASURE, entries)
     own = similarity.diagonal()  # a model's coverage: what a copy of it would score
     nearest = np.full(len(entries), np.inf)

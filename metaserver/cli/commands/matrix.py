@@ -18,6 +18,7 @@ def matrix(options: PoolOptions, similarity: str) -> None:
     from metaserver.export.tables import matrix_lines
     from metaserver.scoring.pool import Needs
 
+    options.engine.registry.measures.named(similarity)
     local = options.load()
     pool, needs = local.pool.within(options.residues), Needs((similarity,))
     if not pool.applies(similarity):

@@ -71,20 +71,24 @@ def rank(
 ) -> None:
     """Rank the models in files, folders and archives, best first."""
     from metaserver.cli import rank_output
-    from metaserver.cli.rank_methods import choose_methods, rank_by_each
+    from metaserver.cli.rank_methods import parameters_by_method, rank_by_each
     from metaserver.scoring.clusters import diverse as pick_diverse
 
-    local = options.load()
-    choices = choose_methods(
-        local, methods, [*settings, *([f"similarity={similarity}"] if similarity else [])], options.residues
+    settings += (f"similarity={similarity}",) if similarity else ()
+    wanted = parameters_by_method(
+        options.engine.registry, methods or [options.config.scoring.method], settings
     )
+    local = options.load()
+    choices = [local.choose(method, parameters, options.residues) for method, parameters in wanted.items()]
     rankings = rank_by_each(local, choices, options.residues, sample)
     picked = pick_diverse(rankings[0], diverse) if diverse else None
     if output.startswith("casp"):
         rank_output.print_casp(rankings[0], output, qmode)
     else:
         rank_output.print_rows(local, rankings, output, clusters, picked)
-    rank_output.print_notes(local, rankings, explain=output == "table")
+    rank_output.print_notes(rankings)
+    if output == "table":
+        rank_output.print_lead(rankings[0])
     if export_folder:
         rank_output.export_models(rankings[0], picked, export_folder)
     if report:
