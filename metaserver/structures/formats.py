@@ -33,14 +33,13 @@ def parsing() -> Iterator[None]:
         raise InputError(f"can't be parsed ({printable(' '.join(str(error).split())[:200])})") from error
 
 
-def open_text(content: bytes) -> StructureText:
-    text = content.removeprefix(codecs.BOM_UTF8)
+def open_text(text: bytes) -> StructureText:
     if b"\0" in text[:1024]:
         raise NoAtoms("not plain text: a binary file, or text saved as UTF-16")
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if codecs.BOM_UTF8[:1] in text:
-        text = text.replace(codecs.BOM_UTF8, b"")  # files that were joined keep theirs
+    if not text.isascii():  # joined files keep their byte-order marks, and mail has no-break spaces
+        text = text.replace(codecs.BOM_UTF8, b"").replace("\N{NO-BREAK SPACE}".encode(), b" ")
     return MmcifText(text) if _is_mmcif(text) else PdbText(text)
 
 

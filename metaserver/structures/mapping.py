@@ -17,6 +17,17 @@ def count_copies(copies: list[Copy], target: Target) -> tuple[int, ...]:
     return tuple(subunits.count(index) for index in range(len(target.subunits)))
 
 
+def own_copies(trace: Trace, copies: list[Copy], target: Target) -> tuple[int, ...]:
+    """The model's word on the target's stoichiometry.
+
+    A complex with other proteins in it says nothing about how a target of one sequence assembles.
+    """
+    counts = count_copies(copies, target)
+    if len(counts) == 1 and len({copy.strand.id for copy in copies}) < len(trace.strands):
+        return (min(counts[0], 1),)
+    return counts
+
+
 def describe_sequence(sequence: str) -> str:
     return f"{sequence[:12]}{'...' * (len(sequence) > 12)} ({len(sequence)} residues)"
 
@@ -54,7 +65,7 @@ def lay_out(prediction: Prediction, trace: Trace, copies: list[Copy], target: Ta
         numbers=numbers,
         insertion_codes=insertion_codes,
         chain_ids=tuple(copy.strand.id if copy else None for copy in slots),
-        copies=counts,
+        copies=own_copies(trace, copies, target),
         notes=(*_chain_notes(trace, slots, counts, target), *_residue_notes(trace, copies), *trace.notes),
     )
 

@@ -26,12 +26,10 @@ class MmcifText:
     stops_abruptly = False  # a cut-off table is already an error
 
     def __init__(self, text: bytes) -> None:
-        start = _BLOCK_START.search(text)
-        body = text[start.start() :] if start else b"data_model\n" + text
         first_atom = text.find(b"\nATOM ")
         self.header = text[:first_atom] if first_atom > 0 else text
         try:
-            document = gemmi.cif.read_string(body, check_level=0)
+            document = gemmi.cif.read_string(_without_prose(text), check_level=0)
         except (ValueError, RuntimeError) as error:
             raise InputError(f"damaged or cut-off mmCIF ({printable(str(error)[:200])})") from error
         self._models = [_structure(block) for block in document if block.find_values(f"{_SITE}Cartn_x")]
@@ -54,6 +52,16 @@ class MmcifText:
         structure = self._models[0] if self._models else gemmi.Structure()
         del structure[1:]
         return structure
+
+
+def _without_prose(text: bytes) -> bytes:
+    """From the first data block on. After a mail's greeting, what follows the atoms is its signature."""
+    if not (start := _BLOCK_START.search(text)):
+        return b"data_model\n" + text
+    last_atom = max(text.rfind(b"\nATOM "), text.rfind(b"\nHETATM ")) if start.start() else -1
+    if last_atom > 0 and re.search(rb"(?m)^[^#\s]", text[: start.start()]):
+        text = text[:last_atom] + b"\n" + text[last_atom + 1 :].partition(b"\n")[0]
+    return text[start.start() :]
 
 
 def _structure(block: gemmi.cif.Block) -> gemmi.Structure:

@@ -52,7 +52,7 @@ class Model:
     numbers: NDArray[np.int32]  # (L,) residue numbers in the file
     insertion_codes: NDArray[np.bytes_]  # (L,) of dtype S1
     chain_ids: tuple[str | None, ...]  # the file's name for each target chain; None where it lacks one
-    copies: tuple[int, ...]  # how many chains of each subunit the file holds
+    copies: tuple[int, ...]  # chains of each subunit in the file: its vote on the stoichiometry
     notes: tuple[str, ...] = ()  # what was left out or looks odd
 
     @property

@@ -12,6 +12,7 @@ from metaserver.structures.model import Prediction
 _SUFFIXES = re.compile(r"(?i)(?<=[^/])(\.(pdb\d?|ent|cif|mmcif|pdbx|ts|gz|bz2|xz|zip|tar|tgz|tbz2?|txz))+$")
 _CASP_ACCESSION = re.compile(r"[A-Z]\d{2,4}(?:[sv]\d+)*o?TS(\d{3})_(\d{1,2})o?(?:-D\d+|_\d+)?")
 _CASP_SERVER = re.compile(r"(.+)_TS(\d{1,2})(?:[_.-].*)?")
+_LONGEST_PATH = 1024
 # Folders that say what is in them rather than who made it.
 _PLAIN_FOLDERS = {"models", "predictions", "structures", "decoys", "pdb", "pdbs", "results", "output"}
 
@@ -23,7 +24,7 @@ def printable(text: str) -> str:
 
 def tidy_path(path: str) -> str:
     """A printable, relative path that can't point upwards."""
-    parts = printable(path).replace("\\", "/").split("/")
+    parts = printable(path[-_LONGEST_PATH:]).replace("\\", "/").split("/")
     return "/".join(part for part in parts if part not in ("", ".", ".."))
 
 

@@ -90,7 +90,7 @@ class PdbText:
         number, start, first_atom = None, 0, 0
         for line, record, atoms in self._marks():
             is_candidate = record == _MODEL or record >> 8 == _END
-            if not is_candidate or not (boundary := _BOUNDARY.match(self._line(line))):
+            if not is_candidate or not (boundary := _BOUNDARY.match(self._line(line)[:_WIDTH])):
                 continue
             if atoms > first_atom and not (boundary[2] == b"END" and self._chain_follows(first_atom, atoms)):
                 stop = self._ends[line] + 1 if boundary[2] else self._starts[line]
@@ -130,7 +130,7 @@ class PdbText:
             return self._parse(all_atoms)
         lines = self.text.split(b"\n")
         for index in self._atoms[~is_regular].tolist():
-            lines[index] = _realign(lines[index], index + 1)
+            lines[index] = _realign(lines[index][: 2 * _WIDTH], index + 1)
         self._index(b"\n".join(lines))
         return self._parse(all_atoms)
 

@@ -21,6 +21,7 @@ class Origin:
     run: str | None = None  # models of one run that state no rank are ranked by their scores
     sample: str | None = None  # files of one sample repeat each other ...
     precedence: int = 0  # ... and the one with the lowest precedence is kept
+    is_scored_by_plddt: bool = False  # it has no score but the mean of its B column
     may_be_copy: bool = False  # of another model of its run, which only the coordinates can tell
 
 
@@ -43,8 +44,8 @@ class Context:
 _SIGNATURES = {
     rb"alphafoldserver\.com": Origin("AlphaFold-Server"),
     rb"google-deepmind/alphafold3": Origin("AlphaFold3"),
-    rb"AlphaFoldDB|\nTITLE +ALPHAFOLD MONOMER": Origin("AlphaFold-DB"),
-    rb"TITLE +ESMFOLD": Origin("ESMFold"),
+    rb"AlphaFoldDB|\nTITLE +ALPHAFOLD MONOMER": Origin("AlphaFold-DB", is_scored_by_plddt=True),
+    rb"TITLE +ESMFOLD": Origin("ESMFold", is_scored_by_plddt=True),
     rb"SWISS-MODEL (?:SERVER|server)|swissmodel\.expasy\.org": Origin("SWISS-MODEL"),
     rb"AUTHOR +(?:BAKER-)?ROBETTA": Origin("Robetta", unit="angstrom"),
 }
@@ -52,7 +53,7 @@ _SIGNATURE_PATTERNS = [(re.compile(pattern), origin) for pattern, origin in _SIG
 _SAMPLE_FOLDER = re.compile(r"seed-\d+_sample-\d+")
 _GMQE = re.compile(rb"REMARK   3  GMQE +(\d\.\d+)")
 _EXPERIMENT = re.compile(
-    rb"(?:EXPDTA.{0,70}|_exptl\.method\b(?:\s+_exptl\.\w+)*[^#_]{0,80}?)(?:X-RAY|NMR|ELECTRON|NEUTRON|DIFFRACTION)"
+    rb"(?:EXPDTA.{0,70}|_exptl\.method\b(?:\s+_exptl\.\w+){0,9}[^#_]{0,80}?)(?:X-RAY|NMR|ELECTRON|NEUTRON|DIFFRACTION)"
     rb"|REMARK   3 +FREE R VALUE +: *0?\.\d"
 )
 _THEORY = re.compile(rb"PFRMAT|EXPDTA +THEORETICAL")
@@ -125,7 +126,9 @@ def _alphafold3(context: Context) -> Origin | None:
 
 
 def _colabfold(context: Context) -> Origin | None:
-    match = re.fullmatch(r"(.+)_(un)?relaxed_((?:rank_(\d{1,6})_|alphafold2|deepfold).*)", context.name)
+    match = re.fullmatch(
+        r"(.+)_(un)?relaxed_((?:rank_(\d{1,6})_|model_\d|alphafold2|deepfold).*)", context.name
+    )
     if not match:
         return None
     job, unrelaxed, model, rank = match.groups()

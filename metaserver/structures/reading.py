@@ -16,12 +16,12 @@ from typing import IO
 import numpy as np
 
 from metaserver.errors import InputError
-from metaserver.structures.attribution import attribute
+from metaserver.structures.attribution import Traced, attribute
 from metaserver.structures.chains import find_copies
 from metaserver.structures.formats import open_text, parsing
 from metaserver.structures.intake import Intake
 from metaserver.structures.limits import DEFAULT_LIMITS, Limits
-from metaserver.structures.mapping import count_copies, lay_out
+from metaserver.structures.mapping import lay_out, own_copies
 from metaserver.structures.model import Model, Prediction, RawFile, Receipt
 from metaserver.structures.naming import model_name, tidy_path
 from metaserver.structures.settling import SeveralProteins, derive_subunits, fitting_subunits, pool_copies
@@ -30,8 +30,6 @@ from metaserver.structures.trace import Trace, read_trace
 from metaserver.structures.unpacking import walk
 
 __all__ = ["Found", "Reading", "find_predictions", "map_predictions", "pool_copies", "read_paths"]
-
-Traced = list[tuple[Prediction, Trace]]
 
 
 @dataclass(frozen=True)
@@ -58,6 +56,7 @@ def read_paths(
     """Reads files, folders and archives. A file that can't be used gets a receipt, and the rest go on.
 
     Without a target, the sequences come from a FASTA among the files, or else from the models.
+    A target with an empty id gets the models' TARGET line, or the folder's name.
     `progress(n)` reports n more files read. InputError means a missing path, or several proteins.
     """
     given = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
@@ -70,7 +69,8 @@ def read_paths(
         intake.make_relative_to(next(iter(files)))
     traced, receipts = attribute(intake, None)
 
-    target = target or Target(_target_id(traced, given[0] if len(given) == 1 else root))
+    target = target or Target("")
+    target = replace(target, id=target.id or _target_id(traced, given[0] if len(given) == 1 else root))
     if not target.subunits:
         traces = _by_path(traced)
         target = replace(
@@ -127,7 +127,8 @@ def _map(traced: Traced, target: Target) -> Reading:
     sequences = [unit.sequence for unit in target.subunits]
     found = [find_copies(trace, sequences) for _, trace in traced]
     if not target.is_settled:
-        target = pool_copies(target, (count_copies(copies, target) for copies in found))
+        votes = (own_copies(trace, copies, target) for (_, trace), copies in zip(traced, found, strict=True))
+        target = pool_copies(target, votes)
     models, receipts = [], []
     for (prediction, trace), copies in zip(traced, found, strict=True):
         try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -114,18 +113,14 @@ class _Family:
     @property
     def sequence(self) -> str:
         columns = [column for column in self._columns if column.total() >= _LEAST_SUPPORT * self._chains]
-        # Lower case marks the ends that at most half of the chains have.
-        marked = "".join(
-            _commonest_letter(column)
-            if 2 * column.total() > self._chains
-            else _commonest_letter(column).lower()
-            for column in columns
-        )
-        parts = re.split(r"(^[a-z]+|[a-z]+$)", marked)
-        return (
-            "".join(part for part in parts if not (part.islower() and _HISTIDINE_TAG in part.upper())).upper()
-            or marked.upper()
-        )
+        letters = "".join(map(_commonest_letter, columns))
+        common = [index for index, column in enumerate(columns) if 2 * column.total() > self._chains]
+        if not common:
+            return letters or self.outline
+        # An end that most chains lack is kept, unless it is a purification tag.
+        start = common[0] if _HISTIDINE_TAG in letters[: common[0]] else 0
+        stop = common[-1] + 1 if _HISTIDINE_TAG in letters[common[-1] + 1 :] else None
+        return letters[start:stop]
 
 
 def _commonest_letter(column: Counter[str]) -> str:

@@ -22,6 +22,7 @@ _LONGEST_STEP = 4.5
 _FARTHEST_COORDINATE = 1e6
 _FEWEST_RESIDUES = 3
 _WATERS = {"HOH", "WAT", "DOD", "SOL", "TIP"}
+_SCORE_LINE = re.compile(rb"(?m)^SCORE +(-?\d{1,9}(?:\.\d+)?)")
 _TARGET_LINE = re.compile(rb"(?m)^TARGET +([\w.-]{1,40})")
 
 
@@ -73,6 +74,7 @@ class Strand:
 class Trace:
     strands: tuple[Strand, ...]  # in the file's order
     casp_target: str  # as the TS header names it, else empty
+    casp_score: float | None  # its optional SCORE record
     stops_abruptly: bool  # which means a cut-off file, unless the last chain is complete
     notes: tuple[str, ...]
 
@@ -102,7 +104,7 @@ def read_trace(text: StructureText, limits: Limits) -> Trace:
     notes = _left_out(others) if others else []
     if unplaced := residues - sum(map(len, strands)):
         notes.append(f"left out {unplaced} residues with placeholder coordinates")
-    return Trace(tuple(strands), _casp_target(text.header), text.stops_abruptly, tuple(notes))
+    return Trace(tuple(strands), *_casp_records(text.header), text.stops_abruptly, tuple(notes))
 
 
 def _strand(chain: ChainLayout, positions: Floats, b_factors: Floats) -> tuple[Strand, set[str]]:
@@ -174,6 +176,7 @@ def _left_out(names: set[str]) -> list[str]:
     return [f"left out {', '.join(kinds)}"] if kinds else []
 
 
-def _casp_target(header: bytes) -> str:
-    line = _TARGET_LINE.search(header) if b"TARGET" in header else None
-    return line[1].decode() if line else ""
+def _casp_records(header: bytes) -> tuple[str, float | None]:
+    target = _TARGET_LINE.search(header) if b"TARGET" in header else None
+    score = _SCORE_LINE.search(header) if target else None
+    return target[1].decode() if target else "", float(score[1]) if score else None

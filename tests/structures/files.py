@@ -104,7 +104,7 @@ def mmcif(*chains, without=(), header="", models=1):
         for row, one in enumerate(residues)
         for atom, position in one.positions()
     ]
-    rows = [{"id": serial} | row for serial, row in enumerate(rows, 1)]
+    rows = [row | {"id": serial} for serial, row in enumerate(rows, 1)]
     columns = [column for column in rows[0] if not column.startswith(without)]
     tags = "".join(f"_atom_site.{column}\n" for column in columns)
     values = "".join(" ".join(str(row[column]) for column in columns) + "\n" for row in rows)

@@ -88,6 +88,14 @@ def test_fasta_is_used_only_if_it_fits_the_models(tmp_path):
 
 def test_target_line_gives_the_id(tmp_path):
     assert read_pool(tmp_path, ts(CLEAN, target="T0999")).target.id == "T0999"
+    assert read_paths([tmp_path], Target("", TARGET.subunits)).target.id == "T0999"
+
+
+def test_one_sequence_has_the_pool_s_copies_unless_it_is_part_of_a_heteromer():
+    dimer, target = [CLEAN, chain(id="C", seed=1)], Target("T1", (Subunit(SEQUENCE),))
+    for chains, stoichiometry in ((dimer, "A2"), ([*dimer, OTHER], "A1")):
+        predictions = find({"a.pdb": pdb(*chains)}).predictions
+        assert map_predictions(predictions, target).target.stoichiometry == stoichiometry
 
 
 POOL = {

@@ -54,6 +54,8 @@ def test_alphafold2():
 
 def test_alphafold2_without_its_ranking():
     assert set(summary(find(ALPHAFOLD2))) == {"ranked_0.cif", "ranked_1.pdb"}
+    only_best = {path: text for path, text in ALPHAFOLD2.items() if path != "ranked_1.pdb"}
+    assert set(summary(find(only_best))) == {"ranked_0.cif", "unrelaxed_model_1_pred_0.pdb"}
 
 
 @pytest.mark.parametrize("has_long_names", [False, True])
@@ -142,6 +144,12 @@ def test_itasser():
 )
 def test_header_names_the_predictor(header, server, score):
     assert summary(find({"x/a.pdb": header + model(0)})) == {"x/a.pdb": (server, None, score, None)}
+
+
+def test_scores_inside_the_file():
+    esmfold = "TITLE     ESMFOLD V1\n" + pdb(changed(chain(), b_factor=lambda row: 0.5 + 0.4 * (row % 2)))
+    casp = ts(chain()).replace("PARENT", "SCORE 0.62\nPARENT")
+    assert [one.self_score for one in find({"a.pdb": esmfold, "b_TS1": casp}).predictions] == [70, 0.62]
 
 
 def test_robetta_s_small_errors_are_not_taken_for_plddt(tmp_path):

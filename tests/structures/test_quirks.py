@@ -113,6 +113,7 @@ SAME_AS_CLEAN = {
     "columns shifted": each_atom_line(lambda line: line[:6] + " " + line[6:]),
     "CRLF": TEXT.replace("\n", "\r\n"),
     "CR": TEXT.replace("\n", "\r"),
+    "no-break spaces": TEXT.replace("  ", " \u00a0"),
     "blank lines": TEXT.replace("\n", "\n\n"),
     "byte-order mark": "\ufeff" + TEXT,
     "Latin-1 remark": "REMARK 1.5 Å\n".encode("latin-1") + TEXT.encode(),
@@ -130,6 +131,7 @@ SAME_AS_CLEAN = {
     "mmCIF at its barest": mmcif(
         CLEAN, without=("auth_", "occ", "B_", "id", "pdbx", "group", "type", "label_alt")
     ),
+    "mmCIF in prose": f"Dear user,\n\n{mmcif(CLEAN)}\nIt's done.",
     "mmCIF restarted": mmcif(changed(CLEAN, number=lambda row: row % 7 + 1)),
     "mmCIF long chain id": mmcif(changed(CLEAN, chain="Axp")),
     "mmCIF very long chain id": mmcif(changed(CLEAN, chain="heavy_chain_1")),
