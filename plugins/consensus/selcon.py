@@ -1,7 +1,8 @@
 """SelCon, the selective consensus: Algorithm 2 of the MUFOLD-WQA paper (Wang et al., Proteins 2011).
 
 A model's score is the mean of its similarities, each weighted by a function of itself. The function's
-parameters depend on how hard the target is.
+parameters depend on how hard the target is. The paper doesn't give its values. These are mild on purpose:
+on an easy target the good models are all alike, so discounting any but copies ruins the ranking.
 """
 
 from abc import abstractmethod
@@ -25,19 +26,19 @@ Upper = Annotated[float, Field(ge=0, le=1, description="References this similar 
 class SigmoidParameters(RefAllParameters):
     hard_c: Steepness = 2
     medium_c: Steepness = 2
-    easy_c: Steepness = 2
+    easy_c: Steepness = 1
 
 
 class StepParameters(RefAllParameters):
-    hard_threshold: Upper = 0.6
+    hard_threshold: Upper = 0.8
     medium_threshold: Upper = 0.9
     easy_threshold: Upper = 1.0
 
 
 class BandParameters(RefAllParameters):
-    hard_low: Lower = 0.1
-    hard_high: Upper = 0.6
-    medium_low: Lower = 0.1
+    hard_low: Lower = 0.0
+    hard_high: Upper = 0.8
+    medium_low: Lower = 0.2
     medium_high: Upper = 0.9
     easy_low: Lower = 0.1
     easy_high: Upper = 1.0
@@ -72,7 +73,7 @@ class SelCon(Consensus):
                 out=scores[rows],
                 where=total > 0,
             )
-            unweighted += np.count_nonzero(total == 0)
+            unweighted += int(np.count_nonzero(total == 0))
 
         shown = ", ".join(f"{key} = {value:g}" for key, value in settings.items())
         notes = [f"The target is {level} (mean pair GDT_TS {mean:.2f}), so {shown}."]

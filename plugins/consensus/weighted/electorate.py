@@ -12,22 +12,24 @@ Doubles = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 FULL_ENTRY = 5  # the models that CASP asks of a server
-FEW_FAMILIES = 4  # this many or fewer can't check each other
+FEWEST_INDEPENDENT = 3  # two families that judge only each other favour the more scattered one
+FEW_FAMILIES = 4  # with no more than these, consensus alone picks badly
 UNOPPOSED = 0.5  # the consensus on a lone model: no news either way
 CELLS_AT_ONCE = 250_000  # keeps the temporaries of a large pool small
 
 
 class Electorate:
-    """A family's references share one vote, and have no say on their own family unless it is the only one."""
+    """A family's references share one vote. Given enough others, they have no say on their own family."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.references = evidence.references
         family = np.unique(evidence.families, return_inverse=True)[1]
         sizes = np.bincount(family[self.references])
         self.families = int(np.count_nonzero(sizes))
-        self._blocs = family if self.families > 1 else np.arange(len(family))
+        self.is_independent = self.families >= FEWEST_INDEPENDENT
+        self._blocs = family if self.is_independent else np.arange(len(family))
 
-        # A family that sent fewer models than is usual here shows less of its opinion, and gets less of a vote.
+        # A family that sent fewer models than is usual here gets that much less of a vote.
         usual = min(median_low(sizes[sizes > 0].tolist()), FULL_ENTRY)
         shares = 1 / np.maximum(sizes[family[self.references]], usual)
         self.votes: Doubles = shares / shares.sum()

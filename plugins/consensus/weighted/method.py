@@ -85,7 +85,8 @@ class Weighted(Consensus):
 
         record = np.exp(-_mix(RECORD_IN_CROWD, RECORD_AMONG_FEW, electorate.scarcity) * gaps)
         scores = (estimate * soundness * record).clip(0, 1)
-        notes = explain(evidence, electorate, scores, fold, interfaces, gaps)
+        factors = {"a sounder structure": soundness, "a better track record": record}
+        notes = explain(evidence, electorate, scores, fold, interfaces, factors)
         return Verdict(scores, weights / weights.max(), notes)
 
 

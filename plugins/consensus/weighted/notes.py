@@ -1,5 +1,7 @@
 """Says why the leader leads, and how far to trust it."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from metaserver.hookspecs import Evidence
@@ -18,20 +20,21 @@ def explain(
     scores: Doubles,
     fold: Opinion,
     interfaces: Opinion | None,
-    gaps: Doubles,
+    factors: Mapping[str, Doubles],
 ) -> list[str]:
+    """`factors` multiply the scores, and are keyed by what to say of a leader that they favour."""
     if len(evidence.references) == 1:
         return ["A lone model has nothing to be compared with: its score is little more than a guess."]
-    leader = min(np.flatnonzero(scores >= scores.max() - 1e-9), key=lambda row: evidence.names[row])
-    reasons = _reasons(fold, leader, "agreement with the others", "own confidence")
+    tied = np.flatnonzero(scores.round(6) == scores.max().round(6)).tolist()  # as a ranking rounds them
+    leader = min(tied, key=lambda row: evidence.names[row])
+    reasons = _reasons(fold, leader, "consensus", "own confidence")
     if interfaces:
-        reasons += _reasons(interfaces, leader, "agreement on interfaces", "ipTM")
-    if gaps[leader] < electorate.mean(gaps):
-        reasons.append("a better track record than most")
-    trust = _reliability(fold.consensus[leader], electorate.families)
+        reasons += _reasons(interfaces, leader, "interface consensus", "ipTM")
+    reasons += [name for name, factor in factors.items() if factor[leader] > electorate.mean(factor) + CLOSE]
+    trust = _reliability(fold.consensus[leader], electorate)
     if rivals := np.count_nonzero(scores > scores[leader] - CLOSE) - 1:
         trust += f" {rivals} more {'is' if rivals == 1 else 'are'} within {CLOSE}, too close to call."
-    return [f"{evidence.names[leader]} leads with {', '.join(reasons)}.", trust]
+    return [f"{evidence.names[leader]} leads on {', '.join(reasons)}.", trust]
 
 
 def _reasons(opinion: Opinion, leader: int, consensus_name: str, claim_name: str) -> list[str]:
@@ -45,11 +48,11 @@ def _reasons(opinion: Opinion, leader: int, consensus_name: str, claim_name: str
     return reasons
 
 
-def _reliability(consensus: float, families: int) -> str:
-    if families == 1:
-        return "All models share one source, so they may share its mistakes."
+def _reliability(consensus: float, electorate: Electorate) -> str:
+    if not electorate.is_independent:
+        return "There are too few sources to confirm its fold."
     if consensus >= STRONG:
-        return "Other servers bear out most of it, so its fold is probably right."
+        return "Other sources bear out most of it, so its fold is probably right."
     if consensus >= WEAK:
-        return "Other servers bear out only part of it: see which part before relying on it."
-    return "Other servers bear out little of it, so its fold is unconfirmed."
+        return "Other sources bear out only part of it: see which part before relying on it."
+    return "Other sources bear out little of it, so its fold is unconfirmed."

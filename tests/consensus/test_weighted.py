@@ -1,0 +1,227 @@
+"""The formula on small matrices, and what must hold of any pool."""
+
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from metaserver.hookspecs import Evidence, Target
+from metaserver.structures.target import Subunit
+from metaserver_plugins.consensus.weighted.method import Weighted, WeightedParameters
+
+LENGTH = 20
+DIMER = Target("dimer", (Subunit("A" * 18, 1), Subunit("GG", 1)))
+TRIO = [[1, 0.8, 0.4], [0.8, 1, 0.2], [0.4, 0.2, 1]]
+
+
+def evidence_of(matrix, servers, plddt=None, **changes):
+    """The matrix's columns are its first rows, and it serves as every similarity."""
+    matrix, servers = np.asarray(matrix, np.float32), np.array(list(servers))
+    matrix.flags.writeable = False
+    blank = np.full(len(matrix), np.nan, np.float32)
+    plddt = blank if plddt is None else np.array(plddt, np.float32)
+    evidence = Evidence(
+        target=Target("monomer", (Subunit("A" * LENGTH, 1),)),
+        names=[f"m{row}" for row in range(len(matrix))],
+        references=np.arange(matrix.shape[1]),
+        similarity=dict.fromkeys(["gdt-ts", "lddt", "qs-score"], matrix),
+        quality={"geometry": np.ones(len(matrix), np.float32)},
+        servers=servers,
+        families=servers,
+        orders=blank,
+        self_scores=blank,
+        interface_scores=blank,
+        confidence=np.repeat(plddt[:, None], LENGTH, axis=1),
+        present=np.ones((len(matrix), LENGTH), bool),
+        default_servers=(),
+        track_records={},
+    )
+    return replace(evidence, **changes)
+
+
+def verdict(evidence, **parameters):
+    return Weighted().score(evidence, WeightedParameters(**parameters))
+
+
+def scores(evidence, **parameters):
+    return verdict(evidence, **parameters).scores
+
+
+def crowd(models, seed=0):
+    """Each model's accuracy, and similarities that follow from it."""
+    accuracy = np.random.default_rng(seed).uniform(0.3, 0.95, models)
+    matrix = 1 - np.abs(accuracy[:, None] - accuracy) - 0.3 * (1 - np.maximum.outer(accuracy, accuracy))
+    np.fill_diagonal(matrix, 1)
+    return accuracy, matrix
+
+
+def test_references_count_by_their_own_standing():
+    result = verdict(evidence_of(TRIO, "abc"), sharpness=1)
+    # The standings are 0.6, 0.5 and 0.3.
+    assert result.weights == pytest.approx([1, 5 / 6, 3 / 6])
+    assert result.scores == pytest.approx([0.52 / 0.8, 0.54 / 0.9, 0.34 / 1.1])
+
+
+def test_confidence_is_half_the_score_among_few():
+    found = scores(evidence_of(TRIO, "abc", [60, 90, 70]), sharpness=0)
+    assert found == pytest.approx([0.6, 0.7, 0.5])
+
+
+def test_a_silent_model_claims_what_others_do_for_as_much_consensus():
+    # The others claim 1.5 times their consensus of 0.6 and 0.3, so 0.5 stands for a claim of 0.75.
+    found = scores(evidence_of(TRIO, "abc", [80, np.nan, 55]), sharpness=0)
+    assert found[1] == pytest.approx(0.625)
+
+
+def test_track_records_set_the_say_and_the_score():
+    result = verdict(evidence_of(TRIO, "abc", track_records={"a": 0.25, "b": 0.05}), sharpness=0)
+    gaps = np.array([0.2, 0, 0.1])  # the unknown server is average
+    a, b, c = np.exp(-10 * gaps)
+    consensus = [(0.8 * b + 0.4 * c) / (b + c), (0.8 * a + 0.2 * c) / (a + c), (0.4 * a + 0.2 * b) / (a + b)]
+    assert result.scores == pytest.approx(consensus * np.exp(-gaps))
+
+
+def test_the_notes_say_why_the_leader_leads_and_how_far_to_trust_it():
+    evidence = evidence_of(np.full((3, 3), 0.8), "abc", track_records={"a": 0.2, "b": 0.1, "c": 0.1})
+    assert verdict(evidence).notes == [
+        "m1 leads on consensus 0.80 (median 0.80), a better track record.",
+        "Other sources bear out most of it, so its fold is probably right. "
+        "1 more is within 0.01, too close to call.",
+    ]
+
+
+def test_a_short_entry_gets_less_of_a_vote():
+    weights = verdict(evidence_of(np.ones((7, 7)), "aabbbbc")).weights
+    assert weights == pytest.approx([1, 1, 0.5, 0.5, 0.5, 0.5, 1])
+
+
+def test_poor_geometry_costs_score_and_say():
+    flawed = {"geometry": np.array([0.5, 1, 1], np.float32)}
+    result = verdict(evidence_of(np.full((3, 3), 0.8), "abc", quality=flawed))
+    assert result.scores == pytest.approx([0.4, 0.8, 0.8])
+    assert result.weights == pytest.approx([0.5**4, 1, 1])
+
+
+@pytest.mark.parametrize(("plddt", "expected"), [(np.nan, 0.5), (90, 0.7)])
+def test_a_lone_model(plddt, expected):
+    result = verdict(evidence_of([[1]], "a", [plddt]))
+    assert result.scores == pytest.approx([expected])
+    assert "lone model" in result.notes[0]
+
+
+@pytest.mark.parametrize("servers", ["ab", "aa"])
+def test_confidence_decides_between_two_models(servers):
+    result = verdict(evidence_of([[1, 0.6], [0.6, 1]], servers, [70, 90]))
+    assert result.scores == pytest.approx([0.65, 0.75])
+    assert result.notes == [
+        "m1 leads on consensus 0.60 (median 0.60), own confidence 0.90 (median 0.70).",
+        "There are too few sources to confirm its fold.",
+    ]
+
+
+def test_one_stray_model_does_not_order_a_whole_source():
+    matrix = [[1, 0.9, 0.6, 0.1], [0.9, 1, 0.5, 0.1], [0.6, 0.5, 1, 0.15], [0.1, 0.1, 0.15, 1]]
+    assert list(np.argsort(-scores(evidence_of(matrix, "aaab")))) == [0, 1, 2, 3]
+
+
+def test_models_with_nothing_in_common_score_zero():
+    assert list(scores(evidence_of(np.eye(6), "abcdef"), sharpness=16)) == [0] * 6
+
+
+@pytest.mark.parametrize("as_family", [False, True])
+def test_a_thousand_copies_change_no_score(as_family):
+    rows = [0, 1, *[2] * 1000]
+    families = np.array(["a", "b", *["c"] * 1000])
+    servers = [f"s{row}" for row in range(len(rows))] if as_family else families
+    plddt = np.array([80, 70, 90])
+    flooded = evidence_of(np.array(TRIO)[rows][:, rows], servers, plddt[rows], families=families)
+    assert scores(flooded)[:3] == pytest.approx(scores(evidence_of(TRIO, "abc", plddt)))
+
+
+def test_a_crowd_heeds_consistent_confidence_and_ignores_noise():
+    accuracy, matrix = crowd(60)
+    servers = [f"s{row}" for row in range(60)]
+    silent = scores(evidence_of(matrix, servers))
+    noise = np.random.default_rng(1).uniform(50, 100, 60)
+    assert scores(evidence_of(matrix, servers, noise)) == pytest.approx(silent, abs=0.003)
+    honest = scores(evidence_of(matrix, servers, 100 * accuracy))
+    assert honest == pytest.approx((silent + accuracy) / 2, abs=0.02)
+
+
+def test_boasting_does_not_beat_agreement():
+    assert scores(evidence_of(TRIO, "abc", [80, 80, 100])).argmin() == 2
+
+
+def test_confidence_in_a_tail_counts_for_nothing():
+    evidence = evidence_of(np.full((3, 3), 0.7), "abc", [90, 88, 86])
+    evidence.confidence[:, -6:] = [[20], [35], [49]]
+    assert scores(evidence) == pytest.approx([0.8, 0.79, 0.78])
+
+
+def test_a_complex_weighs_interfaces_and_iptm():
+    folds = np.full((3, 3), 0.9, np.float32)
+    similarity = {"gdt-ts": folds, "lddt": folds, "qs-score": np.array(TRIO, np.float32)}
+    evidence = evidence_of(TRIO, "abc", target=DIMER, similarity=similarity)
+    assert scores(evidence, sharpness=0) == pytest.approx([0.75, 0.7, 0.6])
+    with_iptm = replace(evidence, interface_scores=np.array([0.2, 0.9, 0.3], np.float32))
+    assert scores(with_iptm, sharpness=0) == pytest.approx([0.65, 0.8, 0.6])
+
+
+def test_a_model_that_lacks_a_small_chain_loses_even_in_a_majority():
+    evidence = evidence_of(TRIO, "abc", [95, 95, 70], target=DIMER)
+    evidence.present[:2, 18:], evidence.confidence[:2, 18:] = False, np.nan
+    assert scores(evidence).argmax() == 2
+
+
+def test_any_similarity_will_do():
+    evidence = evidence_of(TRIO, "abc", [60, 90, 70])
+    renamed = replace(evidence, similarity={"mine": evidence.similarity["gdt-ts"]})
+    settings = {"similarity": "mine", "tail_similarity": "mine"}
+    assert set(Weighted().similarities(WeightedParameters(**settings), evidence.target)) == {"mine"}
+    assert list(scores(renamed, **settings)) == list(scores(evidence))
+
+
+def mixed_pool(servers, rows, references):
+    """Some rows of a pool of complexes with every kind of evidence, each kind missing somewhere."""
+    accuracy, matrix = crowd(40)
+    plddt = np.where(np.arange(40) % 7 == 3, np.nan, 100 * accuracy)
+    evidence = evidence_of(
+        matrix[rows][:, rows[:references]],
+        [f"s{row % servers}" if row < 30 else "guest" for row in rows],
+        plddt[rows],
+        target=DIMER,
+        interface_scores=np.where(np.arange(40) % 5 == 1, np.nan, accuracy**2).astype(np.float32)[rows],
+        track_records={"s0": 0.1, "s1": 0.2, "guest": 0.0},
+    )
+    evidence.confidence[rows < 30, :3] *= 0.3
+    return evidence
+
+
+@pytest.mark.parametrize("servers", [1, 2, 3, 12])
+def test_guests_change_no_one_elses_score(servers):
+    alone = verdict(mixed_pool(servers, np.arange(30), 30))
+    joined = verdict(mixed_pool(servers, np.arange(40), 30))
+    assert joined.scores[:30] == pytest.approx(alone.scores, abs=1e-12)
+    assert joined.weights == pytest.approx(alone.weights, abs=1e-12)
+    assert np.all((joined.scores > 0) & (joined.scores < 1))
+
+
+@pytest.mark.parametrize("servers", [1, 2, 3, 12])
+def test_neither_order_nor_names_matter(servers):
+    order = np.random.default_rng(2).permutation(30)
+    shuffled = mixed_pool(servers, order, 30)
+    backwards = np.array([name[::-1] for name in shuffled.servers])
+    records = {name[::-1]: gap for name, gap in shuffled.track_records.items()}
+    renamed = replace(shuffled, servers=backwards, families=backwards, track_records=records)
+    assert scores(renamed) == pytest.approx(scores(mixed_pool(servers, np.arange(30), 30))[order], abs=1e-12)
+
+
+def test_a_large_matrix_is_never_copied():
+    accuracy, matrix = crowd(3000)
+    evidence = evidence_of(matrix, [f"s{row % 50}" for row in range(3000)], 100 * accuracy)
+    tracemalloc.start()
+    verdict(evidence)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < matrix.size / 2  # half of what a boolean copy takes
