@@ -35,9 +35,8 @@ def main() -> None:
         seconds = [
             seconds_until_ranked(daemon, file, count) for count, file in enumerate(files[POOL:], POOL + 1)
         ]
-    print(
-        f"From upload to ranking: median {1000 * statistics.median(seconds):.0f} ms, slowest {1000 * max(seconds):.0f} ms of {ARRIVALS}"
-    )
+    median, slowest = 1000 * statistics.median(seconds), 1000 * max(seconds)
+    print(f"From upload to ranking: median {median:.0f} ms, slowest {slowest:.0f} ms of {ARRIVALS}")
 
 
 if __name__ == "__main__":

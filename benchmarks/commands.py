@@ -96,9 +96,7 @@ def large_pool(scratch: Path, thousand: Timing) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pcons-on-1000", action="store_true", help="adds about five minutes")
-    parser.add_argument(
-        "--large", action="store_true", help="10,000 models; adds about eight minutes and 2 GB of disk"
-    )
+    parser.add_argument("--large", action="store_true", help="10,000 models: ten minutes, 2 GB of disk")
     options = parser.parse_args()
     pcons = peers.find("pcons")
     with tempfile.TemporaryDirectory() as name:

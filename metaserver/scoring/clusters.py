@@ -46,8 +46,8 @@ def cluster(ranking: Ranking, most: int | None = None) -> Clustering:
 def diverse(ranking: Ranking, count: int) -> list[Entry]:
     """The leader, then again and again the best model that differs from all chosen so far.
 
-    When none differs enough, the bar is halved. Only the better half of a large pool is eligible,
-    since the models that differ most are the failures.
+    The bar is as for clusters, and is halved when none clears it. Only the better half of a large pool
+    is eligible, since the models that differ most are the failures.
     """
     entries = _candidates(ranking)
     entries = entries[: max(len(ranking.scored) // 2, ALWAYS_ELIGIBLE, count)]
@@ -55,7 +55,7 @@ def diverse(ranking: Ranking, count: int) -> list[Entry]:
     own = similarity.diagonal()  # a model's coverage: what a copy of it would score
     nearest = np.full(len(entries), np.inf)
     chosen: list[int] = []
-    bar = SAME_ANSWER
+    bar = max(SAME_ANSWER, float(own.mean() - similarity.mean())) if entries else 0
     while len(chosen) < min(count, len(entries)):
         while nearest.max() < bar:
             bar = bar / 2 if bar > 0.01 else 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from metaserver.scoring.ranking import DECIMALS, Entry, Ranking, deliberate, evidence_among
 
-NEAR_TIE = 0.005  # on a scale of 0 to 1
+NEAR_TIE = 0.01  # on a scale of 0 to 1
 MOST_CELLS = 50_000_000  # matrix cells read over all trials; a larger pool tries its largest servers only
 MOST_TRIALS = 100
 

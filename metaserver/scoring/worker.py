@@ -1,0 +1,139 @@
+"""One supervised process: it runs a call at a time, within a deadline and an allowance of memory."""
+
+from __future__ import annotations
+
+import copyreg
+import fcntl
+import io
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from metaserver.errors import MetaserverError, PluginFailed
+from metaserver.registry import Registry, describe
+from metaserver.scoring.runners import Lane, Result, Task
+
+START_TIMEOUT = 300.0  # for Python and our own imports, which don't count against a plugin
+CHECK_INTERVAL = 0.05
+BULK_NICENESS = 10
+COPIES_OF_INPUT = 6  # a call may hold this many, besides its allowance of memory
+
+
+class Worker:
+    def __init__(self, lane: Lane) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(theirs, lane), daemon=True)
+        self._process.start()
+        theirs.close()
+        assert self._process.pid
+        self._pid = self._process.pid
+        self._stopping = threading.Lock()
+        self.is_stopped = False
+        self.last_used = time.monotonic()
+
+    @property
+    def is_alive(self) -> bool:
+        return not self.is_stopped and self._process.is_alive()
+
+    def run(self, task: Task[Result], timeout: float, memory: int) -> Result:
+        message = _pickled(task)
+        memory += COPIES_OF_INPUT * len(message)
+        try:
+            self._connection.send_bytes(message)
+            self._reply(task.plugin, START_TIMEOUT, memory)
+            result, problem = self._reply(task.plugin, timeout, memory)
+        except (EOFError, OSError, psutil.Error) as error:
+            self.stop()
+            raise PluginFailed(task.plugin, _cause_of_death(self._process.exitcode)) from error
+        self.last_used = time.monotonic()
+        if problem:
+            raise problem if isinstance(problem, MetaserverError) else PluginFailed(task.plugin, problem)
+        return result
+
+    def stop(self) -> None:
+        """Kill it, with any program that a plugin has started."""
+        with self._stopping:
+            if not self.is_stopped:
+                self.is_stopped = True
+                with suppress(OSError):
+                    os.killpg(self._pid, signal.SIGKILL)
+                self._process.kill()
+                self._process.join(1)
+
+    def _reply(self, plugin: str, timeout: float, memory: int) -> Any:
+        deadline = time.monotonic() + timeout
+        while not self._connection.poll(CHECK_INTERVAL):
+            if time.monotonic() > deadline:
+                reason = f"it gave no answer within {timeout:g} seconds"
+            elif psutil.Process(self._pid).memory_info().rss > memory:
+                reason = f"it took more than {memory >> 20} MB of memory"
+            else:
+                continue
+            self.stop()
+            raise PluginFailed(plugin, reason)
+        return self._connection.recv()
+
+
+def _pickled(task: Task[Any]) -> bytes:
+    """With a registry that imports no one else's plugins, so that they can't spoil this process."""
+    message = io.BytesIO()
+    pickler = pickle.Pickler(message, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = copyreg.dispatch_table | {
+        Registry: lambda registry: registry.confined_to(task.provider).__reduce__()
+    }
+    pickler.dump(task.call)
+    return message.getvalue()
+
+
+def _cause_of_death(exit_code: int | None) -> str:
+    cause = signal.strsignal(-exit_code) if exit_code and exit_code < 0 else f"exit code {exit_code}"
+    return f"its process died ({cause})"
+
+
+def _serve(connection: Connection, lane: Lane) -> None:
+    os.setpgid(0, 0)  # a group to be killed as one, which Ctrl-C does not reach
+    _die_with_parent()
+    with suppress(OSError):  # if the machine runs out of memory, Linux picks this process and not the daemon
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    if lane == "bulk":
+        os.nice(BULK_NICENESS)
+    with suppress(EOFError, OSError):
+        while True:
+            connection.send(_outcome(connection))
+
+
+def _outcome(connection: Connection) -> tuple[Any, MetaserverError | str | None]:
+    call = connection.recv()
+    connection.send("started")
+    try:
+        return call(), None
+    except MetaserverError as error:
+        return None, error
+    except Exception as error:  # it may not survive pickling
+        return None, describe(error)
+
+
+def _die_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    if sys.platform == "linux":  # the kernel does it, even if a plugin's C code never lets a thread run
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
+
+    def watch() -> None:
+        parent.join()
+        os.killpg(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
