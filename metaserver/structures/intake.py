@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,14 +13,14 @@ import zstandard
 
 from metaserver.errors import InputError, TooLarge
 from metaserver.structures.fasta import parse_target
-from metaserver.structures.formats import NoAtoms, StructureText, open_text, parsing, split_models
+from metaserver.structures.formats import NoAtoms, split_models
 from metaserver.structures.limits import MEBIBYTE, Limits
 from metaserver.structures.model import Status
 from metaserver.structures.naming import casp_identity, model_name
 from metaserver.structures.predictors import Origin, is_experimental, signature
 from metaserver.structures.sidecars import ScoreFile, is_score_file, read_scores
 from metaserver.structures.target import Subunit
-from metaserver.structures.trace import Trace, read_trace
+from metaserver.structures.trace import Trace, read_trace, trace_of
 from metaserver.structures.unpacking import Member, Skipped, Unpacker
 
 _SYSTEM_FILE = re.compile(r"(^|/)(__MACOSX/|\.[^/]|Thumbs\.db$|desktop\.ini$)")
@@ -34,6 +33,7 @@ _SELDOM_A_MODEL = re.compile(
 )
 _FASTA = re.compile(r"(?i)\.(fasta|fa|faa|fas|fsa|seq)(\.txt|\.gz)?$")
 _MOST_FASTA_RECORDS = 100  # more make an alignment or a database, not a target
+_ARRIVALS_COMPARED = 10
 _UNCOMPRESSED_BYTES = 64 * MEBIBYTE
 
 
@@ -43,10 +43,10 @@ class Candidate:
 
     file: str
     arrival: int  # 2 for the second file that came under the same path
-    block: int | None  # its number, in a file of several models
-    stated_order: int | None
     archive: str | None
     signed: Origin | None
+    block: int | None  # its number, in a file of several models
+    stated_order: int | None
     trace: Trace
     read: Callable[[], bytes]
 
@@ -85,7 +85,7 @@ class Intake:
     skipped: list[Skipped] = field(default_factory=list)
     score_files: dict[str, ScoreFile] = field(default_factory=dict)
     sequences: list[tuple[Subunit, ...]] = field(default_factory=list)
-    _checksums: dict[str, list[int]] = field(default_factory=dict)
+    _arrivals: dict[str, list[Callable[[], bytes]]] = field(default_factory=dict)
     _held_bytes: int = 0
 
     def add(
@@ -151,39 +151,31 @@ class Intake:
         if is_experimental(whole.header):
             self._skip(member.path, "set aside", "an experimental structure")
             return
-        if not (arrival := self._count_arrival(member)):
+        # A tar or an upload can bring two files under one path. Neither is lost, unless they are equal.
+        arrivals = self._arrivals.setdefault(member.path, [])
+        if arrivals and any(read() == member.content for read in arrivals[-_ARRIVALS_COMPARED:]):
             self._skip(member.path, "duplicate", "the same file again")
             return
-        signed = signature(whole.header)
-
-        def add(text: StructureText, block: int | None, order: int | None, read: Callable[[], bytes]) -> None:
-            trace = read_trace(text, self.limits)
-            self.candidates.append(
-                Candidate(member.path, arrival, block, order, member.archive, signed, trace, read)
-            )
-
+        arrivals.append(reread or self._hold(member.content))
+        candidate = partial(Candidate, member.path, len(arrivals), member.archive, signature(whole.header))
+        is_ts = b"PFRMAT" in whole.header
         if len(blocks) == 1:
-            order = blocks[0][0] if b"PFRMAT" in whole.header else None
-            add(whole, None, order or None, reread or self._hold(member.content))
+            order = blocks[0][0] if is_ts else None
+            self.candidates.append(
+                candidate(None, order or None, read_trace(whole, self.limits), arrivals[-1])
+            )
             return
         numbers = [number for number, _ in blocks]
-        are_distinct = None not in numbers and len(set(numbers)) == len(numbers)
-        is_ranking = are_distinct and b"PFRMAT" in whole.header and 0 not in numbers
+        are_usable = None not in numbers and len(set(numbers)) == len(numbers)
         for place, (number, content) in enumerate(blocks, 1):
-            block = number if are_distinct else place
+            block = number if are_usable else place
+            order = block if is_ts and numbers[0] else place
             try:
-                with parsing():
-                    add(open_text(content), block, block if is_ranking else place, self._hold(content))
+                trace = trace_of(content, self.limits)
             except InputError as error:
                 self._skip(_with_block(member.path, block), "refused", str(error))
-
-    def _count_arrival(self, member: Member) -> int | None:
-        """A tar or an upload can bring two files under one path. Neither is lost, unless they are equal."""
-        earlier, checksum = self._checksums.setdefault(member.path, []), zlib.crc32(member.content)
-        if checksum in earlier:
-            return None
-        earlier.append(checksum)
-        return len(earlier)
+            else:
+                self.candidates.append(candidate(block, order, trace, self._hold(content)))
 
     def _hold(self, content: bytes) -> Callable[[], bytes]:
         """Text that can't be read again stays in memory, compressed once there is much of it."""

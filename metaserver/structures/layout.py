@@ -51,7 +51,7 @@ class AtomTable:
         self.atoms = atoms = _flatten(structure)
         columns = [atoms.atom_names, atoms.residue_names, atoms.resnums, atoms.icodes]
         columns += [atoms.het_flags, atoms.altlocs, atoms.occ]
-        self._key = (b"".join([column.tobytes() for column in columns]), *self.stretches)
+        self._key = (b"".join([column.copy() for column in columns]), *self.stretches)
 
     def __hash__(self) -> int:
         return hash(self._key)

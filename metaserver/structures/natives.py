@@ -11,14 +11,14 @@ from pathlib import Path
 
 from metaserver.errors import InputError
 from metaserver.structures.chains import find_copies
-from metaserver.structures.formats import open_text, parsing, split_models
+from metaserver.structures.formats import split_models
 from metaserver.structures.limits import DEFAULT_LIMITS
 from metaserver.structures.mapping import count_copies, lay_out
 from metaserver.structures.model import ConfidenceUnit, Model, Prediction, RawFile
 from metaserver.structures.naming import model_name, tidy_path
 from metaserver.structures.settling import pool_copies, reference_subunits
 from metaserver.structures.target import Target
-from metaserver.structures.trace import Trace, read_trace
+from metaserver.structures.trace import Trace, trace_of
 from metaserver.structures.unpacking import Skipped, Unpacker
 
 
@@ -60,22 +60,18 @@ def _read(file: RawFile, unit: ConfidenceUnit) -> tuple[Prediction, Trace]:
         if isinstance(members[0], Skipped):
             raise InputError(members[0].reason)
         _, ((_, content), *others) = split_models(members[0].content, DEFAULT_LIMITS)
-        with parsing():
-            trace = read_trace(open_text(content), DEFAULT_LIMITS)
+        trace = trace_of(content, DEFAULT_LIMITS)
     except InputError as error:
         raise type(error)(f"{file.path}: {error}") from error
     if others:
         trace = replace(trace, notes=(*trace.notes, f"took the first of {len(others) + 1} models"))
-    name = model_name(path)
-    return Prediction(
-        name=name, server=name, path=file.path, confidence_unit=unit, read=partial(bytes, content)
-    ), trace
+    name, read = model_name(path), partial(bytes, content)
+    return Prediction(name=name, server=name, path=file.path, confidence_unit=unit, read=read), trace
 
 
 def _mapped(prediction: Prediction, trace: Trace, target: Target) -> Model:
+    copies = find_copies(trace, [unit.sequence for unit in target.subunits])
     try:
-        return lay_out(
-            prediction, trace, find_copies(trace, [unit.sequence for unit in target.subunits]), target
-        )
+        return lay_out(prediction, trace, copies, target)
     except InputError as error:
         raise InputError(f"{prediction.path}: {error}") from error

@@ -18,7 +18,6 @@ import numpy as np
 from metaserver.errors import InputError
 from metaserver.structures.attribution import Traced, attribute
 from metaserver.structures.chains import find_copies
-from metaserver.structures.formats import open_text, parsing
 from metaserver.structures.intake import Intake
 from metaserver.structures.limits import DEFAULT_LIMITS, Limits
 from metaserver.structures.mapping import lay_out, own_copies
@@ -26,7 +25,7 @@ from metaserver.structures.model import Model, Prediction, RawFile, Receipt
 from metaserver.structures.naming import model_name, tidy_path
 from metaserver.structures.settling import SeveralProteins, derive_subunits, fitting_subunits, pool_copies
 from metaserver.structures.target import Subunit, Target
-from metaserver.structures.trace import Trace, read_trace
+from metaserver.structures.trace import Trace, trace_of
 from metaserver.structures.unpacking import walk
 
 __all__ = ["Found", "Reading", "find_predictions", "map_predictions", "pool_copies", "read_paths"]
@@ -62,20 +61,18 @@ def read_paths(
     given = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
     root, files = _list_files(given)
     intake = Intake(limits, progress)
-    for name, file in files.items():
+    for file, name in files.items():
         size = _size_on_disk(file)
         intake.add(name, partial(_open, file), size, partial(_read_again, file) if size else None)
     if len(given) == 1 and not given[0].is_dir():
-        intake.make_relative_to(next(iter(files)))
+        intake.make_relative_to(files[str(given[0])])
     traced, receipts = attribute(intake, None)
 
     target = target or Target("")
     target = replace(target, id=target.id or _target_id(traced, given[0] if len(given) == 1 else root))
     if not target.subunits:
         traces = _by_path(traced)
-        target = replace(
-            target, subunits=fitting_subunits(intake.sequences, traces) or derive_subunits(traces)
-        )
+        target = Target(target.id, fitting_subunits(intake.sequences, traces) or derive_subunits(traces))
     reading = _map(traced, target)
     return replace(reading, receipts=sorted(receipts + reading.receipts, key=lambda receipt: receipt.path))
 
@@ -86,13 +83,8 @@ def find_predictions(
     """The first half of `read_paths`, which needs no target. `server` overrides what the files tell."""
     intake = Intake(limits)
     for file in files:
-        content = file.content
-        intake.add(
-            tidy_path(file.path) or "model",
-            partial(io.BytesIO, content),
-            len(content),
-            partial(bytes, content),
-        )
+        path, content = tidy_path(file.path) or "model", file.content
+        intake.add(path, partial(io.BytesIO, content), len(content), partial(bytes, content))
     traced, receipts = attribute(intake, server)
     sequences: tuple[Subunit, ...] = ()
     if traced:
@@ -110,8 +102,7 @@ def map_predictions(
     traced, receipts = [], []
     for prediction in predictions:
         try:
-            with parsing():
-                traced.append((prediction, read_trace(open_text(prediction.read()), limits)))
+            traced.append((prediction, trace_of(prediction.read(), limits)))
         except InputError as error:
             receipts.append(_refusal(prediction, error))
     if not target.subunits:
@@ -136,12 +127,15 @@ def _map(traced: Traced, target: Target) -> Reading:
         except InputError as error:
             receipts.append(_refusal(prediction, error))
         else:
-            residues = np.count_nonzero(model.present)
-            coverage = f"covers {residues} of {target.length} residues ({100 * residues // target.length}%)"
-            receipts.append(
-                Receipt(prediction.path, prediction.server, "accepted", "; ".join((coverage, *model.notes)))
-            )
+            receipts.append(_acceptance(model))
     return Reading(target, models, receipts)
+
+
+def _acceptance(model: Model) -> Receipt:
+    residues, length = np.count_nonzero(model.present), len(model.ca)
+    coverage = f"covers {residues} of {length} residues ({100 * residues // length}%)"
+    detail = "; ".join((coverage, *model.notes))
+    return Receipt(model.prediction.path, model.prediction.server, "accepted", detail)
 
 
 def _refusal(prediction: Prediction, error: InputError) -> Receipt:
@@ -155,7 +149,7 @@ def _by_path(traced: Traced) -> dict[str, Trace]:
 
 
 def _list_files(paths: Sequence[Path]) -> tuple[Path, dict[str, str]]:
-    """The folder that holds all the paths, and each file once, by its path from there."""
+    """The folder that holds all the paths, and each file once, with its path from there."""
     if not paths:
         raise InputError("no files or folders were given")
     for path in paths:
@@ -163,7 +157,7 @@ def _list_files(paths: Sequence[Path]) -> tuple[Path, dict[str, str]]:
             raise InputError(f"{path}: no such file or folder")
     root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
     files = (file for path in paths for file in (walk(str(path), set()) if path.is_dir() else [str(path)]))
-    return Path(root), {tidy_path(file[len(root) :]): file for file in files}
+    return Path(root), {file: tidy_path(file[len(root) :]) for file in files}
 
 
 def _size_on_disk(file: str) -> int:

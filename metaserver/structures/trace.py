@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.errors import InputError, TooLarge
-from metaserver.structures.formats import StructureText, parsing
+from metaserver.structures.formats import StructureText, open_text, parsing
 from metaserver.structures.layout import AtomTable, ChainLayout, layout_of
 from metaserver.structures.limits import Limits
 from metaserver.structures.model import Floats, Indexes, Mask
@@ -77,6 +77,12 @@ class Trace:
     casp_score: float | None  # its optional SCORE record
     stops_abruptly: bool  # which means a cut-off file, unless the last chain is complete
     notes: tuple[str, ...]
+
+
+def trace_of(content: bytes, limits: Limits) -> Trace:
+    """The protein chains in one model's own text."""
+    with parsing():
+        return read_trace(open_text(content), limits)
 
 
 def read_trace(text: StructureText, limits: Limits) -> Trace:
