@@ -86,8 +86,7 @@ def test_the_notes_say_why_the_leader_leads_and_how_far_to_trust_it():
     evidence = evidence_of(np.full((3, 3), 0.8), "abc", track_records={"a": 0.2, "b": 0.1, "c": 0.1})
     assert verdict(evidence).notes == [
         "m1 leads on consensus 0.80 (median 0.80), a better track record.",
-        "Other sources bear out most of it, so its fold is probably right. "
-        "1 more is within 0.01, too close to call.",
+        "Other sources bear out most of it, so its fold is probably right.",
     ]
 
 

@@ -9,8 +9,8 @@ from metaserver.hookspecs import Evidence
 from .claims import Opinion
 from .electorate import Doubles, Electorate
 
-CLOSE = 0.01  # scores this near say nothing about which model is better
-WORTH_MENTIONING = 0.05  # a smaller share of the score explains nothing
+LEAST_EDGE = 0.01  # a factor nearer the average than this explains nothing
+WORTH_MENTIONING = 0.05  # a smaller share of the score explains nothing either
 STRONG, WEAK = 0.7, 0.4  # consensus
 
 
@@ -30,10 +30,10 @@ def explain(
     reasons = _reasons(fold, leader, "consensus", "own confidence")
     if interfaces:
         reasons += _reasons(interfaces, leader, "interface consensus", "ipTM")
-    reasons += [name for name, factor in factors.items() if factor[leader] > electorate.mean(factor) + CLOSE]
+    reasons += [
+        name for name, factor in factors.items() if factor[leader] > electorate.mean(factor) + LEAST_EDGE
+    ]
     trust = _reliability(fold.consensus[leader], electorate)
-    if rivals := np.count_nonzero(scores > scores[leader] - CLOSE) - 1:
-        trust += f" {rivals} more {'is' if rivals == 1 else 'are'} within {CLOSE}, too close to call."
     return [f"{evidence.names[leader]} leads on {', '.join(reasons)}.", trust]
 
 
