@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from aiohttp import web
-from filelock import FileLock, Timeout
 
 from metaserver.answers.desk import Desk
 from metaserver.answers.settings import check_correspondence
@@ -19,7 +16,8 @@ from metaserver.collection.collector import Collector
 from metaserver.config.partners import enabled_partners
 from metaserver.config.root import Config
 from metaserver.config.token import Token, load_token
-from metaserver.errors import InputError, MetaserverError
+from metaserver.errors import InputError
+from metaserver.evaluation.evaluator import Evaluator
 from metaserver.registry import BUILT_IN, Registry
 from metaserver.scoring.choice import check_methods
 from metaserver.scoring.dask_cluster import Cluster
@@ -31,8 +29,9 @@ from metaserver.scoring.workers import Workers
 from metaserver.season.background import Chores, in_own_thread
 from metaserver.season.live_target import standing_methods
 from metaserver.season.season import Season
+from metaserver.store.claim import claimed
 from metaserver.web.app import make_app
-from metaserver.web.keys import DESK
+from metaserver.web.keys import DESK, EVALUATOR
 
 log = logging.getLogger(__name__)
 IDLE_WORKER_SECONDS = 300
@@ -45,6 +44,7 @@ class Daemon:
     season: Season
     collector: Collector
     desk: Desk
+    evaluator: Evaluator
     read_config: Callable[[], Config]
     url: str = ""
     token: Token | None = None
@@ -69,26 +69,12 @@ class Daemon:
         await self.desk.reload()
         log.info("Reloaded the configuration")
 
-    async def wait_for_signals(self) -> None:
-        """Reload on SIGHUP; return on SIGINT or SIGTERM."""
-        loop, stop, chores = asyncio.get_running_loop(), asyncio.Event(), Chores()
-        loop.add_signal_handler(signal.SIGHUP, chores.request, "reload", self._reload_or_log)
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.add_signal_handler(number, stop.set)
-        await stop.wait()
-
-    async def _reload_or_log(self) -> None:
-        try:
-            await self.reload()
-        except MetaserverError as error:
-            log.error("Kept the running configuration: %s", error)
-
 
 @asynccontextmanager
 async def running(read_config: Callable[[], Config], open_to_all: bool = False) -> AsyncIterator[Daemon]:
     config = read_config()
     async with AsyncExitStack() as stack:
-        stack.callback(_claim(config.data).release)
+        stack.enter_context(claimed(config.data))
         registry = await asyncio.to_thread(vetted_registry, config.plugins, config.scoring)
         check_config(config, registry)
         for provider, reason in registry.failures.items():
@@ -102,9 +88,11 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
         _warm_up_soon(season, stack)
 
         collector = Collector(season)
-        daemon = Daemon(season, collector, Desk(season, collector), read_config)
+        daemon = Daemon(season, collector, Desk(season, collector), Evaluator(season, collector), read_config)
         stack.push_async_callback(daemon.desk.stop)
         await daemon.desk.start()
+        stack.push_async_callback(daemon.evaluator.stop)
+        await daemon.evaluator.start()
         daemon.token = None if open_to_all else load_token(config.data)
         await _listen(daemon, stack)
         stack.push_async_callback(collector.stop)
@@ -128,18 +116,6 @@ async def _with_cluster(workers: Workers, stack: AsyncExitStack) -> Runner:
     return cluster
 
 
-def _claim(data: Path) -> FileLock:
-    lock = FileLock(data / "daemon.lock", thread_local=False)
-    try:
-        data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
-    except Timeout as error:
-        raise InputError(f"{data} is in use by another metaserver") from error
-    except OSError as error:
-        raise InputError(f"{data}: {error.strerror}") from error
-    return lock
-
-
 def _warm_up_soon(season: Season, stack: AsyncExitStack) -> None:
     providers = season.registry.methods.providers
     methods = [
@@ -155,7 +131,7 @@ async def _listen(daemon: Daemon, stack: AsyncExitStack) -> None:
     app = make_app(
         daemon.season, daemon.collector, daemon.reload, daemon.token.value if daemon.token else None
     )
-    app[DESK] = daemon.desk
+    app[DESK], app[EVALUATOR] = daemon.desk, daemon.evaluator
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, max_line_size=LONGEST_REQUEST_LINE)
     await runner.setup()
     stack.push_async_callback(runner.cleanup)

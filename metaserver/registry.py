@@ -34,14 +34,18 @@ class Source:
 class Shelf(Mapping[str, Plugin], Generic[Plugin]):
     """The registered objects of one kind, by name."""
 
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
+    def __init__(self, kind: str, *required: str) -> None:
+        self.kind, self._required = kind, required
         self.providers: dict[str, str] = {}
         self._plugins: dict[str, Plugin] = {}
 
     def add(self, name: str, plugin: Plugin, provider: str) -> None:
         if name in self._plugins:
             raise ValueError(f"{self.providers[name]} already has a {self.kind} called {name}")
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"a {self.kind}'s name must be text, not {name!r}")
+        if missing := [attribute for attribute in self._required if not hasattr(plugin, attribute)]:
+            raise TypeError(f"the {self.kind} {name} has no {missing[0]}")
         self._plugins[name], self.providers[name] = plugin, provider
 
     def named(self, name: str) -> Plugin:
@@ -66,26 +70,34 @@ class Registry:
     A kind's hook first runs when that kind is asked for, so ranking never imports a partner's libraries.
     """
 
-    def __init__(self, folder: Path | None = None, barred: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, folder: Path | None = None, barred: Mapping[str, str] | None = None, only: str | None = None
+    ) -> None:
         self.folder = folder
+        self.only = only  # the one provider that is imported beside the built-ins; None for all
         self.barred = dict(barred or {})  # provider -> why it must not even be imported
         self.failures = dict(self.barred)
 
     def __reduce__(self) -> tuple[Callable[..., Registry], tuple[Any, ...]]:
         # Plugins don't travel to workers: each process loads its own, once.
-        return _registry_of_this_process, (self.folder, tuple(self.barred.items()))
+        return _registry_of_this_process, (self.folder, tuple(self.barred.items()), self.only)
+
+    def confined_to(self, provider: str) -> Registry:
+        return Registry(self.folder, self.barred, provider)
 
     @cached_property
     def similarities(self) -> Shelf[Similarity]:
-        return self._fill(Shelf("similarity plugin"), "register_similarities")
+        return self._fill(
+            Shelf("similarity plugin", "measures", "version", "compare"), "register_similarities"
+        )
 
     @cached_property
     def qualities(self) -> Shelf[Quality]:
-        return self._fill(Shelf("quality score"), "register_qualities")
+        return self._fill(Shelf("quality score", "description", "version", "judge"), "register_qualities")
 
     @cached_property
     def methods(self) -> Shelf[Consensus]:
-        return self._fill(Shelf("method"), "register_methods")
+        return self._fill(Shelf("method", "description", "parameters", "unit", "score"), "register_methods")
 
     @cached_property
     def partners(self) -> Shelf[type[Partner]]:
@@ -127,7 +139,7 @@ class Registry:
         manager = pluggy.PluginManager("metaserver")
         manager.add_hookspecs(hookspecs)
         for source in self.sources():
-            if source.provider in self.barred:
+            if source.provider in self.barred or (self.only and source.provider not in (self.only, BUILT_IN)):
                 continue
             name = f"{source.provider}/{source.name}"
             try:
@@ -163,5 +175,7 @@ def _import_file(file: Path) -> ModuleType:
 
 
 @cache
-def _registry_of_this_process(folder: Path | None, barred: tuple[tuple[str, str], ...]) -> Registry:
-    return Registry(folder, dict(barred))
+def _registry_of_this_process(
+    folder: Path | None, barred: tuple[tuple[str, str], ...], only: str | None
+) -> Registry:
+    return Registry(folder, dict(barred), only)

@@ -11,7 +11,7 @@ from metaserver.store.scores import ScoreStore
 from metaserver.structures.model import Floats, Indexes
 
 Attempt = Callable[[Indexes], Mapping[str, Floats]]  # (jobs, 2) positions -> values, or PluginFailed
-MOST_CULPRITS = 10  # past this many, the fault is the plugin's
+MOST_CULPRITS, MOST_CULPRIT_SHARE = 10, 0.05  # past both, the fault is the plugin's
 
 
 class Culprits:
@@ -38,12 +38,13 @@ class Culprits:
         """
         self.inquiry = failure
         try:
-            self._require_one_success(attempt, models)
-            return self._halve(jobs, attempt)
+            innocent = self._innocent(models)
+            _require_one_success(attempt, innocent, len(innocent) > 3, failure)
+            return self._halve(jobs, attempt, models)
         finally:
             self.inquiry = None
 
-    def _halve(self, jobs: Indexes, attempt: Attempt) -> dict[str, Floats]:
+    def _halve(self, jobs: Indexes, attempt: Attempt, models: int) -> dict[str, Floats]:
         values: dict[str, Floats] = {}
         parts = [np.arange(len(jobs))]
         while parts:
@@ -56,32 +57,40 @@ class Culprits:
                 if len(part) > 1:
                     parts += np.array_split(part, 2)
                 else:
-                    self._blame(jobs[part[0]], attempt, failure)
+                    self._blame(jobs[part[0]], attempt, failure, models)
         return values
 
-    def _require_one_success(self, attempt: Attempt, models: int) -> None:
-        """Blame no model unless the plugin works on some other."""
-        innocent = [position for position in range(models) if position not in self.reasons]
-        trials = [innocent[:2], innocent[-2:]] if len(innocent) > 3 else [[position] for position in innocent]
-        failure = PluginFailed(self.plugin, "it fails on every model")
-        for trial in trials:
-            try:
-                attempt(np.array([[trial[-1], trial[0]]]))
-                return
-            except PluginFailed as error:
-                failure = error
-        raise failure
+    def _innocent(self, models: int) -> list[int]:
+        return [position for position in range(models) if position not in self.reasons]
 
-    def _blame(self, job: Indexes, attempt: Attempt, failure: PluginFailed) -> None:
-        if len(self.reasons) >= MOST_CULPRITS:
+    def _blame(self, job: Indexes, attempt: Attempt, failure: PluginFailed, models: int) -> None:
+        """Blame is for good, so the plugin must show that it still does the same job on other models."""
+        if len(self.reasons) >= max(MOST_CULPRITS, MOST_CULPRIT_SHARE * models):
             raise failure
         later, earlier = job.tolist()
-        culprit = later
-        if earlier != later:
-            try:
-                attempt(np.array([[earlier, earlier]]))
-            except PluginFailed:
-                culprit = earlier
+        failing_alone = (each for each in (later, earlier) if not _succeeds(attempt, each, each))
+        guilty = later if later == earlier else next(failing_alone, None)
+        culprit = later if guilty is None else guilty
+        others = [position for position in self._innocent(models) if position != culprit]
+        _require_one_success(attempt, others, guilty is None, failure)
         if self._store:
             self._store.add_culprit(self.plugin, self.version, culprit, failure.reason)
         self.reasons = self.reasons | {culprit: failure.reason}
+
+
+def _require_one_success(
+    attempt: Attempt, positions: list[int], in_pairs: bool, failure: PluginFailed
+) -> None:
+    """Try the plugin at the start, at the end and in the middle of the pool."""
+    jobs = list(zip(positions[1:] if in_pairs else positions, positions, strict=False))
+    trials = dict.fromkeys(jobs[place] for place in (0, -1, len(jobs) // 2) if jobs)
+    if not any(_succeeds(attempt, *job) for job in trials):
+        raise failure
+
+
+def _succeeds(attempt: Attempt, later: int, earlier: int) -> bool:
+    try:
+        attempt(np.array([[later, earlier]]))
+    except PluginFailed:
+        return False
+    return True

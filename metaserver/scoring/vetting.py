@@ -3,38 +3,59 @@
 from __future__ import annotations
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from metaserver.config.scoring import ScoringConfig
-from metaserver.errors import PluginFailed
+from metaserver.errors import MetaserverError, PluginFailed
 from metaserver.registry import BUILT_IN, Registry
+from metaserver.scoring.choice import choose
+from metaserver.scoring.evidence import as_similarity
+from metaserver.scoring.priors import Priors
 from metaserver.scoring.runners import Task
-from metaserver.scoring.workers import Worker
+from metaserver.scoring.worker import START_TIMEOUT, Worker
+from metaserver.structures.target import Subunit, Target
 
 LONGEST_IMPORT = 20.0  # seconds; the daemon serves nothing until it knows its plugins
+PROBE = Target("probe", (Subunit("A" * 20, 1),))
 
 
 def vetted_registry(folder: Path | None, config: ScoringConfig) -> Registry:
-    """A registry that bars every provider whose import hangs, crashes or eats memory."""
-    added = {source.provider for source in Registry(folder).sources()} - {BUILT_IN}
-
-    def objection(provider: str) -> str | None:
-        alone = Registry(folder, dict.fromkeys(added - {provider}, "not on trial"))
-        worker = Worker("quick")
-        try:
-            task = Task(partial(_load_everything, alone), provider)
-            worker.run(task, min(config.plugin_timeout, LONGEST_IMPORT), config.plugin_memory_mb << 20)
-        except PluginFailed as failure:
-            return f"while it was imported, {failure.reason}"
-        finally:
-            worker.stop()
-        return None
-
+    """A registry that bars every provider that hangs, crashes or eats memory in what the daemon calls."""
+    added = sorted({source.provider for source in Registry(folder).sources()} - {BUILT_IN})
     with ThreadPoolExecutor(8) as trials:
-        objections = dict(zip(added, trials.map(objection, added), strict=True))
-    return Registry(folder, {provider: reason for provider, reason in objections.items() if reason})
-
-
-def _load_everything(registry: Registry) -> None:
+        objections = zip(added, trials.map(partial(_objection, Registry(folder), config), added), strict=True)
+        registry = Registry(folder, {provider: reason for provider, reason in objections if reason})
     registry.shelves()
+    return registry
+
+
+def _objection(registry: Registry, config: ScoringConfig, provider: str) -> str | None:
+    worker, memory = Worker("quick"), config.plugin_memory_mb << 20
+    try:
+        # The built-ins load first, so that their time does not count against the plugin.
+        worker.run(Task(partial(_rehearse, registry, None), BUILT_IN), START_TIMEOUT, memory)
+        trial = Task(partial(_rehearse, registry, provider), provider, provider)
+        worker.run(trial, min(config.plugin_timeout, LONGEST_IMPORT), memory)
+    except PluginFailed as failure:
+        return f"while it was loaded, {failure.reason}"
+    finally:
+        worker.stop()
+    return None
+
+
+def _rehearse(registry: Registry, provider: str | None) -> None:
+    """Make each call that the daemon makes in its own process. One that merely raises is no danger there."""
+    registry.shelves()
+    for name in registry.methods:
+        if registry.methods.providers[name] == provider:
+            with suppress(MetaserverError):
+                choose(registry, Priors(), PROBE, name)
+    for name, measure in registry.measures.items():
+        if registry.measures.providers[name] == provider:
+            with suppress(MetaserverError):
+                values = np.full((1, 1), measure.low, np.float32)
+                as_similarity(measure, values, np.ones((1, PROBE.length), bool), np.arange(1))

@@ -5,13 +5,20 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Hashable
-from concurrent.futures import Future
-from typing import ParamSpec, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from concurrent.futures import CancelledError, Future
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from metaserver.errors import StoreError
 
 log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+
+class Interrupted(StoreError):
+    """Work was dropped on purpose. Left as a cancellation, it would silently end whoever awaits it."""
 
 
 async def in_own_thread(
@@ -24,11 +31,25 @@ async def in_own_thread(
     def run() -> None:
         try:
             future.set_result(function(*args, **kwargs))
+        except CancelledError:
+            future.set_exception(Interrupted("the target has changed or the server is stopping; ask again"))
         except BaseException as error:
             future.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(future)
+
+
+def uninterrupted(
+    method: Callable[Arguments, Awaitable[Result]],
+) -> Callable[Arguments, Coroutine[Any, Any, Result]]:
+    """Let it finish even if its caller gives up, since the thread that writes for it will."""
+
+    @wraps(method)
+    async def shielded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return await asyncio.shield(method(*args, **kwargs))
+
+    return shielded
 
 
 class Chores:

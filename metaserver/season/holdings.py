@@ -13,6 +13,7 @@ from metaserver.store.packing import Arrival, number_of
 from metaserver.store.records import TargetRecord
 from metaserver.store.scores import ScoreStore
 from metaserver.store.target_file import TargetFile, digest_of
+from metaserver.structures.limits import DEFAULT_LIMITS, Limits
 from metaserver.structures.model import Model, Prediction, Receipt
 from metaserver.structures.reading import Reading, map_predictions, pool_copies
 from metaserver.structures.target import Target
@@ -33,8 +34,8 @@ class Holdings:
     excluded: set[int]  # by number
     pool: Pool  # a new one whenever the models are mapped anew
 
-    def __init__(self, file: TargetFile, engine: Engine) -> None:
-        self.file, self.engine = file, engine
+    def __init__(self, file: TargetFile, engine: Engine, limits: Limits = DEFAULT_LIMITS) -> None:
+        self.file, self.engine, self.limits = file, engine, limits
         self._lock = threading.RLock()
         self._load()
 
@@ -65,7 +66,7 @@ class Holdings:
         with self._lock:
             target = self.pool.target
             if record.subunits != self.record.subunits:
-                target = map_predictions(_newest(self.arrivals), record.declared).target
+                target = self._read(_newest(self.arrivals), record.declared).target
             with self.file.database.transaction():
                 self.file.save_record(record)
                 if target != self.pool.target:
@@ -79,6 +80,10 @@ class Holdings:
             self.file.set_excluded(number, excluded)
             self.excluded = self.file.excluded()
             self._extend_pool([])
+
+    def wait_for_writer(self) -> None:
+        with self._lock:
+            pass
 
     def position_of(self, number: int) -> int:
         """Where a model is in the pool, even a revised or excluded one."""
@@ -95,6 +100,9 @@ class Holdings:
         pool = Pool(target, [], self.engine, ScoreStore(self.file.database, mapping))
         pool.update(models, _masked(models, excluded))
         self.record, self.arrivals, self.excluded, self.pool = record, arrivals, excluded, pool
+
+    def _read(self, predictions: Iterable[Prediction], target: Target) -> Reading:
+        return map_predictions(predictions, target, limits=self.limits)
 
     def _sort_out(self, predictions: Sequence[Prediction]) -> tuple[list[Prediction], list[Receipt]]:
         current = {origin(model.prediction): model.prediction for model in self.pool.models}
@@ -118,14 +126,14 @@ class Holdings:
         if not fresh:
             return Reading(target, [], [])
         if not declared.subunits:
-            target = map_predictions(_newest([*self.arrivals, *fresh]), declared).target
-        reading = map_predictions(fresh, target)
+            target = self._read(_newest([*self.arrivals, *fresh]), declared).target
+        reading = self._read(fresh, target)
         if declared.subunits and not declared.is_settled and reading.models:
             voters = {
                 origin(model.prediction): model.copies for model in [*self.pool.models, *reading.models]
             }
             if (target := pool_copies(declared, voters.values())) != reading.target:
-                return map_predictions(fresh, target)
+                return self._read(fresh, target)
         return reading
 
     def _store(
@@ -145,7 +153,7 @@ class Holdings:
         return arrivals, stored
 
     def _map_anew(self, target: Target, arrivals: Sequence[Arrival]) -> None:
-        reading = map_predictions(arrivals, target)
+        reading = self._read(arrivals, target)
         self.file.start_over(target)
         self.file.add_models(sorted(reading.models, key=number_of))
         self.file.add_receipts(reading.receipts)

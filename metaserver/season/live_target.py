@@ -6,7 +6,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,19 +15,17 @@ import numpy as np
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed, StoreError
 from metaserver.registry import BUILT_IN, Registry
-from metaserver.scoring.choice import Choice, choose
+from metaserver.scoring.choice import choose
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.priors import Priors, load_priors
-from metaserver.scoring.ranking import Ranking, rank_ready
-from metaserver.scoring.sampling import Sampler
-from metaserver.season.background import Chores, in_own_thread
+from metaserver.scoring.ranking import Ranking
+from metaserver.season.background import Chores, Interrupted, in_own_thread
 from metaserver.season.holdings import Holdings
+from metaserver.season.rankings import Outlook, Rankings
 from metaserver.season.summary import record_leaders, summarise
 from metaserver.season.troubles import Troubles
 from metaserver.store.records import Summary
-from metaserver.structures.model import Indexes
 
-CACHED_RANKINGS = 32
 PROGRESS_INTERVAL = 1.0  # seconds between notices during a long computation
 
 
@@ -36,35 +34,6 @@ def standing_methods(config: Config, registry: Registry) -> list[str]:
     added = [name for name, provider in registry.methods.providers.items() if provider != BUILT_IN]
     wanted = dict.fromkeys([config.scoring.method, *config.scoring.columns, *added])
     return [name for name in wanted if name in registry.methods]
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """How far one choice's pairs had come at one moment."""
-
-    pool: Pool
-    choice: Choice
-    names: Mapping[int, str]
-    ready: Indexes
-    pending: int
-    set_aside: int
-    sample: int | None = None
-
-    @property
-    def question(self) -> Hashable:
-        return self.pool, self.choice.method, repr(self.choice.parameters), self.sample
-
-    def rank(self) -> Ranking:
-        if self.sample:
-            return Sampler(self.pool, self.sample, self.choice.needs.measures, self.names).rank(self.choice)
-        return rank_ready(self.pool, self.choice, self.ready, self.names)
-
-    def has_same_answer(self, other: Outlook) -> bool:
-        return (
-            self.names is other.names
-            and self.choice.priors is other.choice.priors
-            and (len(self.ready), self.set_aside) == (len(other.ready), other.set_aside)
-        )
 
 
 class LiveTarget:
@@ -77,12 +46,12 @@ class LiveTarget:
     ) -> None:
         self.holdings, self.config = holdings, config
         self.id = holdings.record.id
-        self.troubles = Troubles(self.id)
+        self.troubles = Troubles(self.id, on_change)
         self.chores = Chores()
         self.stalled: StoreError | None = None  # scoring could not be saved, and is tried again
         self._on_change, self._on_summary = on_change, on_summary
-        self._priors: Priors | None = None
-        self._rankings: dict[Hashable, tuple[Outlook, asyncio.Task[Ranking]]] = {}
+        self._priors: dict[str, Priors] = {}  # by the target's sequence
+        self._rankings = Rankings(self.troubles)
 
     @property
     def pool(self) -> Pool:
@@ -99,18 +68,11 @@ class LiveTarget:
 
         While pairs are pending, `sample` ranks all models against that many references instead.
         """
-        method = method or self.config.scoring.method
-        outlook = await in_own_thread(self._outlook, method, parameters, residue_range)
-        if sample and outlook.pending > len(outlook.names) * sample:
-            outlook = replace(outlook, sample=sample, ready=np.array(list(outlook.names)))
-        if outlook.pending:
-            self._start_filling(outlook.pool, outlook.choice.needs)
-        self.troubles.check(outlook.question)
-        ranking = await asyncio.shield(self._shared_ranking(outlook))
-        inquiries = [
-            str(each.inquiry) for each in outlook.pool.culprits(outlook.choice.needs) if each.inquiry
-        ]
-        return replace(ranking, pending_pairs=outlook.pending, notes=[*ranking.notes, *inquiries])
+        asked = method or self.config.scoring.method, parameters, residue_range, sample
+        with suppress(Interrupted):  # the models were mapped anew meanwhile
+            return await self._ranking(*asked)
+        await in_own_thread(self.holdings.wait_for_writer)
+        return await self._ranking(*asked)
 
     def refresh(self) -> None:
         """Bring the standing methods and the summary up to date, in the background."""
@@ -120,50 +82,47 @@ class LiveTarget:
         self._summarise_soon()
 
     def reconfigure(self, config: Config) -> None:
-        self.config, self._priors = config, None
+        self.config, self.holdings.limits, self._priors = config, config.limits, {}
         self.refresh()
+
+    async def _ranking(
+        self, method: str, parameters: Mapping[str, Any] | None, residue_range: str | None, sample: int | None
+    ) -> Ranking:
+        outlook = await self._look_ahead(method, parameters, residue_range)
+        if sample and outlook.pending > len(outlook.names) * sample:
+            outlook = replace(outlook, sample=sample, ready=np.array(list(outlook.names)))
+        ranking = await self._rankings.of(outlook)
+        hitches = [self.stalled, *(each.inquiry for each in outlook.pool.culprits(outlook.choice.needs))]
+        notes = [f"Scoring is held up: {hitch}" for hitch in hitches if hitch and ranking.pending_pairs]
+        return replace(ranking, notes=[*ranking.notes, *notes])
+
+    async def _look_ahead(
+        self, method: str, parameters: Mapping[str, Any] | None = None, residue_range: str | None = None
+    ) -> Outlook:
+        """See what is pending, and start on it."""
+        outlook = await in_own_thread(self._outlook, method, parameters, residue_range)
+        if outlook.pending:
+            self._start_filling(outlook.pool, outlook.choice.needs)
+        return outlook
 
     def _outlook(
         self, method: str, parameters: Mapping[str, Any] | None, residue_range: str | None
     ) -> Outlook:
-        if self._priors is None:
-            self._priors = load_priors(self.config, self.id)
-        pool = self.pool.within(residue_range)
-        choice = choose(pool.engine.registry, self._priors, pool.target, method, parameters)
+        moment, pool = time.monotonic(), self.pool.within(residue_range)
+        priors, sequence = self._priors, pool.whole.target.sequence
+        if sequence not in priors:
+            priors[sequence] = load_priors(self.config, self.id, sequence)
+        choice = choose(pool.engine.registry, priors[sequence], pool.target, method, parameters)
         while True:  # until no model arrives in between, so that "nothing pending" means all are ranked
             names, pending, ready = pool.names, pool.pending(choice.needs), pool.ready(choice.needs)
             if names is pool.names:
                 set_aside = sum(len(each.reasons) for each in pool.culprits(choice.needs))
-                return Outlook(pool, choice, names, ready, pending, set_aside)
-
-    def _shared_ranking(self, outlook: Outlook) -> asyncio.Task[Ranking]:
-        cached = self._rankings.pop(outlook.question, None)
-        if cached is None or not cached[0].has_same_answer(outlook):
-            cached = outlook, asyncio.create_task(self._rank(outlook))
-            cached[1].add_done_callback(partial(self._forget_if_failed, outlook.question))
-        self._rankings = dict([*self._rankings.items(), (outlook.question, cached)][-CACHED_RANKINGS:])
-        return cached[1]
-
-    def _forget_if_failed(self, question: Hashable, task: asyncio.Task[Ranking]) -> None:
-        if task.cancelled() or task.exception():
-            self._rankings.pop(question, None)
-
-    async def _rank(self, outlook: Outlook) -> Ranking:
-        try:
-            ranking = await in_own_thread(outlook.rank)
-        except PluginFailed as failure:
-            self.troubles.note(outlook.question, failure)
-            self._on_change()
-            raise
-        self.troubles.clear(outlook.question)
-        return ranking
+                return Outlook(moment, pool, choice, names, ready, pending, set_aside)
 
     async def _prepare(self, method: str) -> None:
         # Whoever asks for this ranking is told what is wrong with it.
         with suppress(InputError, PluginFailed, StoreError):
-            outlook = await in_own_thread(self._outlook, method, None, None)
-            if outlook.pending:
-                self._start_filling(outlook.pool, outlook.choice.needs)
+            await self._look_ahead(method)
 
     def _start_filling(self, pool: Pool, needs: Needs) -> None:
         """A chore for each need, so that a slow or broken plugin holds up no other."""
@@ -172,8 +131,9 @@ class LiveTarget:
             *(Needs(qualities=(name,)) for name in needs.qualities),
         ]
         for need in singles:
-            self.troubles.check(need)
             self.chores.request((pool, need), partial(self._fill, pool, need))
+        for need in singles:
+            self.troubles.check(_work(pool, need))
 
     async def _fill(self, pool: Pool, need: Needs) -> None:
         loop, last_notice, worked = asyncio.get_running_loop(), time.monotonic(), False
@@ -186,12 +146,10 @@ class LiveTarget:
                 loop.call_soon_threadsafe(self._on_change)
 
         try:
-            self.troubles.check(need)
-            await in_own_thread(pool.fill, need, progress)
-            self.troubles.clear(need)
-        except PluginFailed as failure:
-            self.troubles.note(need, failure)
-            worked = True
+            with self.troubles.attempt(_work(pool, need)):
+                await in_own_thread(pool.fill, need, progress)
+        except (PluginFailed, Interrupted):
+            pass  # the one is remembered, and after the other a refresh follows
         except StoreError as error:
             self.stalled = error
             return
@@ -211,3 +169,8 @@ class LiveTarget:
             await self._on_summary(await in_own_thread(summarise, self.pool, ranking))
         except StoreError as error:
             self.stalled = error
+
+
+def _work(pool: Pool, need: Needs) -> Hashable:
+    """A plugin that fails on one range of residues may well manage the whole target."""
+    return pool.region and pool.region.name, need

@@ -8,7 +8,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -16,11 +16,12 @@ from weakref import WeakValueDictionary
 from metaserver.config.root import Config
 from metaserver.errors import Conflict, InputError, NotFound, StoreError
 from metaserver.scoring.engine import Engine
-from metaserver.season.background import in_own_thread
+from metaserver.season.background import Interrupted, in_own_thread, uninterrupted
 from metaserver.season.events import Events
 from metaserver.season.holdings import Holdings
 from metaserver.season.live_target import LiveTarget
 from metaserver.store.catalogue import Catalogue
+from metaserver.store.database import DamagedFile
 from metaserver.store.records import Summary, TargetRecord
 from metaserver.store.target_file import TargetFile, target_path
 from metaserver.structures.model import RawFile, Receipt
@@ -31,6 +32,7 @@ TARGET_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")  # it names a file an
 MOST_OPEN = 32
 IDLE_SECONDS = 600
 TIDY_INTERVAL = 2
+CLOSING_SECONDS = 0.7
 
 
 class Season:
@@ -40,7 +42,8 @@ class Season:
         self.events = Events()
         self.records: dict[str, TargetRecord] = {}
         self.summaries: dict[str, Summary] = {}
-        self.damaged: dict[str, str] = {}  # target id -> why its file would not open
+        self.damaged: dict[str, str] = {}  # target id -> why its file can't be used
+        self._stalled: set[str] = set()
         # A target stays loaded while anyone holds it, so that it never has two writers.
         self._loaded: WeakValueDictionary[str, LiveTarget] = WeakValueDictionary()
         self._recent: dict[LiveTarget, float] = {}
@@ -53,12 +56,15 @@ class Season:
         self._tasks = [asyncio.create_task(self._resume()), asyncio.create_task(self._keep_tidy())]
 
     async def stop(self) -> None:
+        """A long write is not waited for: no one has been told of it, and the next start undoes it."""
         for task in self._tasks:
             task.cancel()
         for live in self.loaded():
             live.chores.cancel()
-            await in_own_thread(live.holdings.file.database.close)
-        await in_own_thread(self.catalogue.database.close)
+        databases = [self.catalogue.database, *(live.holdings.file.database for live in self.loaded())]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CLOSING_SECONDS):
+                await asyncio.gather(*(in_own_thread(database.close) for database in databases))
 
     def record(self, target_id: str) -> TargetRecord:
         if target_id not in self.records:
@@ -68,6 +74,7 @@ class Season:
     def loaded(self) -> list[LiveTarget]:
         return list(self._loaded.values())
 
+    @uninterrupted
     async def add_target(self, record: TargetRecord) -> bool:
         """Returns whether it is new. The same target again is no error, since senders repeat themselves."""
         if not TARGET_ID.fullmatch(record.id):
@@ -82,12 +89,16 @@ class Season:
                 return True
         if known.id != record.id:
             raise Conflict(f"target {known.id} exists, and ids may not differ by case alone")
+        if record.id in self.damaged and not target_path(self.config.data, record.id).exists():
+            await asyncio.to_thread(self._create, known)  # there was no backup, so it starts afresh
+            await self.open(record.id)
         if record.subunits and not known.subunits:
             await self.update_target(record.id, subunits=record.subunits)
         elif record.subunits and not _says_nothing_new(record, known):
             raise Conflict(f"target {record.id} exists with another sequence or stoichiometry")
         return False
 
+    @uninterrupted
     async def update_target(self, target_id: str, **changes: Any) -> TargetRecord:
         """Change fields of the record. With new `subunits`, its models are mapped again."""
         live = await self.open(target_id)
@@ -97,11 +108,12 @@ class Season:
             )
             if record != self.records[target_id] or record != live.holdings.record:
                 await in_own_thread(live.holdings.redeclare, record)
+                live.refresh()
                 await asyncio.to_thread(self.catalogue.save_record, record)
                 self._remember(record)
-                live.refresh()
         return record
 
+    @uninterrupted
     async def receive(
         self, target_id: str, files: Iterable[RawFile], server: str | None = None
     ) -> list[Receipt]:
@@ -114,6 +126,7 @@ class Season:
         self._changed(live)
         return receipts
 
+    @uninterrupted
     async def exclude(self, target_id: str, number: int, excluded: bool = True) -> None:
         """Take a model out of the ranking and the jury, or put it back. It stays stored."""
         live = await self.open(target_id)
@@ -164,7 +177,7 @@ class Season:
             file.database.close()
 
     def _create(self, record: TargetRecord) -> None:
-        TargetFile.create(target_path(self.config.data, record.id), record).database.close()
+        TargetFile.create(target_path(self.config.data, record.id), record)
         self.catalogue.save_record(record)
 
     def _remember(self, record: TargetRecord) -> None:
@@ -177,14 +190,10 @@ class Season:
         self.events.publish(live.id)
 
     async def _load(self, target_id: str) -> LiveTarget:
-        file = TargetFile(target_path(self.config.data, target_id))
         try:
-            holdings = await in_own_thread(Holdings, file, self.engine)
+            holdings = await in_own_thread(self._read_holdings, self.records[target_id])
         except StoreError as error:
-            file.database.close()
-            if target_id not in self.damaged:
-                log.error("Target %s is unavailable: %s", target_id, error)
-            self.damaged[target_id] = str(error)
+            self._note_damage(target_id, error)
             raise
         self.damaged.pop(target_id, None)
         on_change, on_summary = (
@@ -194,6 +203,22 @@ class Season:
         live = self._loaded[target_id] = LiveTarget(holdings, self.config, on_change, on_summary)
         live.refresh()
         return live
+
+    def _read_holdings(self, record: TargetRecord) -> Holdings:
+        file = TargetFile(target_path(self.config.data, record.id))
+        with closing(file.database):
+            holdings = Holdings(file, self.engine, self.config.limits)
+            if holdings.record.id != record.id:
+                raise StoreError(f"{file.database.path.name} holds target {holdings.record.id!r}")
+            if holdings.record != record:  # a change was cut short, or the file comes from a backup
+                holdings.redeclare(record)
+        return holdings
+
+    def _note_damage(self, target_id: str, error: StoreError) -> None:
+        if target_id not in self.damaged:
+            log.error("Target %s is unavailable: %s", target_id, error)
+            self.events.publish(target_id)
+        self.damaged[target_id] = str(error)
 
     async def _save_summary(self, target_id: str, summary: Summary) -> None:
         if summary != self.summaries[target_id]:
@@ -216,13 +241,25 @@ class Season:
     async def _tidy(self) -> None:
         for live in self.loaded():
             last_used = self._recent.get(live)
-            if live.stalled:
+            self._log_stall(live)
+            if isinstance(live.stalled, DamagedFile):
+                self._note_damage(live.id, live.stalled)
+                await self._release(live)
+            elif live.stalled:
                 self._recent.setdefault(live, time.monotonic())
                 live.refresh()
             elif last_used is None or time.monotonic() - last_used > IDLE_SECONDS:
                 await self._release(live)
             elif not self.records[live.id].is_open and not live.chores.busy:
                 await in_own_thread(live.holdings.file.database.close)
+
+    def _log_stall(self, live: LiveTarget) -> None:
+        if live.stalled and not isinstance(live.stalled, Interrupted) and live.id not in self._stalled:
+            log.error("%s: scoring is held up: %s", live.id, live.stalled)
+            self._stalled.add(live.id)
+        elif not live.stalled and not live.chores.busy and live.id in self._stalled:
+            log.info("%s: scoring has caught up", live.id)
+            self._stalled.remove(live.id)
 
     async def _release(self, live: LiveTarget) -> None:
         self._recent.pop(live, None)

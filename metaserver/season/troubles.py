@@ -4,35 +4,59 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from metaserver.errors import PluginFailed
 
 log = logging.getLogger(__name__)
-REST_SECONDS = 300
+# The rest follows the time that was lost: a plugin that raises is tried at once, and one that hangs seldom.
+REST_PER_SECOND_LOST = 5
+LONGEST_REST = 300
+MOST_KEPT = 100
+
+
+@dataclass(frozen=True)
+class Trouble:
+    plugin: str
+    reason: str
+    rests_until: float
 
 
 class Troubles:
-    def __init__(self, target_id: str) -> None:
-        self.target_id = target_id
-        self._failures: dict[Hashable, tuple[PluginFailed, float]] = {}
+    def __init__(self, target_id: str, on_change: Callable[[], None]) -> None:
+        self.target_id, self._on_change = target_id, on_change
+        self._troubles: dict[Hashable, Trouble] = {}
 
-    def note(self, work: Hashable, failure: PluginFailed) -> None:
-        if work not in self._failures:
-            log.warning("%s: %s", self.target_id, failure)
-        self._failures[work] = PluginFailed(failure.plugin, failure.reason), time.monotonic()
-
-    def clear(self, work: Hashable) -> None:
-        if earlier := self._failures.pop(work, None):
-            log.info("%s: plugin %s works again", self.target_id, earlier[0].plugin)
+    @contextmanager
+    def attempt(self, work: Hashable) -> Iterator[None]:
+        """Remember how the work inside ends. While it rests, its last failure is raised instead."""
+        started = time.monotonic()
+        if work in self._troubles and started < self._troubles[work].rests_until:
+            self.check(work)
+        try:
+            yield
+        except PluginFailed as failure:
+            rest = min(REST_PER_SECOND_LOST * (time.monotonic() - started), LONGEST_REST)
+            self._note(work, Trouble(failure.plugin, failure.reason, time.monotonic() + rest))
+            raise
+        if earlier := self._troubles.pop(work, None):
+            log.info("%s: plugin %s works again", self.target_id, earlier.plugin)
+            self._on_change()
 
     def check(self, work: Hashable) -> None:
-        """Raise this work's failure again while it rests."""
-        if work in self._failures:
-            failure, when = self._failures[work]
-            if time.monotonic() - when < REST_SECONDS:
-                raise PluginFailed(failure.plugin, failure.reason)
+        """Raise this work's failure again, unless it has succeeded since."""
+        if trouble := self._troubles.get(work):
+            raise PluginFailed(trouble.plugin, trouble.reason)
 
     def reasons(self) -> dict[str, str]:
         """Plugin name -> what went wrong."""
-        return {failure.plugin: failure.reason for failure, _ in self._failures.values()}
+        return {trouble.plugin: trouble.reason for trouble in self._troubles.values()}
+
+    def _note(self, work: Hashable, trouble: Trouble) -> None:
+        is_news = trouble.plugin not in self.reasons()
+        self._troubles = dict([*self._troubles.items(), (work, trouble)][-MOST_KEPT:])
+        if is_news:
+            log.warning("%s: %s", self.target_id, PluginFailed(trouble.plugin, trouble.reason))
+            self._on_change()

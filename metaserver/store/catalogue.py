@@ -13,12 +13,12 @@ class Catalogue:
         self.database = Database(data / "catalogue.db", "catalogue")
 
     def targets(self) -> list[tuple[TargetRecord, Summary]]:
-        with self.database.transaction() as db:
+        with self.database.transaction() as db, self.database.decoding():
             rows = db.execute("SELECT record, coalesce(summary, '{}') FROM targets ORDER BY rowid").fetchall()
-        return [
-            (TargetRecord.model_validate_json(record), Summary.model_validate_json(summary))
-            for record, summary in rows
-        ]
+            return [
+                (TargetRecord.model_validate_json(record), Summary.model_validate_json(summary))
+                for record, summary in rows
+            ]
 
     def save_record(self, record: TargetRecord) -> None:
         with self.database.transaction() as db:

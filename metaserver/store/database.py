@@ -9,32 +9,50 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import sqlite_utils
+import zstandard
 
 from metaserver.errors import StoreError
 
 # schema/<kind>/<version>-<topic>.sql. A released version's files never change: add the next version.
 SCHEMAS = Path(__file__).with_name("schema")
+LARGEST_IDLE_LOG = 64 << 20  # bytes; one large upload would otherwise leave its size behind in the WAL
+NO_ROOM_FOR_INDEX = (sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN)
+
+
+class DamagedFile(StoreError):
+    """Waiting won't mend it."""
+
+    @classmethod
+    def at(cls, path: Path, sign: object) -> DamagedFile:
+        first_line = str(sign).partition("\n")[0]
+        return cls(f"{path.name} is damaged ({first_line}); restore it from a backup")
+
+    @classmethod
+    def missing(cls, path: Path) -> DamagedFile:
+        return cls(f"{path.name} is missing; restore it from a backup")
 
 
 class Database:
     """Connects on first use, and again after `close`. Threads take turns, so there is one writer."""
 
-    def __init__(self, path: Path, kind: str) -> None:
-        self.path, self.kind = path, kind
+    def __init__(self, path: Path, kind: str, create: bool = True) -> None:
+        self.path, self.kind, self._create = path, kind, create
         self._connection: sqlite_utils.Database | None = None
         self._turn = threading.RLock()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite_utils.Database]:
         """What was written inside is on disk when the block ends, or else none of it is."""
-        with self._turn:
-            try:
-                if self._connection is None:
-                    self._connection = self._connect()
-                with self._connection.atomic():
-                    yield self._connection
-            except sqlite3.Error as error:
-                raise StoreError(f"{self.path.name}: {error}") from error
+        with self._turn, explaining(self.path), self._connected() as connection, connection.atomic():
+            yield connection
+
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """SQLite checks its own structure only, so damage to a value shows when that is unpacked."""
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, zstandard.ZstdError) as error:
+            raise DamagedFile.at(self.path, error) from error
 
     def close(self) -> None:
         with self._turn:
@@ -42,16 +60,37 @@ class Database:
                 self._connection.close()
                 self._connection = None
 
-    def _connect(self) -> sqlite_utils.Database:
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite_utils.Database]:
+        is_exclusive = False
+        if self._connection is None:
+            try:
+                self._connection = self._connect("NORMAL")
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode not in NO_ROOM_FOR_INDEX:
+                    raise
+                # The disk is full. Alone with the file, SQLite keeps the WAL's index in memory instead.
+                self._connection, is_exclusive = self._connect("EXCLUSIVE"), True
+        try:
+            yield self._connection
+        finally:
+            if is_exclusive:
+                self.close()
+
+    def _connect(self, locking_mode: str) -> sqlite_utils.Database:
+        if not self._create and not self.path.exists():
+            raise DamagedFile.missing(self.path)
         connection = sqlite3.connect(self.path, timeout=30, check_same_thread=False)
         try:
+            connection.execute(f"PRAGMA locking_mode = {locking_mode}")
             scripts = self._missing_scripts(connection.execute("PRAGMA user_version").fetchone()[0])
             connection.execute("PRAGMA journal_mode = WAL")
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute(f"PRAGMA journal_size_limit = {LARGEST_IDLE_LOG}")
             if scripts:
-                statements = "\n".join(script.read_text() for script in scripts)
+                statements = "\n".join(script.read_text(encoding="utf-8") for script in scripts)
                 version = _version_of(scripts[-1])
-                connection.executescript(f"BEGIN; {statements}; PRAGMA user_version = {version}; COMMIT;")
+                connection.executescript(f"BEGIN; {statements}\n; PRAGMA user_version = {version}; COMMIT;")
         except BaseException:
             connection.close()
             raise
@@ -62,12 +101,27 @@ class Database:
             (SCHEMAS / self.kind).glob("*.sql"), key=lambda script: (_version_of(script), script)
         )
         known = _version_of(scripts[-1])
+        if stored_version == 0 and not self._create:
+            raise DamagedFile.at(self.path, "it is empty, or another program's")
         if stored_version > known:
             raise StoreError(
                 f"{self.path.name} was written by a newer metaserver (format {stored_version}; "
                 f"this one reads up to {known}) and is left untouched"
             )
         return [script for script in scripts if _version_of(script) > stored_version]
+
+
+@contextmanager
+def explaining(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors into ones that name the file and say what to do."""
+    try:
+        yield
+    except sqlite3.Error as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise DamagedFile.at(path, error) from error
+        reason = "the disk is full, so nothing was stored" if code == sqlite3.SQLITE_FULL else error
+        raise StoreError(f"{path.name}: {reason}") from error
 
 
 def _version_of(script: Path) -> int:

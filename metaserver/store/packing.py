@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from datetime import datetime
@@ -33,6 +34,18 @@ def number_of(model: Model) -> int:
     return model.prediction.number
 
 
+def sealed(numbers: bytes) -> bytes:
+    """Any bytes are valid numbers, so without a checksum damage would pass for coordinates or scores."""
+    return numbers + zlib.crc32(numbers).to_bytes(4, "little")
+
+
+def unsealed(blob: bytes) -> memoryview:
+    numbers = memoryview(blob)[:-4]
+    if zlib.crc32(numbers).to_bytes(4, "little") != blob[-4:]:
+        raise ValueError("a checksum does not match")
+    return numbers
+
+
 def _details(item: Model | Prediction, *left_out: str) -> str:
     return json.dumps(
         {field.name: getattr(item, field.name) for field in fields(item) if field.name not in left_out}
@@ -61,11 +74,11 @@ def pack_model(model: Model) -> dict[str, Any]:
     for name in ARRAYS:
         array = getattr(model, name)
         residues[name] = np.nan if array is None else array
-    return {"details": _details(model, "prediction", *ARRAYS), "residues": residues.tobytes()}
+    return {"details": _details(model, "prediction", *ARRAYS), "residues": sealed(residues.tobytes())}
 
 
 def unpack_model(row: dict[str, Any], prediction: Prediction) -> Model:
-    residues = np.frombuffer(row["residues"], RESIDUE)
+    residues = np.frombuffer(unsealed(row["residues"]), RESIDUE)
     values: dict[str, Any] = {name: residues[name].copy() for name in ARRAYS}
     if np.isnan(values["confidence"]).all():
         values["confidence"] = None

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from metaserver.store.packing import sealed, unsealed
 from metaserver.structures.model import Floats
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ class ScoreStore:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite_utils.Database]:
         with self.database.transaction() as db:
-            if db.table("facts").get("mapping")["value"] != self.mapping:
+            if db.execute("SELECT value FROM facts WHERE name = 'mapping'").fetchone() != (self.mapping,):
                 raise CancelledError
             yield db
 
@@ -62,12 +63,13 @@ class ScoreStore:
         )
         with self._transaction() as db:
             for *place, pairs in db.execute(query, [measure, version, self.region]):
-                yield Block(*place), np.frombuffer(pairs, "<f4")
+                with suppress(ValueError):  # a damaged block counts as missing, and is computed again
+                    yield Block(*place), np.frombuffer(unsealed(pairs), "<f4")
 
     def add_block(self, block: Block, values: Mapping[str, Floats], version: str) -> None:
         with self._transaction() as db:
             for measure, pairs in values.items():
-                row = [measure, version, self.region, *block, pairs.astype("<f4").tobytes()]
+                row = [measure, version, self.region, *block, sealed(pairs.astype("<f4").tobytes())]
                 db.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     def qualities(self, name: str, version: str) -> dict[int, float]:

@@ -6,6 +6,7 @@ import hashlib
 import json
 import uuid
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import partial
@@ -13,8 +14,8 @@ from pathlib import Path
 
 import zstandard
 
-from metaserver.errors import StoreError
-from metaserver.store.database import Database
+from metaserver.errors import Conflict
+from metaserver.store.database import DamagedFile, Database
 from metaserver.store.packing import (
     Arrival,
     number_of,
@@ -42,6 +43,10 @@ def digest_of(text: bytes) -> str:
     return hashlib.sha256(text).hexdigest()
 
 
+def _compressed(text: bytes) -> bytes:
+    return zstandard.ZstdCompressor(1, write_checksum=True).compress(text)
+
+
 def target_path(data: Path, target_id: str) -> Path:
     return data / "targets" / f"{target_id}.db"
 
@@ -49,26 +54,33 @@ def target_path(data: Path, target_id: str) -> Path:
 class TargetFile:
     """Each method is a transaction; nest several in `database.transaction()` to make them one."""
 
-    def __init__(self, path: Path) -> None:
-        self.database = Database(path, "target")
+    def __init__(self, path: Path, create: bool = False) -> None:
+        self.database = Database(path, "target", create)
 
     @classmethod
     def create(cls, path: Path, record: TargetRecord) -> TargetFile:
-        file = cls(path)
-        with file.database.transaction():
+        """The file may be left from a creation that was cut short, but models in it are never lost."""
+        file = cls(path, create=True)
+        with closing(file.database), file.database.transaction() as db:
+            if db.table("predictions").count:
+                raise Conflict(f"{path.name} is in the data folder already; restart to have it listed")
             file.save_record(record)
             file.start_over(record.declared)
-        return file
+        return cls(path)
 
     def record(self) -> TargetRecord:
-        return TargetRecord.model_validate_json(self._fact("record"))
+        with self.database.decoding():
+            return TargetRecord.model_validate_json(self._fact("record"))
 
     def save_record(self, record: TargetRecord) -> None:
         self._save_fact("record", record.model_dump_json())
 
     def target(self) -> Target:
         """What the stored models are mapped onto."""
-        return Target(self.record().id, tuple(Subunit(**unit) for unit in json.loads(self._fact("subunits"))))
+        with self.database.decoding():
+            return Target(
+                self.record().id, tuple(Subunit(**unit) for unit in json.loads(self._fact("subunits")))
+            )
 
     def mapping(self) -> str:
         """A token that changes whenever the models are mapped anew."""
@@ -83,7 +95,7 @@ class TargetFile:
                 db.table(table).delete_where()
 
     def arrivals(self) -> list[Arrival]:
-        with self.database.transaction() as db:
+        with self.database.transaction() as db, self.database.decoding():
             return [self._arrival(row) for row in db.table("predictions").rows_where(order_by="id")]
 
     def add_prediction(self, prediction: Prediction) -> Arrival:
@@ -95,13 +107,14 @@ class TargetFile:
                 " VALUES (:server, :path, :details, :digest, :received)",
                 row,
             ).lastrowid
-            db.execute("INSERT INTO texts VALUES (?, ?)", [number, zstandard.compress(text, 1)])
+            db.execute("INSERT INTO texts VALUES (?, ?)", [number, _compressed(text)])
         return self._arrival(row | {"id": number})
 
     def text(self, number: int) -> bytes:
-        with self.database.transaction() as db:
-            (packed,) = db.execute("SELECT zstd FROM texts WHERE prediction = ?", [number]).fetchone()
-        return zstandard.decompress(packed)
+        with self.database.decoding():
+            with self.database.transaction() as db:
+                (packed,) = db.execute("SELECT zstd FROM texts WHERE prediction = ?", [number]).fetchone()
+            return zstandard.decompress(packed)
 
     def excluded(self) -> set[int]:
         with self.database.transaction() as db:
@@ -114,7 +127,7 @@ class TargetFile:
     def models(self, arrivals: Iterable[Arrival]) -> list[Model]:
         """In order of position."""
         predictions = {arrival.number: arrival for arrival in arrivals}
-        with self.database.transaction() as db:
+        with self.database.transaction() as db, self.database.decoding():
             rows = db.table("models").rows_where(order_by="position")
             return [unpack_model(row, predictions[row["prediction"]]) for row in rows]
 
@@ -128,7 +141,7 @@ class TargetFile:
 
     def receipts(self) -> list[tuple[datetime, Receipt]]:
         """Newest first."""
-        with self.database.transaction() as db:
+        with self.database.transaction() as db, self.database.decoding():
             rows = db.execute("SELECT time, path, server, status, detail FROM receipts ORDER BY id DESC")
             return [(datetime.fromisoformat(time), Receipt(*fields)) for time, *fields in rows]
 
@@ -141,26 +154,23 @@ class TargetFile:
             )
 
     def attachment(self, name: str) -> RawFile | None:
-        with self.database.transaction() as db:
+        with self.database.transaction() as db, self.database.decoding():
             row = db.execute("SELECT path, zstd FROM attachments WHERE name = ?", [name]).fetchone()
-        return RawFile(row[0], zstandard.decompress(row[1])) if row else None
+            return RawFile(row[0], zstandard.decompress(row[1])) if row else None
 
     def attach(self, name: str, file: RawFile) -> None:
-        row = {"name": name, "path": file.path, "zstd": zstandard.compress(file.content)}
+        row = {"name": name, "path": file.path, "zstd": _compressed(file.content)}
         with self.database.transaction() as db:
             db.table("attachments").insert(row, replace=True)
 
     def history(self, last: int = -1) -> list[Snapshot]:
         """Oldest first."""
-        with self.database.transaction() as db:
-            query = "SELECT time, method, models, leaders FROM history ORDER BY id DESC LIMIT ?"
-            rows = db.execute(query, [last]).fetchall()
-        return [
-            Snapshot(
-                datetime.fromisoformat(time), method, models, [tuple(pair) for pair in json.loads(leaders)]
-            )
-            for time, method, models, leaders in reversed(rows)
-        ]
+        query = "SELECT time, method, models, leaders FROM history ORDER BY id DESC LIMIT ?"
+        with self.database.transaction() as db, self.database.decoding():
+            return [
+                Snapshot(datetime.fromisoformat(time), method, models, list(map(tuple, json.loads(leaders))))
+                for time, method, models, leaders in reversed(db.execute(query, [last]).fetchall())
+            ]
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
         with self.database.transaction() as db:
@@ -173,7 +183,7 @@ class TargetFile:
         with self.database.transaction() as db:
             row = db.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
         if row is None:
-            raise StoreError(f"{self.database.path.name} holds no target")
+            raise DamagedFile.at(self.database.path, "it holds no target")
         return row[0]
 
     def _save_fact(self, name: str, value: str) -> None:

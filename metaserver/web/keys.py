@@ -8,9 +8,11 @@ from aiohttp import web
 
 from metaserver.answers.desk import Desk
 from metaserver.collection.collector import Collector
+from metaserver.evaluation.evaluator import Evaluator
 from metaserver.season.season import Season
 
 SEASON = web.AppKey("season", Season)
 COLLECTOR = web.AppKey("collector", Collector)
 DESK = web.AppKey("desk", Desk)
+EVALUATOR = web.AppKey("evaluator", Evaluator)
 RELOAD = web.AppKey[Callable[[], Awaitable[None]]]("reload")  # reads the config file again

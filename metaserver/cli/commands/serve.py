@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +9,9 @@ import click
 from metaserver.cli.settings import config_option, data_option, plugins_option, read_config
 
 if TYPE_CHECKING:
-    from metaserver.config.root import Config
+    from metaserver.daemon import Daemon
+
+DEMO_ADVICE = "Open it in a browser: simulated partners answer over the next minute. Ctrl-C ends it."
 
 
 @click.command()
@@ -26,39 +26,16 @@ def serve(
     """Poll partners, score their models and serve live rankings."""
     import asyncio
 
-    _set_up_logging()
-    settings = partial(read_config, config_file, data, plugin_folder, server={"port": port})
-    asyncio.run(_serve_demo(settings(), keep_in=data) if demo else _serve(settings))
-
-
-async def _serve(settings: Callable[[], Config]) -> None:
+    from metaserver.cli.service import run_until_stopped, set_up_logging
     from metaserver.daemon import running
 
-    async with running(settings) as daemon:
-        click.echo(f"Serving on {daemon.url}", err=True)
-        click.echo(daemon.how_to_sign_in(), err=True)
-        await daemon.wait_for_signals()
+    set_up_logging()
+    settings = partial(read_config, config_file, data, plugin_folder, server={"port": port})
+    if demo:
+        from metaserver.demo.serving import running_demo
+    asyncio.run(run_until_stopped(running_demo(settings(), data) if demo else running(settings), _announce))
 
 
-async def _serve_demo(config: Config, keep_in: Path | None) -> None:
-    from metaserver.demo.serving import running_demo
-
-    async with running_demo(config, keep_in) as daemon:
-        click.echo(f"Serving on {daemon.url}", err=True)
-        click.echo(
-            "Open it in a browser: simulated partners answer over the next minute. Ctrl-C ends it.", err=True
-        )
-        await daemon.wait_for_signals()
-
-
-def _set_up_logging() -> None:
-    from metaserver.contract.secrets import scrubbed
-
-    class WithoutSecrets(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            return scrubbed(super().format(record))
-
-    handler = logging.StreamHandler()
-    handler.setFormatter(WithoutSecrets("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("metaserver").setLevel(logging.INFO)
+def _announce(daemon: Daemon) -> None:
+    click.echo(f"Serving on {daemon.url}", err=True)
+    click.echo(daemon.how_to_sign_in() if daemon.token else DEMO_ADVICE, err=True)

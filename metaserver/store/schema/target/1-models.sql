@@ -19,7 +19,7 @@ CREATE TABLE models (
     position INTEGER PRIMARY KEY,
     prediction INTEGER NOT NULL REFERENCES predictions,
     details TEXT NOT NULL,  -- JSON: chain ids, copies, notes
-    residues BLOB NOT NULL
+    residues BLOB NOT NULL  -- packed records, then their CRC-32
 );
 
 CREATE TABLE receipts (

@@ -1,4 +1,4 @@
--- Pieces of the lower triangle of a similarity matrix, as little-endian float32, row by row.
+-- Pieces of the lower triangle of a similarity matrix, as little-endian float32, row by row, then a CRC-32.
 -- A pair in no block is missing; NaN is a value that does not apply or whose model is in `culprits`.
 CREATE TABLE blocks (
     measure TEXT NOT NULL,
