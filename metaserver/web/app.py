@@ -19,7 +19,7 @@ from metaserver.web.keys import COLLECTOR, RELOAD, SEASON
 def make_app(
     season: Season, collector: Collector, reload: Callable[[], Awaitable[None]], token: str | None
 ) -> web.Application:
-    app = web.Application(middlewares=[explain_failures], client_max_size=1 << 30)
+    app = web.Application(middlewares=[explain_failures], client_max_size=4 << 20)
     app[SEASON], app[COLLECTOR], app[RELOAD] = season, collector, reload
     access.install(app, token)
     for module in _modules_of(api, pages):

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from aiohttp import web
 from pydantic_core import to_json
 
+from metaserver.errors import InputError
+from metaserver.export.tables import Row, delimited
 from metaserver.web import access
 from metaserver.web.keys import SEASON
 from metaserver.web.templating import environment
+
+TABLES = {"csv": (",", "text/csv"), "tsv": ("\t", "text/tab-separated-values")}
+FORMAT_KEY = {"format": "json (the default), csv or tsv."}
 
 
 def site_root(request: web.Request) -> str:
@@ -29,17 +35,34 @@ def page_text(request: web.Request, template: str, **context: object) -> str:
 
 
 def render(request: web.Request, template: str, status: int = 200, **context: object) -> web.Response:
-    return html_reply(page_text(request, template, **context), status)
+    return html_reply(page_text(request, template, **context).encode(), status)
 
 
-def html_reply(text: str, status: int = 200) -> web.Response:
-    return web.Response(text=text, status=status, content_type="text/html")
+def html_reply(page: bytes, status: int = 200) -> web.Response:
+    return web.Response(body=page, status=status, content_type="text/html", charset="utf-8")
 
 
 def json_reply(content: object, status: int = 200) -> web.Response:
     """Takes pydantic models, dataclasses and times too, or JSON already encoded. NaN becomes null."""
-    body = content if isinstance(content, bytes) else to_json(content, inf_nan_mode="null")
+    body = content if isinstance(content, bytes) else encoded(content)
     return web.Response(body=body, status=status, content_type="application/json")
+
+
+def encoded(content: object) -> bytes:
+    return to_json(content, inf_nan_mode="null")
+
+
+def wanted_format(request: web.Request) -> str:
+    wanted = request.query.get("format") or "json"
+    if wanted not in ("json", *TABLES):
+        raise InputError(f"format: choose json, {' or '.join(TABLES)}")
+    return wanted
+
+
+def table_reply(request: web.Request, rows: Sequence[Row], file_stem: str) -> web.Response:
+    suffix = wanted_format(request)
+    delimiter, content_type = TABLES[suffix]
+    return download(delimited(rows, delimiter), f"{file_stem}.{suffix}", content_type)
 
 
 def download(content: str | bytes, file_name: str, content_type: str = "text/plain") -> web.Response:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -9,8 +10,11 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from metaserver.web.views.question import PAGE_SIZE
+
 STATIC = Path(__file__).parent / "static"
 BLANK = "–"
+UNITS = {"d": 86_400, "h": 3600, "min": 60, "s": 1}
 
 
 def number(value: float | None, decimals: int = 3) -> str:
@@ -23,6 +27,19 @@ def percent(fraction: float | None) -> str:
 
 def count(amount: int, noun: str, plural: str = "") -> str:
     return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return BLANK
+    unit, size = next((unit for unit in UNITS.items() if seconds >= 2 * unit[1]), ("ms", 0.001))
+    return f"{seconds / size:.0f} {unit}"
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """The first few, and how many more."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def when(moment: datetime | None) -> str:
@@ -49,8 +66,8 @@ environment = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-environment.filters |= {"number": number, "percent": percent, "count": count, "when": when}
-environment.globals["static_text"] = static_text
+environment.filters |= {each.__name__: each for each in (number, percent, count, duration, some, when)}
+environment.globals |= {"static_text": static_text, "page_size": PAGE_SIZE}
 
 
 def standalone(template: str, **context: object) -> str:

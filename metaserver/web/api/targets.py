@@ -1,17 +1,27 @@
-"""Targets and models in, rankings out."""
+"""Targets: the season board, new targets, and what each holds."""
 
 from __future__ import annotations
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from datetime import datetime
 
 from aiohttp import web
 from pydantic import AwareDatetime, BaseModel
 
+from metaserver.season.background import in_own_thread
+from metaserver.season.live_target import LiveTarget
+from metaserver.store.packing import number_of
 from metaserver.store.records import TargetRecord
 from metaserver.structures.fasta import parse_target
-from metaserver.web.access import unguarded
-from metaserver.web.keys import SEASON
-from metaserver.web.uploads import uploaded_files
+from metaserver.structures.model import Receipt
+from metaserver.structures.target import Subunit
+from metaserver.web.keys import COLLECTOR, SEASON
+from metaserver.web.openapi import described
+from metaserver.web.replies import FORMAT_KEY, json_reply, table_reply, wanted_format
+from metaserver.web.viewing import query_of
+from metaserver.web.views.board import BoardRow, board_row, listed_targets
+from metaserver.web.views.partners import Job, job_of
+from metaserver.web.views.question import LISTING_KEYS, Listing
 
 routes = web.RouteTableDef()
 
@@ -24,46 +34,99 @@ class NewTarget(BaseModel):
     deadline: AwareDatetime | None = None
 
 
-@routes.get("/healthz")
-@unguarded
-async def health(request: web.Request) -> web.Response:
-    return web.json_response({"status": "ok"})
+@dataclass(frozen=True)
+class Board:
+    total: int
+    targets: list[BoardRow]
+
+
+@dataclass(frozen=True)
+class Sidelined:
+    number: int
+    model: str
+    server: str
+
+
+@dataclass(frozen=True)
+class TargetFacts:
+    summary: BoardRow
+    subunits: tuple[Subunit, ...]
+    source: str
+    pdb_codes: tuple[str, ...]
+    jobs: list[Job]
+    excluded: list[Sidelined]
+    failing_plugins: dict[str, str]
+    stalled: str | None  # why scores can't be saved at present
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatedReceipt(Receipt):
+    time: datetime
+
+
+def summary_of(app: web.Application, target_id: str) -> BoardRow:
+    season = app[SEASON]
+    jobs = app[COLLECTOR].jobs_of(target_id)
+    return board_row(
+        season.record(target_id), season.summaries[target_id], jobs, season.damaged.get(target_id)
+    )
+
+
+def board_of(app: web.Application) -> list[BoardRow]:
+    return [summary_of(app, target_id) for target_id in app[SEASON].records]
+
+
+def facts_of(app: web.Application, live: LiveTarget) -> TargetFacts:
+    record, holdings = app[SEASON].record(live.id), live.holdings
+    excluded = [model for model in live.pool.models if number_of(model) in holdings.excluded]
+    return TargetFacts(
+        summary=summary_of(app, live.id),
+        subunits=live.pool.target.subunits,
+        source=record.source,
+        pdb_codes=record.pdb_codes,
+        jobs=[job_of(job) for job in app[COLLECTOR].jobs_of(live.id)],
+        excluded=[
+            Sidelined(number_of(each), each.prediction.name, each.prediction.server) for each in excluded
+        ],
+        failing_plugins=live.troubles.reasons(),
+        stalled=live.stalled and str(live.stalled),
+    )
+
+
+@routes.get("/api/targets")
+@described(Board, query=LISTING_KEYS | FORMAT_KEY)
+async def targets(request: web.Request) -> web.Response:
+    """The season board."""
+    shown = listed_targets(board_of(request.app), Listing.read(query_of(request)))
+    if wanted_format(request) == "json":
+        return json_reply(Board(shown.total, list(shown.items)))
+    return table_reply(request, [vars(row) for row in shown.items], "targets")
 
 
 @routes.post("/api/targets")
+@described(dict[str, str], body=NewTarget)
 async def add_target(request: web.Request) -> web.Response:
+    """Add a target. The same one again is no error."""
     new = NewTarget.model_validate_json(await request.read())
     subunits = parse_target(new.id, new.sequence, new.stoichiometry).subunits
     record = TargetRecord(
-        id=new.id, subunits=subunits, description=new.description, deadline=new.deadline, source="api"
+        id=new.id.strip(), subunits=subunits, description=new.description, deadline=new.deadline, source="api"
     )
     is_new = await request.app[SEASON].add_target(record)
-    return web.json_response({"id": new.id}, status=201 if is_new else 200)
+    return json_reply({"id": record.id}, 201 if is_new else 200)
 
 
-@routes.post("/api/targets/{id}/models")
-async def add_models(request: web.Request) -> web.Response:
-    season, target_id = request.app[SEASON], request.match_info["id"]
-    season.record(target_id)
-    receipts = await season.receive(
-        target_id, await uploaded_files(request), request.query.get("server") or None
-    )
-    usable = any(receipt.status in ("accepted", "duplicate") for receipt in receipts)
-    return web.json_response({"receipts": list(map(asdict, receipts))}, status=200 if usable else 422)
+@routes.get("/api/targets/{id}")
+@described(TargetFacts)
+async def target(request: web.Request) -> web.Response:
+    """Sequences, partners' jobs, excluded models and failing plugins."""
+    return json_reply(facts_of(request.app, await request.app[SEASON].open(request.match_info["id"])))
 
 
-@routes.get("/api/targets/{id}/ranking")
-async def ranking(request: web.Request) -> web.Response:
+@routes.get("/api/targets/{id}/receipts")
+@described(list[DatedReceipt])
+async def receipts(request: web.Request) -> web.Response:
+    """What became of each file, newest first."""
     live = await request.app[SEASON].open(request.match_info["id"])
-    parameters = dict(request.query)
-    method, residue_range = parameters.pop("method", None), parameters.pop("range", None)
-    result = await live.ranking(method, parameters, residue_range)
-    models = [{"model": entry.name, "server": entry.server, "score": entry.score} for entry in result.entries]
-    return web.json_response(
-        {
-            "method": result.choice.method,
-            "pending_pairs": result.pending_pairs,
-            "notes": result.notes,
-            "models": models,
-        }
-    )
+    found = await in_own_thread(live.holdings.file.receipts)
+    return json_reply([DatedReceipt(**asdict(receipt), time=time) for time, receipt in found])

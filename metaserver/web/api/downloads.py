@@ -1,0 +1,120 @@
+"""Files to save."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Sequence
+
+from aiohttp import web
+
+from metaserver.errors import Conflict, InputError
+from metaserver.export.casp import Header
+from metaserver.export.qa import Style, qa_text
+from metaserver.export.structures import as_file, with_confidence
+from metaserver.export.ts import ts_answer
+from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.season.background import in_own_thread
+from metaserver.structures.model import Prediction
+from metaserver.web.openapi import described
+from metaserver.web.replies import download
+from metaserver.web.report import target_report
+from metaserver.web.viewing import MODEL_PATH, NUMBERS_KEY, ORDER_PATIENCE, Viewing
+from metaserver.web.views.question import QUESTION_KEYS
+from metaserver.web.views.rows import unscored_entry
+
+routes = web.RouteTableDef()
+TOP_MODELS, MOST_MODELS = 5, 50
+PACKED = (".gz", ".bz2", ".xz", ".zst")
+
+
+@routes.get("/api/targets/{id}/qa")
+@described(
+    "text/plain", query=QUESTION_KEYS | {"qmode": "1, or by default 2, which adds values per residue."}
+)
+async def casp_qa(request: web.Request) -> web.Response:
+    """The ranking in CASP's QA format."""
+    view = await Viewing.of(request)
+    if (mode := request.query.get("qmode", "2")) not in ("1", "2"):
+        raise InputError("qmode: choose 1 or 2")
+    text = await view.worked_out(qa_text, await _scored(view), _header(view), Style(mode=int(mode)))
+    return download(text, f"{view.live.id}.qa")
+
+
+@routes.get("/api/targets/{id}/ts")
+@described("text/plain", query=QUESTION_KEYS)
+async def casp_ts(request: web.Request) -> web.Response:
+    """Five models in CASP's TS format: the leader, and runners-up that differ."""
+    view = await Viewing.of(request)
+    answer = await view.worked_out(ts_answer, await _scored(view), _header(view))
+    return download(answer.text(), f"{view.live.id}.ts")
+
+
+@routes.get("/api/targets/{id}/superposed")
+@described("text/plain", query=QUESTION_KEYS | NUMBERS_KEY)
+async def superposed(request: web.Request) -> web.Response:
+    """The top five models in one file, superposed on the best."""
+    view = await Viewing.of(request)
+    ranking = await _scored(view)
+    suffix, text = await in_own_thread(
+        _structure_file, ranking, view.chosen(ranking, TOP_MODELS, MOST_MODELS)
+    )
+    return download(text, f"{view.live.id}-superposed{suffix}")
+
+
+@routes.get("/api/targets/{id}/report")
+@described("text/html", query=QUESTION_KEYS)
+async def report(request: web.Request) -> web.Response:
+    """The target's page as one self-contained file."""
+    view = await Viewing.of(request)
+    rankings = [await _scored(view)]
+    rankings += [column.ranking for column in (await view.columns(ORDER_PATIENCE))[1:] if column.ranking]
+    receipts = [receipt for _, receipt in await in_own_thread(view.live.holdings.file.receipts)]
+    text = await in_own_thread(target_report, rankings, receipts, view.live.config)
+    return download(text, f"{view.live.id}.html", "text/html")
+
+
+@routes.get(f"/api{MODEL_PATH}/file")
+@described("text/plain")
+async def as_received(request: web.Request) -> web.Response:
+    """A model as it was received, unpacked."""
+    view = await Viewing.of(request)
+    prediction = view.live.pool.models[view.position].prediction
+    return download(await in_own_thread(prediction.read), _file_name(prediction))
+
+
+@routes.get(f"/api{MODEL_PATH}/with-confidence")
+@described("text/plain", query=QUESTION_KEYS)
+async def with_agreement(request: web.Request) -> web.Response:
+    """A model numbered as the target, with its agreement in the B column."""
+    view = await Viewing.of(request)
+    ranking = await _scored(view)
+    entry = ranking.by_position.get(view.position)
+    if entry is None:
+        raise Conflict(f"{unscored_entry(view.live.pool, view.position).name} is not in the ranking")
+    suffix, text = await in_own_thread(_structure_file, ranking, [entry])
+    return download(text, f"{entry.model.prediction.name}-confidence{suffix}")
+
+
+async def _scored(view: Viewing) -> Ranking:
+    ranking = await view.ranking()
+    if not ranking.scored:
+        raise Conflict(f"{view.live.id} has no ranked model yet")
+    return ranking
+
+
+def _header(view: Viewing) -> Header:
+    author = view.live.config.answers.author
+    return Header(view.live.id, author) if author else Header(view.live.id)
+
+
+def _structure_file(ranking: Ranking, entries: Sequence[Entry]) -> tuple[str, str]:
+    return as_file(with_confidence(ranking, entries, superposed=True))
+
+
+def _file_name(prediction: Prediction) -> str:
+    """`pool/a.pdb.gz#2` is saved as `a-2.pdb`."""
+    name, _, block = posixpath.basename(prediction.path).partition("#")
+    stem, suffix = posixpath.splitext(name)
+    if suffix.lower() in PACKED:
+        stem, suffix = posixpath.splitext(stem)
+    return f"{stem}-{block}{suffix}" if block else stem + suffix

@@ -1,0 +1,68 @@
+"""Server-sent events: they say that something changed, and the reader asks for what it needs."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import random
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from aiohttp import web
+
+from metaserver.season.events import Changes
+from metaserver.web.keys import SEASON
+from metaserver.web.openapi import described
+from metaserver.web.revisions import REVISIONS, Revisions
+
+routes = web.RouteTableDef()
+STREAMS = web.AppKey("streams", set[asyncio.Task[object]])
+HEARTBEAT = 15  # seconds; proxies drop a silent connection
+SPREAD_PER_VIEWER = 0.004  # seconds, so that many viewers don't all ask at once
+HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+
+
+def install(app: web.Application) -> None:
+    app[REVISIONS], app[STREAMS] = Revisions(), set()
+    app.cleanup_ctx.append(_count_revisions)
+    app.on_shutdown.append(_end_streams)
+
+
+@routes.get("/api/events", allow_head=False)
+@described("text/event-stream", query={"target": "Only this target's changes."})
+async def events(request: web.Request) -> web.StreamResponse:
+    """A stream of `{"revision", "targets"}`: at once, after each change, and every 15 seconds."""
+    target_id, revisions = request.query.get("target") or None, request.app[REVISIONS]
+    if target_id:
+        request.app[SEASON].record(target_id)
+    reply = web.StreamResponse(headers=HEADERS)
+    await reply.prepare(request)
+    streams, this = request.app[STREAMS], asyncio.current_task()
+    assert this
+    streams.add(this)
+    this.add_done_callback(streams.discard)
+    with suppress(ConnectionError), revisions.announcements.subscribe(target_id) as changes:
+        changed: set[str] = set()
+        while True:
+            news = {"revision": revisions.announced(target_id), "targets": sorted(changed)}
+            await reply.write(f"data: {json.dumps(news)}\n\n".encode())
+            changed = await _next_or_nothing(changes)
+            await asyncio.sleep(random.uniform(0, SPREAD_PER_VIEWER * len(streams)))
+    return reply
+
+
+async def _next_or_nothing(changes: Changes) -> set[str]:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(HEARTBEAT):
+            return await changes.next()
+    return set()
+
+
+async def _count_revisions(app: web.Application) -> AsyncIterator[None]:
+    async with app[REVISIONS].following(app[SEASON].events):
+        yield
+
+
+async def _end_streams(app: web.Application) -> None:
+    for stream in app[STREAMS]:
+        stream.cancel()

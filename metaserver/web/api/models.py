@@ -1,0 +1,100 @@
+"""Models: in, out of the ranking, one in detail, and a visitor's own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from metaserver.scoring.guests import score_guests
+from metaserver.scoring.ranking import Ranking
+from metaserver.season.background import in_own_thread
+from metaserver.structures.model import Receipt
+from metaserver.structures.reading import find_predictions, map_predictions
+from metaserver.web.access import changes_nothing
+from metaserver.web.keys import SEASON
+from metaserver.web.openapi import described
+from metaserver.web.replies import json_reply
+from metaserver.web.uploads import reading_limits, uploaded_files
+from metaserver.web.viewing import MODEL_PATH, Viewing
+from metaserver.web.views.guests import Hearing, hearing_of
+from metaserver.web.views.model import Details
+from metaserver.web.views.question import QUESTION_KEYS
+
+routes = web.RouteTableDef()
+SERVER_KEY = {"server": "Whose models they are. Without it, the file names tell."}
+
+
+@dataclass(frozen=True)
+class Receipts:
+    receipts: list[Receipt]
+
+
+@routes.post("/api/targets/{id}/models")
+@described(Receipts, query=SERVER_KEY, files=True)
+async def add_models(request: web.Request) -> web.Response:
+    """Add models or archives. 200 means that they are on disk, 422 that none could be used."""
+    season, target_id = request.app[SEASON], request.match_info["id"]
+    season.record(target_id)
+    receipts = await season.receive(target_id, await uploaded_files(request), _server(request))
+    if any(receipt.status in ("accepted", "duplicate") for receipt in receipts):
+        return json_reply(Receipts(receipts))
+    return _nothing_usable(receipts)
+
+
+@routes.get(f"/api{MODEL_PATH}")
+@described(Details, query=QUESTION_KEYS)
+async def model(request: web.Request) -> web.Response:
+    """One model: its residues, the jury's alignment to it, its chains and interfaces."""
+    details, _ = await (await Viewing.of(request)).model()
+    return json_reply(details)
+
+
+@routes.post(f"/api{MODEL_PATH}/exclude")
+@described(dict[str, bool])
+async def exclude(request: web.Request) -> web.Response:
+    """Take a model out of the ranking and the jury. It stays stored."""
+    return await _set_excluded(request, True)
+
+
+@routes.post(f"/api{MODEL_PATH}/include")
+@described(dict[str, bool])
+async def include(request: web.Request) -> web.Response:
+    """Put an excluded model back."""
+    return await _set_excluded(request, False)
+
+
+@routes.post("/api/targets/{id}/score")
+@changes_nothing
+@described(Hearing, query=QUESTION_KEYS | SERVER_KEY, files=True)
+async def score(request: web.Request) -> web.Response:
+    """Where uploaded models would rank. They join no jury and aren't kept."""
+    hearing, _ = await hear_guests(await Viewing.of(request))
+    return json_reply(hearing) if hearing.models else _nothing_usable(hearing.receipts)
+
+
+async def hear_guests(view: Viewing) -> tuple[Hearing, Ranking]:
+    files, limits = await uploaded_files(view.request), reading_limits(view.request)
+    ranking = await view.ranking()
+
+    def hear() -> Hearing:
+        found = find_predictions(files, _server(view.request), limits=limits)
+        reading = map_predictions(found.predictions, ranking.pool.whole.target, limits=limits)
+        guests = score_guests(ranking, reading.models) if reading.models else []
+        return hearing_of(ranking, guests, [*found.receipts, *reading.receipts], view.live.config)
+
+    return await in_own_thread(hear), ranking
+
+
+async def _set_excluded(request: web.Request, excluded: bool) -> web.Response:
+    await request.app[SEASON].exclude(request.match_info["id"], int(request.match_info["number"]), excluded)
+    return json_reply({"excluded": excluded})
+
+
+def _server(request: web.Request) -> str | None:
+    return request.query.get("server", "").strip() or None
+
+
+def _nothing_usable(receipts: list[Receipt]) -> web.Response:
+    reason = f"{receipts[0].path}: {receipts[0].detail}" if receipts else "the upload holds no model"
+    return json_reply({"error": reason, "receipts": receipts}, 422)

@@ -1,0 +1,170 @@
+"""A target's ranking, and what follows from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from aiohttp import web
+
+from metaserver.export.tables import ranking_rows
+from metaserver.scoring.lead import assess_lead
+from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.web.openapi import described
+from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
+from metaserver.web.viewing import NUMBERS_KEY, ORDER_PATIENCE, Viewing, query_of
+from metaserver.web.views.agreement import STRIP_REFERENCES, profiles, rounded
+from metaserver.web.views.history import Moment
+from metaserver.web.views.pictures import (
+    LEADERS_SHOWN,
+    MOST_SUPERPOSED,
+    Backbone,
+    HeatMap,
+    backbones,
+    heat_map,
+)
+from metaserver.web.views.question import LISTING_KEYS, PAGE_SIZE, QUESTION_KEYS, Listing, ignored_keys
+from metaserver.web.views.rows import Row, listed, placed, row_of, stable_number
+
+routes = web.RouteTableDef()
+MOST_PROFILES = 1000
+
+
+@dataclass(frozen=True)
+class RankingReply:
+    target: str
+    method: str
+    parameters: Mapping[str, Any]
+    range: str | None
+    sample: int | None  # how many references stand for all, if the scores are not exact
+    pending_pairs: int
+    notes: Sequence[str]
+    total: int
+    models: list[Row]
+
+
+@dataclass(frozen=True)
+class LeadReply:
+    leader: str | None
+    near_ties: list[str]
+    overturned_by: dict[str, str]  # server -> the model that leads without its vote
+    servers_tried: int
+    servers: int
+    independent_servers: int
+
+
+@dataclass(frozen=True)
+class Agreement:
+    model: str
+    number: int
+    agreement: list[float | None]
+
+
+@routes.get("/api/targets/{id}/ranking")
+@described(RankingReply, query=QUESTION_KEYS | LISTING_KEYS | FORMAT_KEY)
+async def ranking(request: web.Request) -> web.Response:
+    """The models whose pairs are known, best first. CSV and TSV add the page's other methods."""
+    view, listing = await Viewing.of(request), Listing.read(query_of(request))
+    result = await view.ranking()
+    if wanted_format(request) != "json":
+        return await _table(view, result, listing)
+    expected = await view.expectations(result)
+    unknown = ignored_keys(query_of(request), view.question)
+    notes = [*result.notes, *(f"{result.choice.method} has no parameter {key}: ignored." for key in unknown)]
+
+    async def reply() -> bytes:
+        shown = listed(placed(result), listing, {result.choice.method: result})
+        return encoded(
+            RankingReply(
+                target=view.live.id,
+                method=result.choice.method,
+                parameters=result.choice.parameters,
+                range=result.pool.region and result.pool.region.name,
+                sample=result.sample,
+                pending_pairs=result.pending_pairs,
+                notes=notes,
+                total=shown.total,
+                models=[row_of(place, entry, expected.get(entry.position)) for place, entry in shown.items],
+            )
+        )
+
+    basis = result.entries, result.choice.parameters, result.pending_pairs, notes, expected
+    return json_reply(await view.commons.shared.result((RankingReply, view.question, listing), basis, reply))
+
+
+@routes.get("/api/targets/{id}/lead")
+@described(LeadReply, query=QUESTION_KEYS)
+async def lead(request: web.Request) -> web.Response:
+    """Near-ties, and who leads when each server in turn loses its vote."""
+    view = await Viewing.of(request)
+    result = await view.ranking()
+    found = await view.worked_out(assess_lead, result)
+    return json_reply(
+        LeadReply(
+            result.scored[0].name if result.scored else None,
+            [entry.name for entry in found.near_ties],
+            {server: entry.name for server, entry in found.overturned_by.items()},
+            found.servers_tried,
+            found.servers,
+            found.independent_servers,
+        )
+    )
+
+
+@routes.get("/api/targets/{id}/agreement")
+@described(list[Agreement], query=QUESTION_KEYS | NUMBERS_KEY)
+async def agreement(request: web.Request) -> web.Response:
+    """The strips: each residue's agreement with the jury, 0-100, by default for the best 50 models."""
+    view = await Viewing.of(request)
+    result = await view.ranking()
+    return json_reply(
+        await view.worked_out(_agreement, result, view.chosen(result, PAGE_SIZE, MOST_PROFILES))
+    )
+
+
+@routes.get("/api/targets/{id}/similarity")
+@described(HeatMap, query=QUESTION_KEYS)
+async def similarity(request: web.Request) -> web.Response:
+    """The heat map: GDT_TS among the best 300 models, clustered."""
+    view = await Viewing.of(request)
+    return json_reply(await view.worked_out(_heat_map, await view.ranking()))
+
+
+@routes.get("/api/targets/{id}/backbones")
+@described(list[Backbone], query=QUESTION_KEYS | NUMBERS_KEY)
+async def superposed_backbones(request: web.Request) -> web.Response:
+    """What the 3D view draws: backbones superposed on the best of them."""
+    view = await Viewing.of(request)
+    result = await view.ranking()
+    return json_reply(
+        await view.worked_out(backbones, result, view.chosen(result, LEADERS_SHOWN, MOST_SUPERPOSED))
+    )
+
+
+@routes.get("/api/targets/{id}/history")
+@described(list[Moment])
+async def history(request: web.Request) -> web.Response:
+    """The default method's leaders as models arrived, oldest first."""
+    return json_reply(await (await Viewing.of(request)).history())
+
+
+async def _table(view: Viewing, result: Ranking, listing: Listing) -> web.Response:
+    others = [column.ranking for column in (await view.columns(ORDER_PATIENCE))[1:] if column.ranking]
+    rankings = {each.choice.method: each for each in [result, *others]}
+    rows = {row["model"]: row for row in ranking_rows(list(rankings.values()))}
+    shown = listed(placed(result), listing, rankings)
+    return table_reply(
+        view.request, [rows[entry.name] for _, entry in shown.items], f"{view.live.id}-ranking"
+    )
+
+
+def _agreement(ranking: Ranking, entries: Sequence[Entry]) -> list[Agreement]:
+    return [
+        Agreement(entry.name, stable_number(entry), rounded(profile.agreement))
+        for entry, profile in zip(entries, profiles(ranking, entries, STRIP_REFERENCES), strict=True)
+    ]
+
+
+def _heat_map(ranking: Ranking) -> bytes:
+    return encoded(heat_map(ranking))

@@ -1,0 +1,57 @@
+"""The pages about the season as a whole."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from aiohttp import web
+
+from metaserver.web.api.partners import partners_in, plugins_in
+from metaserver.web.api.targets import board_of
+from metaserver.web.keys import SEASON
+from metaserver.web.replies import page_text, render
+from metaserver.web.revisions import shared_page
+from metaserver.web.sharing import Shared
+from metaserver.web.viewing import query_of
+from metaserver.web.views.board import listed_targets
+from metaserver.web.views.question import Listing
+
+routes = web.RouteTableDef()
+BOARDS = web.AppKey("boards", Shared)
+
+
+def install(app: web.Application) -> None:
+    app[BOARDS] = Shared()
+
+
+@routes.get("/")
+async def board(request: web.Request) -> web.Response:
+    async def draw(revision: int) -> str:
+        rows, listing = board_of(request.app), Listing.read(query_of(request), page=1)
+        season = request.app[SEASON]
+        return page_text(
+            request,
+            "board.html",
+            revision=revision,
+            listing=listing,
+            shown=listed_targets(rows, listing),
+            states=Counter(row.state for row in rows),
+            models=sum(row.models for row in rows),
+            methods=season.registry.methods,
+            default_method=season.config.scoring.method,
+        )
+
+    return await shared_page(request, request.app[BOARDS], None, draw)
+
+
+@routes.get("/partners")
+async def partners(request: web.Request) -> web.Response:
+    return render(
+        request, "partners.html", partners=partners_in(request.app), plugins=plugins_in(request.app)
+    )
+
+
+@routes.get("/tutorial")
+async def tutorial(request: web.Request) -> web.Response:
+    demos = [record.id for record in request.app[SEASON].records.values() if record.source == "demo"]
+    return render(request, "tutorial.html", demo=min(demos, default=None))

@@ -1,0 +1,93 @@
+"""The pages of a target and of its models."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from aiohttp import web
+
+from metaserver.season.background import in_own_thread
+from metaserver.structures.model import Receipt
+from metaserver.web.access import changes_nothing
+from metaserver.web.api.models import hear_guests
+from metaserver.web.api.targets import facts_of
+from metaserver.web.replies import page_text, render
+from metaserver.web.revisions import shared_page
+from metaserver.web.viewing import MODEL_PATH, Viewing, query_of
+from metaserver.web.views.controls import controls_for
+from metaserver.web.views.history import History, history_of
+from metaserver.web.views.pictures import picture_versions
+from metaserver.web.views.question import Listing
+from metaserver.web.views.rows import unscored_entry
+from metaserver.web.views.sheet import Column
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/targets/{id}")
+async def target(request: web.Request) -> web.Response:
+    view = await Viewing.of(request)
+
+    async def history() -> History | None:
+        return history_of(await view.history())
+
+    async def draw(revision: int) -> str:
+        listing = Listing.read(query_of(request), page=1)
+        sheet = await view.sheet(listing)
+        configured = sheet.ranking.choice.priors.parameters if sheet.ranking else view.live.config.methods
+        receipts = await view.latest("receipts", lambda: in_own_thread(_unused_receipts, view))
+        return page_text(
+            request,
+            "target.html",
+            revision=revision,
+            question=view.question,
+            default_method=view.live.config.scoring.method,
+            listing=listing,
+            sheet=sheet,
+            facts=facts_of(request.app, view.live),
+            controls=controls_for(view.question, view.live.pool, configured.get(view.question.method, {})),
+            history=(await view.latest(History, history)).value,
+            receipts=receipts.value or [],
+            versions=picture_versions(sheet.ranking),
+        )
+
+    return await shared_page(request, view.commons.shared, view.live.id, draw)
+
+
+@routes.get(MODEL_PATH)
+async def model(request: web.Request) -> web.Response:
+    view = await Viewing.of(request)
+
+    async def draw(revision: int) -> str:
+        details, drawings = await view.model()
+        columns = await view.columns()
+        return page_text(
+            request,
+            "model.html",
+            revision=revision,
+            question=view.question,
+            target=view.live.pool.target,
+            model=details,
+            drawings=drawings,
+            columns=columns,
+            entry=unscored_entry(view.live.pool, view.position),
+            version=hash(tuple(residue.agreement for residue in details.residues)),
+        )
+
+    return await shared_page(request, view.commons.shared, view.live.id, draw)
+
+
+@routes.post("/targets/{id}/score")
+@changes_nothing
+async def score(request: web.Request) -> web.Response:
+    view = await Viewing.of(request)
+    hearing, ranking = await hear_guests(view)
+    column = Column(ranking.pool.engine.registry.methods[hearing.method], ranking)
+    return render(request, "guests.html", target_id=view.live.id, hearing=hearing, column=column)
+
+
+def _unused_receipts(view: Viewing) -> list[tuple[datetime, Receipt]]:
+    """A file that was refused and has since been accepted needs no attention."""
+    newest = {(each[1].server, each[1].path): each for each in reversed(view.live.holdings.file.receipts())}
+    unused = [each for each in newest.values() if each[1].status in ("refused", "set aside")]
+    return sorted(unused, key=lambda each: each[0], reverse=True)

@@ -1,0 +1,49 @@
+"""A target's page as one file, to send to a colleague."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from pydantic_core import to_json
+
+from metaserver.evaluation.expectations import expectations
+from metaserver.scoring.lead import assess_lead
+from metaserver.scoring.ranking import Ranking
+from metaserver.store.records import now
+from metaserver.structures.model import Receipt
+from metaserver.web.templating import standalone
+from metaserver.web.views.agreement import strips
+from metaserver.web.views.pictures import LEADERS_SHOWN, backbones, heat_map
+from metaserver.web.views.question import Listing
+from metaserver.web.views.rows import listed, placed
+from metaserver.web.views.sheet import Column, Sheet, leaders_flaws
+
+if TYPE_CHECKING:
+    from metaserver.config.root import Config
+
+MOST_STRIPS = 300
+
+
+def target_report(
+    rankings: Sequence[Ranking], receipts: Sequence[Receipt], config: Config | None = None
+) -> str:
+    """The first ranking orders the models. With a config, scores come with what its profile expects."""
+    ranking = rankings[0]
+    methods = ranking.pool.engine.registry.methods
+    columns = [Column(methods[each.choice.method], each) for each in rankings]
+    sheet = Sheet(ranking.pool, columns, listed(placed(ranking), Listing(), {}))
+    sources = {}
+    if ranking.scored:
+        sheet.expectations = expectations(ranking, config) if config else {}
+        sheet.strips = strips(ranking, ranking.scored[:MOST_STRIPS])
+        sheet.lead, sheet.flaws = assess_lead(ranking), leaders_flaws(ranking)
+        sources["leaders"] = _data_url(backbones(ranking, ranking.scored[:LEADERS_SHOWN]))
+        sources["heat"] = _data_url(heat_map(ranking))
+    unused = [(None, receipt) for receipt in receipts if receipt.status != "accepted"]
+    return standalone("report.html", sheet=sheet, sources=sources, receipts=unused, written=now())
+
+
+def _data_url(content: object) -> str:
+    return f"data:application/json;base64,{base64.b64encode(to_json(content)).decode()}"

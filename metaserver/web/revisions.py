@@ -1,0 +1,94 @@
+"""Numbers the changes to each target, and tells viewers of them at a pace that they can follow."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from metaserver.season.events import Changes, Events
+from metaserver.web import access
+from metaserver.web.replies import html_reply
+from metaserver.web.sharing import Shared
+
+ANNOUNCEMENT_INTERVAL = 0.3
+LONGEST_REUSE = 10  # seconds; it bounds the age of whatever changes without an event
+
+
+class Revisions:
+    """The target id None stands for the whole season."""
+
+    def __init__(self) -> None:
+        # From the clock, so that a page served before a restart counts as older than any after it.
+        self._first = self._last = time.time_ns() // 1000
+        self._data: dict[str | None, int] = {}
+        self._pages: dict[str | None, int] = {}
+        self._announced: dict[str | None, int] = {}
+        self._unannounced = Changes(None)
+        self.announcements = Events()
+
+    def of_data(self, target_id: str | None) -> int:
+        return self._data.get(target_id, self._first)
+
+    def of_pages(self, target_id: str | None) -> int:
+        """It also moves when a late part of a page is ready."""
+        return self._pages.get(target_id, self._first)
+
+    def announced(self, target_id: str | None) -> int:
+        return self._announced.get(target_id, self._first)
+
+    def page_changed(self, target_id: str) -> None:
+        self._last += 1
+        self._pages[target_id] = self._last
+        self._unannounced.add(target_id)
+
+    @asynccontextmanager
+    async def following(self, events: Events) -> AsyncIterator[None]:
+        with events.subscribe() as changes:
+            tasks = [asyncio.create_task(self._count(changes)), asyncio.create_task(self._announce())]
+            try:
+                yield
+            finally:
+                for task in tasks:
+                    task.cancel()
+
+    async def _count(self, changes: Changes) -> None:
+        while True:
+            for target_id in await changes.next():
+                self.page_changed(target_id)
+                self._data[target_id] = self._pages[None] = self._last
+
+    async def _announce(self) -> None:
+        while True:
+            for target_id in await self._unannounced.next():
+                self._announced |= {target_id: self.of_pages(target_id), None: self.of_pages(None)}
+                self.announcements.publish(target_id)
+            await asyncio.sleep(ANNOUNCEMENT_INTERVAL)
+
+
+REVISIONS = web.AppKey("revisions", Revisions)
+
+
+def epoch() -> int:
+    return int(time.monotonic() // LONGEST_REUSE)
+
+
+async def shared_page(
+    request: web.Request, shared: Shared, target_id: str | None, draw: Callable[[int], Awaitable[str]]
+) -> web.Response:
+    """A page is drawn once for each revision. A viewer who names one takes any that is at least as new."""
+    revision, now = request.app[REVISIONS].of_pages(target_id), epoch()
+    named = request.headers.get("X-Revision", "")
+    oldest = int(named) if named.isdecimal() and len(named) < 20 else revision
+
+    async def encoded() -> bytes:
+        return (await draw(revision)).encode()
+
+    key = request.path_qs, access.is_signed_in(request)
+    page = await shared.result(
+        key, (revision, now), encoded, lambda earlier: earlier[0] >= oldest and earlier[1] == now
+    )
+    return html_reply(page)

@@ -1,0 +1,71 @@
+"""The season at a glance: a line for each target."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import datetime
+from operator import attrgetter
+
+from metaserver.store.jobs import JobRecord
+from metaserver.store.records import Summary, TargetRecord
+from metaserver.web.views.question import Listing, Slice
+
+
+@dataclass(frozen=True)
+class BoardRow:
+    id: str
+    description: str
+    state: str
+    created: datetime
+    deadline: datetime | None
+    residues: int | None
+    stoichiometry: str | None
+    models: int
+    servers: int
+    partners_asked: int
+    partners_answered: int
+    difficulty: str | None
+    mean_pair_gdt_ts: float | None
+    method: str | None
+    leader: str | None
+    leader_number: int | None
+    leader_score: float | None
+    leader_confidence: float | None
+    trouble: str | None  # why its file can't be opened
+
+
+def board_row(
+    record: TargetRecord, summary: Summary, jobs: Sequence[JobRecord], trouble: str | None
+) -> BoardRow:
+    target = record.model_copy(update={"subunits": summary.subunits or record.subunits}).declared
+    return BoardRow(
+        id=record.id,
+        description=record.description,
+        state="cancelled" if record.cancelled else record.state,
+        created=record.created,
+        deadline=record.deadline,
+        residues=target.length or None,
+        stoichiometry=target.stoichiometry or None,
+        models=summary.models,
+        servers=len(summary.servers),
+        partners_asked=sum(job.state != "skipped" for job in jobs),
+        partners_answered=sum(job.models > 0 for job in jobs),
+        difficulty=summary.difficulty,
+        mean_pair_gdt_ts=summary.mean_pair_gdt_ts,
+        method=summary.method,
+        leader=summary.leader,
+        leader_number=summary.leader_number,
+        leader_score=summary.leader_score,
+        leader_confidence=summary.leader_confidence,
+        trouble=trouble,
+    )
+
+
+def listed_targets(rows: Sequence[BoardRow], listing: Listing) -> Slice[BoardRow]:
+    """The newest come first, unless another order is asked for."""
+    return listing.apply(
+        sorted(rows, key=attrgetter("created"), reverse=True),
+        lambda row: " ".join(filter(None, [row.id, row.description, row.state, row.difficulty, row.leader])),
+        {field.name: attrgetter(field.name) for field in fields(BoardRow)},
+    )

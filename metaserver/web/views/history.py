@@ -1,0 +1,90 @@
+"""The leaders as models arrived."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+
+from metaserver.store.target_file import Snapshot
+from metaserver.web.views.charts import Chart, across, levels_around, series, y_ticks
+
+MOST_LINES = 6
+MOST_MOMENTS = 120
+X_LABELS = 5
+
+
+@dataclass(frozen=True)
+class Leader:
+    number: int
+    model: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Moment:
+    time: datetime
+    method: str
+    models: int
+    leaders: list[Leader]
+
+
+@dataclass(frozen=True)
+class History:
+    chart: Chart
+    latest: Moment
+    since: Moment  # when the present leader took over
+    changes: int
+
+
+def moments_of(snapshots: Sequence[Snapshot], names: Mapping[int, str]) -> list[Moment]:
+    """`names` is by model number."""
+    return [
+        Moment(
+            snapshot.time,
+            snapshot.method,
+            snapshot.models,
+            [
+                Leader(number, names.get(number, f"model {number}"), score)
+                for number, score in snapshot.leaders
+            ],
+        )
+        for snapshot in snapshots
+    ]
+
+
+def history_of(moments: Sequence[Moment]) -> History | None:
+    """Scores of different methods don't share an axis, so only the latest method's are drawn."""
+    moments = [moment for moment in moments if moment.method == moments[-1].method]
+    if not moments:
+        return None
+    takeovers = [
+        moment
+        for index, moment in enumerate(moments)
+        if index == 0 or moment.leaders[0].number != moments[index - 1].leaders[0].number
+    ]
+    notable = [*moments[-1].leaders[:3], *(moment.leaders[0] for moment in reversed(takeovers))]
+    names = dict(list({leader.number: leader.model for leader in notable}.items())[:MOST_LINES])
+    chart = _chart([moments[index] for index in _spread(len(moments), MOST_MOMENTS)], names)
+    return History(chart, moments[-1], takeovers[-1], len(takeovers) - 1)
+
+
+def _chart(moments: Sequence[Moment], names: Mapping[int, str]) -> Chart:
+    scores = [{leader.number: leader.score for leader in moment.leaders} for moment in moments]
+    levels = levels_around(score for each in scores for number, score in each.items() if number in names)
+    lines = [
+        series(name, colour, [each.get(number, math.nan) for each in scores], levels[0], levels[-1])
+        for colour, (number, name) in enumerate(names.items(), 1)
+    ]
+    labels = [
+        (across(index, len(moments)), f"{moments[index].models:,}")
+        for index in _spread(len(moments), X_LABELS)
+    ]
+    return Chart(lines, labels, y_ticks(levels))
+
+
+def _spread(count: int, most: int) -> list[int]:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()

@@ -1,0 +1,108 @@
+"""How partners and plugins are doing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import median
+from typing import TYPE_CHECKING, Any
+
+from metaserver.registry import Registry
+from metaserver.store.jobs import HealthRecord, JobRecord, JobState
+
+if TYPE_CHECKING:
+    from metaserver.collection.collector import PartnerReport
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job without its token and ticket, which would let a reader pose as the partner."""
+
+    target: str
+    partner: str
+    state: JobState
+    awaited: bool
+    detail: str
+    models: int
+    submitted: datetime | None
+    ended: datetime | None
+
+
+def job_of(job: JobRecord) -> Job:
+    return Job(
+        job.target, job.partner, job.state, job.is_active, job.detail, job.models, job.submitted, job.ended
+    )
+
+
+@dataclass(frozen=True)
+class PartnerRow:
+    name: str
+    kind: str
+    status: str
+    health: HealthRecord
+    median_response_seconds: float | None
+    median_job_seconds: float | None  # from submitting to the last model
+    job_states: dict[str, int]
+    failed_jobs: list[Job]
+
+
+def partner_row(report: PartnerReport) -> PartnerRow:
+    health = report.health
+    durations = [
+        (job.ended - job.submitted).total_seconds()
+        for job in report.jobs
+        if job.state == "done" and job.submitted and job.ended
+    ]
+    return PartnerRow(
+        name=report.name,
+        kind=report.kind,
+        status=health.status,
+        health=health,
+        median_response_seconds=median(health.response_times) if health.response_times else None,
+        median_job_seconds=median(durations) if durations else None,
+        job_states=dict(Counter(job.state for job in report.jobs)),
+        failed_jobs=[job_of(job) for job in report.jobs if job.state in ("failed", "expired")],
+    )
+
+
+@dataclass(frozen=True)
+class PluginRow:
+    kind: str
+    name: str
+    provider: str
+    description: str
+    parameters: dict[str, Any] | None  # a method's, as a JSON schema
+
+
+@dataclass(frozen=True)
+class PluginFailure:
+    plugin: str
+    target: str | None  # None if it failed to load
+    reason: str
+
+
+@dataclass(frozen=True)
+class Plugins:
+    plugins: list[PluginRow]
+    failures: list[PluginFailure]
+
+
+def plugins_of(registry: Registry, troubles: Mapping[str, Mapping[str, str]]) -> Plugins:
+    """`troubles` is target -> plugin -> reason."""
+    rows = [
+        PluginRow(
+            shelf.kind,
+            name,
+            shelf.providers[name],
+            getattr(plugin, "description", None) or (plugin.__doc__ or "").strip().partition("\n")[0],
+            plugin.parameters.model_json_schema() if shelf is registry.methods else None,
+        )
+        for shelf in registry.shelves()
+        for name, plugin in shelf.items()
+    ]
+    failures = [PluginFailure(provider, None, reason) for provider, reason in registry.failures.items()]
+    for target_id, reasons in troubles.items():
+        failures += [PluginFailure(plugin, target_id, reason) for plugin, reason in reasons.items()]
+    return Plugins(rows, failures)

@@ -1,0 +1,70 @@
+"""What the browser draws: the heat map, and models in 3D."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import gemmi
+import numpy as np
+
+from metaserver.export.structures import as_file, with_confidence
+from metaserver.scoring.clusters import MEASURE, cluster
+from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.web.views.rows import stable_number
+
+HEAT_MAP_MODELS = 300
+LEADERS_SHOWN, MOST_SUPERPOSED = 3, 6
+
+
+def picture_versions(ranking: Ranking | None) -> dict[str, int]:
+    """Part of each picture's address, so that the browser draws it again only when it would differ."""
+    positions = [entry.position for entry in ranking.scored[:HEAT_MAP_MODELS]] if ranking else []
+    return {"leaders": hash(tuple(positions[:LEADERS_SHOWN])), "heat": hash(frozenset(positions))}
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    """The best models, with similar ones side by side. Cluster 1 holds the leader."""
+
+    similarity: str
+    models: list[str]
+    clusters: list[int]
+    values: list[list[float]]
+
+
+def heat_map(ranking: Ranking) -> HeatMap:
+    if not ranking.scored:
+        return HeatMap(MEASURE, [], [], [])
+    found = cluster(ranking, HEAT_MAP_MODELS)
+    order = list(found.order)
+    if order.index(0) > len(order) / 2:  # the leader belongs near the top left
+        order.reverse()
+    return HeatMap(
+        MEASURE,
+        [found.entries[index].name for index in order],
+        [found.labels[index] for index in order],
+        found.similarity[np.ix_(order, order)].astype(float).round(3).tolist(),
+    )
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """N, Cα, C and O atoms, named and numbered as the target."""
+
+    model: str
+    number: int
+    format: str
+    text: str
+
+
+def backbones(ranking: Ranking, entries: Sequence[Entry]) -> list[Backbone]:
+    """Each superposed on the first."""
+    # Nobody sees the B column, so the models are spared a comparison with the whole jury.
+    among_themselves = replace(ranking, entries=[replace(entry, weight=1) for entry in entries])
+    drawn = []
+    for entry, structure in zip(entries, with_confidence(among_themselves, entries, True), strict=True):
+        gemmi.Selection("//*/*/N,CA,C,O").remove_not_selected(structure)
+        suffix, text = as_file([structure])
+        drawn.append(Backbone(entry.name, stable_number(entry), suffix.lstrip("."), text))
+    return drawn

@@ -1,0 +1,149 @@
+"""What a URL's query asks for: a ranking, and a slice of a list."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Generic, TypeVar
+from urllib.parse import urlencode
+
+from pydantic import BaseModel, Field, PositiveInt
+
+from metaserver.hookspecs import Parameters
+from metaserver.registry import Registry
+
+Item = TypeVar("Item")
+Query = Sequence[tuple[str, str]]
+
+PAGE_SIZE = 50
+QUESTION_KEYS = {
+    "method": "A consensus method. Each of its parameters is a further key.",
+    "range": "Residues to rank on, such as 10-120 or A:10-120,B.",
+    "sample": "While many pairs are pending, rank against this many references.",
+}
+LISTING_KEYS = {
+    "q": "Only what contains this text.",
+    "sort": "A column, with - before it for descending order.",
+    "page": "From 1. Without it, everything is listed.",
+    "per_page": f"{PAGE_SIZE} by default.",
+}
+RESERVED_KEYS = {*QUESTION_KEYS, *LISTING_KEYS, "format", "numbers", "server", "qmode", "token", "version"}
+
+
+@dataclass(frozen=True)
+class Question:
+    """Equal questions have equal rankings, so one serves as a cache key."""
+
+    method: str
+    parameters: tuple[tuple[str, str | tuple[str, ...]], ...] = ()
+    residue_range: str | None = None
+    sample: int | None = None
+
+    def put_to(self, method: str) -> Question:
+        """The same residues by another method, as it is configured."""
+        return self if method == self.method else replace(self, method=method, parameters=())
+
+    def query(self, **more: object) -> str:
+        keys = {"method": self.method, **dict(self.parameters), "range": self.residue_range}
+        return _encoded(keys | {"sample": self.sample} | more)
+
+
+class _Sample(BaseModel):
+    sample: PositiveInt | None = None
+
+
+def read_question(query: Query, registry: Registry, default_method: str) -> Question:
+    """Keys that the method does not declare are left alone; see `ignored_keys`."""
+    filled = _filled(query)
+    method = filled.get("method", default_method)
+    parameters: dict[str, str | tuple[str, ...]] = {}
+    for name, schema in declared(registry.methods.named(method).parameters).items():
+        if name in filled:
+            parameters[name] = _list_at(query, name) if schema.get("type") == "array" else filled[name]
+    sample = _Sample.model_validate(filled).sample
+    return Question(method, tuple(parameters.items()), filled.get("range"), sample)
+
+
+def ignored_keys(query: Query, question: Question) -> list[str]:
+    return sorted(_filled(query).keys() - RESERVED_KEYS - dict(question.parameters).keys())
+
+
+@cache
+def declared(parameters: type[Parameters]) -> dict[str, dict[str, Any]]:
+    """Each parameter's JSON schema, seen through `| None` and named types."""
+    whole = parameters.model_json_schema()
+    schemas = {}
+    for name, schema in whole["properties"].items():
+        kinds = [kind for kind in schema.get("anyOf", ()) if kind.get("type") != "null"]
+        flat = (kinds[0] if len(kinds) == 1 else {}) | schema
+        schemas[name] = whole.get("$defs", {}).get(flat.get("$ref", "").rpartition("/")[2], {}) | flat
+    return {name: schema for name, schema in schemas.items() if name not in RESERVED_KEYS}
+
+
+class Listing(BaseModel, frozen=True):
+    q: str = ""
+    sort: str = ""
+    page: PositiveInt | None = None
+    per_page: int = Field(PAGE_SIZE, ge=1, le=1000)
+
+    @classmethod
+    def read(cls, query: Query, **defaults: object) -> Listing:
+        return cls.model_validate(defaults | _filled(query))
+
+    @property
+    def column(self) -> str:
+        return self.sort.removeprefix("-")
+
+    @property
+    def is_descending(self) -> bool:
+        return self.sort.startswith("-")
+
+    def query(self, **changes: object) -> str:
+        """For a link to another order or page."""
+        return _encoded(self.model_dump(exclude_defaults=True, exclude={"page"}) | changes)
+
+    def apply(
+        self, items: Iterable[Item], text: Callable[[Item], str], columns: Mapping[str, Callable[[Item], Any]]
+    ) -> Slice[Item]:
+        """Search, sort and page. Blanks go last in either direction, and a page past the end is the last."""
+        wanted = self.q.casefold()
+        found = [item for item in items if wanted in text(item).casefold()] if wanted else list(items)
+        if value := columns.get(self.column):
+            known = [item for item in found if value(item) is not None]
+            known.sort(key=lambda item: _comparable(value(item)), reverse=self.is_descending)
+            found = known + [item for item in found if value(item) is None]
+        if self.page is None:
+            return Slice(found, 0, len(found), 1, 1)
+        pages = max(1, -(-len(found) // self.per_page))
+        page = min(self.page, pages)
+        start = (page - 1) * self.per_page
+        return Slice(found[start : start + self.per_page], start, len(found), page, pages)
+
+
+@dataclass(frozen=True)
+class Slice(Generic[Item]):
+    items: Sequence[Item]
+    start: int
+    total: int
+    page: int
+    pages: int
+
+
+def _comparable(value: Any) -> Any:
+    return value.casefold() if isinstance(value, str) else value
+
+
+def _filled(query: Query) -> dict[str, str]:
+    """A form sends its empty fields too."""
+    return {key: value.strip() for key, value in query if value.strip()}
+
+
+def _list_at(query: Query, name: str) -> tuple[str, ...]:
+    """A key given several times, or once with commas."""
+    values = [value for key, value in query if key == name]
+    return tuple(filter(None, map(str.strip, values if len(values) > 1 else values[0].split(","))))
+
+
+def _encoded(keys: Mapping[str, object]) -> str:
+    return urlencode({key: value for key, value in keys.items() if value not in (None, "")}, doseq=True)

@@ -1,0 +1,99 @@
+"""A ranking as the rows of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from metaserver.evaluation.expectations import Expectation
+from metaserver.scoring.pool import Pool
+from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.store.packing import Arrival
+from metaserver.structures.model import Model
+from metaserver.web.views.question import Listing, Slice
+
+Placed = tuple[int | None, Entry]  # None for a model without a score
+_mean_confidences: WeakKeyDictionary[Model, float | None] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Row:
+    rank: int | None
+    model: str
+    server: str
+    score: float | None
+    number: int  # names the model in URLs, and never changes
+    weight: float  # its say as a reference
+    confidence: float | None  # the mean of its own per-residue confidence, 0-100
+    self_score: float | None  # on its predictor's scale
+    coverage: float
+    sampled: bool
+    expected: Expectation | None
+
+
+def row_of(place: int | None, entry: Entry, expected: Expectation | None = None) -> Row:
+    return Row(
+        rank=place,
+        model=entry.name,
+        server=entry.server,
+        score=entry.score,
+        number=stable_number(entry),
+        weight=round(entry.weight, 4),
+        confidence=mean_confidence(entry.model),
+        self_score=entry.model.prediction.self_score,
+        coverage=round(entry.model.coverage, 4),
+        sampled=entry.sampled,
+        expected=expected,
+    )
+
+
+def stable_number(entry: Entry) -> int:
+    """The store's number or, for a pool that was never stored, the position."""
+    prediction = entry.model.prediction
+    return prediction.number if isinstance(prediction, Arrival) else entry.position
+
+
+def mean_confidence(model: Model) -> float | None:
+    if model not in _mean_confidences:
+        known = [] if model.confidence is None else model.confidence[~np.isnan(model.confidence)]
+        _mean_confidences[model] = round(float(np.mean(known)), 2) if len(known) else None
+    return _mean_confidences[model]
+
+
+def placed(ranking: Ranking) -> list[Placed]:
+    return [(None if entry.score is None else place, entry) for place, entry in enumerate(ranking.entries, 1)]
+
+
+def unscored_entry(pool: Pool, position: int) -> Entry:
+    model = pool.models[position]
+    return Entry(position, pool.names.get(position, model.prediction.name), model, None, 0)
+
+
+def twin_in(ranking: Ranking | None, entry: Entry) -> Entry | None:
+    """The same model in another ranking."""
+    return ranking.by_position.get(entry.position) if ranking else None
+
+
+def listed(
+    models: Sequence[Placed], listing: Listing, rankings: Mapping[str, Ranking | None]
+) -> Slice[Placed]:
+    """They can be sorted by what a row says of itself, or by any of the rankings."""
+
+    def score(ranking: Ranking | None, model: Placed) -> float | None:
+        twin = twin_in(ranking, model[1])
+        return twin.score if twin else None
+
+    columns: dict[str, Callable[[Placed], Any]] = {
+        **{method: partial(score, ranking) for method, ranking in rankings.items()},
+        "rank": lambda each: each[0],
+        "model": lambda each: each[1].name,
+        "server": lambda each: each[1].server,
+        "confidence": lambda each: mean_confidence(each[1].model),
+        "coverage": lambda each: each[1].model.coverage,
+    }
+    return listing.apply(models, lambda each: f"{each[1].name} {each[1].server}", columns)

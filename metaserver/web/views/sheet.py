@@ -1,0 +1,75 @@
+"""All that a target's page says about one ranking. Parts that are still being worked out are None."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from metaserver.evaluation.expectations import Expectation
+from metaserver.hookspecs import Consensus
+from metaserver.scoring.lead import Lead
+from metaserver.scoring.pool import Pool
+from metaserver.scoring.ranking import FEWEST_INDEPENDENT_SOURCES, Entry, Ranking
+from metaserver.web.views.agreement import MODEL_REFERENCES, Flaws, Strip, flaws_of, profiles
+from metaserver.web.views.question import Slice
+from metaserver.web.views.rows import Placed, Row, row_of, twin_in
+
+
+@dataclass(frozen=True)
+class Column:
+    method: Consensus
+    ranking: Ranking | None
+    trouble: str | None = None
+
+    @property
+    def decimals(self) -> int:
+        return 1 if self.method.unit == "residues" else 3
+
+    def scored(self, entry: Entry) -> Entry | None:
+        return twin_in(self.ranking, entry)
+
+
+@dataclass
+class Sheet:
+    pool: Pool
+    columns: Sequence[Column]  # the first one orders the models
+    shown: Slice[Placed]
+    expectations: Mapping[int, Expectation] = field(default_factory=dict)
+    strips: Mapping[int, Strip] = field(default_factory=dict)
+    lead: Lead | None = None
+    flaws: Flaws | None = None  # the leader's
+    troubles: Sequence[str] = ()  # with any of the three above
+
+    @property
+    def ranking(self) -> Ranking | None:
+        return self.columns[0].ranking
+
+    @property
+    def leader(self) -> Row | None:
+        return self._row(1, self.ranking.scored[0]) if self.ranking and self.ranking.scored else None
+
+    @property
+    def rows(self) -> list[tuple[Row, Entry]]:
+        return [(self._row(place, entry), entry) for place, entry in self.shown.items]
+
+    @cached_property
+    def near_ties(self) -> set[int]:
+        return {entry.position for entry in self.lead.near_ties} if self.lead else set()
+
+    @property
+    def has_few_sources(self) -> bool:
+        return self.lead is not None and self.lead.independent_servers < FEWEST_INDEPENDENT_SOURCES
+
+    @property
+    def progress(self) -> float:
+        """The share of the pairs that is known."""
+        pairs = len(self.pool.names) * (len(self.pool.names) + 1) / 2
+        return max(0, 1 - self.ranking.pending_pairs / pairs) if self.ranking and pairs else 0
+
+    def _row(self, place: int | None, entry: Entry) -> Row:
+        return row_of(place, entry, self.expectations.get(entry.position))
+
+
+def leaders_flaws(ranking: Ranking) -> Flaws:
+    return flaws_of(profiles(ranking, ranking.scored[:1], MODEL_REFERENCES)[0], ranking.pool)
