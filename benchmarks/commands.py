@@ -88,8 +88,8 @@ def large_pool(scratch: Path, thousand: Timing) -> None:
     ).statistic
     winner = "the same" if next(iter(exact.scores)) == next(iter(sampled.scores)) else "another"
     print(
-        f"10,000 x 300, --sample {SAMPLE}: {sampled.seconds:.0f} s "
-        f"({sampled.seconds / exact.seconds:.3f} of exact), {sampled.peak_gigabytes:.2f} GB; Spearman {agreement:.4f}, {winner} winner"
+        f"10,000 x 300, --sample {SAMPLE}: {sampled.seconds:.0f} s, {sampled.peak_gigabytes:.2f} GB; "
+        f"{sampled.seconds / exact.seconds:.3f} of the time, Spearman {agreement:.4f}, {winner} winner"
     )
 
 
