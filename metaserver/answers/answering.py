@@ -22,11 +22,12 @@ from metaserver.scoring.ranking import Ranking
 from metaserver.season.background import Chores, in_own_thread
 from metaserver.season.season import Season
 from metaserver.store.outbox import Letter
-from metaserver.store.queries import Progress, Query
+from metaserver.store.queries import Progress, Query, SentPart
 from metaserver.store.records import now
 
 log = logging.getLogger(__name__)
 FALLBACK_METHOD = "refall"  # it needs one similarity and nothing else
+UNDELIVERED = ("failed", "bounced", "expired")
 REST_AFTER_FAILURE = timedelta(seconds=30)
 
 
@@ -151,7 +152,7 @@ class Answering:
         if config is not self.season.config:
             return  # it was reloaded meanwhile, and sending may be off by now
         self._looked[query.id] = now()
-        is_final, sent = started >= times.final, self._progress(query).parts
+        is_final, sent = started >= times.final, self._parts_delivered(query)
         news = {
             number: part
             for number, part in enumerate(parts, 1)
@@ -161,6 +162,12 @@ class Answering:
         }
         if news or is_final:
             await self._post_answer(query, news, times.deadline if is_final else None)
+
+    def _parts_delivered(self, query: Query) -> dict[int, SentPart]:
+        """Or on their way. One that failed goes out again with the next answer."""
+        newest = {letter.part: letter.state for letter in self.register.answers_to(query)}
+        parts = self._progress(query).parts
+        return {number: parts[number] for number in parts if newest[number] not in UNDELIVERED}
 
     async def _ranking(self, query: Query) -> Ranking:
         live = await self.season.open(query.pool)

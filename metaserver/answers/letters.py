@@ -32,7 +32,7 @@ class Drafts:
         message.replace_header("Message-ID", f"<letter{letter.id}@{domain}>")
         message["Auto-Submitted"] = "auto-generated"
         for name, content in (attachments or {}).items():
-            message.add_attachment(content.encode(), "chemical", "x-pdb", filename=name)
+            message.add_attachment(content.encode(), "application", "octet-stream", filename=name)
         self.add(letter, bytes(message))
 
 

@@ -100,7 +100,9 @@ class Watch:
         for letter in self.register.letters.values():
             if letter.state == "failed" and letter.query:
                 text = f"The {letter.kind} for {letter.target} to {letter.to} was refused: {letter.detail}"
-                yield Risk(f"failed {letter.query} {letter.detail}", text, letter.target, is_past=True)
+                # The mails of one answer fail together, and make one alert.
+                trouble = f"failed {letter.query} {letter.kind} {letter.created:%F %H} {letter.attempts}"
+                yield Risk(trouble, text, letter.target, is_past=True)
 
     def _of_disk(self) -> Iterator[Risk]:
         config = self.season.config

@@ -94,13 +94,14 @@ class Mailer:
 
 
 def _failure(host: str, error: OSError) -> PartnerError:
-    code, text = 0, str(error)
+    code = 0
+    words: str | bytes = str(error)
     if isinstance(error, smtplib.SMTPRecipientsRefused):
         code, words = next(iter(error.recipients.values()))
-        text = f"{code} {words.decode(errors='replace')}"
     elif isinstance(error, smtplib.SMTPResponseException):
-        code = error.smtp_code
-    reason = scrubbed(f"mail server {host}: {text}")
+        code, words = error.smtp_code, error.smtp_error
+    text = words.decode(errors="replace") if isinstance(words, bytes) else words
+    reason = scrubbed(f"mail server {host}: {code} {text}" if code else f"mail server {host}: {text}")
     if isinstance(error, smtplib.SMTPNotSupportedError) or code in (530, 534, 535, 538):
         return CredentialsRefused(reason)
     if code >= 500 and not isinstance(error, smtplib.SMTPConnectError):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pydantic import Field, NonNegativeFloat
 
-from metaserver.config.answers import Hours
 from metaserver.config.section import Section
+from metaserver.config.values import Hours
 from metaserver.contract.fields import MailAddress, WebAddress
 from metaserver.contract.secrets import Secret
 

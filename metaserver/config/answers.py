@@ -8,12 +8,10 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveFloat
 
 from metaserver.config.section import Section
-from metaserver.config.wording import may_use
+from metaserver.config.values import Hours, Minutes, TimeOfDay, may_use
 from metaserver.contract.fields import MailAddress, MailPattern
 
 Subject = Annotated[str, may_use("target", "server")]
-Hours = Annotated[float, Field(gt=0, le=24 * 365)]
-Minutes = Annotated[float, Field(ge=0, le=60 * 24 * 365)]
 Packing = Literal["mail-per-model", "one-mail", "attachments"]
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
@@ -46,7 +44,7 @@ class Cameo(Organiser):
     acknowledge: bool = False
     packing: Packing = "attachments"
     deadline_day: Weekday = "wednesday"
-    deadline_time: time = Field(time(0), description="In UTC.")
+    deadline_time: TimeOfDay = Field(time(0), description="In UTC.")
 
 
 class AnswersSection(Section):

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from metaserver.config.section import Section
-from metaserver.config.wording import may_use
+from metaserver.config.values import TimeOfDay, may_use
 from metaserver.contract.fields import AllowedHost, WebAddress
 
 
@@ -26,7 +26,7 @@ class CaspList(Section):
     requests_per_minute: PositiveFloat = 60
     skip_prefixes: tuple[str, ...] = Field(("E", "W", "A", "L"), description="Of the special tracks' ids.")
     deadline: Literal["server", "human"] = Field("server", description="Which expiry date counts.")
-    deadline_time: time = Field(time(12), description="The list gives only dates.")
+    deadline_time: TimeOfDay = Field(time(12), description="The list gives only dates.")
     time_zone: ZoneInfo = Field(default_factory=lambda: ZoneInfo("America/Los_Angeles"))
 
     def deadline_on(self, day: date | None) -> datetime | None:

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email import message_from_bytes, policy
 from email.message import EmailMessage
@@ -80,17 +81,19 @@ def letter(text, subject="Your models", sender="server@example.net", to=ADDRESS,
     return mail
 
 
-@pytest.fixture
-def smtp():
-    server = Smtp()
+@contextmanager
+def running_smtp(server):
     controller = Controller(server, hostname="127.0.0.1", port=server.port)
     controller.start()
-    yield server
-    controller.stop()
+    try:
+        yield server
+    finally:
+        controller.stop()
 
 
-@pytest.fixture(scope="session")
-def imap_port():
+@contextmanager
+def running_imap():
+    """Yields its port."""
     port = free_port()
     command = [
         Path(sys.executable).with_name("pymap"),
@@ -110,6 +113,18 @@ def imap_port():
             yield port
         finally:
             server.terminate()
+
+
+@pytest.fixture
+def smtp():
+    with running_smtp(Smtp()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def imap_port():
+    with running_imap() as port:
+        yield port
 
 
 @pytest.fixture
