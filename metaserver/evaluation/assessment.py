@@ -128,7 +128,7 @@ class _Assessment:
     def _truth(self) -> Truth:
         truth, measures = Truth(), self.plan.measures
         if self.case.table:
-            rows = rows_of(self.case.id, read_results(self.case.table))
+            rows = rows_of(self.case.id, self.names.values(), read_results(self.case.table))
             columns = from_table(rows, self.models, measures, self.plan.groups)
             truth.add("table", columns)
             if columns and not truth.values:

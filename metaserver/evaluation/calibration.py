@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,13 @@ from metaserver.evaluation.jury import MODES, answers_by_server, reliability, re
 from metaserver.evaluation.lines import Points, fit_line
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome
 from metaserver.evaluation.selcon_fit import ClassFit
-from metaserver.scoring.profile import LEVELS, Calibration, Line, Profile
+from metaserver.scoring.profile import Calibration, Line, Profile
 
 JURY_METHODS = (*MODES, "jury")
 WITH_DEFAULT_SERVERS = ("3j1a", "3jaa")
 FEWEST_TARGETS_FOR_J0 = 5
 # A score means one thing among a handful of servers, and another among dozens.
-POOL_SIZES = {"few servers": (3, 9), "many servers": (10, None)}
+POOL_SIZES = ((3, 9), (10, None))
 
 
 def fit_profile(
@@ -47,9 +48,8 @@ def fit_profile(
 def _calibrate(method: str, outcomes: Sequence[Outcome], config: Config) -> Calibration | None:
     ranked = [each for each in outcomes if method in each.scores]
     with_native = [each for each in ranked if CORRECT in each.truth and method in JURY_METHODS]
-    gdt_ts = _tested(_gdt_ts_lines(ranked, method)) if method == config.scoring.method else ()
-    # LM2 goes first, as the better line within its range.
-    correct_residues = _tested(residue_lines(with_native, method, tested=True)[::-1])
+    gdt_ts = _by_pool_size(partial(_gdt_ts_lines, method), ranked if method == config.scoring.method else [])
+    correct_residues = _by_pool_size(partial(_residue_lines, method), with_native)
     if not (gdt_ts or correct_residues):
         return None
     default_servers = tuple(sorted(config.scoring.default_servers))
@@ -58,24 +58,30 @@ def _calibrate(method: str, outcomes: Sequence[Outcome], config: Config) -> Cali
         default_servers=default_servers if method in WITH_DEFAULT_SERVERS else None,
         gdt_ts=gdt_ts,
         correct_residues=correct_residues,
-        j0=_thresholds(with_native, method, 40),
+        j0=_thresholds(with_native, method, config.evaluation.bad_below),
     )
 
 
-def _gdt_ts_lines(outcomes: Sequence[Outcome], method: str) -> list[Line]:
+def _by_pool_size(
+    fit: Callable[[list[Outcome]], list[Line]], outcomes: Sequence[Outcome]
+) -> tuple[Line, ...]:
+    return tuple(
+        line.model_copy(update={"servers": (fewest, most)})
+        for fewest, most in POOL_SIZES
+        for line in fit([each for each in outcomes if fewest <= len(set(each.servers)) <= (most or np.inf)])
+    )
+
+
+def _gdt_ts_lines(method: str, outcomes: Sequence[Outcome]) -> list[Line]:
     points = Points.of(outcomes, method, GDT_TS)
-    scores = (0, np.floor(points.scores.max(initial=0)) + 1.000001)
-    lines = []
-    for name, (fewest, most) in POOL_SIZES.items():
-        some = points.where((fewest <= points.servers) & (points.servers <= (most or np.inf)))
-        if line := fit_line(name, some, scores):
-            lines.append(line.model_copy(update={"servers": (fewest, most)}))
-    return lines
+    highest = max(points.scores.max(initial=0), 1)
+    line = fit_line("GDT_TS", points, (0, np.nextafter(highest, np.inf)), tested=True)
+    return [line] if line else []
 
 
-def _tested(lines: Sequence[Line]) -> tuple[Line, ...]:
-    """An interval that could not be tried on other molecules is not offered."""
-    return tuple(line for line in lines if line.bands[LEVELS[0]].coverage is not None)
+def _residue_lines(method: str, outcomes: Sequence[Outcome]) -> list[Line]:
+    """LM2 goes first, as the one to use within its range."""
+    return residue_lines(outcomes, method, tested=True)[::-1]
 
 
 def _thresholds(outcomes: Sequence[Outcome], method: str, bad_below: int) -> dict[str, float]:

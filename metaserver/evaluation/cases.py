@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 NATIVE, TABLE, RIVAL = "native", "labels", "qa/"  # the names of a stored target's attachments
 TABLE_SUFFIXES = (".tsv", ".csv", ".txt")
+TABLE_NAMES = [TABLE + suffix for suffix in TABLE_SUFFIXES]
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ def open_season(path: Path, engine: Engine, limits: Limits) -> Iterator[list[Cas
             cases = [_folder_case(each, engine, limits) for each in _target_folders(folder)]
         if not cases:
             raise InputError(f"{path}: found no target, which is a folder with models/ or models.tar.gz")
+        if repeated := [name for name, uses in Counter(case.id for case in cases).items() if uses > 1]:
+            raise InputError(f"{path}: more than one folder is called {repeated[0]}")
         yield cases
 
 
@@ -81,7 +84,7 @@ def case_of(target_id: str, load: Callable[[], Pool], files: Mapping[str, RawFil
 def _unpack(archive: Path, folder: Path, limits: Limits) -> None:
     """An archive within it becomes a folder of the same name, which reads just as well."""
     unpacker = Unpacker(archive.stat().st_size, limits, why_unread)
-    for member in unpacker.unpack(archive.name, partial(archive.open, "rb")):
+    for member in unpacker.unpack(archive.name, lambda: archive.open("rb")):
         if isinstance(member, Member):
             (folder / member.path).parent.mkdir(parents=True, exist_ok=True)
             (folder / member.path).write_bytes(member.content)
@@ -93,13 +96,13 @@ def _named(folder: Path, *names: str) -> list[Path]:
     return sorted(path for path in folder.iterdir() if model_name(path.name).lower() in names)
 
 
-def _target_folders(folder: Path, depth: int = 4) -> Iterator[Path]:
+def _target_folders(folder: Path, depth: int = 4) -> list[Path]:
+    """A folder with truth but no models is among them, so that it gets a note."""
     if _named(folder, "models"):
-        yield folder
-    elif depth:
-        for inner in sorted(folder.iterdir()):
-            if inner.is_dir() and not inner.name.startswith((".", "__MACOSX")):
-                yield from _target_folders(inner, depth - 1)
+        return [folder]
+    inner = [each for each in sorted(folder.iterdir()) if each.is_dir() and not why_unread(f"{each.name}/")]
+    found = [target for each in inner if depth for target in _target_folders(each, depth - 1)]
+    return found or ([folder] if _named(folder, NATIVE, *TABLE_NAMES) else [])
 
 
 def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
@@ -109,16 +112,18 @@ def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
         return next((raw_file(path, path.name) for path in _named(folder, *names) if path.is_file()), None)
 
     def load() -> Pool:
+        if not (models := _named(folder, "models")):
+            raise InputError("it has neither models/ nor models.tar.gz")
         fasta = first("sequence.fasta", "sequence.fa")
         target = parse_target(target_id, fasta.content.decode(errors="replace")) if fasta else None
         # A folder sorts before the archive that it was unpacked from.
-        reading = read_paths(_named(folder, "models")[:1], target or Target(target_id), limits=limits)
+        reading = read_paths(models[:1], target or Target(target_id), limits=limits)
         return Pool(reading.target, reading.models, engine)
 
     rivals = [
         file for path in (*sorted(folder.glob("*.qa")), *_named(folder, "qa")) for file in files_in(path)
     ]
-    table = first(*(TABLE + suffix for suffix in TABLE_SUFFIXES))
+    table = first(*TABLE_NAMES)
     return Case(target_id, load, first(NATIVE), table, [raw_file(file, file.name) for file in rivals])
 
 

@@ -100,10 +100,11 @@ class Evaluator:
     def _is_due(self, record: TargetRecord) -> bool:
         standing, then = self._attempts.get(record.id, (None, 0.0))
         waited = time.monotonic() - then > self.season.config.evaluation.retry_hours * 3600
-        if record.cancelled or (standing == self._standing(record) and not waited):
+        models = self.season.summaries[record.id].models
+        if record.cancelled or not models or (standing == self._standing(record) and not waited):
             return False
         outcome = self.outcomes.get(record.id)
-        is_stale = outcome is not None and len(outcome.models) != self.season.summaries[record.id].models
+        is_stale = len(outcome.models) != models if outcome else record.state == "evaluated"
         lacks_native = outcome is None or CORRECT not in outcome.truth
         return record.state == "closed" or is_stale or (bool(record.pdb_codes) and lacks_native)
 
@@ -111,7 +112,7 @@ class Evaluator:
         settings = self.season.config.evaluation
         files, target = await in_own_thread(self._peek, record.id)
         fetched, failure = {}, None
-        if record.pdb_codes and settings.fetch_natives and NATIVE not in files and target.is_settled:
+        if record.pdb_codes and settings.fetch_natives and NATIVE not in files:
             try:
                 fetched[NATIVE] = await fetch_native(settings.pdb_url, record.pdb_codes, target)
             except InputError as error:

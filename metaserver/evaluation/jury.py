@@ -43,6 +43,7 @@ class Reliability:
     server: str
     targets: int
     tp_own: float | None  # mean true positives by the server's own score
+    own_targets: int  # those where it gave one
     own_sign: int  # -1 if that score anti-correlates with quality, and was flipped
     tp_jury: float
     j0: float | None
@@ -141,6 +142,7 @@ def reliability(server: str, answers: Sequence[Answer], mode: str, bad_below: in
         server=server,
         targets=len(answers),
         tp_own=float(np.mean(own_curve)) if own_curve else None,
+        own_targets=len(own_scores),
         own_sign=sign,
         tp_jury=float(np.mean(curve)),
         j0=float(np.sort(jscores)[-curve[0]]) if curve[0] else None,

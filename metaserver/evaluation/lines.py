@@ -6,7 +6,7 @@ interval is widened until it covers its share of molecules that were left out of
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +16,10 @@ from metaserver.evaluation.matching import Values
 from metaserver.evaluation.outcome import Outcome
 from metaserver.evaluation.statistics import pearson
 from metaserver.scoring.molecules import group_molecules
-from metaserver.scoring.profile import LEVELS, Band, Line
+from metaserver.scoring.profile import LEVELS, Band, Coverage, Line
 
 FEWEST_MOLECULES = 4  # to leave one out for the test, and another for the widening
+SHARES = np.array(LEVELS) / 100
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,6 @@ class Points:
     scores: Values
     truth: Values
     molecules: NDArray[np.intp]
-    servers: NDArray[np.intp]  # in its pool
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome], method: str, measure: str) -> Points:
@@ -38,17 +38,20 @@ class Points:
             np.concatenate([[], *(each.scores[method] for each in usable)]),
             np.concatenate([[], *(each.truth[measure] for each in usable)]),
             np.repeat(group_molecules([each.molecule for each in usable]), sizes).astype(np.intp),
-            np.repeat([len(set(each.servers)) for each in usable], sizes).astype(np.intp),
         )
         return points.where(~np.isnan(points.scores + points.truth))
 
     def where(self, kept: NDArray[np.bool_]) -> Points:
-        return Points(self.scores[kept], self.truth[kept], self.molecules[kept], self.servers[kept])
+        return Points(self.scores[kept], self.truth[kept], self.molecules[kept])
 
-    def leaving_each_out(self) -> list[tuple[Points, Points]]:
-        """For each molecule, the others' points and its own."""
+    def within(self, scores: tuple[float, float]) -> Points:
+        return self.where((scores[0] <= self.scores) & (self.scores < scores[1]))
+
+    def held_out(self) -> Iterator[tuple[Points, _Fit, Points]]:
+        """For each molecule: the others' points, the line through them, and its own points."""
         owns = (self.molecules == molecule for molecule in np.unique(self.molecules))
-        return [(self.where(~own), self.where(own)) for own in owns]
+        splits = ((self.where(~own), self.where(own)) for own in owns)
+        return ((others, fit, own) for others, own in splits if (fit := _Fit.to(others)))
 
 
 @dataclass(frozen=True)
@@ -72,58 +75,78 @@ class _Fit:
         error = np.sqrt(np.square(truth - intercept - slope * scores).sum() / (count - 2))
         return cls(intercept, slope, max(error, 1e-9), count, scores.mean(), spread)
 
-    def quantile(self, level: int) -> float:
-        from scipy.special import stdtrit
+    def errors(self, points: Points) -> Values:
+        return np.abs(points.truth - self.intercept - self.slope * points.scores)
 
-        return float(stdtrit(self.models - 2, (100 + level) / 200))
-
-    def misses(self, points: Points) -> Values:
-        """(levels, points) each point's distance from the line, in textbook half-widths."""
+    def textbook_covers(self, points: Points) -> Values:
+        """For each level, the share of the points inside the interval."""
         leverage = 1 / self.models + np.square(points.scores - self.mean_score) / self.score_spread
-        errors = np.abs(points.truth - self.intercept - self.slope * points.scores)
-        quantiles = np.array([[self.quantile(level)] for level in LEVELS])
-        return errors / (quantiles * self.residual_error * np.sqrt(1 + leverage))
+        standardised = self.errors(points) / (self.residual_error * np.sqrt(1 + leverage))
+        return _covered(standardised, _student(self.models - 2))
 
 
-def fit_line(name: str, points: Points, scores: tuple[float, float], *, tested: bool = True) -> Line | None:
-    """A line through the points in a range of scores. Untested, or with few molecules, it is not widened."""
-    points = points.where((scores[0] <= points.scores) & (points.scores < scores[1]))
-    if (fit := _Fit.to(points)) is None:
+def fit_line(name: str, points: Points, scores: tuple[float, float], *, tested: bool) -> Line | None:
+    """A line through the points in a range of scores. If it is to be tested, it needs several molecules."""
+    points = points.within(scores)
+    fit = _Fit.to(points)
+    if fit is None or (tested and sum(1 for _ in points.held_out()) < FEWEST_MOLECULES):
         return None
-    bands = {level: Band(quantile=fit.quantile(level)) for level in LEVELS}
-    molecules = len(np.unique(points.molecules))
-    if tested and molecules >= FEWEST_MOLECULES and (coverages := _coverages(points)) is not None:
-        bands = {
-            level: Band(
-                quantile=fit.quantile(level), widening=widening, textbook_coverage=plain, coverage=wide
-            )
-            for level, widening, plain, wide in zip(LEVELS, _widenings(points), *coverages, strict=True)
-        }
-    correlation = pearson(points.scores, points.truth) or 0
+    bands = _tested_bands(fit, points) if tested else [Band(quantile=t) for t in _student(fit.models - 2)]
     return Line(
-        name=name, scores=scores, correlation=correlation, molecules=molecules, bands=bands, **vars(fit)
+        name=name,
+        scores=scores,
+        correlation=pearson(points.scores, points.truth) or 0,
+        molecules=len(np.unique(points.molecules)),
+        bands=dict(zip(LEVELS, bands, strict=True)),
+        **vars(fit),
     )
 
 
-def _widenings(points: Points) -> Values:
-    """For each level. Molecules weigh alike, and one more is allowed for, as in conformal prediction."""
-    misses = [fit.misses(own) for others, own in points.leaving_each_out() if (fit := _Fit.to(others))]
-    if not misses:
-        return np.ones(len(LEVELS))
-    weights = np.concatenate([np.full(each.shape[1], 1 / each.shape[1]) for each in misses])
-    shares = np.minimum(np.array(LEVELS) / 100 * (len(misses) + 1) / len(misses), 1)
-    needed = [
-        np.quantile(row, share, weights=weights, method="inverted_cdf")
-        for row, share in zip(np.hstack(misses), shares, strict=True)
+def _tested_bands(fit: _Fit, points: Points) -> list[Band]:
+    quantiles, reaches = _student(fit.models - 2), _reaches(fit, points)
+    coverages = [
+        (
+            others_fit.textbook_covers(own),
+            _covered(others_fit.errors(own), reaches),
+            _covered(others_fit.errors(own), _reaches(others_fit, others)),
+        )
+        for others, others_fit, own in points.held_out()
     ]
-    return np.maximum(needed, 1)
+    widenings = reaches / (quantiles * fit.residual_error)
+    return [
+        Band(
+            quantile=quantile,
+            widening=widening,
+            coverage=Coverage(textbook=plain, widened=wide, strict=strict),
+        )
+        for quantile, widening, plain, wide, strict in zip(
+            quantiles, widenings, *np.mean(coverages, axis=0), strict=True
+        )
+    ]
 
 
-def _coverages(points: Points) -> Values | None:
-    """(2, levels) before and after widening. The molecule tested has no part in its line or its widening."""
-    covered = []
-    for others, own in points.leaving_each_out():
-        if fit := _Fit.to(others):
-            misses = fit.misses(own)
-            covered.append([(misses <= 1).mean(axis=1), (misses <= _widenings(others)[:, None]).mean(axis=1)])
-    return np.mean(covered, axis=0) if covered else None
+def _reaches(fit: _Fit, points: Points) -> Values:
+    """For each level, the widest of three half-widths.
+
+    They are the textbook's; Student's on the held-out errors, with each molecule as one observation; and
+    the one that covers the level's share of those errors, for when their tails are heavy.
+    """
+    textbook = _student(fit.models - 2) * fit.residual_error
+    errors = [others_fit.errors(own) for _, others_fit, own in points.held_out()]
+    if len(errors) < 3:
+        return textbook
+    pooled = np.concatenate(errors)
+    weights = np.concatenate([np.full(len(each), 1 / len(each)) for each in errors])
+    by_molecule = _student(len(errors) - 2) * np.sqrt(np.average(np.square(pooled), weights=weights))
+    observed = np.quantile(pooled, SHARES, weights=weights, method="inverted_cdf")
+    return np.max([textbook, by_molecule, observed], axis=0)
+
+
+def _student(degrees_of_freedom: int) -> Values:
+    from scipy.special import stdtrit
+
+    return stdtrit(degrees_of_freedom, (1 + SHARES) / 2)
+
+
+def _covered(errors: Values, reaches: Values) -> Values:
+    return (errors <= reaches[:, None]).mean(axis=1)

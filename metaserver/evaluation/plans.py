@@ -28,8 +28,6 @@ def all_methods(config: Config, registry: Registry) -> list[str]:
 
 
 def group_names(config: Config) -> dict[str, str]:
-    if not hasattr(config, "evaluation"):
-        return {}
     return read_groups(raw_file(config.evaluation.groups)) if config.evaluation.groups else {}
 
 

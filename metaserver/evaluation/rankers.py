@@ -110,7 +110,10 @@ def summarise_method(method: str, first: str, targets: Sequence[TargetSummary]) 
 
 
 def league(outcomes: Sequence[Outcome], measure: str, method: str) -> list[Standing]:
-    """Smallest gap first, since a mean of scores would reward skipping the hard targets."""
+    """Smallest gap first, since a mean of scores would reward skipping the hard targets.
+
+    Servers that answered under half of the targets come last.
+    """
     by_server = defaultdict(list)
     for outcome in outcomes:
         truth = outcome.truth[measure]
@@ -125,7 +128,7 @@ def league(outcomes: Sequence[Outcome], measure: str, method: str) -> list[Stand
             gap = np.nanmax(truth) - values[0]
             by_server[server].append((values[0], values.max(), gap, ours, values[0] == best_first))
     standings = [_standing(server, *zip(*rows, strict=True)) for server, rows in by_server.items()]
-    return sorted(standings, key=lambda standing: (standing.gap, standing.server))
+    return sorted(standings, key=lambda each: (2 * each.targets < len(outcomes), each.gap, each.server))
 
 
 def _standing(server: str, first: tuple, best: tuple, gaps: tuple, picks: tuple, wins: tuple) -> Standing:

@@ -26,6 +26,7 @@ GRIDS: dict[str, list[Setting]] = {
 }
 FEWEST_TARGETS = 10
 TRAINING_SHARE = 0.4
+LEAST_GAIN = 0.001  # in mean Pearson on the test targets
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def _fit_class(method: str, level: str, outcomes: Sequence[Outcome]) -> ClassFit
     training, test = split(outcomes)
     best = max(GRIDS[method], key=lambda setting: _mean_pearson(training, _label(method, setting)) or 0)
     fitted, default = _mean_pearson(test, _label(method, best)), _mean_pearson(test, method)
-    if not training or (fitted or 0) <= (default or 0):
+    if not training or (fitted or 0) < (default or 0) + LEAST_GAIN:
         verdict, parameters = "keeps its defaults: the fit tests no better", {}
     else:
         verdict = "fitted: " + ", ".join(f"{key} = {value:g}" for key, value in best.items())

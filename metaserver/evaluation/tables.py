@@ -17,6 +17,7 @@ MEASURES |= {"gdt": "gdt-ts", "tm": "tm-score", "qs": "qs-score", "qsscore": "qs
 MODEL_HEADINGS = ("model", "modelname", "file", "filename", "name", "decoy")
 DELIMITERS = ("\t", ";", ",", "|", None)  # None is any run of white space
 BLANKS = {"", "-", "--", "–", "—", "?", "x", "na", "n/a", "#n/a", "nan", "null", "none"}
+NOT_MODELS = {"", "total", "sum", "mean", "average", "median"}
 LONGEST_PREAMBLE = 100  # lines
 ACCESSION = re.compile(r"(?P<target>[A-Z]\d{4}(?:[sv]\d+)*o?)TS\d{3}_\d+o?(?:-D(?P<domain>\d+))?")
 
@@ -33,15 +34,17 @@ class Row:
 def read_results(file: RawFile) -> list[Row]:
     """One row for each model. Of a target's domains, only the whole or else the first is kept."""
     lines = list(_lines_under(file, _is_results_header, "model and GDT_TS"))
-    rows = {}
+    rows: dict[tuple[str, str], Row] = {}
     for number, cells in lines:
         model = next(cells[heading] for heading in MODEL_HEADINGS if heading in cells)
+        if model.lower().rstrip(":") in NOT_MODELS:
+            continue
         scores = {
             MEASURES[heading]: _score(cell, f"{file.path}, line {number}")
             for heading, cell in cells.items()
             if heading in MEASURES and cell.lower() not in BLANKS
         }
-        if model and scores:
+        if scores:
             accession = ACCESSION.fullmatch(model)
             row = Row(model, scores, cells.get("target") or (accession["target"] if accession else ""))
             if rows.setdefault((row.target, row.model), row) != row:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from metaserver.errors import InputError
 from metaserver.evaluation.matching import Values, values_for
 from metaserver.evaluation.outcome import CORRECT
-from metaserver.evaluation.tables import Row
+from metaserver.evaluation.tables import ACCESSION, Row
 from metaserver.scoring.evidence import as_similarity
 from metaserver.scoring.pool import Pool
 from metaserver.structures.model import Model
@@ -29,13 +29,18 @@ class Truth:
                 self.values[measure], self.sources[measure] = values, source
 
 
-def rows_of(target_id: str, table: Sequence[Row]) -> list[Row]:
-    """A table may cover a whole season."""
-    wanted = target_id.casefold().removesuffix("o")
-    rows = [row for row in table if row.target.casefold().removesuffix("o") in (wanted, "")]
+def rows_of(target_id: str, model_names: Iterable[str], table: Sequence[Row]) -> list[Row]:
+    """A table may cover a whole season. Models named by CASP's accession codes tell their target too."""
+    stated = (match["target"] for match in map(ACCESSION.fullmatch, model_names) if match)
+    wanted = {_plain_id(name) for name in ("", target_id, *stated)}
+    rows = [row for row in table if _plain_id(row.target) in wanted]
     if not rows:
         raise InputError(f"the table has no row for {target_id}; its first is for {table[0].target}")
     return rows
+
+
+def _plain_id(target_id: str) -> str:
+    return target_id.casefold().removesuffix("-d1").removesuffix("o")
 
 
 def from_table(

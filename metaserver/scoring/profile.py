@@ -15,13 +15,20 @@ SHIPPED = Path(__file__).with_name("default-profile.json")
 LEVELS = (90, 95, 99)
 
 
+class Coverage(Learnt):
+    """The share of a molecule's models inside an interval, averaged over molecules left out of the line."""
+
+    textbook: float
+    widened: float  # at least the interval's level, as the widening is chosen on these molecules
+    strict: float  # with each molecule left out of the widening too
+
+
 class Band(Learnt):
-    """One prediction interval. Coverages are means over molecules that had no part in the fit."""
+    """One prediction interval."""
 
     quantile: float  # Student's t
     widening: float = 1  # 1 is the textbook interval
-    textbook_coverage: float | None = None
-    coverage: float | None = None
+    coverage: Coverage | None = None
 
 
 class Line(Learnt):

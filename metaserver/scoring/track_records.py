@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
@@ -34,6 +35,13 @@ class Result(Learnt):
         return cls(sequence=sequence, gaps=gaps if len(gaps) >= FEWEST_SERVERS else {})
 
 
+@dataclass(frozen=True)
+class TrackRecord:
+    server: str
+    targets: int
+    gap: float
+
+
 class Results(Learnt):
     targets: dict[str, Result] = Field({})
 
@@ -50,6 +58,11 @@ class Results(Learnt):
             server: (sum(gaps) + PRIOR_TARGETS * usual) / (len(gaps) + PRIOR_TARGETS)
             for server, gaps in by_server.items()
         }
+
+    def best_first(self) -> list[TrackRecord]:
+        targets = Counter(server for result in self.targets.values() for server in result.gaps)
+        records = [TrackRecord(server, targets[server], gap) for server, gap in self.track_records().items()]
+        return sorted(records, key=lambda record: (record.gap, record.server))
 
     def _others(self, molecule: Molecule | None) -> Iterable[Result]:
         if molecule is None:

@@ -78,7 +78,7 @@ def calibrate(
     if not (lines or profile.parameters):
         raise InputError(f"nothing could be fitted: a line needs {FEWEST_MOLECULES} different molecules")
     write_learnt(path := output or profile_path(config.data), profile)
-    note("Coverage is on molecules left out whole, for the 90, 95 and 99% intervals.")
+    note("Half-widths and coverages are for the 90, 95 and 99% intervals, on molecules left out whole.")
     note(f"Wrote {path}, fitted on {len(outcomes)} targets. Reload a running daemon to apply it.")
 
 
@@ -94,12 +94,15 @@ def _fit_row(fit: ClassFit) -> dict[str, Any]:
 
 
 def _line_row(method: str, line: Line) -> dict[str, Any]:
-    bands = line.bands.values()
+    def coverage(kind: str) -> str:
+        return " ".join(f"{100 * getattr(band.coverage, kind):5.1f}" for band in line.bands.values())
+
+    fewest, most = line.servers
     return {
         "method": method,
         "line": line.name,
+        "servers": f"{fewest}-{most}" if most else f"{fewest}+",
         **line.model_dump(include={"models", "molecules", "intercept", "slope", "residual_error"}),
-        "textbook coverage": " ".join(f"{band.textbook_coverage:.1%}" for band in bands),
-        "widening": " ".join(f"{band.widening:.2f}" for band in bands),
-        "coverage": " ".join(f"{band.coverage:.1%}" for band in bands),
+        "±": " ".join(f"{line.half_width(line.mean_score, level):.3g}" for level in line.bands),
+        **{f"{kind} %": coverage(kind) for kind in ("textbook", "widened", "strict")},
     }

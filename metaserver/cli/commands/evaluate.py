@@ -78,7 +78,7 @@ def evaluate(
     remarks += plans.cautions(config, outcomes, track_records)
     for remark in remarks:
         note(remark)
-    evaluation = summarise(outcomes, names, truth, 40, skipped, remarks)
+    evaluation = summarise(outcomes, names, truth, config.evaluation.bad_below, skipped, remarks)
     if form == "json":
         print_json(to_jsonable_python(evaluation))
     else:

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -28,9 +28,7 @@ def records(tables: tuple[Path, ...], config_file: Path | None, data: Path | Non
         imported = results_in(map(raw_file, tables), group_names(config))
         store_results(config.data, imported)
         note(f"Imported {len(imported)} targets. Reload a running daemon to apply them.")
-    results = stored_results(config.data)
-    targets = Counter(server for result in results.targets.values() for server in result.gaps)
-    best_first = sorted(results.track_records().items(), key=lambda record: record[::-1])
-    print_table([{"server": server, "targets": targets[server], "gap": gap} for server, gap in best_first])
+    best_first = stored_results(config.data).best_first()
+    print_table([asdict(record) for record in best_first])
     if not best_first:
         note(f"There are no track records in {config.data}.")

@@ -1,0 +1,79 @@
+"""The truth in, the season's evaluation out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from metaserver.errors import NotFound
+from metaserver.evaluation.outcome import GDT_TS
+from metaserver.evaluation.rankers import TargetSummary
+from metaserver.evaluation.summary import Evaluation
+from metaserver.scoring.track_records import TrackRecord, stored_results
+from metaserver.season.background import in_own_thread
+from metaserver.web.evaluation_view import report_html
+from metaserver.web.keys import EVALUATOR, SEASON
+from metaserver.web.openapi import described
+from metaserver.web.replies import download, json_reply
+from metaserver.web.uploads import uploaded_files
+
+routes = web.RouteTableDef()
+TRUTH = {"truth": "The similarity to the native that counts as the truth; gdt-ts by default."}
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    id: str
+    evaluation: TargetSummary | None
+
+
+async def asked_evaluation(request: web.Request) -> Evaluation:
+    return await request.app[EVALUATOR].evaluation(request.query.get("truth") or GDT_TS)
+
+
+@routes.get("/api/evaluation")
+@described(returns=Evaluation, query=TRUTH)
+async def evaluation(request: web.Request) -> web.Response:
+    """Every method and partner, measured on the evaluated targets."""
+    return json_reply(await asked_evaluation(request))
+
+
+@routes.get("/api/evaluation/report")
+@described(returns="text/html", query=TRUTH)
+async def report(request: web.Request) -> web.Response:
+    """The evaluation as one self-contained HTML file."""
+    outcomes, found = list(request.app[EVALUATOR].outcomes.values()), await asked_evaluation(request)
+    if not found.targets:
+        raise NotFound(f"no target has been evaluated against {found.truth} yet")
+    return download(
+        await in_own_thread(report_html, found, outcomes, "the season"), "evaluation.html", "text/html"
+    )
+
+
+@routes.post("/api/targets/{id}/truth")
+@described(returns=Evaluated, files=True)
+async def add_truth(request: web.Request) -> web.Response:
+    """Evaluate a target against a native or a table of official scores, with any rivals' QA files.
+
+    A table's name ends in .tsv, .csv or .txt. `evaluation` is null while there are QA files only.
+    """
+    target_id, evaluator = request.match_info["id"], request.app[EVALUATOR]
+    request.app[SEASON].record(target_id)
+    await evaluator.take_truth(target_id, await uploaded_files(request))
+    return json_reply(Evaluated(target_id, (await evaluator.evaluation()).targets.get(target_id)))
+
+
+@routes.get("/api/evaluation/track-records")
+@described(returns=list[TrackRecord])
+async def track_records(request: web.Request) -> web.Response:
+    """Each server's mean GDT_TS below the best model, best first."""
+    results = await in_own_thread(stored_results, request.app[SEASON].config.data)
+    return json_reply(results.best_first())
+
+
+@routes.post("/api/evaluation/track-records")
+@described(returns=dict[str, list[str]], files=True)
+async def import_track_records(request: web.Request) -> web.Response:
+    """Learn track records from tables of results for other targets."""
+    return json_reply({"targets": await request.app[EVALUATOR].import_results(await uploaded_files(request))})

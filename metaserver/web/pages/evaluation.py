@@ -1,0 +1,37 @@
+"""The season's evaluation, with the league table of partners."""
+
+from __future__ import annotations
+
+from aiohttp import web
+
+from metaserver.scoring.profile import profile_in_use
+from metaserver.scoring.track_records import stored_results
+from metaserver.season.background import in_own_thread
+from metaserver.web.api.evaluation import asked_evaluation
+from metaserver.web.evaluation_view import analyses
+from metaserver.web.keys import EVALUATOR, SEASON
+from metaserver.web.replies import render
+
+routes = web.RouteTableDef()
+
+
+@routes.get("/evaluation")
+async def evaluation_page(request: web.Request) -> web.Response:
+    season, outcomes = request.app[SEASON], list(request.app[EVALUATOR].outcomes.values())
+    evaluation = await asked_evaluation(request)
+    records = [record for record in season.records.values() if season.summaries[record.id].models]
+
+    def page() -> web.Response:
+        return render(
+            request,
+            "evaluation/page.html",
+            measures=[
+                name for name in season.registry.measures if any(name in each.truth for each in outcomes)
+            ],
+            records=sorted(records, key=lambda record: record.id in evaluation.targets),
+            track_records=stored_results(season.config.data).best_first(),
+            profile=profile_in_use(season.config.data),
+            **analyses(evaluation, outcomes),
+        )
+
+    return await in_own_thread(page)

@@ -1,0 +1,145 @@
+"""Fitting a profile, and what rankings make of it."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from metaserver.config.root import load_config
+from metaserver.errors import InputError
+from metaserver.evaluation.calibration import fit_profile
+from metaserver.evaluation.expectations import expectations
+from metaserver.evaluation.outcome import CORRECT, GDT_TS
+from metaserver.evaluation.selcon_fit import fit_selcon, grid_contenders, split
+from metaserver.local_pool import load_pool
+from metaserver.scoring.choice import choose
+from metaserver.scoring.learnt import write_learnt
+from metaserver.scoring.priors import load_priors
+from metaserver.scoring.profile import SHIPPED, profile_path
+from metaserver.scoring.ranking import rank
+from metaserver.testing.pools import simulated_pool
+from tests.support.outside import shared
+from tests.support.seasons import outcome, run, write_target
+
+
+def ranked(folder, method, overrides=None, residues=None, **shape):
+    pool = load_pool(simulated_pool(residues=80, **shape).write(folder)).pool.within(residues)
+    choice = choose(pool.engine.registry, load_priors(load_config(), ""), pool.target, method, overrides)
+    return rank(pool, choice)
+
+
+def grid_outcomes(count, level):
+    """Targets on which a step at 0.7 alone ranks perfectly."""
+    random = np.random.default_rng(0)
+    best = next(
+        label for label, each in grid_contenders().items() if each.overrides.get("hard_threshold") == 0.7
+    )
+    return [
+        outcome(
+            f"{level}{number}",
+            {GDT_TS: (truth := random.random(20))},
+            {label: random.random(20) for label in grid_contenders()} | {best: truth},
+            difficulty=level,
+        )
+        for number in range(count)
+    ]
+
+
+def test_a_class_is_fitted_from_ten_targets_up_and_the_config_has_the_last_word(tmp_path):
+    outcomes = grid_outcomes(10, "hard") + grid_outcomes(9, "easy")
+    fits = [fit for fit in fit_selcon(outcomes) if fit.method == "selcon-step"]
+    assert [(fit.parameters, fit.verdict) for fit in fits] == [
+        ({"hard_threshold": 0.7}, "fitted: threshold = 0.7"),
+        *[({}, "keeps its defaults: under 10 targets")] * 2,
+    ]
+    write_learnt(profile_path(tmp_path / "data"), fit_profile(outcomes, fits, load_config(), "a test"))
+    assert load_priors(load_config(), "").parameters == {"selcon-step": {"hard_threshold": 0.7}}
+    (tmp_path / "config.toml").write_text("[methods.selcon-step]\nhard_threshold = 0.4")
+    assert load_priors(load_config(), "").parameters == {"selcon-step": {"hard_threshold": 0.4}}
+
+
+def test_the_split_is_40_to_60_and_parts_no_molecule():
+    outcomes = [outcome(f"T{1000 + number // 2}s{number}", {GDT_TS: [1]}, {}) for number in range(20)]
+    training, test = split(outcomes)
+    assert (len(training), len(test)) == (8, 12)
+    assert {each.target[:5] for each in training}.isdisjoint(each.target[:5] for each in test)
+
+
+def test_a_stored_profile_sets_expectations_beside_jscores(tmp_path):
+    """On a season where the correct residues are the Jscore minus 10."""
+    ranking, random = ranked(tmp_path / "models", "3j1a"), np.random.default_rng(0)
+    outcomes = [
+        outcome(
+            f"target{number}",
+            {CORRECT: jscores - 10 + random.normal(0, 0.5, 4)},
+            {"3j1a": jscores},
+            ["alpha", "beta", "gamma", "other"],
+        ).model_copy(update={"parameters": {"3j1a": ranking.choice.parameters}})
+        for number, jscores in enumerate(np.linspace(31, 99, 12)[:, None] + [0, 0.1, 0.2, 0.3])
+    ]
+    write_learnt(profile_path(tmp_path / "data"), fit_profile(outcomes, [], load_config(), "a test"))
+
+    expected = expectations(ranking, load_config())
+    entry = next(entry for entry in ranking.entries if entry.server == "alpha")
+    found = expected[entry.position]
+    assert (found.correct_residues.line, found.correct_residues.value) == (
+        "LM2",
+        approx(entry.score - 10, abs=0.5),
+    )
+    (low90, high90), (low95, high95), (low99, high99) = found.correct_residues.intervals.values()
+    assert low99 < low95 < low90 < entry.score - 10 < high90 < high95 < high99
+    assert found.j0 == approx(31 + 4 * 68 / 11)  # the first Jscore above 50
+    assert found.clears_j0 == (entry.score >= found.j0)
+
+
+@pytest.mark.parametrize("method", ["weighted", "3j1a", "3jaa", "3j1c", "3jac", "jury"])
+def test_the_shipped_profile_speaks_for_the_default_parameters(tmp_path, method):
+    ranking = ranked(tmp_path / "models", method)
+    assert ranking.entries[0].position in expectations(ranking, load_config())
+
+
+@pytest.mark.parametrize(
+    "unlike",
+    [{"overrides": {"cutoff": 10}}, {"residues": "1-70"}, {"copies": 2}, {"models": 2, "servers": 2}],
+)
+def test_nothing_is_expected_of_a_ranking_unlike_those_fitted(tmp_path, unlike):
+    assert expectations(ranked(tmp_path / "models", "3j1a", **unlike), load_config()) == {}
+
+
+def test_nor_of_a_sample_or_of_another_jury(tmp_path):
+    ranking = ranked(tmp_path / "models", "3j1a")
+    choice = replace(ranking.choice, priors=replace(ranking.choice.priors, default_servers=["alpha"]))
+    for unlike in (replace(ranking, sample=5), replace(ranking, choice=choice)):
+        assert expectations(unlike, load_config()) == {}
+
+
+def test_too_small_a_season_says_so_and_stores_nothing(tmp_path):
+    write_target(tmp_path / "season/T1")
+    with pytest.raises(InputError, match="nothing could be fitted"):
+        run("calibrate", "season")
+    assert not profile_path(tmp_path / "data").exists()
+
+
+def test_a_damaged_profile_is_named(tmp_path):
+    (tmp_path / "data").mkdir()
+    profile_path(tmp_path / "data").write_text("{")
+    with pytest.raises(InputError, match=r"profile\.json: .*delete the file"):
+        load_priors(load_config(), "")
+
+
+def test_the_shipped_profile_is_what_calibrate_fits_today(tmp_path):
+    """If a change to a method fails this, fit the profile again as docs/calibration.md says."""
+    run("calibrate", shared("data/casp"), shared("data/casp15-four-predictors.tar.xz"), "--no-selcon")
+
+    def lines(path):
+        calibrations = json.loads(path.read_text())["calibrations"]
+        return [
+            line["intercept"] + line["slope"] * line["mean_score"] * factor
+            for each in calibrations.values()
+            for line in each["gdt_ts"] + each["correct_residues"]
+            for factor in (0.7, 1.3)
+        ]
+
+    assert lines(profile_path(tmp_path / "data")) == approx(lines(SHIPPED), rel=0.02)

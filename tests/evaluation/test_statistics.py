@@ -1,0 +1,155 @@
+"""Each statistic against SciPy, a worked example, or the arithmetic that its paper prints."""
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import stats
+
+from metaserver.evaluation import statistics
+from metaserver.evaluation.jury import MODES, analyse_jury, improvement, true_positives
+from metaserver.evaluation.lines import Points, fit_line
+from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB
+from metaserver.evaluation.summary import summarise
+from metaserver.scoring.profile import LEVELS, Band, Line
+from tests.support.seasons import outcome
+
+nan = np.nan
+EVERYWHERE = (-1e9, 1e9)
+
+
+@pytest.fixture
+def tied_pair():
+    random = np.random.default_rng(1)
+    first = random.random(60).round(1)
+    return first, (first + random.normal(0, 0.3, 60)).round(1)
+
+
+def test_correlations_and_t_test_equal_scipys(tied_pair):
+    assert statistics.pearson(*tied_pair) == approx(stats.pearsonr(*tied_pair).statistic)
+    assert statistics.spearman(*tied_pair) == approx(stats.spearmanr(*tied_pair).statistic)
+    assert statistics.paired_t_test(*tied_pair) == approx(stats.ttest_rel(*tied_pair).pvalue)
+
+
+def test_bootstrap_agrees_with_scipys():
+    skewed = np.random.default_rng(2).exponential(size=40)
+    theirs = stats.bootstrap([skewed], np.mean, method="percentile").confidence_interval
+    assert statistics.bootstrap_interval([*skewed, None]) == approx(tuple(theirs), abs=0.04)
+
+
+def test_models_without_a_score_or_a_truth_are_passed_over():
+    scores, truth = np.array([9, 3, 2, 1, nan]), np.array([nan, 0.6, 0.7, 0.1, 0.9])
+    assert statistics.loss(scores, truth) == approx(0.9 - 0.6)
+    assert statistics.spearman(scores, truth) == approx(0.5)
+
+
+def test_equal_scores_count_against_a_method_but_equal_truths_do_not():
+    flat, rising = np.ones(3), np.arange(3.0)
+    assert statistics.pearson(flat, rising) == 0
+    assert statistics.pearson(rising, flat) is None
+
+
+def test_means_classes_and_league_of_a_worked_season():
+    outcomes = [
+        outcome("A", {GDT_TS: [0.2, 0.4, 0.3]}, {"m": [1, 3, 2]}, ["x", "x", "y"], difficulty="hard"),
+        outcome("B", {GDT_TS: [0.9, 0.7, 0.8]}, {"m": [1, 3, 2]}, ["x", "x", "y"], difficulty="easy"),
+    ]
+    evaluation = summarise(outcomes, ["m"], GDT_TS, 40, {})
+    method = evaluation.methods["m"]
+    assert (method.pearson, method.loss) == approx((0, 0.1))
+    assert {level: each.loss for level, each in method.by_difficulty.items()} == approx(
+        {"hard": 0, "easy": 0.2}
+    )
+    x = next(each for each in evaluation.league if each.server == "x")
+    assert (x.first_model, x.best_model, x.gap, x.pick, x.wins) == approx((0.55, 0.65, 0.1, 0.55, 1))
+
+
+def test_q_from_the_papers_grand_totals():
+    """3J1,A sums to 19,690, the first models to 19,039 and the best ones to 20,718."""
+    assert improvement(19_690, 19_039) == approx(3.42, abs=0.005)
+    assert improvement(20_718, 19_039) == approx(8.82, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("jscore", "level", "printed"),
+    [(44.5, 99, (13, 82)), (44.5, 95, (21, 74)), (59, 99, (26, 94)), (59, 95, (34, 86))],
+)
+def test_lm2_intervals_from_the_papers_residual_error(jscore, level, printed):
+    """The paper prints the error and the count of models. Its line is taken from the intervals' middles."""
+    slope = (60 - 47.5) / (59 - 44.5)
+    line = Line(
+        name="LM2",
+        scores=(30, 100),
+        intercept=60 - 59 * slope,
+        slope=slope,
+        residual_error=13.37,
+        correlation=0,
+        models=6710,
+        molecules=85,
+        mean_score=65,
+        score_spread=6710 * 20**2,
+        bands={level: Band(quantile=stats.t.ppf(0.5 + level / 200, 6708))},
+    )
+    reach = line.half_width(jscore, level)
+    assert (round(line.at(jscore) - reach), round(line.at(jscore) + reach)) == printed
+
+
+def test_line_equals_scipys(tied_pair):
+    line = fit_line("LM1", Points(*tied_pair, np.arange(60)), EVERYWHERE, tested=False)
+    theirs = stats.linregress(*tied_pair)
+    assert (line.slope, line.intercept, line.correlation) == approx(
+        (theirs.slope, theirs.intercept, theirs.rvalue)
+    )
+    # At a score of 0, the error of a prediction joins those of the intercept and of one observation.
+    residual = theirs.stderr * np.std(tied_pair[0]) * np.sqrt(60)
+    assert line.half_width(0, 95) == approx(
+        stats.t.ppf(0.975, 58) * np.hypot(theirs.intercept_stderr, residual)
+    )
+
+
+def test_widened_intervals_cover_fresh_molecules_where_the_textbook_fails():
+    random = np.random.default_rng(3)
+
+    def draw(molecules):
+        labels = np.repeat(np.arange(molecules), 30)
+        scores = random.random(molecules)[labels] + random.normal(0, 0.05, len(labels))
+        errors = random.normal(0, 0.1, molecules)[labels] + random.normal(0, 0.01, len(labels))
+        return Points(scores, scores + errors, labels)
+
+    def coverage(tested):
+        shares = []
+        for _ in range(500):
+            line, fresh = fit_line("L", draw(5), EVERYWHERE, tested=tested), draw(50)
+            errors = np.abs(fresh.truth - line.at(fresh.scores))
+            shares.append([np.mean(errors <= line.half_width(0.5, level)) for level in LEVELS])
+        return 100 * np.mean(shares, axis=0)
+
+    assert (coverage(tested=False) < np.subtract(LEVELS, 8)).all()
+    assert (coverage(tested=True) >= np.subtract(LEVELS, 1)).all()
+
+
+def test_true_positives_before_each_bad_model():
+    scores, good = np.array([9, 8, 7, 7, 5, 4.0]), np.array([1, 1, 1, 0, 0, 1], bool)
+    assert true_positives(scores, good) == [2, 3, *[4] * 9]  # the tie at 7 can't be split
+
+
+def test_the_jury_papers_tables_on_a_worked_season():
+    def target(name, maxsub, correct, jscores, e_values):
+        truth = {MAXSUB: maxsub, CORRECT: correct}
+        return outcome(name, truth, dict.fromkeys(MODES, jscores), ["s", "s"], own_scores=e_values)
+
+    jury = analyse_jury(
+        [
+            target("A", [0.4, 0.6], [50, 80], [60, 90], [2, 1]),  # 3D-Jury chooses better
+            target("B", [0.5, 0.3], [60, 45], [50, 70], [3, 4]),  # the server does
+            target("C", [0.1, 0.2], [10, 20], [0, 0], [2.5, 9]),  # both are bad; the server's order stands
+            target("D", [0.5, 0.5], [41, 39], [35, 30], [5, 6]),
+        ],
+        bad_below=40,
+    )
+    (selection,), (reliability,) = jury.selections, jury.reliabilities
+    assert (selection.ns, selection.nj, selection.improvable) == (1, 1, 2)
+    assert (selection.q, selection.q_max) == approx((0, 20))
+    assert jury.summed_maxsub == approx(dict.fromkeys(MODES, 15) | {"first": 15, "best": 18})
+    assert (reliability.j0, reliability.tp_j0, reliability.tp_jury) == (35, 3, 3)
+    assert (reliability.own_sign, reliability.tp_own) == (-1, approx((1 + 10 * 3) / 11))
+    assert [line.models for line in jury.lines] == [6, 6]  # without the Jscores of 0
