@@ -22,7 +22,8 @@ from metaserver.contract.fields import AllowedHost, ConfigPath, MailAddress, Mai
 from metaserver.contract.partner import Deliver, Feed, Job, Offer, Partner, PartnerSettings, Reply
 from metaserver.contract.quality import Quality
 from metaserver.contract.secrets import Secret
-from metaserver.contract.similarity import Measure, PairBatch, PairSimilarity, Similarity
+from metaserver.contract.shortcuts import PairSimilarity, RankByQuality, RankBySimilarity
+from metaserver.contract.similarity import Measure, PairBatch, Similarity
 from metaserver.contract.tools import Http, Response, Tools
 from metaserver.errors import InputError, MetaserverError
 from metaserver.structures.atoms import all_atoms
@@ -55,6 +56,8 @@ __all__ = [
     "Partner",
     "PartnerSettings",
     "Quality",
+    "RankByQuality",
+    "RankBySimilarity",
     "RawFile",
     "Reply",
     "Response",

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from metaserver.contract.descriptions import FROM_DOCSTRING
 from metaserver.structures.model import Floats, Indexes
 from metaserver.structures.target import Target
 
@@ -69,6 +70,11 @@ class Evidence:
         """(N, R) where the reference is from another server; see `from_other_sources`."""
         return from_other_sources(self.servers, np.arange(len(self.names)), self.references)
 
+    def agreement(self, measure: str) -> Scores:
+        """(N,) each model's mean similarity to its independent references; 0 if it has none."""
+        totals = self.similarity[measure].sum(axis=1, where=self.independent, dtype=float)
+        return totals / np.maximum(self.independent.sum(axis=1), 1)
+
 
 def from_other_sources(sources: NDArray[np.str_], models: Indexes, references: Indexes) -> NDArray[np.bool_]:
     """(models, references) where the two differ in source. With one source, any other model counts."""
@@ -102,7 +108,7 @@ class Consensus(ABC):
     """A pure, cheap function of the evidence, so that changing a parameter recomputes no pair."""
 
     name: str
-    description: str
+    description: str = FROM_DOCSTRING
     parameters: type[Parameters] = Parameters
     unit: Literal["fraction", "residues"] = "fraction"  # scores run from 0 to 1, or to the target's length
 
@@ -115,5 +121,5 @@ class Consensus(ABC):
         return []
 
     @abstractmethod
-    def score(self, evidence: Evidence, parameters: Any) -> Verdict:
-        """`parameters` is an instance of `self.parameters`."""
+    def score(self, evidence: Evidence, parameters: Any) -> Verdict | Scores:
+        """A verdict, or just its scores. `parameters` is an instance of `self.parameters`."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
+from metaserver.contract.descriptions import FROM_DOCSTRING
 from metaserver.contract.fields import AllowedHost, WebAddress
 from metaserver.contract.tools import Tools
 from metaserver.structures.model import RawFile, Receipt
@@ -82,7 +83,7 @@ class Partner(ABC):
     """
 
     name: ClassVar[str]  # the `kind` in the config file
-    description: ClassVar[str]
+    description: ClassVar[str] = FROM_DOCSTRING
     Settings: ClassVar[type[PartnerSettings]] = PartnerSettings
     needs_mailbox: ClassVar[bool] = False
 

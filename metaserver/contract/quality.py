@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
+from metaserver.contract.descriptions import FROM_DOCSTRING
 from metaserver.structures.model import Model
 from metaserver.structures.target import Target
 
@@ -12,7 +13,7 @@ class Quality(ABC):
     """Judges one model. The value is computed once and stored."""
 
     name: str
-    description: str
+    description: str = FROM_DOCSTRING
     version = "1"  # change it when values change: stored ones are then computed again
     # Set it to call `metaserver.hookspecs.all_atoms`. Parsing again costs more than most Cα checks.
     needs_all_atoms = False

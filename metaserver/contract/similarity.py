@@ -74,23 +74,3 @@ class Similarity(ABC):
         measure says nothing about it.
         """
         raise NotImplementedError
-
-
-class PairSimilarity(Similarity):
-    """A similarity from a function of two (n, 3) Cα arrays: the residues that both models have.
-
-    The function returns 0 to 1. That is scaled by coverage, so a fragment can't win by being short.
-    """
-
-    def __init__(self, name: str, function: Callable[[Floats, Floats], float], version: str = "1") -> None:
-        self.name, self.function, self.version = name, function, version
-        self.measures = [Measure(name, (function.__doc__ or name).strip())]
-
-    def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
-        present = ~np.isnan(batch.ca[:, :, 0])
-        values = np.zeros(len(batch.first), np.float32)
-        for pair, (first, second) in enumerate(zip(batch.first, batch.second, strict=True)):
-            shared = present[first] & present[second]
-            if shared.any():
-                values[pair] = self.function(batch.ca[first, shared], batch.ca[second, shared]) * shared.sum()
-        return {self.name: (values / batch.normalising_lengths()).astype(np.float32)}

@@ -12,7 +12,7 @@ from metaserver.config.partners import PartnerSection
 from metaserver.store.records import TargetRecord, now
 from metaserver.structures.model import RawFile
 from metaserver.testing.partners import LoopbackPartner
-from metaserver.testing.pools import TARGET_ID, SimulatedPool, server_name, simulated_pool
+from metaserver.testing.pools import SimulatedPool, server_name, simulated_pool
 
 MODELS_PER_SERVER = 5
 # Seconds to each server's first model, and between its models. The best come late, so the lead changes.
@@ -37,9 +37,7 @@ async def simulated_partners(speed: float = 1) -> AsyncIterator[Demo]:
     async with AsyncExitStack() as servers:
         partners = {}
         for index, (first_after, then_every) in enumerate(PACES):
-            models = {
-                name: _relabelled(pool.files[index :: len(PACES)], name) for name, pool in pools.items()
-            }
+            models = {name: _relabelled(pool.files[index :: len(PACES)]) for name, pool in pools.items()}
             server = await servers.enter_async_context(
                 LoopbackPartner(models, first_after / speed, then_every / speed)
             )
@@ -60,13 +58,10 @@ async def simulated_partners(speed: float = 1) -> AsyncIterator[Demo]:
 
 def _pools() -> dict[str, SimulatedPool]:
     return {
-        name: simulated_pool(MODELS_PER_SERVER * len(PACES), len(PACES), **shape)
+        name: simulated_pool(MODELS_PER_SERVER * len(PACES), len(PACES), target_id=name, **shape)
         for name, (_, shape) in TARGETS.items()
     }
 
 
-def _relabelled(files: list[RawFile], target_id: str) -> list[RawFile]:
-    return [
-        RawFile(f"simulated-{file.path}", file.content.replace(TARGET_ID.encode(), target_id.encode(), 1))
-        for file in files
-    ]
+def _relabelled(files: list[RawFile]) -> list[RawFile]:
+    return [RawFile(f"simulated-{file.path}", file.content) for file in files]

@@ -36,8 +36,9 @@ class SimulatedPool:
     native: RawFile
     files: list[RawFile]  # alpha_TS1, beta_TS1 ... alpha_TS2 ...; alpha is the most skilled server
 
-    def write(self, folder: Path) -> Path:
+    def write(self, folder: str | Path) -> Path:
         """Write the models, without the native, and return the folder."""
+        folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         for file in self.files:
             (folder / file.path).write_bytes(file.content)
@@ -45,14 +46,22 @@ class SimulatedPool:
 
 
 def simulated_pool(
-    models: int = 12, servers: int = 4, residues: int | None = None, copies: int = 1, seed: int = 0
+    models: int = 12,
+    servers: int = 4,
+    residues: int | None = None,
+    copies: int = 1,
+    seed: int = 0,
+    target_id: str = TARGET_ID,
 ) -> SimulatedPool:
     """Models in CASP's TS format, with backbone, Cβ and pLDDT, of `copies` chains of `residues` each.
 
     The sequence and the native depend on `residues` (by default 174) and `copies`; the seed sets the errors.
+
+    >>> [file.path for file in simulated_pool(models=3, servers=2).files]
+    ['alpha_TS1', 'beta_TS1', 'alpha_TS2']
     """
     chain = backbone(residues)
-    target = Target(TARGET_ID, (Subunit(chain.sequence, copies),))
+    target = Target(target_id, (Subunit(chain.sequence, copies),))
     writer = _Writer(target)
     ring = _Ring(chain.atoms[:, 1], copies)
     random = np.random.default_rng(seed)
@@ -64,6 +73,17 @@ def simulated_pool(
         files.append(RawFile(f"{server_name(server)}_TS{number + 1}", text))
     native = writer.text(ring.of(with_beta_carbons(chain.atoms)), 10 * chain.flexibility, 1)
     return SimulatedPool(chain.sequence, target, RawFile("native.pdb", native), files)
+
+
+def write_season(folder: str | Path, targets: int = 5) -> Path:
+    """Write what `metaserver evaluate` reads: SIM1, SIM2 ... each with models, sequence and native."""
+    for number in range(1, targets + 1):
+        name = f"SIM{number}"
+        pool = simulated_pool(18, 6, residues=70 + 10 * number, seed=number, target_id=name)
+        home = pool.write(Path(folder, name, "models")).parent
+        (home / pool.native.path).write_bytes(pool.native.content)
+        (home / "sequence.fasta").write_text(f">{name}\n{pool.sequence}\n")
+    return Path(folder)
 
 
 def server_name(index: int) -> str:

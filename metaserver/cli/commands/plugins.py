@@ -8,6 +8,8 @@ import click
 from metaserver.cli.output import note, print_table
 from metaserver.cli.settings import config_option, plugins_option, read_config
 
+KINDS = ["similarity", "quality", "consensus", "partner"]
+
 
 @click.group(invoke_without_command=True)
 @config_option
@@ -44,3 +46,20 @@ def plugins(
     print_table(rows)
     for provider, reason in registry.failures.items():
         note(f"Plugin {provider} is left out: {reason}")
+
+
+@plugins.command()
+@click.argument("kind", metavar="KIND", type=click.Choice(KINDS, case_sensitive=False))
+@click.argument("name")
+def new(kind: str, name: str) -> None:
+    """Write a working plugin and its test into a new folder called NAME.
+
+    KIND is similarity, quality, consensus or partner.
+    """
+    from metaserver.scaffold import write_plugin
+
+    module = write_plugin(kind, name, Path())
+    note(f"Wrote {module}, with a test and a README. Next:")
+    note(f"  pytest {name}")
+    note(f"  metaserver plugins --plugins {name}    # as a loose file")
+    note(f"  pip install ./{name}    # or for good")

@@ -1,0 +1,65 @@
+"""Ready-made plugins, which leave an author only the idea to write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from metaserver.contract.consensus import Consensus, Evidence, Parameters, Verdict
+from metaserver.contract.descriptions import summary
+from metaserver.contract.similarity import Measure, PairBatch, Similarity
+from metaserver.structures.model import Floats
+from metaserver.structures.target import Target
+
+FEWEST_SHARED = 3  # residues; fewer have no shape to compare
+
+
+class PairSimilarity(Similarity):
+    """A similarity from a function of two (n, 3) Cα arrays: the residues that both models have.
+
+    The function returns 0 to 1. That is scaled by coverage, so a fragment can't win by being short.
+    Models that share fewer than three residues score 0 without a call.
+    """
+
+    def __init__(self, name: str, function: Callable[[Floats, Floats], float], version: str = "1") -> None:
+        self.name, self.function, self.version = name, function, version
+        self.measures = [Measure(name, summary(function))]
+
+    def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
+        present = ~np.isnan(batch.ca[:, :, 0])
+        values = np.zeros(len(batch.first), np.float32)
+        for pair, (first, second) in enumerate(zip(batch.first, batch.second, strict=True)):
+            shared = present[first] & present[second]
+            if (count := np.count_nonzero(shared)) >= FEWEST_SHARED:
+                values[pair] = self.function(batch.ca[first, shared], batch.ca[second, shared]) * count
+        return {self.name: (values / batch.normalising_lengths()).astype(np.float32)}
+
+
+class RankBySimilarity(Consensus):
+    """Gives a similarity a column of the same name."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.description = name, f"Mean {name} against the models of other servers."
+
+    def similarities(self, parameters: Parameters, target: Target) -> Sequence[str]:
+        return [self.name]
+
+    def score(self, evidence: Evidence, parameters: Parameters) -> Verdict:
+        return Verdict(evidence.agreement(self.name))
+
+
+class RankByQuality(Consensus):
+    """Gives a quality score a column of the same name."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.description = name, f"Each model's own {name}, with no consensus."
+
+    def similarities(self, parameters: Parameters, target: Target) -> Sequence[str]:
+        return []
+
+    def qualities(self, parameters: Parameters, target: Target) -> Sequence[str]:
+        return [self.name]
+
+    def score(self, evidence: Evidence, parameters: Parameters) -> Verdict:
+        return Verdict(evidence.quality[self.name])
