@@ -14,7 +14,8 @@ from metaserver.web import access
 from metaserver.web.replies import html_reply
 from metaserver.web.sharing import Shared
 
-ANNOUNCEMENT_INTERVAL = 0.3
+SHORTEST_ROUND = 0.3  # seconds between announcements
+SECONDS_PER_VIEWER = 0.005  # a crowd is told less often and in turns, as each viewer then asks for its page
 LONGEST_REUSE = 10  # seconds; it bounds the age of whatever changes without an event
 
 
@@ -29,6 +30,11 @@ class Revisions:
         self._announced: dict[str | None, int] = {}
         self._unannounced = Changes(None)
         self.announcements = Events()
+        self.streams: set[asyncio.Task[object]] = set()
+
+    @property
+    def crowd_seconds(self) -> float:
+        return SECONDS_PER_VIEWER * len(self.streams)
 
     def of_data(self, target_id: str | None) -> int:
         return self._data.get(target_id, self._first)
@@ -66,7 +72,7 @@ class Revisions:
             for target_id in await self._unannounced.next():
                 self._announced |= {target_id: self.of_pages(target_id), None: self.of_pages(None)}
                 self.announcements.publish(target_id)
-            await asyncio.sleep(ANNOUNCEMENT_INTERVAL)
+            await asyncio.sleep(max(SHORTEST_ROUND, self.crowd_seconds))
 
 
 REVISIONS = web.AppKey("revisions", Revisions)

@@ -25,6 +25,14 @@ class Outcome(Generic[Value]):
     trouble: str | None = None
 
 
+@dataclass(frozen=True)
+class Patience:
+    """Seconds to wait from the start of the work, by what there is to show in its place."""
+
+    with_nothing: float
+    with_older: float
+
+
 @dataclass
 class _Work:
     basis: Any  # what it was worked out from
@@ -57,10 +65,9 @@ class Shared:
         key: Hashable,
         basis: Any,
         compute: Callable[[], Awaitable[Value]],
-        patience: float = 0,
-        first_patience: float = 0,
+        patience: Patience,
     ) -> Outcome[Value]:
-        """The newest outcome there is, once the work has had `patience` seconds from its start.
+        """The newest outcome there is, once the work has had its time.
 
         Work never overlaps with itself. If it is late, `on_late_result` is called when it ends.
         """
@@ -73,12 +80,12 @@ class Shared:
                 self._missed.remove(key)
                 self._on_late_result()
 
-        patience = patience if key in self._outcomes else max(patience, first_patience)
+        seconds = patience.with_older if key in self._outcomes else patience.with_nothing
         for _ in ("the work under way", "its successor"):
             work = self._recall(key)
             if work is None or (work.task.done() and work.basis != basis):
                 work = self._start(key, basis, keep_outcome)
-            if not work.task.done() and (left := work.started + patience - time.monotonic()) > 0:
+            if not work.task.done() and (left := work.started + seconds - time.monotonic()) > 0:
                 await asyncio.wait([work.task], timeout=left)
             if not work.task.done():
                 self._missed.add(key)

@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from aiohttp import web
@@ -20,20 +20,21 @@ from metaserver.season.live_target import LiveTarget, standing_methods
 from metaserver.store.packing import number_of
 from metaserver.web.keys import SEASON
 from metaserver.web.revisions import REVISIONS, epoch
-from metaserver.web.sharing import Outcome, Shared
+from metaserver.web.sharing import Outcome, Patience, Shared
 from metaserver.web.views.agreement import strips
 from metaserver.web.views.history import Moment, moments_of
 from metaserver.web.views.model import Details, Drawings, details_of
 from metaserver.web.views.question import Listing, Query, Question, read_question
-from metaserver.web.views.rows import listed, placed, row_of, unscored_entry
+from metaserver.web.views.rows import listed, placed, row_of, unscored_entry, waiting
 from metaserver.web.views.sheet import Column, Sheet, leaders_flaws
 
 Value = TypeVar("Value")
 
-# Seconds that a page waits before it goes out without a part, which then follows by itself.
-ORDER_PATIENCE = 2.0
-NEW_COLUMN_PATIENCE = 0.5
-UPDATE_PATIENCE = 0.01
+# How long a page waits before it goes out without a part, which then follows by itself.
+FOR_THE_ORDER = Patience(2, 0.2)
+FOR_A_PART = Patience(0.5, 0.01)
+FOR_A_FILE = Patience(5, 5)
+NOT_AT_ALL = Patience(0, 0)
 
 MODEL_PATH = r"/targets/{id}/models/{number:\d{1,12}}"
 NUMBERS_KEY = {"numbers": "Particular models, such as 12,7, in place of the leaders."}
@@ -86,56 +87,45 @@ class Viewing:
         basis = ranking.entries, epoch()
         return await self.commons.shared.result((expectations, self.question), basis, compute)
 
-    async def columns(self, patience: float = UPDATE_PATIENCE) -> list[Column]:
+    async def columns(self, patience: Patience = FOR_A_PART) -> list[Column]:
         """The chosen method, then the standing ones as far as they are ready."""
         registry = self.live.holdings.engine.registry
-        methods = dict.fromkeys([self.question.method, *standing_methods(self.live.config, registry)])
-        outcomes = await asyncio.gather(
-            *(
-                self.latest(
-                    self.question.put_to(method),
-                    partial(self.ranking, method),
-                    ORDER_PATIENCE if method == self.question.method else patience,
-                )
-                for method in methods
+
+        async def column(method: str) -> Column:
+            its_patience = FOR_THE_ORDER if method == self.question.method else patience
+            outcome = await self.latest(
+                self.question.put_to(method), partial(self.ranking, method), its_patience
             )
-        )
-        return [
-            Column(registry.methods[method], outcome.value, outcome.trouble)
-            for method, outcome in zip(methods, outcomes, strict=True)
-        ]
+            return Column(registry.methods[method], outcome.value, outcome.trouble)
+
+        methods = dict.fromkeys([self.question.method, *standing_methods(self.live.config, registry)])
+        return await asyncio.gather(*map(column, methods))
+
+    async def other_rankings(self) -> list[Ranking]:
+        """For a file to save, which can't be completed later."""
+        return [column.ranking for column in (await self.columns(FOR_A_FILE))[1:] if column.ranking]
 
     async def latest(
-        self, key: Hashable, compute: Callable[[], Awaitable[Value]], patience: float = UPDATE_PATIENCE
+        self, key: Hashable, compute: Callable[[], Awaitable[Value]], patience: Patience = FOR_A_PART
     ) -> Outcome[Value]:
         """Something that is worked out again whenever the target changes."""
         basis = self.request.app[REVISIONS].of_data(self.live.id), epoch()
-        return await self.commons.shared.latest(
-            (self.live.pool, key), basis, compute, patience, NEW_COLUMN_PATIENCE
-        )
+        return await self.commons.shared.latest((self.live.pool, key), basis, compute, patience)
 
     async def sheet(self, listing: Listing) -> Sheet:
         columns = await self.columns()
         ranking = columns[0].ranking
         pool = ranking.pool if ranking else self.live.pool
-        models = placed(ranking) if ranking else []
-        ranked = ranking.by_position if ranking else {}
-        models += [
-            (None, unscored_entry(pool, position)) for position in pool.names if position not in ranked
-        ]
+        models = [*(placed(ranking) if ranking else []), *waiting(pool, ranking)]
         shown = listed(models, listing, {column.method.name: column.ranking for column in columns})
         if not ranking or not ranking.scored:
             return Sheet(pool, columns, shown)
-        entries = [entry for _, entry in shown.items if entry.score is not None]
-        drawn = await self._when_ready(partial(strips, ranking, entries), ranking, (strips, listing))
-        flaws = await self._when_ready(
-            partial(leaders_flaws, ranking), ranking, (leaders_flaws, ranking.scored[0].position)
-        )
-        lead = await self._when_ready(
-            partial(assess_lead, ranking), ranking, (assess_lead, ranking.scored[0].position)
-        )
-        troubles = [each.trouble for each in (drawn, flaws, lead) if each.trouble]
         expected = await self.expectations(ranking)
+        leader, entries = ranking.scored[0], [entry for place, entry in shown.items if place]
+        flaws = await self._when_ready(leader.position, leaders_flaws, ranking)
+        drawn = await self._when_ready(listing, strips, ranking, entries)
+        lead = await self._when_ready(leader.position, assess_lead, ranking)
+        troubles = [each.trouble for each in (flaws, drawn, lead) if each.trouble]
         return Sheet(pool, columns, shown, expected, drawn.value or {}, lead.value, flaws.value, troubles)
 
     async def history(self) -> list[Moment]:
@@ -183,9 +173,14 @@ class Viewing:
             return "excluded"
         return "ranked" if place else "waiting" if position in self.live.pool.names else "revised"
 
-    async def _when_ready(self, work: Callable[[], Value], ranking: Ranking, key: Any) -> Outcome[Value]:
+    async def _when_ready(
+        self, subject: Hashable, work: Callable[..., Value], ranking: Ranking, *more: object
+    ) -> Outcome[Value]:
+        """`work(ranking, *more)` in the background. An older result on the same subject stands in."""
+
         async def in_turn() -> Value:
             async with self.commons.turn:
-                return await in_own_thread(work)
+                return await in_own_thread(work, ranking, *more)
 
-        return await self.commons.shared.latest((ranking.pool, self.question, key), ranking.entries, in_turn)
+        key = work, subject, ranking.pool, self.question
+        return await self.commons.shared.latest(key, (ranking.entries, more), in_turn, NOT_AT_ALL)

@@ -18,7 +18,7 @@ from metaserver.structures.model import Prediction
 from metaserver.web.openapi import described
 from metaserver.web.replies import download
 from metaserver.web.report import target_report
-from metaserver.web.viewing import MODEL_PATH, NUMBERS_KEY, ORDER_PATIENCE, Viewing
+from metaserver.web.viewing import MODEL_PATH, NUMBERS_KEY, Viewing
 from metaserver.web.views.question import QUESTION_KEYS
 from metaserver.web.views.rows import unscored_entry
 
@@ -66,8 +66,7 @@ async def superposed(request: web.Request) -> web.Response:
 async def report(request: web.Request) -> web.Response:
     """The target's page as one self-contained file."""
     view = await Viewing.of(request)
-    rankings = [await _scored(view)]
-    rankings += [column.ranking for column in (await view.columns(ORDER_PATIENCE))[1:] if column.ranking]
+    rankings = [await _scored(view), *await view.other_rankings()]
     receipts = [receipt for _, receipt in await in_own_thread(view.live.holdings.file.receipts)]
     text = await in_own_thread(target_report, rankings, receipts, view.live.config)
     return download(text, f"{view.live.id}.html", "text/html")

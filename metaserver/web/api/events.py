@@ -16,14 +16,12 @@ from metaserver.web.openapi import described
 from metaserver.web.revisions import REVISIONS, Revisions
 
 routes = web.RouteTableDef()
-STREAMS = web.AppKey("streams", set[asyncio.Task[object]])
 HEARTBEAT = 15  # seconds; proxies drop a silent connection
-SPREAD_PER_VIEWER = 0.004  # seconds, so that many viewers don't all ask at once
 HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
 def install(app: web.Application) -> None:
-    app[REVISIONS], app[STREAMS] = Revisions(), set()
+    app[REVISIONS] = Revisions()
     app.cleanup_ctx.append(_count_revisions)
     app.on_shutdown.append(_end_streams)
 
@@ -37,17 +35,17 @@ async def events(request: web.Request) -> web.StreamResponse:
         request.app[SEASON].record(target_id)
     reply = web.StreamResponse(headers=HEADERS)
     await reply.prepare(request)
-    streams, this = request.app[STREAMS], asyncio.current_task()
+    this = asyncio.current_task()
     assert this
-    streams.add(this)
-    this.add_done_callback(streams.discard)
+    revisions.streams.add(this)
+    this.add_done_callback(revisions.streams.discard)
     with suppress(ConnectionError), revisions.announcements.subscribe(target_id) as changes:
         changed: set[str] = set()
         while True:
             news = {"revision": revisions.announced(target_id), "targets": sorted(changed)}
             await reply.write(f"data: {json.dumps(news)}\n\n".encode())
             changed = await _next_or_nothing(changes)
-            await asyncio.sleep(random.uniform(0, SPREAD_PER_VIEWER * len(streams)))
+            await asyncio.sleep(random.uniform(0, revisions.crowd_seconds))
     return reply
 
 
@@ -64,5 +62,5 @@ async def _count_revisions(app: web.Application) -> AsyncIterator[None]:
 
 
 async def _end_streams(app: web.Application) -> None:
-    for stream in app[STREAMS]:
+    for stream in app[REVISIONS].streams:
         stream.cancel()

@@ -13,7 +13,7 @@ from metaserver.scoring.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
-from metaserver.web.viewing import NUMBERS_KEY, ORDER_PATIENCE, Viewing, query_of
+from metaserver.web.viewing import NUMBERS_KEY, Viewing, query_of
 from metaserver.web.views.agreement import STRIP_REFERENCES, profiles, rounded
 from metaserver.web.views.history import Moment
 from metaserver.web.views.pictures import (
@@ -150,8 +150,7 @@ async def history(request: web.Request) -> web.Response:
 
 
 async def _table(view: Viewing, result: Ranking, listing: Listing) -> web.Response:
-    others = [column.ranking for column in (await view.columns(ORDER_PATIENCE))[1:] if column.ranking]
-    rankings = {each.choice.method: each for each in [result, *others]}
+    rankings = {each.choice.method: each for each in [result, *await view.other_rankings()]}
     rows = {row["model"]: row for row in ranking_rows(list(rankings.values()))}
     shown = listed(placed(result), listing, rankings)
     return table_reply(

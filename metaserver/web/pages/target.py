@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 from datetime import datetime
+from functools import partial
 
 from aiohttp import web
 
@@ -33,9 +35,12 @@ async def target(request: web.Request) -> web.Response:
 
     async def draw(revision: int) -> str:
         listing = Listing.read(query_of(request), page=1)
-        sheet = await view.sheet(listing)
+        sheet, past, receipts = await asyncio.gather(
+            view.sheet(listing),
+            view.latest(History, history),
+            view.latest(Receipt, partial(in_own_thread, _unused_receipts, view)),
+        )
         configured = sheet.ranking.choice.priors.parameters if sheet.ranking else view.live.config.methods
-        receipts = await view.latest("receipts", lambda: in_own_thread(_unused_receipts, view))
         return page_text(
             request,
             "target.html",
@@ -46,7 +51,7 @@ async def target(request: web.Request) -> web.Response:
             sheet=sheet,
             facts=facts_of(request.app, view.live),
             controls=controls_for(view.question, view.live.pool, configured.get(view.question.method, {})),
-            history=(await view.latest(History, history)).value,
+            history=past.value,
             receipts=receipts.value or [],
             versions=picture_versions(sheet.ranking),
         )

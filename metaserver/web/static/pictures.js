@@ -51,8 +51,8 @@ function sourceOf(element) {
 
 // Draws structures, each coloured by a function of its index and of an atom. The reader's view is kept.
 function drawStructures(element, structures, colourOf) {
-  const isFirst = !element.viewer;
-  if (isFirst && !document.createElement("canvas").getContext("webgl")) throw new Error("this browser has no WebGL");
+  const hasWebGl = element.viewer || document.createElement("canvas").getContext("webgl");
+  if (!hasWebGl) throw new Error("this browser has no WebGL");
   const viewer = (element.viewer ??= $3Dmol.createViewer(element, { antialias: true }));
   viewer.setBackgroundColor(hex("card"));
   viewer.removeAllModels();
@@ -61,7 +61,7 @@ function drawStructures(element, structures, colourOf) {
     const style = model.selectedAtoms({ atom: "O" }).length ? { arrows: true } : { style: "trace" };
     model.setStyle({}, { cartoon: { ...style, colorfunc: (atom) => colourOf(index, atom) } });
   });
-  if (element.frame !== structures[0].number || isFirst) viewer.zoomTo({ model: 0 }).zoom(1.25);
+  if (element.frame !== structures[0].number) viewer.zoomTo({ model: 0 }).zoom(1.05);
   element.frame = structures[0].number;
   viewer.render();
   return viewer;

@@ -69,6 +69,12 @@ def placed(ranking: Ranking) -> list[Placed]:
     return [(None if entry.score is None else place, entry) for place, entry in enumerate(ranking.entries, 1)]
 
 
+def waiting(pool: Pool, ranking: Ranking | None) -> list[Placed]:
+    """The models that take part but are not in the ranking yet."""
+    ranked = ranking.by_position if ranking else {}
+    return [(None, unscored_entry(pool, position)) for position in pool.names if position not in ranked]
+
+
 def unscored_entry(pool: Pool, position: int) -> Entry:
     model = pool.models[position]
     return Entry(position, pool.names.get(position, model.prediction.name), model, None, 0)

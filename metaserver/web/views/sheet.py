@@ -67,6 +67,11 @@ class Sheet:
         pairs = len(self.pool.names) * (len(self.pool.names) + 1) / 2
         return max(0, 1 - self.ranking.pending_pairs / pairs) if self.ranking and pairs else 0
 
+    def strip(self, entry: Entry) -> Strip | None:
+        """The leader's is the one shown above the table, which rests on more references."""
+        is_leader = self.ranking is not None and entry is next(iter(self.ranking.scored), None)
+        return self.flaws.strip if is_leader and self.flaws else self.strips.get(entry.position)
+
     def _row(self, place: int | None, entry: Entry) -> Row:
         return row_of(place, entry, self.expectations.get(entry.position))
 
