@@ -46,8 +46,7 @@ def open_season(path: Path, engine: Engine, limits: Limits) -> Iterator[list[Cas
     with ExitStack() as stack:
         folder = path
         if not path.is_dir():
-            folder = Path(stack.enter_context(TemporaryDirectory(prefix="metaserver-")))
-            _unpack(path, folder, limits)
+            folder = _unpack(path, Path(stack.enter_context(TemporaryDirectory())), limits)
         if stored := sorted(folder.glob("targets/*.db")):
             cases = [_stored_case(file, engine) for file in stored]
         else:
@@ -81,7 +80,7 @@ def case_of(target_id: str, load: Callable[[], Pool], files: Mapping[str, RawFil
     return Case(target_id, load, files.get(NATIVE), files.get(TABLE), rivals)
 
 
-def _unpack(archive: Path, folder: Path, limits: Limits) -> None:
+def _unpack(archive: Path, folder: Path, limits: Limits) -> Path:
     """An archive within it becomes a folder of the same name, which reads just as well."""
     unpacker = Unpacker(archive.stat().st_size, limits, why_unread)
     for member in unpacker.unpack(archive.name, lambda: archive.open("rb")):
@@ -90,6 +89,9 @@ def _unpack(archive: Path, folder: Path, limits: Limits) -> None:
             (folder / member.path).write_bytes(member.content)
         elif member.status == "refused":
             raise InputError(f"{member.path}: {member.reason}")
+    if not (folder / archive.name).is_dir():
+        raise InputError(f"{archive}: neither a season folder nor an archive of one")
+    return folder / archive.name
 
 
 def _named(folder: Path, *names: str) -> list[Path]:
