@@ -12,7 +12,7 @@ from metaserver.scoring.profile import Calibration, Line, profile_in_use
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
-    from metaserver.scoring.ranking import Ranking
+    from metaserver.scoring.ranking import Entry, Ranking
 
 
 @dataclass(frozen=True)
@@ -30,16 +30,20 @@ class Expectation:
     clears_j0: bool | None = None
 
 
-def expectations(ranking: Ranking, config: Config) -> dict[int, Expectation]:
-    """By `Entry.position`. An entry is missing if the profile was fitted on nothing like it."""
+def expectations(
+    ranking: Ranking, config: Config, entries: Iterable[Entry] | None = None
+) -> dict[int, Expectation]:
+    """By position, for some entries or all. One is missing if the profile was fitted on nothing like it."""
     profile = profile_in_use(config.data)
     calibration = profile.calibrations.get(ranking.choice.method) if profile else None
     if calibration is None or not _was_fitted_on_such(ranking, calibration):
         return {}
     servers = len({entry.server for entry in ranking.scored if entry.position >= 0})
     found = {}
-    for entry in ranking.scored:
-        score, j0 = entry.score or 0, calibration.j0.get(entry.server)
+    for entry in ranking.entries if entries is None else entries:
+        if entry.score is None:
+            continue
+        score, j0 = entry.score, calibration.j0.get(entry.server)
         residues = int(entry.model.present.sum())
         expectation = Expectation(
             _estimate(calibration.gdt_ts, score, servers, 1),

@@ -84,6 +84,7 @@ def test_a_stored_profile_sets_expectations_beside_jscores(tmp_path):
     expected = expectations(ranking, load_config())
     entry = next(entry for entry in ranking.entries if entry.server == "alpha")
     found = expected[entry.position]
+    assert expectations(ranking, load_config(), [entry]) == {entry.position: found}
     assert (found.correct_residues.line, found.correct_residues.value) == (
         "LM2",
         approx(entry.score - 10, abs=0.5),
