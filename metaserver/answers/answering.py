@@ -19,7 +19,7 @@ from metaserver.collection.health import one_line
 from metaserver.config.answers import Organiser
 from metaserver.errors import InputError, MetaserverError, PluginFailed
 from metaserver.scoring.ranking import Ranking
-from metaserver.season.background import Chores, in_own_thread
+from metaserver.season.background import Chores, Interrupted, in_own_thread
 from metaserver.season.season import Season
 from metaserver.store.outbox import Letter
 from metaserver.store.queries import Progress, Query, SentPart
@@ -112,6 +112,8 @@ class Answering:
             else:
                 await self._answer(query)
             self.problems.pop(query_id, None)
+        except Interrupted:
+            pass  # it is still due at the next look
         except Exception as error:
             await self._note_failure(query, error)
         finally:

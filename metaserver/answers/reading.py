@@ -29,10 +29,6 @@ class Question:
     archive: str | None = None  # of the models that a QA query is about
 
 
-class NoProtein(InputError):
-    """CASP sends every target to every server, so this one is nobody's mistake."""
-
-
 def read_question(fields: Iterable[tuple[str, str]], names: FieldNames) -> Question:
     given = [(_key(name), value.strip()) for name, value in fields if value.strip()]
 
@@ -92,7 +88,7 @@ def _subunits(target: str, sequences: list[str], stoichiometry: str | None) -> t
     try:
         return parse_target(target, fasta, stoichiometry).subunits
     except InputError as error:
-        raise (NoProtein if "no protein" in str(error) else type(error))(f"{target}: {error}") from None
+        raise type(error)(f"{target}: {error}") from None
 
 
 def _address(text: str) -> str:

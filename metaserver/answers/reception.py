@@ -11,15 +11,17 @@ from typing import Literal
 
 from metaserver.answers.alerts import Alerts
 from metaserver.answers.qa_pools import archive_client
-from metaserver.answers.reading import Fields, NoProtein, Question, read_question
+from metaserver.answers.reading import Fields, Question, read_question
 from metaserver.answers.register import Register
 from metaserver.answers.timetable import deadline_of, expiry, in_words
 from metaserver.collection.health import one_line
 from metaserver.collection.hosts import address_matches
-from metaserver.errors import InputError
+from metaserver.collection.target_list.follower import keeping_copies
+from metaserver.errors import Conflict, InputError
 from metaserver.season.season import Season
 from metaserver.store.queries import Query
 from metaserver.store.records import TargetRecord, now
+from metaserver.structures.fasta import NoProtein
 from metaserver.structures.target import Subunit
 
 log = logging.getLogger(__name__)
@@ -34,7 +36,7 @@ class Reception:
         """No one reads what an organiser's program is told, so a refusal alerts the operator."""
         try:
             return await self.take(read_question(fields, self.season.config.queries.fields), source, received)
-        except NoProtein as error:
+        except NoProtein as error:  # CASP sends every target to every server
             log.info("Skipped a query: %s", error)
             raise
         except InputError as error:
@@ -49,7 +51,10 @@ class Reception:
         async with self._turn:
             query = self._query(question, source, received or now())
             earlier = self._earlier(query)
-            await (self._declare_pool if question.archive else self._declare)(earlier or query, question)
+            if not question.archive:
+                await self._declare(earlier or query, question, source)
+            elif not earlier:
+                await self._declare_pool(query, question)
             if not earlier:
                 await self.register.record(query)
                 log.info("%s: %s query, due %s", query.target, query.kind, in_words(self._deadline(query)))
@@ -105,18 +110,28 @@ class Reception:
     def _deadline(self, query: Query) -> datetime:
         return deadline_of(query, self.season.records.get(query.target))
 
-    async def _declare(self, query: Query, question: Question) -> None:
-        known = self.season.records.get(query.target)
-        if known and _only_adds_copies(question.subunits, known.subunits):
-            await self.season.update_target(query.target, subunits=question.subunits)
-        await self._open(query, query.expires, question.subunits)
+    async def _declare(self, query: Query, question: Question, source: str) -> None:
+        """A query corrects its target, unless it came by mail, whose sender can be forged."""
+        known = self._subunits_of(query.target)
+        subunits = keeping_copies(question.subunits, known)
+        if known and keeping_copies(known, subunits) != subunits:
+            if source == "mail":
+                raise Conflict(
+                    f"{query.target} exists with another sequence or stoichiometry; "
+                    "if the query is right, enter it with `metaserver submit --reply-to`"
+                )
+            text = f"A query changed the sequence or stoichiometry of {query.target}; its jobs start again"
+            await self.alerts.raise_once(f"changed {query.target} {now()}", text, query.target)
+        if known and known != subunits:
+            await self.season.update_target(query.target, subunits=subunits)
+        await self._open(query, query.expires, subunits)
 
     async def _declare_pool(self, query: Query, question: Question) -> None:
-        known = self.season.records.get(query.target)
-        subunits = question.subunits
-        if known and (not subunits or _only_adds_copies(known.subunits, subunits)):
-            subunits = known.subunits
-        await self._open(query, self._deadline(query), subunits)
+        known = self._subunits_of(query.target)
+        await self._open(query, self._deadline(query), keeping_copies(question.subunits, known) or known)
+
+    def _subunits_of(self, target_id: str) -> tuple[Subunit, ...]:
+        return self.season.records[target_id].subunits if target_id in self.season.records else ()
 
     async def _open(self, query: Query, deadline: datetime, subunits: tuple[Subunit, ...]) -> None:
         await self.season.add_target(
@@ -132,11 +147,3 @@ class Reception:
         record = self.season.record(query.pool)
         if not record.listed and (record.deadline is None or record.deadline <= query.received):
             await self.season.update_target(query.pool, deadline=deadline)
-
-
-def _only_adds_copies(new: tuple[Subunit, ...], old: tuple[Subunit, ...]) -> bool:
-    return (
-        new != old
-        and [unit.sequence for unit in new] == [unit.sequence for unit in old]
-        and all(former.copies in (None, unit.copies) for unit, former in zip(new, old, strict=True))
-    )

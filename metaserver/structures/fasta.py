@@ -17,6 +17,10 @@ _SHORTEST_DNA = 6
 _LONGEST_WORD = 20
 
 
+class NoProtein(InputError):
+    """The target is sound, but not of a kind that is scored here."""
+
+
 def parse_target(id: str, text: str, stoichiometry: str | None = None) -> Target:
     """A target from FASTA or a bare sequence. Repeated records are copies; nucleic acids are left out.
 
@@ -27,7 +31,7 @@ def parse_target(id: str, text: str, stoichiometry: str | None = None) -> Target
     if not records:
         raise InputError("the sequence is empty")
     if all(map(_is_nucleic, records)):
-        raise InputError("the sequence holds no protein, only nucleic acid")
+        raise NoProtein("the sequence holds no protein, only nucleic acid")
     copies = _given_copies(records, stoichiometry or "") or _repeats(records)
     subunits = tuple(Subunit(sequence, count) for sequence, count in copies.items())
     if sum(len(unit.sequence) * (unit.copies or 1) for unit in subunits) > DEFAULT_LIMITS.residues:

@@ -6,6 +6,7 @@ import pytest
 from metaserver.errors import InputError
 from metaserver.store.records import TargetRecord, now
 from metaserver.structures.model import RawFile
+from metaserver.structures.target import Subunit
 from metaserver.testing.partners import LoopbackPartner
 from metaserver.testing.pools import simulated_pool
 from tests.support.collecting import host_of, until
@@ -154,14 +155,19 @@ async def test_a_failing_method_does_not_cost_the_answer(tmp_path, smtp, sending
     assert len(answers_in(smtp)) == 5
 
 
-async def test_a_query_may_add_a_stoichiometry_but_not_change_a_sequence(tmp_path):
+async def test_a_query_corrects_its_target_but_by_mail_may_only_add_the_stoichiometry(tmp_path):
     async with office(tmp_path) as running:
         await running.ask()
-        await running.ask(STOICHIOMETRY="A2")
-        assert running.season.record("T1").subunits[0].copies == 2
+        await running.ask(source="mail", STOICHIOMETRY="A2")
+        await running.ask()
         with pytest.raises(InputError, match="another sequence"):
-            await running.ask(SEQUENCE="MKVLATGSHW")
-        await running.alerted("was refused")
+            await running.ask(source="mail", SEQUENCE="MKVLATGSHW")
+        assert running.season.record("T1").subunits == (Subunit(POOL.sequence, 2),)
+
+        await running.ask(SEQUENCE="MKVLATGSHW")
+        assert running.season.record("T1").subunits == (Subunit("MKVLATGSHW"),)
+        refused, changed = running.alerts()
+        assert "was refused" in refused and "changed the sequence" in changed
         assert len(running.desk.register.queries) == 1
 
 

@@ -1,13 +1,17 @@
+import signal
 import sqlite3
+from collections import Counter
 from email import message_from_bytes
 
 import pytest
+import tomli_w
 from prometheus_client.parser import text_string_to_metric_families
 
 from metaserver.store.records import TargetRecord, now
 from tests.support.collecting import until
-from tests.support.desk import POOL, SIGNED, merged, office
-from tests.support.mail import letter, mail_section
+from tests.support.daemon import Daemon, eventually
+from tests.support.desk import ANSWERS, POOL, SIGNED, merged, office
+from tests.support.mail import ADDRESS, Smtp, letter, mail_section, running_smtp
 from tests.support.organisers import MODELS, SENDER
 
 OPERATOR = "operator@example.org"
@@ -59,6 +63,27 @@ async def test_mail_waits_out_an_outage_and_a_restart_and_only_the_newest_leaves
     (answer,) = [mail for mail in smtp.received if mail["To"] == MODELS]
     assert "beta_TS1" in answer.get_content()
     assert message_from_bytes(stored)["Message-ID"] == answer["Message-ID"]
+
+
+def test_a_mail_cut_off_by_a_kill_comes_again_under_its_id_and_no_other_does(tmp_path):
+    class Killer(Smtp):
+        async def handle_DATA(self, *exchange):  # noqa: N802
+            answer = await super().handle_DATA(*exchange)
+            if len(self.received) == 3:
+                daemon.stop(signal.SIGKILL)
+            return answer
+
+    with running_smtp(Killer()) as smtp:
+        mail = {"address": ADDRESS, "smtp": smtp.section()}
+        with Daemon(tmp_path, tomli_w.dumps({"mail": mail, "answers": ANSWERS | {"send": "mail"}})) as daemon:
+            daemon.add_target("T1", POOL.sequence)
+            daemon.upload("T1", POOL.files)
+            daemon.request("/api/queries", {"target": "T1", "sequence": POOL.sequence, "reply_to": MODELS})
+            eventually(lambda: daemon.process.poll() is not None)
+            daemon.start()
+            eventually(lambda: daemon.get("/api/status")["letters"] == {"sent": 6})
+    copies = Counter(mail["Message-ID"] for mail in smtp.received)
+    assert list(copies.values()) == [1, 1, 2, 1, 1, 1]
 
 
 async def test_an_answer_leaves_once_while_the_catalogue_refuses_writes(tmp_path, smtp, sending):

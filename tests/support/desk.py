@@ -53,9 +53,9 @@ class Office:
     desk: Desk
     client: TestClient
 
-    async def ask(self, hours_ago=0, **fields):
+    async def ask(self, hours_ago=0, source="HTTP", **fields):
         received = now() - timedelta(hours=hours_ago)
-        return await self.desk.reception.take_fields(list((QUERY | fields).items()), "HTTP", received)
+        return await self.desk.reception.take_fields(list((QUERY | fields).items()), source, received)
 
     async def reconfigure(self, **changes):
         self.settings = merged(self.settings, changes)

@@ -8,7 +8,6 @@ from typing import BinaryIO
 import click
 
 from metaserver.cli.daemon_client import call_daemon, url_option
-from metaserver.cli.output import note
 from metaserver.cli.settings import config_option, data_option, read_config
 from metaserver.errors import InputError
 
@@ -49,15 +48,10 @@ def submit(
     config, text = read_config(config_file, data), fasta.read().decode("utf-8-sig", errors="replace")
     target_id = target_id or _name(text, fasta.name)
     target = {"sequence": text, "stoichiometry": stoichiometry}
-    call_daemon(
-        config,
-        url,
-        "/api/targets",
-        target | {"id": target_id, "description": description, "deadline": deadline},
-    )
-    if reply_to:
-        query = call_daemon(config, url, "/api/queries", target | {"target": target_id, "reply_to": reply_to})
-        note(f"The answer to {reply_to} is due at {query['deadline']}.")
+    if reply_to:  # first, since a query may correct a target's sequence
+        call_daemon(config, url, "/api/queries", target | {"target": target_id, "reply_to": reply_to})
+    details = {"id": target_id, "description": description, "deadline": deadline}
+    call_daemon(config, url, "/api/targets", target | details)
     click.echo(target_id)
 
 

@@ -11,9 +11,9 @@ from metaserver.collection.health import Health, one_line
 from metaserver.collection.http import HttpClient
 from metaserver.collection.target_list.rows import Row, read_target_list
 from metaserver.config.targets import CaspList
-from metaserver.contract.failures import CredentialsRefused, JobRejected, PartnerError, TryLater
+from metaserver.contract.failures import PartnerError, TryLater
 from metaserver.contract.partner import PartnerSettings
-from metaserver.errors import InputError, StoreError
+from metaserver.errors import InputError, MetaserverError
 from metaserver.season.season import TARGET_ID, Season
 from metaserver.store.jobs import HealthRecord
 from metaserver.store.records import TargetRecord, now
@@ -59,7 +59,7 @@ class ListFollower:
         await self._http.aclose()
 
     async def poll(self) -> None:
-        started = time.monotonic()
+        started, self._due = time.monotonic(), time.time() + self.casp.poll_interval
         try:
             listing = read_target_list((await self._http.request("GET", list_address(self.casp))).content)
             self.health.answered(time.monotonic() - started)
@@ -69,8 +69,7 @@ class ListFollower:
                 await self._follow(row)
         except (PartnerError, InputError) as error:
             self.health.failed(TryLater(str(error), getattr(error, "retry_after", None)), self._http.settings)
-        else:
-            self._due = time.time() + self.casp.poll_interval
+            self._due = 0  # the back-off decides
 
     def _expiry(self, row: Row) -> date | None:
         if self.casp.deadline == "human":
@@ -89,7 +88,9 @@ class ListFollower:
             return
         try:
             await (self._update(row, known) if known else self._add(row))
-        except (InputError, StoreError, JobRejected, CredentialsRefused) as error:
+        except MetaserverError as error:
+            if isinstance(error, TryLater) and error.retry_after:
+                raise
             self._skip(row.id, str(error))
         else:
             self.skipped.pop(row.id, None)
@@ -123,7 +124,7 @@ class ListFollower:
         # After a restart, only open targets are worth asking about again.
         fetched = self._shapes.get(row.id, None if known.is_open else shape)
         if fetched != shape and not row.cancelled:
-            subunits = _keeping_copies(await self._subunits(row), known.subunits)
+            subunits = keeping_copies(await self._subunits(row), known.subunits)
             await self._change(self.season.record(row.id), {"subunits": subunits})
         self._shapes[row.id] = shape
 
@@ -161,7 +162,7 @@ class ListFollower:
         self.skipped[target_id] = reason
 
 
-def _keeping_copies(listed: tuple[Subunit, ...], known: tuple[Subunit, ...]) -> tuple[Subunit, ...]:
-    """A query may have told what the list withholds."""
+def keeping_copies(stated: tuple[Subunit, ...], known: tuple[Subunit, ...]) -> tuple[Subunit, ...]:
+    """A query may tell the stoichiometry that the list withholds, or the other way round."""
     copies = {unit.sequence: unit.copies for unit in known}
-    return tuple(Subunit(unit.sequence, unit.copies or copies.get(unit.sequence)) for unit in listed)
+    return tuple(Subunit(unit.sequence, unit.copies or copies.get(unit.sequence)) for unit in stated)
