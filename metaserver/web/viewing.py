@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -82,10 +82,9 @@ class Viewing:
         compute = partial(in_own_thread, work, ranking, *more)
         return await self.commons.shared.result((work, self.question, *more), ranking.entries, compute)
 
-    async def expectations(self, ranking: Ranking) -> dict[int, Expectation]:
-        compute = partial(in_own_thread, expectations, ranking, self.live.config)
-        basis = ranking.entries, epoch()
-        return await self.commons.shared.result((expectations, self.question), basis, compute)
+    async def expectations(self, ranking: Ranking, entries: Sequence[Entry]) -> dict[int, Expectation]:
+        scored = [entry for entry in entries if entry.score is not None]
+        return await in_own_thread(expectations, ranking, self.live.config, scored)
 
     async def columns(self, patience: Patience = FOR_A_PART) -> list[Column]:
         """The chosen method, then the standing ones as far as they are ready."""
@@ -120,8 +119,8 @@ class Viewing:
         shown = listed(models, listing, {column.method.name: column.ranking for column in columns})
         if not ranking or not ranking.scored:
             return Sheet(pool, columns, shown)
-        expected = await self.expectations(ranking)
         leader, entries = ranking.scored[0], [entry for place, entry in shown.items if place]
+        expected = await self.expectations(ranking, [leader, *entries])
         flaws = await self._when_ready(leader.position, leaders_flaws, ranking)
         drawn = await self._when_ready(listing, strips, ranking, entries)
         lead = await self._when_ready(leader.position, assess_lead, ranking)
@@ -141,7 +140,7 @@ class Viewing:
         ranking = await self.ranking()
         entry = ranking.by_position.get(position) or unscored_entry(ranking.pool, position)
         place = next((place for place, each in placed(ranking) if each is entry), None)
-        row = row_of(place, entry, (await self.expectations(ranking)).get(position))
+        row = row_of(place, entry, (await self.expectations(ranking, [entry])).get(position))
         received = next(each.received for each in self.live.holdings.arrivals if each.number == self.number)
         work = partial(details_of, ranking, entry, row, self._status(position, place), received)
         basis = ranking.entries, row, self._status(position, place)

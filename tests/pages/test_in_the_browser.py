@@ -10,6 +10,7 @@ import pytest
 from metaserver.structures.model import RawFile
 from tests.support.browser import DESKTOP, PHONE, expect, serious_violations, settle, tab
 from tests.support.daemon import Daemon
+from tests.support.mail import free_port
 
 COLOURS_DRAWN = """canvas => {
     const copy = new OffscreenCanvas(100, 100).getContext("2d");
@@ -154,10 +155,12 @@ def test_the_operator_pauses_a_partner_and_excludes_a_model(page, daemon, target
 
 
 def test_a_page_recovers_after_a_restart(browser, tmp_path, pool):
-    with Daemon(tmp_path) as daemon, tab(browser, daemon.url, tolerated=["net::ERR"]) as page:
+    with (
+        Daemon(tmp_path, port=free_port()) as daemon,
+        tab(browser, daemon.url, tolerated=["net::ERR"]) as page,
+    ):
         expect(page.locator("#board")).to_contain_text("No targets yet")
         expect(page.locator("#connection")).to_have_text("Live")
-        daemon.port = urlsplit(daemon.url).port
         assert daemon.stop() == 0
         expect(page.locator("#connection")).to_have_text("Reconnecting…")
         daemon.start().add_target("LATER", pool.sequence)

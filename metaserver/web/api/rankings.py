@@ -13,6 +13,7 @@ from metaserver.scoring.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
+from metaserver.web.revisions import epoch
 from metaserver.web.viewing import NUMBERS_KEY, Viewing, query_of
 from metaserver.web.views.agreement import STRIP_REFERENCES, profiles, rounded
 from metaserver.web.views.history import Moment
@@ -69,12 +70,12 @@ async def ranking(request: web.Request) -> web.Response:
     result = await view.ranking()
     if wanted_format(request) != "json":
         return await _table(view, result, listing)
-    expected = await view.expectations(result)
     unknown = ignored_keys(query_of(request), view.question)
     notes = [*result.notes, *(f"{result.choice.method} has no parameter {key}: ignored." for key in unknown)]
 
     async def reply() -> bytes:
         shown = listed(placed(result), listing, {result.choice.method: result})
+        expected = await view.expectations(result, [entry for _, entry in shown.items])
         return encoded(
             RankingReply(
                 target=view.live.id,
@@ -89,7 +90,7 @@ async def ranking(request: web.Request) -> web.Response:
             )
         )
 
-    basis = result.entries, result.choice.parameters, result.pending_pairs, notes, expected
+    basis = result.entries, result.choice.parameters, result.pending_pairs, notes, epoch()
     return json_reply(await view.commons.shared.result((RankingReply, view.question, listing), basis, reply))
 
 

@@ -106,13 +106,15 @@ async def targets(request: web.Request) -> web.Response:
 @routes.post("/api/targets")
 @described(dict[str, str], body=NewTarget)
 async def add_target(request: web.Request) -> web.Response:
-    """Add a target. The same one again is no error."""
+    """Add a target. The same one again may bring a new deadline or description."""
     new = NewTarget.model_validate_json(await request.read())
     subunits = parse_target(new.id, new.sequence, new.stoichiometry).subunits
     record = TargetRecord(
         id=new.id.strip(), subunits=subunits, description=new.description, deadline=new.deadline, source="api"
     )
     is_new = await request.app[SEASON].add_target(record)
+    if not is_new and (changes := new.model_dump(include={"deadline", "description"}, exclude_defaults=True)):
+        await request.app[SEASON].update_target(record.id, **changes)
     return json_reply({"id": record.id}, 201 if is_new else 200)
 
 

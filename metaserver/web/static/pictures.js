@@ -61,7 +61,7 @@ function drawStructures(element, structures, colourOf) {
     const style = model.selectedAtoms({ atom: "O" }).length ? { arrows: true } : { style: "trace" };
     model.setStyle({}, { cartoon: { ...style, colorfunc: (atom) => colourOf(index, atom) } });
   });
-  if (element.frame !== structures[0].number) viewer.zoomTo({ model: 0 }).zoom(1.05);
+  if (element.frame !== structures[0].number) viewer.zoomTo({ model: 0 });
   element.frame = structures[0].number;
   viewer.render();
   return viewer;

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -43,7 +43,7 @@ def hearing_of(
     ranking: Ranking, guests: Sequence[tuple[int, Entry]], receipts: list[Receipt], config: Config
 ) -> Hearing:
     entries = [entry for _, entry in guests]
-    expected = expectations(replace(ranking, entries=[*ranking.entries, *entries]), config)
+    expected = expectations(ranking, config, entries)
     models = [
         Guest(
             **vars(row_of(place, entry, expected.get(entry.position))), agreement=rounded(profile.agreement)

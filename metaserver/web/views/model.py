@@ -113,7 +113,7 @@ def details_of(
         residues=_residues(ranking, entry, profile),
         jury=members,
         chains=_chains(ranking, entry, profile),
-        interfaces=[Interface(chains, round(score, 4)) for chains, score in interfaces.items()],
+        interfaces=[Interface((min(pair), max(pair)), round(score, 4)) for pair, score in interfaces.items()],
         backbone=backbones(ranking, [entry])[0],
     )
     letters = _letters(ranking, entry, entry.model.present)
