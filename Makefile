@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/metaserver serve --demo
 
 test: .venv/installed-test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

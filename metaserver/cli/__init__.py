@@ -5,6 +5,8 @@ Commands import the heavy parts inside their functions, so that `--help` answers
 
 from __future__ import annotations
 
+import io
+import os
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -33,6 +35,9 @@ def metaserver() -> None:
 
 def main() -> None:
     """Run a command. A mistake costs one line, without a usage text or a traceback."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # only --threads decides how many cores work
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale lacks
     try:
         sys.exit(metaserver.main(prog_name="metaserver", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

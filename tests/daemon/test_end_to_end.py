@@ -24,7 +24,7 @@ POOL = simulated_pool(models=12)
 def stored_blocks(daemon, target_id):
     with closing(sqlite3.connect(daemon.data / "targets" / f"{target_id}.db")) as db:
         return db.execute(
-            "SELECT rowid, measure, first_row, stop_row, length(pairs) / 4 FROM blocks"
+            "SELECT rowid, measure, first_row, stop_row, length(pairs) / 4 - 1 FROM blocks"
         ).fetchall()
 
 
