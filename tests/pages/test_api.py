@@ -166,6 +166,17 @@ def test_a_complex_has_chains_and_interfaces(daemon):
     ]
 
 
+def test_no_leader_is_named_when_the_cutoff_zeroes_every_score(daemon):
+    page = daemon.get("/targets/MONO?method=jury&cutoff=500").decode()
+    assert "Every jury score is 0" in page
+    assert "Is the lead real?" not in page
+
+
+def test_a_repeated_target_moves_its_deadline(daemon, target, pool):
+    daemon.add_target(target, pool.sequence, deadline="2100-02-03T04:05:00Z")
+    assert daemon.get(f"/api/targets/{target}")["summary"]["deadline"] == "2100-02-03T04:05:00Z"
+
+
 def test_an_unusable_upload_says_why(daemon):
     status, body = daemon.post_files(f"{MONO}/score", [RawFile("letter.pdb", b"Dear colleague")])
     assert (status, body["error"].startswith("letter.pdb: ")) == (422, True)

@@ -81,7 +81,7 @@ async def ranking(request: web.Request) -> web.Response:
                 target=view.live.id,
                 method=result.choice.method,
                 parameters=result.choice.parameters,
-                range=result.pool.region and result.pool.region.name,
+                range=result.pool.region.name if result.pool.region else None,
                 sample=result.sample,
                 pending_pairs=result.pending_pairs,
                 notes=notes,

@@ -89,7 +89,7 @@ def facts_of(app: web.Application, live: LiveTarget) -> TargetFacts:
             Sidelined(number_of(each), each.prediction.name, each.prediction.server) for each in excluded
         ],
         failing_plugins=live.troubles.reasons(),
-        stalled=live.stalled and str(live.stalled),
+        stalled=str(live.stalled) if live.stalled else None,
     )
 
 

@@ -60,7 +60,7 @@ def stable_number(entry: Entry) -> int:
 
 def mean_confidence(model: Model) -> float | None:
     if model not in _mean_confidences:
-        known = [] if model.confidence is None else model.confidence[~np.isnan(model.confidence)]
+        known = np.empty(0) if model.confidence is None else model.confidence[~np.isnan(model.confidence)]
         _mean_confidences[model] = round(float(np.mean(known)), 2) if len(known) else None
     return _mean_confidences[model]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -64,8 +65,18 @@ class Sheet:
     @property
     def progress(self) -> float:
         """The share of the pairs that is known."""
-        pairs = len(self.pool.names) * (len(self.pool.names) + 1) / 2
-        return max(0, 1 - self.ranking.pending_pairs / pairs) if self.ranking and pairs else 0
+        if not self.ranking:
+            return 0
+        measures = filter(self.pool.applies, self.ranking.choice.needs.measures)
+        passes = len({self.pool.engine.registry.source_of(measure).name for measure in measures})
+        pairs = passes * math.comb(len(self.pool.names) + 1, 2)
+        return max(0, 1 - self.ranking.pending_pairs / max(pairs, 1))
+
+    @property
+    def is_all_zero(self) -> bool:
+        """Then the order is by name, and means nothing."""
+        scored = self.ranking.scored if self.ranking else []
+        return len(scored) > 1 and scored[0].score == scored[-1].score == 0
 
     def strip(self, entry: Entry) -> Strip | None:
         """The leader's is the one shown above the table, which rests on more references."""
