@@ -14,12 +14,12 @@ from metaserver.structures.residues import UNKNOWN
 from metaserver.structures.trace import Strand
 
 UNPLACED = -1
+LONGEST_TAG = 30
 
 _LEAST_IDENTITY = 0.8
 # More matches than any purification tag that two unrelated proteins might share.
 _CONVINCING_MATCHES = 50
 _MOST_TERMINAL_MUTATIONS = 3
-_LONGEST_TAG = 30
 _MOST_WILDCARDS = 1000
 _LARGEST_ALIGNMENT = 400_000_000  # cells, at two bytes each
 _WILDCARD = ord(UNKNOWN)
@@ -117,10 +117,10 @@ def _spaced_out(numbers: NDArray[np.int32], is_broken: Mask, sequence_length: in
     and the alignment drops those it doesn't need.
     """
     missing = np.diff(numbers.astype(np.intp)) - 1
-    room = max(sequence_length - len(numbers), 0) + _LONGEST_TAG
+    room = max(sequence_length - len(numbers), 0) + LONGEST_TAG
     is_counted = (missing > 0) & (missing <= room)
     uncounted = int((is_broken & ~is_counted).sum())
-    is_too_rough = uncounted > 1 + len(numbers) // 10
+    is_too_rough = uncounted > 1 + len(numbers) // 5
     plenty = 0 if is_too_rough else min(room, _MOST_WILDCARDS // max(uncounted, 1))
     return np.concatenate(([0], np.cumsum(1 + np.where(is_counted, missing, plenty) * is_broken)))
 

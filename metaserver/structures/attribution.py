@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from metaserver.structures.confidence import as_confidence
 from metaserver.structures.intake import Candidate, Intake
-from metaserver.structures.model import Prediction, Receipt
+from metaserver.structures.model import Floats, Prediction, Receipt
 from metaserver.structures.naming import casp_identity, model_name, subfolder
 from metaserver.structures.predictors import Context, Origin, is_working_file, recognise, sampled_folders
 from metaserver.structures.repeats import Origins, find_repeats, grouped, runs
@@ -18,6 +19,8 @@ from metaserver.structures.trace import Trace
 from metaserver.structures.unpacking import Skipped
 
 Traced = list[tuple[Prediction, Trace]]
+
+_NATIVE_NAME = re.compile(r"(?i:target|reference)|[TH]\d{4}(?:[sv]\d+)*o?(?:-D\d+|-T\d{4})?")
 
 
 def attribute(intake: Intake, server: str | None) -> tuple[Traced, list[Receipt]]:
@@ -34,8 +37,13 @@ def attribute(intake: Intake, server: str | None) -> tuple[Traced, list[Receipt]
 
     ranks, wrappers, traced = _ranks_by_score(origins), _wrappers(candidates), []
     for candidate in candidates:
-        if candidate not in repeats:
-            origin = origins.get(candidate) or _origin_by_path(candidate, wrappers)
+        if candidate in repeats:
+            continue
+        origin = origins.get(candidate) or _origin_by_path(candidate, wrappers)
+        if server is None and origin.server == candidate.name and _is_bare_native(candidate):
+            reason = "an experimental structure, by its name and B-factors"
+            receipts.append(Receipt(candidate.path, origin.server, "set aside", reason))
+        else:
             traced.append((_prediction(candidate, origin, ranks.get(candidate), server), candidate.trace))
     return traced, receipts
 
@@ -71,8 +79,20 @@ def _prediction(candidate: Candidate, origin: Origin, rank: int | None, server: 
     )
 
 
+def _is_bare_native(candidate: Candidate) -> bool:
+    """CASP's natives have no header. Some predictors name models alike, so the B column must agree."""
+    if not _NATIVE_NAME.fullmatch(candidate.name) or candidate.trace.casp_target:
+        return False
+    b_factors = _b_factors(candidate)
+    return bool(1 < b_factors.min() < b_factors.max()) and as_confidence(b_factors, "auto") is None
+
+
+def _b_factors(candidate: Candidate) -> Floats:
+    return np.concatenate([strand.b_factors for strand in candidate.trace.strands])
+
+
 def _mean_plddt(candidate: Candidate) -> float | None:
-    plddt = as_confidence(np.concatenate([strand.b_factors for strand in candidate.trace.strands]), "plddt")
+    plddt = as_confidence(_b_factors(candidate), "plddt")
     return None if plddt is None else round(float(plddt.mean()), 2)
 
 

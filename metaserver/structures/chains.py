@@ -128,15 +128,15 @@ def _touching_selection(copies: list[Copy], room: list[int]) -> list[Copy]:
         chosen.append(best)
         room[best.subunit] -= 1
         contacts = {
-            copy: count + _contacts(copy, best)
+            copy: count + count_contacts(copy.strand, best.strand)
             for copy, count in contacts.items()
             if copy is not best and room[copy.subunit]
         }
     return chosen
 
 
-def _contacts(first: Copy, second: Copy) -> int:
-    others = second.strand.ca
+def count_contacts(first: Strand, second: Strand) -> int:
+    others = second.ca
     low, high = others.min(0) - _CONTACT_DISTANCE, others.max(0) + _CONTACT_DISTANCE
-    near = first.strand.ca[((first.strand.ca > low) & (first.strand.ca < high)).all(1)]
+    near = first.ca[((first.ca > low) & (first.ca < high)).all(1)]
     return sum(int(np.count_nonzero(np.square(others - atom).sum(1) < _CONTACT_DISTANCE**2)) for atom in near)

@@ -12,38 +12,35 @@ from metaserver.structures.model import ConfidenceUnit, Floats
 _LEAST_MEDIAN_PLDDT, _LEAST_PLDDT = 20, 10
 # CASP8 to CASP14 asked for errors in Å. Lower numbers were issued again in CASP16.
 _ANGSTROM_TARGETS = range(387, 1104)
-# pLDDT varies smoothly along a chain, unlike the B values that modelling programs leave behind.
-_SMOOTH = 0.75
+_USUAL_B_FACTOR = 30  # a median below this is more often a crystal's B than pLDDT
+_SMOOTH = 0.75  # the correlation between neighbouring residues
 
 
 def as_confidence(b_factors: Floats, unit: ConfidenceUnit, casp_target: str = "") -> Floats | None:
     """None where the column is constant, out of range or of no known meaning."""
     ordered = np.sort(b_factors)
-    lowest, median, highest = float(ordered[0]), float(ordered[len(ordered) // 2]), float(ordered[-1])
+    lowest, highest = float(ordered[0]), float(ordered[-1])
     if not 0 <= lowest < highest < np.inf:
         return None
     if unit == "auto":
-        unit = _likely_unit(lowest, median, highest)
-        if (
-            unit == "plddt"
-            and _asked_for_errors(casp_target)
-            and not (1 < highest <= 100 and _is_smooth(b_factors))
-        ):
-            return None
+        unit = _likely_unit(b_factors, ordered, casp_target)
     if unit == "plddt" and highest <= 100:
         return b_factors * np.float32(100) if highest <= 1 else b_factors
     if unit == "angstrom":
-        # The inverse of the usual empirical conversion, error = 1.5 exp(4 (0.7 - lDDT)).
+        # The inverse of RoseTTAFold's error = 1.5 exp(4 (0.7 - lDDT)) (Baek et al. 2021).
         return np.clip(70 - 25 * np.log(np.maximum(b_factors, 0.01) / 1.5), 0, 100).astype(np.float32)
     return None
 
 
-def _likely_unit(lowest: float, median: float, highest: float) -> ConfidenceUnit:
-    if highest <= 1:
-        lowest, median = 100 * lowest, 100 * median
-    if median >= _LEAST_MEDIAN_PLDDT or lowest >= _LEAST_PLDDT:
-        return "plddt"
-    return "angstrom" if highest > 1 and median > 0.1 else "none"
+def _likely_unit(values: Floats, ordered: Floats, casp_target: str) -> ConfidenceUnit:
+    is_fraction = ordered[-1] <= 1
+    lowest, median = (float(ordered[row]) * (100 if is_fraction else 1) for row in (0, len(ordered) // 2))
+    if median < _LEAST_MEDIAN_PLDDT and lowest < _LEAST_PLDDT:
+        is_graded = np.count_nonzero(ordered[1:] != ordered[:-1]) > 1  # two values only flag residues
+        return "angstrom" if is_graded and not is_fraction and median > 0.1 else "none"
+    if _asked_for_errors(casp_target):
+        return "plddt" if not is_fraction and ordered[-1] <= 100 and _runs_like_plddt(values) else "none"
+    return "plddt" if median >= _USUAL_B_FACTOR or _runs_like_plddt(values) else "none"
 
 
 def _asked_for_errors(casp_target: str) -> bool:
@@ -51,6 +48,8 @@ def _asked_for_errors(casp_target: str) -> bool:
     return number is not None and int(number[1]) in _ANGSTROM_TARGETS
 
 
-def _is_smooth(values: Floats) -> bool:
+def _runs_like_plddt(values: Floats) -> bool:
+    """pLDDT varies smoothly and falls at a chain's ends, where errors and B-factors rise."""
     centred = values - values.mean()
-    return bool(centred[1:] @ centred[:-1] > _SMOOTH * (centred @ centred))
+    is_smooth = centred[1:] @ centred[:-1] > _SMOOTH * (centred @ centred)
+    return bool(is_smooth and centred[:2].sum() + centred[-2:].sum() < 0)

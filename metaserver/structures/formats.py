@@ -17,6 +17,7 @@ from metaserver.structures.pdb_text import PdbText
 StructureText = PdbText | MmcifText
 
 _HTML = re.compile(rb"(?i)<(!doctype html|html|head|body|h1|title)\b")
+_COORDINATE_TAG = re.compile(rb"_(?i:atom_site\.cartn_x)")
 _LONGEST_SHARED_HEADER = 2048
 
 
@@ -44,7 +45,8 @@ def open_text(text: bytes) -> StructureText:
 
 
 def _is_mmcif(text: bytes) -> bool:
-    return b"_" in text and b"_atom_site." in text  # the first search is many times faster
+    last = text.rfind(b"_")  # a PDB file's underscores are all in its header
+    return last >= 0 and bool(_COORDINATE_TAG.search(text, 0, last + 2))
 
 
 def split_models(content: bytes, limits: Limits) -> tuple[StructureText, list[tuple[int | None, bytes]]]:

@@ -9,8 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import IO
 
-import zstandard
-
 from metaserver.errors import InputError, TooLarge
 from metaserver.structures.fasta import parse_target
 from metaserver.structures.formats import NoAtoms, split_models
@@ -19,9 +17,10 @@ from metaserver.structures.model import Status
 from metaserver.structures.naming import casp_identity, model_name
 from metaserver.structures.predictors import Origin, is_experimental, signature
 from metaserver.structures.sidecars import ScoreFile, is_score_file, read_scores
+from metaserver.structures.spool import Spool
 from metaserver.structures.target import Subunit
 from metaserver.structures.trace import Trace, read_trace, trace_of
-from metaserver.structures.unpacking import Member, Skipped, Unpacker
+from metaserver.structures.unpacking import Corrupt, Member, Skipped, Unpacker
 
 _SYSTEM_FILE = re.compile(r"(^|/)(__MACOSX/|\.[^/]|Thumbs\.db$|desktop\.ini$)")
 _TEMPLATE_FOLDER = re.compile(r"(^|/)(templates(_\d+)?|msas)/")
@@ -34,7 +33,6 @@ _SELDOM_A_MODEL = re.compile(
 _FASTA = re.compile(r"(?i)\.(fasta|fa|faa|fas|fsa|seq)(\.txt|\.gz)?$")
 _MOST_FASTA_RECORDS = 100  # more make an alignment or a database, not a target
 _ARRIVALS_COMPARED = 10
-_UNCOMPRESSED_BYTES = 64 * MEBIBYTE
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +84,7 @@ class Intake:
     score_files: dict[str, ScoreFile] = field(default_factory=dict)
     sequences: list[tuple[Subunit, ...]] = field(default_factory=list)
     _arrivals: dict[str, list[Callable[[], bytes]]] = field(default_factory=dict)
-    _held_bytes: int = 0
+    _spool: Spool = field(default_factory=Spool)
 
     def add(
         self, path: str, open_stream: Callable[[], IO[bytes]], size: int, reread: Callable[[], bytes] | None
@@ -95,6 +93,8 @@ class Intake:
         candidates, skipped = len(self.candidates), len(self.skipped)
         try:
             for member in Unpacker(size, self.limits, why_unread).unpack(path, open_stream):
+                if isinstance(member, Corrupt):
+                    self._forget_members(member.path)
                 if isinstance(member, Skipped):
                     self.skipped.append(member)
                 else:
@@ -118,6 +118,9 @@ class Intake:
         ]
         self.skipped = [replace(file, path=inside(file.path)) for file in self.skipped]
         self.score_files = {inside(path): scores for path, scores in self.score_files.items()}
+
+    def _forget_members(self, archive: str) -> None:
+        self.candidates = [one for one in self.candidates if not one.file.startswith(f"{archive}/")]
 
     def _skip(self, path: str, status: Status, reason: str) -> None:
         self.skipped.append(Skipped(path, status, reason))
@@ -148,7 +151,7 @@ class Intake:
 
     def _add_models(self, member: Member, reread: Callable[[], bytes] | None) -> None:
         whole, blocks = split_models(member.content, self.limits)
-        if is_experimental(whole.header):
+        if is_experimental(whole.header) and not casp_identity(model_name(member.path)):
             self._skip(member.path, "set aside", "an experimental structure")
             return
         # A tar or an upload can bring two files under one path. Neither is lost, unless they are equal.
@@ -156,7 +159,7 @@ class Intake:
         if arrivals and any(read() == member.content for read in arrivals[-_ARRIVALS_COMPARED:]):
             self._skip(member.path, "duplicate", "the same file again")
             return
-        arrivals.append(reread or self._hold(member.content))
+        arrivals.append(reread or self._spool.keep(member.content))
         candidate = partial(Candidate, member.path, len(arrivals), member.archive, signature(whole.header))
         is_ts = b"PFRMAT" in whole.header
         if len(blocks) == 1:
@@ -175,11 +178,4 @@ class Intake:
             except InputError as error:
                 self._skip(_with_block(member.path, block), "refused", str(error))
             else:
-                self.candidates.append(candidate(block, order, trace, self._hold(content)))
-
-    def _hold(self, content: bytes) -> Callable[[], bytes]:
-        """Text that can't be read again stays in memory, compressed once there is much of it."""
-        self._held_bytes += len(content)
-        if self._held_bytes <= _UNCOMPRESSED_BYTES:
-            return partial(bytes, content)
-        return partial(zstandard.decompress, zstandard.compress(content, 1))
+                self.candidates.append(candidate(block, order, trace, self._spool.keep(content)))

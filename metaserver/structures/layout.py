@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from metaserver.structures.model import Indexes, Mask
 from metaserver.structures.naming import printable
-from metaserver.structures.residues import ION, NUCLEOTIDE, OTHER, UNKNOWN, letter_of
+from metaserver.structures.residues import NEVER_IN_CHAIN, NUCLEOTIDE, OTHER, UNKNOWN, letter_of
 
 _CA, _CB = (int.from_bytes(name, "little") for name in (b"CA", b"CB"))
 
@@ -81,7 +81,7 @@ def layout_of(table: AtomTable) -> Layout:
     residues = _number_residues(atoms, residue_names, stretches)
     ca, cb = (_one_per_residue((names == name).nonzero()[0], residues, atoms) for name in (_CA, _CB))
     letters = _letters(residue_names[ca].tobytes())
-    may_be_protein = (letters != ord(ION)) & (letters != ord(NUCLEOTIDE))
+    may_be_protein = (letters != ord(NEVER_IN_CHAIN)) & (letters != ord(NUCLEOTIDE))
     ca, letters = ca[may_be_protein], letters[may_be_protein]
     beta_of = np.full(residues[-1] + 1, -1)
     beta_of[residues[cb]] = cb

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import gemmi
 
 from metaserver.errors import InputError
+from metaserver.structures.assemblies import Assembly, first_assembly
 from metaserver.structures.naming import printable
 
 _SITE = "_atom_site."
@@ -52,6 +53,9 @@ class MmcifText:
         structure = self._models[0] if self._models else gemmi.Structure()
         del structure[1:]
         return structure
+
+    def first_assembly(self) -> Assembly | None:
+        return first_assembly(self._models[0])
 
 
 def _without_prose(text: bytes) -> bytes:

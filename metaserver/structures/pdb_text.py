@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.errors import InputError
+from metaserver.structures.assemblies import Assembly, first_assembly
 from metaserver.structures.model import Indexes
 from metaserver.structures.residues import FOUR_LETTER_NAMES
 
@@ -23,7 +24,14 @@ Rows = NDArray[np.uint8]
 _WIDTH = 80
 _PADDING = b"\n".ljust(_WIDTH + 1)
 _SMALL_FILE = 1 << 20
-_ATOM_NAME, _RESIDUE_NAME, _CHAIN, _NUMBER, _SEGMENT = 12, 17, 21, 22, 72  # where these fields start
+_ATOM_NAME, _ALTLOC, _RESIDUE_NAME, _CHAIN, _NUMBER, _SEGMENT = (
+    12,
+    16,
+    17,
+    21,
+    22,
+    72,
+)  # where these fields start
 _DECIMAL_POINTS = (34, 42, 50)
 _COORDINATES_END, _B_FACTOR_END, _ELEMENT_END = 54, 66, 78
 _SPACE, _NEWLINE, _POINT = b" \n."
@@ -112,13 +120,22 @@ class PdbText:
 
     @property
     def stops_abruptly(self) -> bool:
-        """Whether nothing follows the last atom, though TS requires END or its residue lacks an oxygen."""
+        """Whether nothing follows the last atom, though TS requires END or its residue is unfinished."""
         if self.text[self._ends[self._atoms[-1]] :].strip():
             return False
-        last = self._atom_starts[-60:]
-        is_oxygen = self._words[last + _ATOM_NAME] == _code(b" O  ")
-        numbers = self._words[last + _NUMBER]
-        return b"PFRMAT" in self.header or bool(is_oxygen.any() and numbers[is_oxygen][-1] != numbers[-1])
+        return b"PFRMAT" in self.header or self._ends_within_residue()
+
+    def _ends_within_residue(self) -> bool:
+        """Whether the last residue lacks an oxygen, or atoms that all others of its kind have."""
+        starts = self._atom_starts
+        numbers = self._words[starts + _NUMBER]
+        firsts = np.concatenate(([0], (numbers[1:] != numbers[:-1]).nonzero()[0] + 1))
+        is_oxygen = self._words[starts + _ATOM_NAME] == _code(b" O  ")
+        if is_oxygen.any() and not is_oxygen[firsts[-1] :].any():
+            return True
+        sizes, names = np.diff(firsts, append=len(starts)), self._words[starts[firsts] + _RESIDUE_NAME]
+        namesakes = sizes[:-1][names[:-1] == names[-1]]
+        return bool(len(namesakes) and sizes[-1] < namesakes.min())
 
     def structure(self, *, all_atoms: bool) -> gemmi.Structure:
         """One model. By default only the atoms that trace chains and the hetero groups are parsed."""
@@ -133,6 +150,10 @@ class PdbText:
             lines[index] = _realign(lines[index][: 2 * _WIDTH], index + 1)
         self._index(b"\n".join(lines))
         return self._parse(all_atoms)
+
+    def first_assembly(self) -> Assembly | None:
+        remarks = re.findall(rb"(?m)^REMARK 350.*\n", self.header)
+        return first_assembly(gemmi.read_pdb_string(b"".join(remarks)))
 
     def _check_last_line(self) -> None:
         last = len(self._starts) - 1
@@ -165,17 +186,21 @@ class PdbText:
         """The rows that follow a TER, or where the numbering restarts or the segment changes."""
         numbers, segments = _field(rows, _NUMBER), _field(rows, _SEGMENT)
         changes = (numbers[1:] < numbers[:-1]) | (segments[1:] != segments[:-1])
-        breaks = {
-            row + 1
-            for row in changes.nonzero()[0].tolist()
-            if numbers[row] != numbers[row + 1] and ord("-") not in rows[row, _NUMBER : _NUMBER + 4]
-        }
+        breaks = {row + 1 for row in changes.nonzero()[0].tolist() if _may_start_chain(rows[row : row + 3])}
         ters = [atoms for _, record, atoms in self._marks() if record >> 8 == _TER]
         return sorted(breaks.union(chosen.searchsorted(ters).tolist()) - {0, len(rows)})
 
 
 def _field(rows: Rows, column: int) -> NDArray[np.uint32]:
     return rows[:, column : column + 4].view(">u4")[:, 0].astype(np.uint32)
+
+
+def _may_start_chain(rows: Rows) -> bool:
+    """Of three rows, the second. Side chains and alternative locations may be listed after their chain."""
+    names = rows[1:, _ATOM_NAME:_ALTLOC].tobytes().split()
+    is_late = rows[1, _ALTLOC] not in b" A1" or set(names) == {b"CB"}
+    before, number = (row[_NUMBER : _NUMBER + 4].tobytes() for row in rows[:2])
+    return not is_late and number != before and b"-" not in before  # negative numbers sort backwards
 
 
 def _shorten_residue_names(rows: Rows) -> None:

@@ -9,7 +9,7 @@ import gemmi
 UNKNOWN = "X"
 NUCLEOTIDE = "n"
 OTHER = "?"  # a ligand, unless it sits in a protein chain
-ION = "+"  # never part of a chain, though calcium's atom is called CA
+NEVER_IN_CHAIN = "+"  # calcium and a chain's caps, though they have an atom called CA
 
 # Protonation states in Amber, CHARMM and GROMACS. Some are also the codes of rare ligands.
 _FORCE_FIELD_NAMES = {
@@ -22,7 +22,7 @@ _FORCE_FIELD_NAMES = {
     "Y": "TYM",
 }
 _LETTERS = {name: letter for letter, names in _FORCE_FIELD_NAMES.items() for name in names.split()}
-_LETTERS |= dict.fromkeys(("CA", "CAL", "CA2"), ION)
+_LETTERS |= dict.fromkeys(("CA", "CAL", "CA2", "ACE", "NME", "NMA"), NEVER_IN_CHAIN)
 
 _STATES = "HISA HISB HISD HISE HISH HISP HIS1 CYSH CYS2 LYSH LYSN ASPH ASPP GLUH GLUP ARGN"
 _CHAIN_ENDS = [*gemmi.expand_one_letter_sequence("ACDEFGHIKLMNPQRSTVWY", gemmi.ResidueKind.AA), "HID", "HIE"]

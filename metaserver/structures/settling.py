@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
 
 from metaserver.errors import InputError
-from metaserver.structures.alignment import UNPLACED, Placement, may_be_same_protein, place
+from metaserver.structures.alignment import LONGEST_TAG, UNPLACED, Placement, may_be_same_protein, place
 from metaserver.structures.chains import find_copies
 from metaserver.structures.mapping import describe_sequence
 from metaserver.structures.residues import UNKNOWN
@@ -71,9 +74,8 @@ def derive_subunits(traces: Mapping[str, Trace]) -> tuple[Subunit, ...]:
 def reference_subunits(reference: Trace, model: Trace) -> tuple[Subunit, ...]:
     """The reference's sequences, filled out with the residues that only the model has."""
     families = _families_of({"": reference})[""]
-    for strand in model.strands:
-        for piece in strand.pieces(at_missing_residues=False):
-            _join_family(sorted(families, key=lambda family: family.outline), piece, 0)
+    for chain in _chains_of(model):
+        _join_family(sorted(families, key=lambda family: family.outline), chain, 0)
     outlines = sorted({family.outline for family in families}, key=_longest_first)
     return tuple(map(Subunit, outlines))
 
@@ -95,10 +97,14 @@ class _Family:
         return placement.is_same_protein and placement.mismatches <= max(3, placement.matches // 10)
 
     def add(self, strand: Strand, placement: Placement, count: int) -> None:
-        positions = placement.positions.tolist()
-        first = next(position for position in positions if position != UNPLACED)
-        columns, done = self._columns[:first], first
-        for letter, position in zip(strand.sequence, positions, strict=True):
+        letters, positions = strand.sequence, placement.positions.tolist()
+        head, tail = (placement.positions != UNPLACED).nonzero()[0][[0, -1]].tolist()
+        columns, done = self._columns[: positions[head]], positions[head]
+        # A tag adds no columns where other chains have residues of their own.
+        start = head if columns and _HISTIDINE_TAG in letters[:head] else 0
+        is_inner = positions[tail] + 1 < len(self._columns)
+        stop = tail + 1 if is_inner and _HISTIDINE_TAG in letters[tail + 1 :] else None
+        for letter, position in zip(letters[start:stop], positions[start:stop], strict=True):
             if position == UNPLACED:
                 columns.append(Counter())
             else:
@@ -113,14 +119,13 @@ class _Family:
     @property
     def sequence(self) -> str:
         columns = [column for column in self._columns if column.total() >= _LEAST_SUPPORT * self._chains]
-        letters = "".join(map(_commonest_letter, columns))
-        common = [index for index, column in enumerate(columns) if 2 * column.total() > self._chains]
-        if not common:
-            return letters or self.outline
-        # An end that most chains lack is kept, unless it is a purification tag.
-        start = common[0] if _HISTIDINE_TAG in letters[: common[0]] else 0
-        stop = common[-1] + 1 if _HISTIDINE_TAG in letters[common[-1] + 1 :] else None
-        return letters[start:stop]
+        stretches = (
+            ("".join(map(_commonest_letter, stretch)), is_common)
+            for is_common, stretch in groupby(columns, lambda column: 2 * column.total() > self._chains)
+        )
+        # A stretch that most chains lack is kept, unless it is a purification tag.
+        kept = (letters for letters, is_common in stretches if is_common or _HISTIDINE_TAG not in letters)
+        return "".join(kept) or self.outline
 
 
 def _commonest_letter(column: Counter[str]) -> str:
@@ -129,23 +134,56 @@ def _commonest_letter(column: Counter[str]) -> str:
 
 def _families_of(traces: Mapping[str, Trace]) -> dict[str, frozenset[_Family]]:
     kinds: dict[tuple[str, bytes], list[tuple[str, Strand]]] = {}
-    for path, trace in sorted(traces.items()):
-        for strand in trace.strands:
-            for piece in strand.pieces(at_missing_residues=False):
-                kinds.setdefault((piece.sequence, piece.numbers.tobytes()), []).append((path, piece))
+    chains = [(path, chain) for path, trace in sorted(traces.items()) for chain in _chains_of(trace)]
+    known = {chain.sequence for _, chain in chains}
+    for path, chain in chains:
+        for copy in _unfused(chain, known):
+            kinds.setdefault((copy.sequence, copy.numbers.tobytes()), []).append((path, copy))
 
     families: list[_Family] = []
     held: dict[str, set[_Family]] = {path: set() for path in traces}
-    for kind in sorted(kinds, key=lambda kind: (-len(kind[0]) * len(kinds[kind]), kind)):
-        family = _join_family(families, kinds[kind][0][1], len(kinds[kind]))
-        for path, _ in kinds[kind]:
+    for kind in sorted(kinds, key=lambda kind: (-_untagged_length(kind[0]) * len(kinds[kind]), kind)):
+        paths = {path for path, _ in kinds[kind]}
+        is_usual = len(paths) > max(1, len(traces) / 2)
+        partners = set.intersection(*(held[path] for path in paths)) if is_usual else set()
+        family = _join_family(families, kinds[kind][0][1], len(kinds[kind]), partners)
+        for path in paths:
             held[path].add(family)
     return {path: frozenset(members) for path, members in held.items()}
 
 
-def _join_family(families: list[_Family], strand: Strand, count: int) -> _Family:
+def _untagged_length(sequence: str) -> int:
+    return len(sequence) - LONGEST_TAG * (_HISTIDINE_TAG in sequence)
+
+
+def _chains_of(trace: Trace) -> list[Strand]:
+    return [piece for strand in trace.strands for piece in strand.pieces(at_missing_residues=False)]
+
+
+def _unfused(chain: Strand, known: Container[str]) -> list[Strand]:
+    """Older predictors write a homomer as one chain. It is split if other models have its copies apart."""
+    period = (2 * chain.sequence).find(chain.sequence, 1)
+    if period < len(chain) and chain.sequence[:period] in known and chain.is_broken[period - 1]:
+        return [chain[start : start + period] for start in range(0, len(chain), period)]
+    return [chain]
+
+
+def _is_variant(strand: Strand, placement: Placement) -> bool:
+    """Whether it differs by mutations or a closed deletion, rather than by unmodelled residues."""
+    positions = placement.positions
+    skips = (np.diff(positions) > 1) & (positions[:-1] != UNPLACED)
+    return bool(placement.mismatches or (skips & ~strand.is_broken).any())
+
+
+def _join_family(
+    families: list[_Family], strand: Strand, count: int, partners: Container[_Family] = ()
+) -> _Family:
+    """A variant of one of the `partners`, which most models hold beside it, is a subunit of its own."""
     related = [family for family in families if may_be_same_protein(strand.sequence, family.outline)]
     fits = [(family, found) for family in related if family.admits(found := place(strand, family.outline))]
+    fits = [
+        (family, found) for family, found in fits if not (family in partners and _is_variant(strand, found))
+    ]
     if not fits:
         families.append(_Family(strand, count))
         return families[-1]

@@ -34,6 +34,7 @@ _DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
     *(OSError, EOFError, ValueError, OverflowError, NotImplementedError, RecursionError),
 )
+_FAILED_CHECKSUM = ("CRC check failed", "Corrupt input data", "Invalid data stream")  # gzip, xz, bzip2
 _MAIL_HEADER = re.compile(rb"From |[A-Za-z-]+: ")
 _ENCODED_MAIL = re.compile(
     rb"(?im)^content-(type: *multipart/|transfer-encoding: *(base64|quoted-printable))"
@@ -59,6 +60,10 @@ class Skipped:
     path: str
     status: Status
     reason: str
+
+
+class Corrupt(Skipped):
+    """An archive that fails its checksum. Any of the members that it has yielded may be wrong."""
 
 
 def walk(folder: str, entered: set[str]) -> Iterator[str]:
@@ -102,7 +107,8 @@ class Unpacker:
                 yield from self._contents(path, stream, depth, is_verbatim=depth == 0)
         except _DAMAGE as error:
             reason = getattr(error, "strerror", None) or f"damaged or cut off ({printable(str(error))})"
-            yield Skipped(path, "refused", reason)
+            kind = Corrupt if str(error).startswith(_FAILED_CHECKSUM) else Skipped
+            yield kind(path, "refused", reason)
 
     def count(self, size: int) -> None:
         self._unpacked_bytes += size

@@ -73,11 +73,11 @@ def test_cut_off_archive_keeps_its_whole_members():
     assert set(statuses(found).values()) == {"refused"}
 
 
-def test_archive_with_a_wrong_checksum_gets_a_refusal():
+def test_archive_with_a_wrong_checksum_is_refused_whole():
     archive = bytearray(gzip.compress(tar(PAIR, ""), compresslevel=0))
     archive[archive.index(b"ATOM") + 36] ^= 1
     found = find({"pool.tgz": bytes(archive)})
-    assert statuses(found)["pool.tgz"] == "refused"
+    assert (found.predictions, statuses(found)) == ([], {"pool.tgz": "refused"})
 
 
 PAST_A_LIMIT = {

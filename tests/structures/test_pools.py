@@ -1,12 +1,13 @@
 """Whole pools: their target, and their models' names and servers."""
 
 import gzip
+import pickle
 
 import pytest
 from numpy.testing import assert_array_equal
 
 from metaserver.errors import InputError
-from metaserver.structures import intake
+from metaserver.structures import spool
 from metaserver.structures.model import RawFile
 from metaserver.structures.naming import unique_names
 from metaserver.structures.reading import find_predictions, map_predictions, pool_copies, read_paths
@@ -43,6 +44,8 @@ DERIVED = {
     "overlapping parts": [CLEAN[:45], CLEAN[10:], CLEAN[5:20] + CLEAN[28:50]],
     "mostly partial": [CLEAN[10:], CLEAN[10:], CLEAN[10:], CLEAN],
     "a tag in one of two": [CLEAN, chain("MGSSHHHHHHSSG" + SEQUENCE)],
+    "a tag in place of the first residues": [CLEAN, chain("MHHHHHH" + SEQUENCE[3:])],
+    "a capped chain": [CLEAN, CLEAN + changed(CLEAN[-1:], name="NME", number=61, record="HETATM")],
     "a mutant and UNK": [changed(CLEAN, {3, 40}, name="TRP"), changed(CLEAN, {7}, name="UNK"), CLEAN],
     "a stray": [CLEAN, CLEAN, OTHER],
     "one complex among monomers": [CLEAN, CLEAN, CLEAN + OTHER],
@@ -59,6 +62,23 @@ def test_stoichiometry_is_the_majority_s(tmp_path):
     reading = read_pool(tmp_path, full, full, pdb(CLEAN, OTHER), TEXT)
     assert reading.target.subunits == (Subunit(SEQUENCE, 2), Subunit(OTHER_SEQUENCE, 1))
     assert [model.copies for model in reading.models] == [(2, 1), (2, 1), (1, 1), (1, 0)]
+
+
+def test_homomer_written_as_one_chain_is_split(tmp_path):
+    fused = changed(CLEAN + chain(seed=1), number=lambda row: row + 1 + 200 * (row >= 60))
+    assert read_pool(tmp_path, pdb(fused), pdb(CLEAN, chain(id="B", seed=1))).target.subunits == (
+        Subunit(SEQUENCE, 2),
+    )
+
+
+@pytest.mark.parametrize("variant", [SEQUENCE[:20] + "W" + SEQUENCE[21:], SEQUENCE[:20] + SEQUENCE[28:]])
+def test_variant_is_a_subunit_only_if_most_models_hold_it(tmp_path, variant):
+    mixed, homomer = (pdb(CLEAN, chain(second, "B", seed=1)) for second in (variant, SEQUENCE))
+    assert set(read_pool(tmp_path, mixed, mixed, homomer).target.subunits) == {
+        Subunit(SEQUENCE, 1),
+        Subunit(variant, 1),
+    }
+    assert read_pool(tmp_path, mixed, homomer, homomer).target.subunits == (Subunit(SEQUENCE, 2),)
 
 
 def test_given_copies_are_kept_and_absent_chains_do_not_vote():
@@ -139,10 +159,11 @@ def test_two_uploads_of_one_name_are_both_kept_unless_equal():
 
 @pytest.mark.parametrize("held_bytes", [0, 1 << 20])
 def test_text_comes_back_as_received(monkeypatch, held_bytes):
-    monkeypatch.setattr(intake, "_UNCOMPRESSED_BYTES", held_bytes)
+    monkeypatch.setattr(spool, "_BYTES_IN_MEMORY", held_bytes)
     content = b"\xef\xbb\xbf" + TEXT.replace("\n", "\r\n").encode()
     found = find({"a.pdb": content, "b.pdb.gz": gzip.compress(content), "c.tgz": tar({"c.pdb": content})})
     assert [prediction.read() for prediction in found.predictions] == [content] * 3
+    assert pickle.loads(pickle.dumps(found.predictions[-1])).read() == content
 
 
 def test_two_stages_give_what_one_does(tmp_path):

@@ -166,9 +166,19 @@ def test_experimental_structures_and_natives_are_set_aside():
         "3abc.cif": mmcif(chain(), header="loop_\n_exptl.method\n_exptl.entry_id\n'SOLUTION NMR' 3ABC\n"),
         "Native_1.pdb": model(0),
     }
-    found = find(files | {"NativeFold_TS1": "EXPDTA    X-RAY DIFFRACTION\n" + ts(chain())})
+    leftovers = {"a.ts": ts(chain()), "NativeFold_TS1": model(0)}
+    found = find(files | {name: "EXPDTA    X-RAY DIFFRACTION\n" + text for name, text in leftovers.items()})
     assert statuses(found) == dict.fromkeys(files, "set aside")
-    assert len(found.predictions) == 1
+    assert len(found.predictions) == 2
+
+
+def test_native_without_a_header_needs_both_the_name_and_the_b_factors():
+    crystal = pdb(changed(chain(), b_factor=lambda row: 20 + (row - 30) ** 2 / 50))
+    predicted = pdb(changed(chain(), b_factor=lambda row: 95 - (row - 30) ** 2 / 50))
+    natives = {"T0860o.pdb": crystal, "target.pdb": crystal}
+    models = {"T0861.pdb": predicted, "T0862.pdb": model(0), "mine.pdb": crystal, "server/T0860.pdb": crystal}
+    assert statuses(find(natives | models)) == dict.fromkeys(natives, "set aside")
+    assert statuses(find(natives, server="mine")) == {}
 
 
 def test_nothing_is_unpickled(tmp_path):

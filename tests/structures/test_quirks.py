@@ -249,6 +249,7 @@ BAD = {
     "cut in the B column": (TEXT[: 79 * 100 + 63], "cut off"),
     "cut in the record name": (TEXT[: 79 * 100 + 2], "cut off"),
     "cut within a residue": (TEXT[: 79 * 102], "cut off"),
+    "cut within a side chain": ("".join(atom_lines(CLEAN[:7]).splitlines(True)[:-1]), "cut off"),
     "TS cut between residues": (ts(CLEAN[:30]).removesuffix("TER\nEND\n"), "cut off"),
     "cut mmCIF": (mmcif(CLEAN)[:5000], "cut-off"),
     "cut gzip": (gzip.compress(TEXT.encode())[:2000], "cut off"),
@@ -321,6 +322,19 @@ def test_plddt_is_kept_on_0_to_100(scale):
     assert_allclose(model_of(pdb(with_b(RISING * scale))).confidence, RISING, atol=1e-4)
 
 
+def test_side_chains_and_alternative_locations_may_be_listed_last():
+    backbone = changed(CLEAN, atoms=("N", "CA", "C", "O"))
+    assert_array_equal(model_of(pdb(backbone + changed(CLEAN, atoms=("CB",)))).cb, model_of(TEXT).cb)
+    minor = changed(CLEAN[5::9], altloc="B", occupancy=0.4, position=(1, 2, 3))
+    model = model_of(pdb(changed(CLEAN, range(5, 60, 9), altloc="A", occupancy=0.6) + minor))
+    assert_array_equal(model.ca, model_of(TEXT).ca)
+
+
+def test_format_is_told_by_the_coordinates_tag():
+    for text in ("See _atom_site.B_iso_or_equiv\n" + TEXT, mmcif(CLEAN).replace("_atom_site", "_ATOM_SITE")):
+        assert_array_equal(model_of(text).ca, model_of(TEXT).ca)
+
+
 def test_errors_in_angstroms_become_confidence():
     errors = [1.5, 1.5 * np.e, 0.1, 40] * 15
     assert_allclose(model_of(ts(with_b(errors))).confidence[:4], [70, 45, 100, 0], atol=0.05)
@@ -332,8 +346,11 @@ def test_errors_in_angstroms_become_confidence():
         pdb(with_b([50] * 60)),
         pdb(with_b(RISING * 3)),
         ts(with_b(np.random.default_rng(0).permutation(RISING)), target="T0865"),
+        ts(with_b(33 + (np.arange(60) - 30) ** 2 / 25), target="T0865"),
+        pdb(with_b(20 + (np.arange(60) - 30) ** 2 / 50)),
+        pdb(with_b([1] * 50 + [2] * 10)),
     ],
-    ids=["constant", "out of range", "not the errors that CASP12 asked for"],
+    ids=["constant", "out of range", "noise in CASP12", "rising at the ends", "a crystal's B", "two flags"],
 )
 def test_meaningless_b_column_gives_no_confidence(text):
     assert model_of(text).confidence is None
