@@ -101,10 +101,17 @@ def test_mirror_images_score_as_in_tmscore(tmp_path):
     assert abs(gains.mean(axis=0)).max() < 0.005
 
 
-def test_long_models_with_no_fold_in_common_are_level_with_tmscore(tmp_path):
-    ca = [pairs.ca[0, :300] for pairs in random_batches("CASP15") if pairs.target.length >= 300]
+@pytest.mark.parametrize("length", [300, 600])
+def test_long_models_with_no_fold_in_common_are_level_with_tmscore(length, tmp_path):
+    ca = [pairs.ca[0, :length] for pairs in random_batches("CASP15") if pairs.target.length >= length]
     first, second = np.triu_indices(len(ca), 1)
-    gains = gains_on_tmscore(batch(ca, first[:60], second[:60]), tmp_path)
+    gains = gains_on_tmscore(batch(ca, first[:40], second[:40]), tmp_path)
+    print(
+        f"\nUnrelated, {length} residues",
+        len(gains),
+        *(f"{mean:+.4f}" for mean in gains.mean(axis=0)),
+        sep=" | ",
+    )
     assert gains[:, :2].mean(axis=0).min() >= -0.002
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from metaserver.geometry.arrays import Doubles, Floats
 from metaserver.geometry.superposition.goals import GOALS, Goal, tm_scale
-from metaserver.geometry.superposition.plans import SECOND_LOOK, choose_plan, doubtful_count
+from metaserver.geometry.superposition.plans import choose_looks
 from metaserver.geometry.superposition.search import measure_pairs, search_pairs
 
 __all__ = ["Goal", "PairSearch", "Superpositions", "superpose"]
@@ -48,7 +48,7 @@ class PairSearch:
         if pairs.size and not 0 <= pairs.min() <= pairs.max() < len(models):
             raise IndexError(f"a pair names a model outside the {len(models)} given")
         self._length = models.shape[1]
-        self._plan = choose_plan(self._length, thorough)
+        self._looks = choose_looks(self._length, thorough)
 
     def sums(self) -> Doubles:
         """(P, GOALS) the highest found for each goal."""
@@ -70,10 +70,10 @@ class PairSearch:
         count = len(self._pairs)
         sums = np.zeros((count, GOALS))
         motions = np.full((count if keep_motions else 0, GOALS, 4, 3), np.eye(4, 3))
-        search_pairs(self._models, self._pairs, self._d0, np.arange(count), self._plan, sums, motions)
-        doubtful = np.flatnonzero(sums[:, Goal.WITHIN_4] < doubtful_count(self._length))
-        if len(doubtful):
-            search_pairs(self._models, self._pairs, self._d0, doubtful, SECOND_LOOK, sums, motions)
+        for plan, doubtful_count in self._looks:
+            doubtful = np.flatnonzero(sums[:, Goal.WITHIN_4] < doubtful_count)
+            if len(doubtful):
+                search_pairs(self._models, self._pairs, self._d0, doubtful, plan, sums, motions)
         return sums, motions
 
 

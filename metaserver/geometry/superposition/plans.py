@@ -94,20 +94,27 @@ _SHORT = _plan(bead_count=48, windows=_WINDOWS, teams=2, rounds=4)
 _THOROUGH = _plan(
     bead_count=200, windows={1: 1, 0.5: 15, 0.25: 32, 0.12: 48, 0.05: 64, 0: 96}, teams=8, rounds=20
 )
-SECOND_LOOK = _plan(bead_count=80, windows={0.35: 8, 0.17: 16, 0.08: 24, 0.04: 16, 0: 32}, teams=1, rounds=5)
+_SECOND_LOOK = _plan(bead_count=80, windows={0.35: 8, 0.17: 16, 0.08: 24, 0.04: 16, 0: 32}, teams=1, rounds=5)
+_THIRD_LOOK = _plan(bead_count=160, windows={0.08: 32, 0.04: 48, 0.02: 64, 0: 96}, teams=2, rounds=5)
 
 _SHORT_CHAIN = 120  # below this length, each residue missed costs much of a score and effort costs little
 
 
-def choose_plan(length: int, thorough: bool) -> Plan:
+class Look(NamedTuple):
+    """A search of the pairs that so far have fewer than `doubtful_count` residues within 4 Å."""
+
+    plan: Plan
+    doubtful_count: float = np.inf
+
+
+def choose_looks(length: int, thorough: bool) -> list[Look]:
+    """Models with no fold in common match best on some scrap, which takes finer seeds to find."""
     if thorough:
-        return _THOROUGH
-    return _SHORT if length < _SHORT_CHAIN else _USUAL
-
-
-def doubtful_count(length: int) -> float:
-    """A pair with fewer residues than this within 4 Å gets a second look.
-
-    Long models with no fold in common match best on some scrap, which the usual seeds may miss.
-    """
-    return float(np.interp(length, [150, 280], [0, 64]))
+        return [Look(_THOROUGH)]
+    if length < _SHORT_CHAIN:
+        return [Look(_SHORT)]
+    return [
+        Look(_USUAL),
+        Look(_SECOND_LOOK, float(np.interp(length, [150, 280, 600], [0, 64, 128]))),
+        Look(_THIRD_LOOK, float(np.interp(length, [250, 400], [0, 48]))),
+    ]
