@@ -103,7 +103,7 @@ class LocalPool:
 
 def load_pool(
     *paths: PathLike,
-    sequence: str | None = None,
+    sequence: PathLike | None = None,
     stoichiometry: str | None = None,
     threads: int | None = None,
     config: PathLike | Config | None = None,
@@ -111,17 +111,31 @@ def load_pool(
     engine: Engine | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> LocalPool:
-    """Read files, folders and archives. `sequence` is FASTA or bare letters; without it the pool tells."""
+    """Read files, folders and archives.
+
+    `sequence` is FASTA text, bare letters or a FASTA file as a `Path`; without it the pool tells.
+    """
     if not isinstance(config, Config):
         config = load_config(Path(config) if config else None)
     engine = engine or local_engine(config, threads)
-    target = parse_target("target", sequence, stoichiometry) if sequence is not None else None
-    if stoichiometry and not target:
-        raise InputError("a stoichiometry needs the sequence too, to say which subunit is which")
     reading = read_paths(
-        paths, target and Target("", target.subunits), limits=config.limits, progress=progress
+        paths, _given_target(sequence, stoichiometry), limits=config.limits, progress=progress
     )
     return LocalPool(reading, engine, config, checkpoint)
+
+
+def _given_target(sequence: PathLike | None, stoichiometry: str | None) -> Target | None:
+    """It has no id yet: the pool's files tell that."""
+    if sequence is None:
+        if stoichiometry:
+            raise InputError("a stoichiometry needs the sequence too, to say which subunit is which")
+        return None
+    if isinstance(sequence, str):
+        return parse_target("", sequence, stoichiometry)
+    try:
+        return parse_target("", Path(sequence).read_text("utf-8", errors="replace"), stoichiometry)
+    except InputError as error:
+        raise InputError(f"{sequence}: {error}") from error
 
 
 def local_engine(config: Config, threads: int | None = None) -> Engine:

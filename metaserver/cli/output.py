@@ -10,6 +10,8 @@ from typing import Any
 
 import click
 
+NAMED_IN_A_NOTE = 3
+
 
 def printable(text: str) -> str:
     """File names and partners' messages must not steer the terminal."""
@@ -18,6 +20,12 @@ def printable(text: str) -> str:
 
 def note(text: str) -> None:
     click.echo(printable(text), err=True)
+
+
+def some_of(names: Sequence[str]) -> str:
+    """Such as `a, b, c and 5 more`."""
+    unnamed = len(names) - NAMED_IN_A_NOTE
+    return ", ".join(names[:NAMED_IN_A_NOTE]) + (f" and {unnamed} more" if unnamed > 0 else "")
 
 
 def print_json(value: object) -> None:

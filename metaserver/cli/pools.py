@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, wraps
 from pathlib import Path
@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from metaserver.cli.output import note, progress_bar
+from metaserver.cli.output import note, progress_bar, some_of
 from metaserver.cli.settings import EXISTING_FILE, EXISTING_PATH, config_option, plugins_option, read_config
-from metaserver.errors import InputError
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
@@ -85,7 +84,7 @@ class PoolOptions:
             with progress_bar("Reading") as progress:
                 local = load_pool(
                     *self.paths,
-                    sequence=self._sequence(),
+                    sequence=self.fasta,
                     stoichiometry=self.stoichiometry,
                     config=self.config,
                     engine=self.engine,
@@ -99,22 +98,11 @@ class PoolOptions:
         self._report(local)
         return local
 
-    def _sequence(self) -> str | None:
-        from metaserver.structures.fasta import parse_target
-
-        if self.fasta is None:
-            return None
-        text = self.fasta.read_text(encoding="utf-8-sig", errors="replace")
-        try:
-            parse_target("target", text, self.stoichiometry)
-        except InputError as error:
-            raise InputError(f"{self.fasta}: {error}") from error
-        return text
-
     def _report(self, local: LocalPool) -> None:
-        _list([receipt for receipt in local.receipts if self.verbose or receipt.status != "accepted"])
-        if not self.verbose:
-            _list_oddities(local)
+        if self.verbose:
+            _list(local.receipts)
+        else:
+            _list_briefly(local)
         target, servers = local.target, {model.prediction.server for model in local.models}
         shape = f" ({target.stoichiometry})" if target.is_complex else ""
         tally = ", ".join(
@@ -145,11 +133,19 @@ def _list(receipts: Sequence[Receipt]) -> None:
         note(f"{receipt.status}: {receipt.path}: {receipt.detail}")
 
 
-def _list_oddities(local: LocalPool) -> None:
-    """One line for each thing that was left out of models or looks odd, however many share it."""
+def _list_briefly(local: LocalPool) -> None:
+    """Side files and remarks on models take one line for each reason. Would-be models keep their own."""
+    _list_by_reason(
+        "set aside", ((each.path, each.detail) for each in local.receipts if each.status == "set aside")
+    )
+    named = zip(local.names, local.models, strict=True)
+    _list_by_reason("accepted", ((name, remark) for name, model in named for remark in model.notes))
+    _list([each for each in local.receipts if each.status in ("duplicate", "refused")])
+
+
+def _list_by_reason(status: str, names_and_reasons: Iterable[tuple[str, str]]) -> None:
     names: dict[str, list[str]] = {}
-    for name, model in zip(local.names, local.models, strict=True):
-        for remark in model.notes:
-            names.setdefault(remark, []).append(name)
-    for remark, (first, *others) in names.items():
-        note(f"accepted: {first}{f' and {len(others)} more' if others else ''}: {remark}")
+    for name, reason in names_and_reasons:
+        names.setdefault(reason, []).append(name)
+    for reason, sharing in names.items():
+        note(f"{status}: {some_of(sharing)}: {reason}")

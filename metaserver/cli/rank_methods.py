@@ -8,11 +8,10 @@ from metaserver.cli.output import progress_bar
 from metaserver.errors import InputError, PluginFailed
 from metaserver.local_pool import LocalPool
 from metaserver.registry import Registry
-from metaserver.scoring.choice import Choice, choose
+from metaserver.scoring.choice import Choice, check_choice
 from metaserver.scoring.pool import Needs
 from metaserver.scoring.priors import Priors
 from metaserver.scoring.ranking import Ranking, rank
-from metaserver.structures.target import Target
 
 
 def parameters_by_method(
@@ -32,7 +31,7 @@ def parameters_by_method(
         for name in takers:
             overrides[name][parameter] = value.strip()
     for name in known:
-        choose(registry, Priors(), Target(""), name, overrides[name])
+        check_choice(registry, Priors(), name, overrides[name])
     return overrides
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from metaserver.cli.output import note, print_json, print_table, progress_bar
+from metaserver.cli.output import note, print_json, print_table, progress_bar, some_of
 from metaserver.evaluation.expectations import Expectation, expectations
 from metaserver.export.casp import Header
 from metaserver.export.tables import Row, delimited, ranking_rows
@@ -19,7 +19,6 @@ from metaserver.scoring.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
 
 EXPORTED_MODELS = 5
-NAMED_TIES = 3
 SHOWN_LEVEL = 90  # of the prediction interval in the table
 
 
@@ -39,10 +38,7 @@ def print_rows(
             for row, entry in zip(rows, first.entries, strict=True)
         ]
     if with_clusters:
-        clustering = cluster(first)
-        labels = {
-            entry.name: label for entry, label in zip(clustering.entries, clustering.labels, strict=True)
-        }
+        labels = _cluster_labels(first)
         rows = [row | {"cluster": labels.get(row["model"])} for row in rows]
     if picked:
         by_name = {row["model"]: row for row in rows}
@@ -70,18 +66,18 @@ def print_rows(
         click.echo(delimited(rows, "\t" if output == "tsv" else ","), nl=False)
 
 
-def print_casp(ranking: Ranking, output: str, qmode: int) -> None:
+def print_qa(ranking: Ranking, qmode: int) -> None:
     from metaserver.export.qa import Style, qa_text
-    from metaserver.export.ts import ts_answer
 
-    header = Header(ranking.pool.target.id)
     with progress_bar("Comparing residues") as progress:
-        text = (
-            ts_answer(ranking, header).text()
-            if output == "casp-ts"
-            else qa_text(ranking, header, Style(mode=qmode), progress=progress)
-        )
+        text = qa_text(ranking, Header(ranking.pool.target.id), Style(mode=qmode), progress=progress)
     click.echo(text, nl=False)
+
+
+def print_ts(ranking: Ranking, count: int | None) -> None:
+    from metaserver.export.ts import MODELS, ts_answer
+
+    click.echo(ts_answer(ranking, Header(ranking.pool.target.id), count or MODELS).text(), nl=False)
 
 
 def print_notes(rankings: Sequence[Ranking]) -> None:
@@ -97,9 +93,7 @@ def print_notes(rankings: Sequence[Ranking]) -> None:
 def print_lead(ranking: Ranking) -> None:
     lead = assess_lead(ranking)
     if lead.near_ties:
-        names = [entry.name for entry in lead.near_ties]
-        more = f" and {len(names) - NAMED_TIES} more" if len(names) > NAMED_TIES else ""
-        note(f"Nearly tied with the leader: {', '.join(names[:NAMED_TIES])}{more}.")
+        note(f"Nearly tied with the leader: {some_of([entry.name for entry in lead.near_ties])}.")
     if lead.overturned_by:
         server, winner = next(iter(lead.overturned_by.items()))
         count = f"{len(lead.overturned_by)} of {lead.servers_tried} servers"
@@ -132,6 +126,13 @@ def write_report(local: LocalPool, rankings: Sequence[Ranking], file: Path) -> N
 
     file.write_text(target_report(rankings, local.receipts, local.config), encoding="utf-8")
     note(f"Wrote {file}")
+
+
+def _cluster_labels(ranking: Ranking) -> dict[str, int]:
+    clustering = cluster(ranking)
+    if len(clustering.entries) < len(ranking.scored):
+        note(f"In a sampled ranking only the best {len(clustering.entries)} models are clustered.")
+    return {entry.name: label for entry, label in zip(clustering.entries, clustering.labels, strict=True)}
 
 
 def _as_data(expectation: Expectation | None) -> Row:

@@ -13,11 +13,16 @@ import numpy as np
 from metaserver.export.casp import LINE_WIDTH, Header, word
 from metaserver.scoring.engine import Progress, ignore_progress
 from metaserver.scoring.interfaces import chain_pair_consensus
-from metaserver.scoring.local import estimated_error, interface_consensus, local_confidence, local_consensus
+from metaserver.scoring.local import (
+    MOST_REFERENCES,
+    estimated_error,
+    interface_consensus,
+    local_confidence,
+    local_consensus,
+)
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.model import Floats
 
-MOST_REFERENCES = 500  # for values per residue, which are computed afresh
 UNKNOWN = "X"
 Tokens = list[list[str]]  # for each entry, what follows its score
 

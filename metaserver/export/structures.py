@@ -8,7 +8,7 @@ from functools import partial
 import gemmi
 import numpy as np
 
-from metaserver.scoring.local import local_confidence
+from metaserver.scoring.local import MOST_REFERENCES, local_confidence
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.runners import Task
 from metaserver.scoring.stack import Stack
@@ -16,7 +16,6 @@ from metaserver.structures.atoms import all_atoms
 from metaserver.structures.model import Floats
 from metaserver.structures.target import Target
 
-MOST_REFERENCES = 500
 CONTACT_DISTANCE = 10.0
 PDB_ATOMS, PDB_RESIDUES = 99_999, 9_999
 

@@ -58,7 +58,7 @@ def reach_verdict(
     with blaming(name, spare=InputError):
         verdict = method.score(evidence, method.parameters.model_validate(parameters))
         if not isinstance(verdict, Verdict):
-            raise TypeError(f"`score` must return a Verdict, not {type(verdict).__name__}")
+            verdict = Verdict(verdict)
         weights = verdict.weights
         if weights is not None:
             weights = _within(_shaped(weights, evidence.references.shape), 0, np.inf)

@@ -20,7 +20,7 @@ from metaserver.structures.target import Target
 @dataclass(frozen=True)
 class Choice:
     method: str
-    parameters: Mapping[str, Any]  # all of them, checked
+    parameters: Mapping[str, Any]  # all of them, checked; plain data, which a worker reads without the plugin
     needs: Needs
     priors: Priors
 
@@ -47,7 +47,14 @@ def choose(
         registry.measures.named(name)
     for name in qualities:
         registry.qualities.named(name)
-    return Choice(method, parameters.model_dump(), Needs(measures, qualities), priors)
+    return Choice(method, parameters.model_dump(mode="json"), Needs(measures, qualities), priors)
+
+
+def check_choice(
+    registry: Registry, priors: Priors, method: str, overrides: Mapping[str, Any] | None = None
+) -> None:
+    """Raise what `choose` would, before there is a target."""
+    choose(registry, priors, Target("any"), method, overrides)
 
 
 def check_methods(config: Config, registry: Registry) -> None:
@@ -58,7 +65,7 @@ def check_methods(config: Config, registry: Registry) -> None:
         if method not in registry.methods and registry.failures and key != "scoring.method":
             continue  # it may be a broken plugin's, which must cost no more than its own column
         try:
-            choose(registry, Priors(parameters=config.methods), Target(""), method)
+            check_choice(registry, Priors(parameters=config.methods), method)
         except InputError as error:
             raise InputError(f"{key if method not in registry.methods else 'methods'}: {error}") from error
         except PluginFailed:

@@ -26,10 +26,15 @@ class Clustering:
 
 
 def cluster(ranking: Ranking, most: int | None = None) -> Clustering:
-    """Average linkage on 1 - GDT_TS, cut where groups are as far apart as a typical pair of the pool."""
+    """Average linkage on 1 - GDT_TS, cut where groups are as far apart as a typical pair of the pool.
+
+    It covers the `most` best models, or else all; of a sampled ranking, only the leaders.
+    """
     from scipy.cluster import hierarchy
     from scipy.spatial.distance import squareform
 
+    if most is None and not ranking.sample:
+        ranking.pool.fill(Needs((MEASURE,)))
     entries = _candidates(ranking)[:most]
     similarity = ranking.matrix(MEASURE, entries)
     if len(entries) < 2:

@@ -8,7 +8,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from metaserver.scoring.ranking import DECIMALS, Entry, Ranking, deliberate, evidence_among
+from metaserver.scoring.ranking import (
+    DECIMALS,
+    FEWEST_INDEPENDENT_SOURCES,
+    Entry,
+    Ranking,
+    deliberate,
+    evidence_among,
+)
 
 NEAR_TIE = 0.01  # on a scale of 0 to 1
 MOST_CELLS = 50_000_000  # matrix cells read over all trials; a larger pool tries its largest servers only
@@ -19,7 +26,7 @@ MOST_TRIALS = 100
 class Lead:
     near_ties: Sequence[Entry]  # runners-up within NEAR_TIE of the leader
     overturned_by: Mapping[str, Entry]  # server -> who leads once that server has no vote
-    servers_tried: int  # of `servers`; none where there is only one, or the ranking is sampled
+    servers_tried: int  # of `servers`; none where there are too few, or the ranking is sampled
     servers: int
     independent_servers: int  # a declared family counts once
 
@@ -33,9 +40,9 @@ def assess_lead(ranking: Ranking) -> Lead:
         entry for entry, share in zip(ranking.scored, shares, strict=True) if shares[0] - share <= NEAR_TIE
     ][1:]
 
-    trials = (
-        0 if len(votes) < 2 or ranking.sample else min(MOST_TRIALS, max(1, MOST_CELLS // len(shares) ** 2))
-    )
+    # Of two servers, the one left on the jury would merely be judging itself.
+    is_testable = len(votes) >= FEWEST_INDEPENDENT_SOURCES and not ranking.sample
+    trials = min(MOST_TRIALS, max(1, MOST_CELLS // len(shares) ** 2)) if is_testable else 0
     tried = [server for server, _ in votes.most_common(trials)]
     return Lead(
         near_ties, _other_winners(ranking, tried) if tried else {}, len(tried), len(votes), len(families)

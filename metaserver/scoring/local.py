@@ -19,6 +19,7 @@ from metaserver.structures.model import Floats
 
 S_SCORE_DISTANCE = np.sqrt(5)
 LARGEST_ERROR = 15.0
+MOST_REFERENCES = 500  # behind an export's values per residue, which are computed afresh
 MOST_VALUES = 2_000_000  # pairs times residues in one task, whose values are all held at once
 
 

@@ -1,6 +1,5 @@
 """Pcons (Wallner and Elofsson): the mean S-score against the models of other servers."""
 
-import numpy as np
 from pydantic import Field
 
 from metaserver.hookspecs import Consensus, Evidence, Parameters, SimilarityName, Verdict
@@ -16,9 +15,7 @@ class Pcons(Consensus):
     parameters = PconsParameters
 
     def score(self, evidence: Evidence, parameters: PconsParameters) -> Verdict:
-        counted = evidence.independent
-        totals = evidence.similarity[parameters.similarity].sum(axis=1, where=counted, dtype=float)
-        return Verdict(totals / np.maximum(counted.sum(axis=1), 1))
+        return Verdict(evidence.agreement(parameters.similarity))
 
 
 METHODS = [Pcons()]

@@ -49,6 +49,24 @@ def test_an_unusable_file_is_named_and_changes_no_score(folder, tmp_path):
     assert result.stdout == command("rank", folder, "--format", "tsv").stdout
 
 
+def test_side_files_take_one_line_for_each_reason(folder, tmp_path):
+    for number in range(5):
+        (tmp_path / f"log{number}.txt").write_text("done")
+    (line,) = [line for line in command("rank", folder, tmp_path).stderr.splitlines() if "log" in line]
+    assert line.startswith("set aside") and line.endswith("log2.txt and 2 more: no atoms found")
+    assert "log4.txt" in command("rank", folder, tmp_path, "--verbose").stderr
+
+
+def test_diverse_sets_how_many_models_a_ts_answer_has(folder):
+    assert command("rank", folder, "--format", "casp-ts", "--diverse", 2).stdout.count("\nMODEL ") == 2
+
+
+def test_a_ranking_without_scores_makes_no_answer(folder):
+    result = command("rank", folder, "--similarity", "qs-score", "--format", "casp-ts", check=False)
+    assert result.returncode == 1 and not result.stdout
+    assert result.stderr.endswith("nothing to write. qs-score applies only to complexes.\n")
+
+
 def test_what_does_not_apply_is_blank(folder):
     rows = tsv_rows(command("matrix", folder, "--similarity", "qs-score").stdout)
     assert {value for row in rows for key, value in row.items() if key != "model"} == {""}
@@ -108,6 +126,7 @@ def test_plugins_lists_every_name():
         (["rank", "{pool}", "--method", "jury", "--set", "cutoff=high"], "", "jury.cutoff"),
         (["rank", "{pool}", "--set", "colour=red"], "", "colour"),
         (["rank", "{pool}", "--sequence", "config.toml"], "data = 'x'", "config.toml"),
+        (["rank", "{pool}", "--clusters", "--format", "casp-qa"], "", "--clusters"),
         (["matrix", "{pool}", "--similarity", "gdt"], "", "'gdt'"),
         (["rank", "config.toml"], "", "no usable model"),
         (["serve"], "[server]\nprot = 1", "server.prot"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from metaserver.scoring.clusters import cluster, diverse
+from metaserver.scoring.clusters import MOST_COMPUTED_AFRESH, cluster, diverse
 from metaserver.scoring.guests import score_guests
 from metaserver.scoring.lead import assess_lead
 from metaserver.scoring.local import estimated_error, local_confidence, local_consensus, member_agreement
@@ -84,6 +84,18 @@ def test_a_lead_that_rests_on_one_server_is_found_out(one):
     assert {server: entry.name for server, entry in lead.overturned_by.items()} == {"crowd": "a1"}
     assert [entry.name for entry in lead.near_ties] == ["crowd1", "crowd2", "crowd3", "crowd4"]
     assert (lead.servers_tried, lead.independent_servers) == (4, 4)
+
+
+def test_two_servers_are_too_few_to_test_a_lead(one):
+    target, model = one
+    models = [variant(model, "a"), variant(model, "b", shifted=slice(80, 100))]
+    lead = assess_lead(ranked(pool_of(target, models), "weighted"))
+    assert (lead.servers_tried, lead.overturned_by) == (0, {})
+
+
+def test_clusters_cover_a_pool_that_was_ranked_on_another_similarity():
+    target, models = simulated_models(models=MOST_COMPUTED_AFRESH + 1, residues=20)
+    assert len(cluster(ranked(pool_of(target, models), similarity="rmsd")).labels) == len(models)
 
 
 def test_clusters_and_the_diverse_pick_find_each_fold(one):

@@ -30,8 +30,9 @@ def compare(
     target, model, reference = read_pair(model_file, reference_file)
     shared = (model.present & reference.present).sum()
     note(f"The model has {shared} of the reference's {reference.present.sum()} residues.")
-    for remark in model.notes:
-        note(f"{model_file.name}: {remark}")
+    for file, structure in (model_file, model), (reference_file, reference):
+        for remark in structure.notes:
+            note(f"{file.name}: {remark}")
 
     scores: dict[str, float | None] = dict.fromkeys(engine.registry.measures)
     for plugin in engine.registry.similarities.values():

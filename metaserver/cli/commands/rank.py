@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from metaserver.cli.pools import PoolOptions, pool_options
+from metaserver.errors import InputError
 
 FORMATS = ["table", "tsv", "csv", "json", "casp-qa", "casp-ts"]
 
@@ -74,6 +75,8 @@ def rank(
     from metaserver.cli.rank_methods import parameters_by_method, rank_by_each
     from metaserver.scoring.clusters import diverse as pick_diverse
 
+    if clusters and output.startswith("casp"):
+        raise click.UsageError(f"--clusters adds a column, and --format {output} has no place for one")
     settings += (f"similarity={similarity}",) if similarity else ()
     wanted = parameters_by_method(
         options.engine.registry, methods or [options.config.scoring.method], settings
@@ -81,9 +84,13 @@ def rank(
     local = options.load()
     choices = [local.choose(method, parameters, options.residues) for method, parameters in wanted.items()]
     rankings = rank_by_each(local, choices, options.residues, sample)
+    if (export_folder or output.startswith("casp")) and not rankings[0].scored:
+        raise InputError(f"no model has a score, so there is nothing to write. {' '.join(rankings[0].notes)}")
     picked = pick_diverse(rankings[0], diverse) if diverse else None
-    if output.startswith("casp"):
-        rank_output.print_casp(rankings[0], output, qmode)
+    if output == "casp-qa":
+        rank_output.print_qa(rankings[0], qmode)
+    elif output == "casp-ts":
+        rank_output.print_ts(rankings[0], diverse)
     else:
         rank_output.print_rows(local, rankings, output, clusters, picked)
     rank_output.print_notes(rankings)
