@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -45,7 +46,8 @@ class Commons:
 
     def __init__(self, on_late_result: Callable[[], None]) -> None:
         self.shared = Shared(on_late_result)
-        self.turn = asyncio.Lock()  # for work that a page goes without, which must not crowd out rankings
+        # Work that a page goes without runs one of a kind at a time, so as not to crowd out rankings.
+        self.turns: dict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
 
 
 _commons: WeakKeyDictionary[LiveTarget, Commons] = WeakKeyDictionary()
@@ -178,7 +180,7 @@ class Viewing:
         """`work(ranking, *more)` in the background. An older result on the same subject stands in."""
 
         async def in_turn() -> Value:
-            async with self.commons.turn:
+            async with self.commons.turns[work]:
                 return await in_own_thread(work, ranking, *more)
 
         key = work, subject, ranking.pool, self.question

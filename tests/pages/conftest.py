@@ -8,14 +8,19 @@ from tests.support.browser import chromium, tab
 from tests.support.daemon import Daemon
 
 STRANGER = """
-from typing import Literal
+import enum
 import numpy as np
 from pydantic import Field
 from metaserver.hookspecs import Consensus, Parameters, Verdict, hookimpl
 
 
+class Pooling(enum.Enum):
+    MEAN = "mean"
+    MEDIAN = "median"
+
+
 class Dials(Parameters):
-    pooling: Literal["mean", "median"] = "mean"
+    pooling: Pooling = Pooling.MEAN
     upside_down: bool = Field(False, description="Put the worst first.")
     power: int = Field(1, ge=1, le=4)
     ceiling: float | None = None
@@ -25,7 +30,7 @@ class Stranger(Consensus):
     name, description, parameters = "stranger", "A method from a loose file.", Dials
 
     def score(self, evidence, dials):
-        scores = getattr(np, dials.pooling)(evidence.similarity["gdt-ts"], axis=1) ** dials.power
+        scores = getattr(np, dials.pooling.value)(evidence.similarity["gdt-ts"], axis=1) ** dials.power
         return Verdict(np.minimum(1 - scores if dials.upside_down else scores, dials.ceiling or 1))
 
 
