@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from metaserver.cli.output import note, print_json, print_table, progress_bar, some_of
-from metaserver.evaluation.expectations import Expectation, expectations
+from metaserver.evaluation.expectations import Estimate, Expectation, expectations
 from metaserver.export.casp import Header
 from metaserver.export.tables import Row, delimited, ranking_rows
 from metaserver.local_pool import LocalPool
@@ -19,7 +19,6 @@ from metaserver.scoring.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
 
 EXPORTED_MODELS = 5
-SHOWN_LEVEL = 90  # of the prediction interval in the table
 
 
 def print_rows(
@@ -143,15 +142,21 @@ def _as_text(expectation: Expectation | None) -> Row:
     if expectation is None:
         return {}
     row: Row = {}
-    for label, estimate, decimals in (
-        ("GDT_TS", expectation.gdt_ts, 2),
-        ("correct residues", expectation.correct_residues, 0),
-    ):
-        if estimate:
-            value, low, high = (
-                f"{each:.{decimals}f}" for each in (estimate.value, *estimate.intervals[SHOWN_LEVEL])
-            )
-            row[f"expected {label} ({SHOWN_LEVEL}%)"] = f"{value} ({low}-{high})"
+    if expectation.gdt_ts:
+        row |= _estimate_cells("GDT_TS", expectation.gdt_ts, 2, [90])
+    if expectation.correct_residues:
+        row |= _estimate_cells("correct residues", expectation.correct_residues, 0, [90, 95, 99])
     if expectation.clears_j0 is not None:
         row["clears J0"] = "yes" if expectation.clears_j0 else "no"
     return row
+
+
+def _estimate_cells(label: str, estimate: Estimate, decimals: int, levels: Sequence[int]) -> Row:
+    """The value with its first prediction interval, then a column for each wider one."""
+
+    def interval(level: int) -> str:
+        return "-".join(f"{bound:.{decimals}f}" for bound in estimate.intervals[level])
+
+    first, *wider = levels
+    cells = {f"expected {label} ({first}%)": f"{estimate.value:.{decimals}f} ({interval(first)})"}
+    return cells | {f"{level}%": interval(level) for level in wider}

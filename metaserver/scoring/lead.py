@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from metaserver.scoring.ranking import (
-    DECIMALS,
-    FEWEST_INDEPENDENT_SOURCES,
-    Entry,
-    Ranking,
-    deliberate,
-    evidence_among,
-)
+from metaserver.hookspecs import Evidence
+from metaserver.registry import BUILT_IN, Registry
+from metaserver.scoring.calls import reach_verdict
+from metaserver.scoring.ranking import DECIMALS, FEWEST_INDEPENDENT_SOURCES, Entry, Ranking, evidence_among
+from metaserver.scoring.runners import Task
 
 NEAR_TIE = 0.01  # on a scale of 0 to 1
 MOST_CELLS = 50_000_000  # matrix cells read over all trials; a larger pool tries its largest servers only
@@ -57,12 +56,27 @@ def _other_winners(ranking: Ranking, servers: Sequence[str]) -> dict[str, Entry]
     evidence = evidence_among(
         pool, choice, models, {name: ranking.matrix(name, entries) for name in choice.needs.measures}
     )
+    registry = pool.engine.registry
+    provider = registry.methods.providers[choice.method]
+    # One task spares sending the matrices for each trial, but an added method has a deadline to keep.
+    batches = [servers] if provider == BUILT_IN else [[server] for server in servers]
     winners = {}
-    for server in servers:
-        kept = np.flatnonzero(evidence.servers != server)
-        similarity = {name: values[:, kept] for name, values in evidence.similarity.items()}
-        verdict = deliberate(pool.engine, choice, replace(evidence, references=kept, similarity=similarity))
-        scores = verdict.scores.round(DECIMALS)
-        if scores.max() > scores[leader]:
-            winners[server] = entries[int(scores.argmax())]
+    for batch in batches:
+        call = partial(_scores_without_each, batch, registry, choice.method, evidence, choice.parameters)
+        trials = pool.engine.runner.submit(Task(call, choice.method, provider, "bulk")).result()
+        for server, scores in zip(batch, trials, strict=True):
+            if scores.max() > scores[leader]:
+                winners[server] = entries[int(scores.argmax())]
     return winners
+
+
+def _scores_without_each(
+    servers: Sequence[str], registry: Registry, method: str, evidence: Evidence, parameters: Mapping[str, Any]
+) -> list[np.ndarray]:
+    def without(server: str) -> Evidence:
+        kept = np.flatnonzero(evidence.servers != server)
+        similarity = {name: values.take(kept, axis=1) for name, values in evidence.similarity.items()}
+        return replace(evidence, references=kept, similarity=similarity)
+
+    verdicts = (reach_verdict(registry, method, without(server), parameters) for server in servers)
+    return [verdict.scores.round(DECIMALS) for verdict in verdicts]

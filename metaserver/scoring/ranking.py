@@ -120,7 +120,7 @@ def evidence_among(
 
 
 def rank_evidence(pool: Pool, choice: Choice, models: NamedModels, evidence: Evidence) -> Ranking:
-    verdict = deliberate(pool.engine, choice, evidence)
+    verdict = _deliberate(pool.engine, choice, evidence)
     weights = np.zeros(len(models))
     weights[evidence.references] = 1 if verdict.weights is None else verdict.weights
     scores = verdict.scores.astype(float).round(DECIMALS).tolist()
@@ -132,7 +132,7 @@ def rank_evidence(pool: Pool, choice: Choice, models: NamedModels, evidence: Evi
     return Ranking(pool, choice, entries, [*verdict.notes, *_cautions(evidence)])
 
 
-def deliberate(engine: Engine, choice: Choice, evidence: Evidence) -> Verdict:
+def _deliberate(engine: Engine, choice: Choice, evidence: Evidence) -> Verdict:
     call = partial(reach_verdict, engine.registry, choice.method, evidence, choice.parameters)
     is_small = len(evidence.names) * len(evidence.references) <= INSTANT_CELLS
     provider = engine.registry.methods.providers[choice.method]

@@ -30,6 +30,11 @@ def test_rank_has_a_column_for_each_method_and_the_first_orders_the_rows(folder)
     )  # the best and worst by construction
 
 
+def test_a_jscore_stands_beside_its_three_intervals(folder):
+    header = command("rank", folder, "--method", "3j1a").stdout.splitlines()[0]
+    assert "expected correct residues (90%) 95% 99%" in " ".join(header.split())
+
+
 def test_refall_is_the_row_mean_of_the_matrix(folder):
     options = ["--similarity", "lddt", "--range", "20-120"]
     matrix = {row.pop("model"): row for row in tsv_rows(command("matrix", folder, *options).stdout)}
