@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from metaserver.contract.consensus import difficulty
+from metaserver.contract.consensus import Difficulty, difficulty
 from metaserver.errors import InputError, PluginFailed
 from metaserver.evaluation.cases import Case
 from metaserver.evaluation.expectations import stored_form
@@ -18,8 +18,8 @@ from metaserver.evaluation.outcome import GDT_TS, Outcome
 from metaserver.evaluation.qa_files import Submission, read_submission
 from metaserver.evaluation.tables import read_results
 from metaserver.evaluation.truth import Truth, from_native, from_table, is_copy, rows_of
-from metaserver.scoring.choice import choose
-from metaserver.scoring.pool import Needs, Pool
+from metaserver.scoring.choice import Choice, choose
+from metaserver.scoring.pool import Needs
 from metaserver.scoring.priors import Priors
 from metaserver.scoring.ranking import rank_ready
 from metaserver.structures.model import Model
@@ -77,9 +77,13 @@ class _Assessment:
     def __init__(self, case: Case, plan: Plan) -> None:
         self.case, self.plan = case, plan
         self.notes: list[str] = []
-        self.pool: Pool = case.load()
+        self.pool, refused = case.load()
+        if refused:
+            self.notes.append(
+                f"refused {len(refused)} of its files, such as {refused[0].path}: {refused[0].detail}"
+            )
         if not self.pool.names:
-            raise InputError("it has no usable model")
+            raise InputError("; ".join(["it has no usable model", *self.notes]))
         self.native = self._map_native()
         self.names = {
             position: name for position, name in self.pool.names.items() if not self._is_native(position)
@@ -126,7 +130,7 @@ class _Assessment:
         return found
 
     def _truth(self) -> Truth:
-        truth, measures = Truth(), self.plan.measures
+        truth, measures, rows = Truth(), self.plan.measures, []
         if self.case.table:
             rows = rows_of(self.case.id, self.names.values(), read_results(self.case.table))
             columns = from_table(rows, self.models, measures, self.plan.groups)
@@ -136,7 +140,10 @@ class _Assessment:
         if self.native and (missing := [name for name in measures if name not in truth.values]):
             truth.add("native", from_native(self.pool, self.models, self.native, missing))
         if measures[0] not in truth.values:
-            raise InputError(f"its true {measures[0]} is not known")
+            listed = ", ".join(sorted({name for row in rows for name in row.scores}))
+            raise InputError(
+                f"its true {measures[0]} is not known" + (listed and f"; the table has {listed}")
+            )
         if unknown := np.isnan(truth.values[measures[0]]).sum():
             self.notes.append(f"{unknown} of {len(self.models)} models have no true score; they only vote")
         return truth
@@ -147,11 +154,7 @@ class _Assessment:
         self.notes.append(f"{reason}, so the native is the truth")
 
     def _rank(self) -> tuple[dict[str, Values], dict[str, Any]]:
-        pool, priors = self.pool, self.plan.priors(self.pool.target)
-        choices = {
-            label: choose(pool.engine.registry, priors, pool.target, each.method, each.overrides)
-            for label, each in self.plan.contenders.items()
-        }
+        pool, choices = self.pool, self._choices()
         for needs in {Needs((GDT_TS,)), *(choice.needs for choice in choices.values())}:
             pool.pending(needs)  # opens every table first, so that one search fills them all
         scores = {}
@@ -169,7 +172,20 @@ class _Assessment:
                 scores[label] = np.array(found, float)
         return scores, {label: stored_form(choice.parameters) for label, choice in choices.items()}
 
-    def _difficulty(self) -> tuple[Any, float | None]:
+    def _choices(self) -> dict[str, Choice]:
+        """A plugin that can't say what it needs costs only its own row."""
+        target, choices = self.pool.target, {}
+        priors = self.plan.priors(target)
+        for label, each in self.plan.contenders.items():
+            try:
+                choices[label] = choose(
+                    self.pool.engine.registry, priors, target, each.method, each.overrides
+                )
+            except (InputError, PluginFailed) as failure:
+                self.notes.append(str(failure))
+        return choices
+
+    def _difficulty(self) -> tuple[Difficulty | None, float | None]:
         needs = Needs((GDT_TS,))
         self.pool.fill(needs)
         positions = np.intersect1d(self.pool.ready(needs), self.positions)

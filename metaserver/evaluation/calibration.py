@@ -73,9 +73,7 @@ def _by_pool_size(
 
 
 def _gdt_ts_lines(method: str, outcomes: Sequence[Outcome]) -> list[Line]:
-    points = Points.of(outcomes, method, GDT_TS)
-    highest = max(points.scores.max(initial=0), 1)
-    line = fit_line("GDT_TS", points, (0, np.nextafter(highest, np.inf)), tested=True)
+    line = fit_line("GDT_TS", Points.of(outcomes, method, GDT_TS), (0, None), tested=True)
     return [line] if line else []
 
 

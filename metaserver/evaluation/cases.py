@@ -16,7 +16,7 @@ from metaserver.scoring.pool import Pool
 from metaserver.structures.fasta import parse_target
 from metaserver.structures.intake import why_unread
 from metaserver.structures.limits import Limits
-from metaserver.structures.model import RawFile
+from metaserver.structures.model import RawFile, Receipt
 from metaserver.structures.naming import model_name
 from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Target
@@ -26,8 +26,10 @@ if TYPE_CHECKING:
     from metaserver.store.target_file import TargetFile
 
 NATIVE, TABLE, RIVAL = "native", "labels", "qa/"  # the names of a stored target's attachments
-TABLE_SUFFIXES = (".tsv", ".csv", ".txt")
+TABLE_SUFFIXES = (".tsv", ".csv", ".txt", ".xls", ".xlsx")  # a workbook is refused, not overlooked
 TABLE_NAMES = [TABLE + suffix for suffix in TABLE_SUFFIXES]
+
+Loaded = tuple[Pool, Sequence[Receipt]]  # and the files that were refused just now
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Case:
     """A target and what is known of its truth. Its models are read only when `load` is called."""
 
     id: str
-    load: Callable[[], Pool]
+    load: Callable[[], Loaded]
     native: RawFile | None = None
     table: RawFile | None = None
     rivals: Sequence[RawFile] = ()  # QA files
@@ -75,7 +77,7 @@ def attached(file: TargetFile) -> dict[str, RawFile]:
     return attachments(file.database, (NATIVE, TABLE, RIVAL))
 
 
-def case_of(target_id: str, load: Callable[[], Pool], files: Mapping[str, RawFile]) -> Case:
+def case_of(target_id: str, load: Callable[[], Loaded], files: Mapping[str, RawFile]) -> Case:
     rivals = [file for name, file in files.items() if name.startswith(RIVAL)]
     return Case(target_id, load, files.get(NATIVE), files.get(TABLE), rivals)
 
@@ -113,14 +115,15 @@ def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
     def first(*names: str) -> RawFile | None:
         return next((raw_file(path, path.name) for path in _named(folder, *names) if path.is_file()), None)
 
-    def load() -> Pool:
-        if not (models := _named(folder, "models")):
-            raise InputError("it has neither models/ nor models.tar.gz")
+    def load() -> Loaded:
+        if not (models := [path for path in _named(folder, "models") if files_in(path)]):
+            raise InputError("it has neither models/ with files in it, nor models.tar.gz")
         fasta = first("sequence.fasta", "sequence.fa")
         target = parse_target(target_id, fasta.content.decode(errors="replace")) if fasta else None
         # A folder sorts before the archive that it was unpacked from.
         reading = read_paths(models[:1], target or Target(target_id), limits=limits)
-        return Pool(reading.target, reading.models, engine)
+        refused = [receipt for receipt in reading.receipts if receipt.status == "refused"]
+        return Pool(reading.target, reading.models, engine), refused
 
     rivals = [
         file for path in (*sorted(folder.glob("*.qa")), *_named(folder, "qa")) for file in files_in(path)
@@ -134,11 +137,11 @@ def _stored_case(path: Path, engine: Engine) -> Case:
     from metaserver.store.evaluations import ReadOnlyScores
     from metaserver.store.target_file import TargetFile
 
-    def load() -> Pool:
+    def load() -> Loaded:
         file = TargetFile(path)  # it closes when the pool is dropped
         pool = Holdings(file, engine).pool
         pool.store = ReadOnlyScores(file.database, file.mapping())  # a daemon may be running
-        return pool
+        return pool, ()
 
     with closing((file := TargetFile(path)).database):
         return case_of(path.stem, load, attached(file))

@@ -65,7 +65,9 @@ class Evaluator:
             summaries[question] = await in_own_thread(
                 summarise, outcomes, methods, truth, config.evaluation.bad_below, {}
             )
-        return replace(summaries[question], skipped={**summaries[question].skipped, **self.troubles})
+        found = summaries[question]
+        cautions = await in_own_thread(plans.cautions, config, list(found.targets))
+        return replace(found, skipped={**found.skipped, **self.troubles}, notes=[*cautions, *found.notes])
 
     async def take_truth(self, target_id: str, files: Sequence[RawFile]) -> None:
         """Store a native, a table or rivals' QA files, and evaluate. If one can't be used, none is kept."""
@@ -104,9 +106,14 @@ class Evaluator:
         if record.cancelled or not models or (standing == self._standing(record) and not waited):
             return False
         outcome = self.outcomes.get(record.id)
-        is_stale = len(outcome.models) != models if outcome else record.state == "evaluated"
+        is_stale = self._is_stale(outcome, models) if outcome else record.state == "evaluated"
         lacks_native = outcome is None or CORRECT not in outcome.truth
         return record.state == "closed" or is_stale or (bool(record.pdb_codes) and lacks_native)
+
+    def _is_stale(self, outcome: Outcome, models: int) -> bool:
+        """A method that was installed since is measured on earlier targets too."""
+        unmeasured = set(self.season.registry.methods) - outcome.parameters.keys()
+        return len(outcome.models) != models or bool(unmeasured)
 
     async def _attend(self, record: TargetRecord) -> None:
         settings = self.season.config.evaluation
@@ -163,7 +170,7 @@ class Evaluator:
         measures = [GDT_TS, *(name for name, by in registry.measures.providers.items() if by == BUILT_IN)]
         plan = plans.make_plan(config, registry, plans.all_methods(config, registry), measures, jury=True)
         plan = plans.with_track_records(plan, stored_results(config.data))
-        return assess(case_of(target_id, lambda: pool, files), plan)
+        return assess(case_of(target_id, lambda: (pool, ()), files), plan)
 
     async def _learn(self, results: Mapping[str, Result]) -> None:
         await in_own_thread(store_results, self.season.config.data, results)

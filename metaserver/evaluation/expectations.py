@@ -39,15 +39,15 @@ def expectations(
     if calibration is None or not _was_fitted_on_such(ranking, calibration):
         return {}
     servers = len({entry.server for entry in ranking.scored if entry.position >= 0})
-    found = {}
+    length, found = ranking.pool.target.length, {}
     for entry in ranking.entries if entries is None else entries:
         if entry.score is None:
             continue
         score, j0 = entry.score, calibration.j0.get(entry.server)
         residues = int(entry.model.present.sum())
         expectation = Expectation(
-            _estimate(calibration.gdt_ts, score, servers, 1),
-            _estimate(calibration.correct_residues, score, servers, residues),
+            _estimate(calibration.gdt_ts, score, servers, scale=1, most=1),
+            _estimate(calibration.correct_residues, score, servers, scale=length, most=residues),
             j0,
             None if j0 is None else score >= j0,
         )
@@ -71,16 +71,16 @@ def _was_fitted_on_such(ranking: Ranking, calibration: Calibration) -> bool:
     )
 
 
-def _estimate(lines: Iterable[Line], score: float, servers: int, most: float) -> Estimate | None:
+def _estimate(lines: Iterable[Line], score: float, servers: int, scale: int, most: int) -> Estimate | None:
     line = next((line for line in lines if line.applies(score, servers)), None)
     if line is None:
         return None
 
     def possible(value: float) -> float:
-        return min(max(value, 0.0), most)
+        return min(max(value, 0.0), float(most))
 
     centre = line.at(score)
-    reaches = {level: line.half_width(score, level) for level in line.bands}
+    reaches = {level: scale * band.half_width for level, band in line.bands.items()}
     intervals = {
         level: (possible(centre - reach), possible(centre + reach)) for level, reach in reaches.items()
     }

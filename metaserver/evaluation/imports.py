@@ -20,12 +20,14 @@ def results_in(files: Iterable[RawFile], groups: Mapping[str, str]) -> dict[str,
 
 def _results(file: RawFile, groups: Mapping[str, str]) -> dict[str, Result]:
     """A target's id has to be known, or else a target could be ranked by its own truth."""
-    by_target = defaultdict(list)
+    by_target, sequences = defaultdict(list), {}
     for row in read_results(file):
         if not row.target:
             raise InputError(f"{file.path}: {row.model} belongs to no target; add a column named target")
+        if row.sequence:
+            sequences[row.target] = row.sequence
         if GDT_TS in row.scores:
             by_target[row.target].append((server_named(row.model, groups), row.scores[GDT_TS]))
     if not by_target:
         raise InputError(f"{file.path}: track records need a GDT_TS column")
-    return {target: Result.of(scores) for target, scores in by_target.items()}
+    return {target: Result.of(scores, sequences.get(target, "")) for target, scores in by_target.items()}

@@ -11,7 +11,7 @@ import numpy as np
 from metaserver.evaluation.lines import Points, fit_line
 from metaserver.evaluation.matching import Values
 from metaserver.evaluation.outcome import CORRECT, MAXSUB, Outcome
-from metaserver.evaluation.statistics import pearson, pick
+from metaserver.evaluation.statistics import mean, pearson, pick
 from metaserver.scoring.profile import Line
 
 MODES = ("3j1a", "3jaa", "3j1c", "3jac")
@@ -19,8 +19,7 @@ ONLINE_MODE = MODES[0]  # the one that the paper's tables are about
 MAXSUB_SCALE = 10  # as in the paper
 MOST_FALSE_POSITIVES = 10
 FEWEST_TARGETS = 2
-LM2_RANGE = (30, 100)
-LEAST_JSCORE = 1e-9  # the paper leaves out Jscore 0
+LINES = {"LM1": (1e-9, None), "LM2": (30, 100)}  # every Jscore above 0, and those of hard targets
 
 
 @dataclass(frozen=True)
@@ -42,14 +41,15 @@ class Reliability:
 
     server: str
     targets: int
-    tp_own: float | None  # mean true positives by the server's own score
-    own_targets: int  # those where it gave one
-    own_sign: int  # -1 if that score anti-correlates with quality, and was flipped
-    tp_jury: float
+    tp_jury: float  # mean true positives by Jscore
     j0: float | None
     tp_j0: int
-    curve_own: list[int] | None  # true positives at 0 to 10 false positives
-    curve_jury: list[int]
+    own_targets: int  # those where the server gave a score of its own
+    tp_jury_there: float | None  # on those targets, so that it compares with `tp_own`
+    tp_own: float | None
+    own_sign: int  # -1 if its score anti-correlates with quality, and was flipped
+    curve_jury: list[int]  # true positives at 0 to 10 false positives, on those targets if there are any
+    curve_own: list[int] | None
 
 
 @dataclass(frozen=True)
@@ -112,10 +112,8 @@ def answers_by_server(outcomes: Sequence[Outcome]) -> dict[str, list[Answer]]:
 
 
 def residue_lines(outcomes: Sequence[Outcome], mode: str, *, tested: bool) -> list[Line]:
-    """LM1 spans the Jscores seen, and LM2 those of hard targets."""
     points = Points.of(outcomes, mode, CORRECT)
-    ranges = {"LM1": (LEAST_JSCORE, np.floor(points.scores.max(initial=0)) + 1), "LM2": LM2_RANGE}
-    return [line for name, span in ranges.items() if (line := fit_line(name, points, span, tested=tested))]
+    return [line for name, span in LINES.items() if (line := fit_line(name, points, span, tested=tested))]
 
 
 def improvement(chosen: float, first: float) -> float | None:
@@ -131,24 +129,28 @@ def true_positives(scores: Values, good: np.ndarray) -> list[int]:
 
 
 def reliability(server: str, answers: Sequence[Answer], mode: str, bad_below: int) -> Reliability:
-    jscores, correct = _top_models(answers, mode, 1)
-    curve = true_positives(jscores, correct >= bad_below)
+    def curve(some: Sequence[Answer], by: str | None, sign: int = 1) -> list[int]:
+        scores, correct = _top_models(some, by, sign)
+        return true_positives(scores, correct >= bad_below) if some else []
+
     all_own = np.concatenate([answer.scores(None) for answer in answers])
     all_correct = np.concatenate([answer.truth(CORRECT) for answer in answers])
     sign = -1 if (pearson(all_own, all_correct) or 0) < 0 else 1
-    own_scores, own_correct = _top_models(answers, None, sign)
-    own_curve = true_positives(own_scores, own_correct >= bad_below) if len(own_scores) else None
+    with_own = [answer for answer in answers if not np.isnan(answer.scores(None)).all()]
+    by_jury, by_jury_there, by_own = curve(answers, mode), curve(with_own, mode), curve(with_own, None, sign)
+    jscores, _ = _top_models(answers, mode, 1)
     return Reliability(
         server=server,
         targets=len(answers),
-        tp_own=float(np.mean(own_curve)) if own_curve else None,
-        own_targets=len(own_scores),
+        tp_jury=float(np.mean(by_jury)),
+        j0=float(np.sort(jscores)[-by_jury[0]]) if by_jury[0] else None,
+        tp_j0=by_jury[0],
+        own_targets=len(with_own),
+        tp_jury_there=mean(by_jury_there),
+        tp_own=mean(by_own),
         own_sign=sign,
-        tp_jury=float(np.mean(curve)),
-        j0=float(np.sort(jscores)[-curve[0]]) if curve[0] else None,
-        tp_j0=curve[0],
-        curve_own=own_curve,
-        curve_jury=curve,
+        curve_jury=by_jury_there or by_jury,
+        curve_own=by_own or None,
     )
 
 

@@ -1,24 +1,26 @@
 """Linear models from score to truth, with prediction intervals that hold on molecules not yet seen.
 
-The textbook interval takes models for independent, but those of one target err together. So each
-interval is widened until it covers its share of molecules that were left out of the fit.
+The textbook interval takes models for independent, but those of one target err together. So the
+intervals come from the errors on molecules that were left out of the fit, and are widened until they
+cover their share of molecules that had no say in the width either.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.evaluation.matching import Values
-from metaserver.evaluation.outcome import Outcome
+from metaserver.evaluation.outcome import CORRECT, Outcome
 from metaserver.evaluation.statistics import pearson
 from metaserver.scoring.molecules import group_molecules
-from metaserver.scoring.profile import LEVELS, Band, Coverage, Line
+from metaserver.scoring.profile import LEVELS, Band, Coverage, Line, Span
 
-FEWEST_MOLECULES = 4  # to leave one out for the test, and another for the widening
+FEWEST_MOLECULES = 4  # to leave one out for the test, and another for the width
+LEAST_ERROR = 1e-9  # so that a perfect fit can be divided by
 SHARES = np.array(LEVELS) / 100
 
 
@@ -29,6 +31,7 @@ class Points:
     scores: Values
     truth: Values
     molecules: NDArray[np.intp]
+    scales: Values  # what an error grows with: the target's length for a count of residues, or else 1
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome], method: str, measure: str) -> Points:
@@ -38,20 +41,15 @@ class Points:
             np.concatenate([[], *(each.scores[method] for each in usable)]),
             np.concatenate([[], *(each.truth[measure] for each in usable)]),
             np.repeat(group_molecules([each.molecule for each in usable]), sizes).astype(np.intp),
+            np.repeat([len(each.sequence) if measure == CORRECT else 1 for each in usable], sizes),
         )
         return points.where(~np.isnan(points.scores + points.truth))
 
     def where(self, kept: NDArray[np.bool_]) -> Points:
-        return Points(self.scores[kept], self.truth[kept], self.molecules[kept])
+        return Points(self.scores[kept], self.truth[kept], self.molecules[kept], self.scales[kept])
 
-    def within(self, scores: tuple[float, float]) -> Points:
-        return self.where((scores[0] <= self.scores) & (self.scores < scores[1]))
-
-    def held_out(self) -> Iterator[tuple[Points, _Fit, Points]]:
-        """For each molecule: the others' points, the line through them, and its own points."""
-        owns = (self.molecules == molecule for molecule in np.unique(self.molecules))
-        splits = ((self.where(~own), self.where(own)) for own in owns)
-        return ((others, fit, own) for others, own in splits if (fit := _Fit.to(others)))
+    def within(self, scores: Span) -> Points:
+        return self.where((scores[0] <= self.scores) & (self.scores < (scores[1] or np.inf)))
 
 
 @dataclass(frozen=True)
@@ -73,80 +71,91 @@ class _Fit:
         slope = (deviations * truth).sum() / spread
         intercept = truth.mean() - slope * scores.mean()
         error = np.sqrt(np.square(truth - intercept - slope * scores).sum() / (count - 2))
-        return cls(intercept, slope, max(error, 1e-9), count, scores.mean(), spread)
+        return cls(intercept, slope, max(error, LEAST_ERROR), count, scores.mean(), spread)
 
     def errors(self, points: Points) -> Values:
         return np.abs(points.truth - self.intercept - self.slope * points.scores)
 
-    def textbook_covers(self, points: Points) -> Values:
-        """For each level, the share of the points inside the interval."""
-        leverage = 1 / self.models + np.square(points.scores - self.mean_score) / self.score_spread
-        standardised = self.errors(points) / (self.residual_error * np.sqrt(1 + leverage))
-        return _covered(standardised, _student(self.models - 2))
 
-
-def fit_line(name: str, points: Points, scores: tuple[float, float], *, tested: bool) -> Line | None:
+def fit_line(name: str, points: Points, scores: Span, *, tested: bool) -> Line | None:
     """A line through the points in a range of scores. If it is to be tested, it needs several molecules."""
     points = points.within(scores)
     fit = _Fit.to(points)
-    if fit is None or (tested and sum(1 for _ in points.held_out()) < FEWEST_MOLECULES):
+    if fit is None:
         return None
-    bands = _tested_bands(fit, points) if tested else [Band(quantile=t) for t in _student(fit.models - 2)]
+    bands = _tested_bands(points) if tested else {}
+    if tested and not bands:
+        return None
     return Line(
         name=name,
         scores=scores,
         correlation=pearson(points.scores, points.truth) or 0,
         molecules=len(np.unique(points.molecules)),
-        bands=dict(zip(LEVELS, bands, strict=True)),
+        bands=bands,
         **vars(fit),
     )
 
 
-def _tested_bands(fit: _Fit, points: Points) -> list[Band]:
-    quantiles, reaches = _student(fit.models - 2), _reaches(fit, points)
-    coverages = [
-        (
-            others_fit.textbook_covers(own),
-            _covered(others_fit.errors(own), reaches),
-            _covered(others_fit.errors(own), _reaches(others_fit, others)),
+def textbook_half_widths(line: Line | _Fit, scores: Values) -> Values:
+    """(levels, scores) the prediction intervals that the 3D-Jury paper draws."""
+    leverage = 1 / line.models + np.square(scores - line.mean_score) / line.score_spread
+    return np.outer(_student(line.models - 2), line.residual_error * np.sqrt(1 + leverage))
+
+
+def _tested_bands(points: Points) -> dict[int, Band]:
+    """Empty if there are too few molecules."""
+    owns = [points.molecules == molecule for molecule in np.unique(points.molecules)]
+    fits = {left: fit for left, own in enumerate(owns) if (fit := _Fit.to(points.where(~own)))}
+    if len(fits) < FEWEST_MOLECULES:
+        return {}
+    moments = np.array([_moments(points.where(own)) for own in owns])
+    textbook, strict = [], []  # for each molecule, (levels, models) the errors in half-widths
+    for left, fit in fits.items():
+        own = points.where(owns[left])
+        textbook.append(fit.errors(own) / textbook_half_widths(fit, own.scores))
+        strict.append(fit.errors(own) / np.outer(_half_widths(np.delete(moments, left, axis=0)), own.scales))
+    widenings = _widenings(strict)
+    coverages = zip(_covered(textbook, 1), _covered(strict, 1), _covered(strict, widenings), strict=True)
+    return {
+        level: Band(half_width=width, coverage=Coverage(textbook=plain, by_molecule=tested, widened=wide))
+        for level, width, (plain, tested, wide) in zip(
+            LEVELS, widenings * _half_widths(moments), coverages, strict=True
         )
-        for others, others_fit, own in points.held_out()
+    }
+
+
+def _moments(points: Points) -> Values:
+    """(2, 3, 3) products of 1, score and truth: summed for fitting a line, and averaged for its error."""
+    columns = np.array([np.ones_like(points.scores), points.scores, points.truth])
+    scaled = columns / points.scales
+    return np.array([columns @ columns.T, scaled @ scaled.T / len(points.scores)])
+
+
+def _half_widths(moments: Values) -> Values:
+    """By level: Student's interval on the molecules, each one observation of the line through the others."""
+    sums, means = moments[:, 0], moments[:, 1]
+    others = sums.sum(axis=0) - sums
+    lines = (np.linalg.pinv(others[:, :2, :2]) @ others[:, :2, 2:])[..., 0]
+    residuals = np.column_stack([-lines, np.ones(len(lines))])  # as factors of 1, score and truth
+    mean_square = np.einsum("mi,mij,mj->m", residuals, means, residuals).mean()
+    return _student(len(moments) - 2) * np.sqrt(max(mean_square, LEAST_ERROR**2))
+
+
+def _widenings(errors: Sequence[Values]) -> Values:
+    """By level, the least factor that covers its share, with every molecule counting alike."""
+    weights = np.concatenate([np.full(each.shape[1], 1 / each.shape[1]) for each in errors])
+    needed = [
+        np.quantile(row, share, weights=weights, method="inverted_cdf")
+        for row, share in zip(np.hstack(errors), SHARES, strict=True)
     ]
-    widenings = reaches / (quantiles * fit.residual_error)
-    return [
-        Band(
-            quantile=quantile,
-            widening=widening,
-            coverage=Coverage(textbook=plain, widened=wide, strict=strict),
-        )
-        for quantile, widening, plain, wide, strict in zip(
-            quantiles, widenings, *np.mean(coverages, axis=0), strict=True
-        )
-    ]
+    return np.maximum(needed, 1)
 
 
-def _reaches(fit: _Fit, points: Points) -> Values:
-    """For each level, the widest of three half-widths.
-
-    They are the textbook's; Student's on the held-out errors, with each molecule as one observation; and
-    the one that covers the level's share of those errors, for when their tails are heavy.
-    """
-    textbook = _student(fit.models - 2) * fit.residual_error
-    errors = [others_fit.errors(own) for _, others_fit, own in points.held_out()]
-    if len(errors) < 3:
-        return textbook
-    pooled = np.concatenate(errors)
-    weights = np.concatenate([np.full(len(each), 1 / len(each)) for each in errors])
-    by_molecule = _student(len(errors) - 2) * np.sqrt(np.average(np.square(pooled), weights=weights))
-    observed = np.quantile(pooled, SHARES, weights=weights, method="inverted_cdf")
-    return np.max([textbook, by_molecule, observed], axis=0)
+def _covered(errors: Sequence[Values], widenings: Values | float) -> Values:
+    return np.mean([(widenings >= each.T).mean(axis=0) for each in errors], axis=0)
 
 
 def _student(degrees_of_freedom: int) -> Values:
     from scipy.special import stdtrit
 
     return stdtrit(degrees_of_freedom, (1 + SHARES) / 2)
-
-
-def _covered(errors: Values, reaches: Values) -> Values:
-    return (errors <= reaches[:, None]).mean(axis=1)

@@ -11,14 +11,14 @@ from metaserver.errors import InputError
 from metaserver.evaluation.assessment import Contender, Plan, assess_all
 from metaserver.evaluation.cases import Case, files_in, raw_file
 from metaserver.evaluation.jury import MODES
-from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB, Outcome
+from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB
 from metaserver.evaluation.qa_files import Submission, read_submission
 from metaserver.evaluation.tables import read_groups
 from metaserver.registry import Registry
 from metaserver.scoring.molecules import Molecule
 from metaserver.scoring.priors import Priors, load_priors
 from metaserver.scoring.profile import stored_profile
-from metaserver.scoring.track_records import Results
+from metaserver.scoring.track_records import Result, Results
 from metaserver.structures.target import Target
 
 
@@ -59,10 +59,10 @@ def with_track_records(plan: Plan, results: Results) -> Plan:
     return replace(plan, priors=priors)
 
 
-def season_results(cases: Sequence[Case], plan: Plan) -> Results:
+def season_results(cases: Sequence[Case], plan: Plan) -> dict[str, Result]:
     """A pass over the truth alone, since pools are too large to keep until all of it is known."""
     outcomes, _ = assess_all(cases, replace(plan, contenders={}, measures=[GDT_TS]))
-    return Results(targets={each.target: each.result() for each in outcomes})
+    return {each.target: each.result() for each in outcomes}
 
 
 def read_submissions(paths: Iterable[Path], cases: Sequence[Case]) -> tuple[list[Submission], list[str]]:
@@ -80,11 +80,10 @@ def read_submissions(paths: Iterable[Path], cases: Sequence[Case]) -> tuple[list
     return submissions, notes
 
 
-def cautions(config: Config, outcomes: Sequence[Outcome], track_records: bool) -> list[str]:
+def cautions(config: Config, targets: Iterable[str]) -> list[str]:
     """What the figures owe to the season's own truth."""
-    notes = ["Each target was ranked with track records from the other molecules."] if track_records else []
     profile = stored_profile(config.data)
-    if profile and profile.parameters and any(each.target in profile.targets for each in outcomes):
-        fitted = ", ".join(profile.parameters)
-        notes.append(f"The stored profile fitted {fitted} on some of these targets, which flatters them.")
-    return notes
+    if not (profile and profile.parameters) or set(profile.targets).isdisjoint(targets):
+        return []
+    fitted = ", ".join(profile.parameters)
+    return [f"The stored profile fitted {fitted} on some of these targets, which flatters them."]

@@ -6,7 +6,7 @@ import csv
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from metaserver.errors import InputError
 from metaserver.structures.model import RawFile
@@ -29,6 +29,7 @@ class Row:
     model: str
     scores: Mapping[str, float]  # by measure, from 0 to 1
     target: str = ""  # empty if the table doesn't say
+    sequence: str = ""  # the target's, likewise
 
 
 def read_results(file: RawFile) -> list[Row]:
@@ -46,7 +47,8 @@ def read_results(file: RawFile) -> list[Row]:
         }
         if scores:
             accession = ACCESSION.fullmatch(model)
-            row = Row(model, scores, cells.get("target") or (accession["target"] if accession else ""))
+            target = cells.get("target") or (accession["target"] if accession else "")
+            row = Row(model, scores, target, cells.get("sequence", "").upper())
             if rows.setdefault((row.target, row.model), row) != row:
                 raise InputError(f"{file.path}, line {number}: {model} is listed again, with other scores")
     if not rows:
@@ -133,10 +135,9 @@ def _as_fractions(rows: list[Row]) -> list[Row]:
     """A column with any value above 1 is in percent."""
     in_percent = {measure for row in rows for measure, value in row.scores.items() if value > 1}
     return [
-        Row(
-            row.model,
-            {name: value / 100 if name in in_percent else value for name, value in row.scores.items()},
-            row.target,
+        replace(
+            row,
+            scores={name: value / (100 if name in in_percent else 1) for name, value in row.scores.items()},
         )
         for row in rows
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from math import sqrt
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -13,29 +13,29 @@ from metaserver.scoring.learnt import Learnt, read_learnt
 
 SHIPPED = Path(__file__).with_name("default-profile.json")
 LEVELS = (90, 95, 99)
+Span = tuple[float, float | None]  # of scores: from the first up to, but not including, any second
 
 
 class Coverage(Learnt):
-    """The share of a molecule's models inside an interval, averaged over molecules left out of the line."""
+    """The share of a molecule's models inside an interval, averaged over molecules left out whole."""
 
     textbook: float
-    widened: float  # at least the interval's level, as the widening is chosen on these molecules
-    strict: float  # with each molecule left out of the widening too
+    by_molecule: float  # of the interval that counts each other molecule as one observation
+    widened: float  # of that interval, once it is widened to reach its level
 
 
 class Band(Learnt):
     """One prediction interval."""
 
-    quantile: float  # Student's t
-    widening: float = 1  # 1 is the textbook interval
-    coverage: Coverage | None = None
+    half_width: float  # in GDT_TS, or for correct residues as a share of the target's length
+    coverage: Coverage
 
 
 class Line(Learnt):
     """A least-squares line from a score to the truth."""
 
     name: str
-    scores: tuple[float, float]  # it speaks for scores from the first up to, but not including, the second
+    scores: Span  # it speaks for these scores
     servers: tuple[int, int | None] = (1, None)  # and for pools of this many servers, both ends included
     intercept: float
     slope: float
@@ -45,19 +45,14 @@ class Line(Learnt):
     molecules: int
     mean_score: float
     score_spread: float  # the sum of squared deviations from `mean_score`
-    bands: dict[int, Band]  # by level, in percent
+    bands: dict[int, Band]  # by level, in percent; empty unless it was tested
 
     def applies(self, score: float, servers: int) -> bool:
-        fewest, most = self.servers
-        return self.scores[0] <= score < self.scores[1] and fewest <= servers <= (most or servers)
+        (low, high), (fewest, most) = self.scores, self.servers
+        return low <= score < (high or inf) and fewest <= servers <= (most or servers)
 
     def at(self, score: float) -> float:
         return self.intercept + self.slope * score
-
-    def half_width(self, score: float, level: int) -> float:
-        leverage = 1 / self.models + (score - self.mean_score) ** 2 / self.score_spread
-        band = self.bands[level]
-        return band.widening * band.quantile * self.residual_error * sqrt(1 + leverage)
 
 
 class Calibration(Learnt):

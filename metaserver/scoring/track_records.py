@@ -59,6 +59,16 @@ class Results(Learnt):
             for server, gaps in by_server.items()
         }
 
+    def adding(self, results: Mapping[str, Result]) -> Results:
+        """A target that is known already is replaced, but a table doesn't make it forget its sequence."""
+        added = {
+            name: Result(
+                sequence=result.sequence or self.targets.get(name, result).sequence, gaps=result.gaps
+            )
+            for name, result in results.items()
+        }
+        return Results(targets=self.targets | added)
+
     def best_first(self) -> list[TrackRecord]:
         targets = Counter(server for result in self.targets.values() for server in result.gaps)
         records = [TrackRecord(server, targets[server], gap) for server, gap in self.track_records().items()]
@@ -70,7 +80,7 @@ class Results(Learnt):
         if not molecule.sequence and molecule.id in self.targets:
             molecule = Molecule(molecule.id, self.targets[molecule.id].sequence)
         known = {name: Molecule(name, result.sequence) for name, result in self.targets.items()}
-        # A table names no sequences, so a variant's namesakes go too.
+        # A table may name no sequences, so a variant's namesakes go too.
         stems = {each.stem for each in known.values() if molecule.matches(each)}
         return [result for name, result in self.targets.items() if known[name].stem not in stems]
 
@@ -84,13 +94,9 @@ def stored_results(data: Path) -> Results:
 
 
 def store_results(data: Path, results: Mapping[str, Result]) -> None:
-    """Add targets, or replace them. The daemon and a command may do so at the same time."""
+    """The daemon and a command may do so at the same time."""
     from filelock import FileLock
 
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(data / "track-records.lock"):
-        targets = dict(stored_results(data).targets)
-        for name, result in results.items():
-            sequence = result.sequence or targets.get(name, result).sequence
-            targets[name] = Result(sequence=sequence, gaps=result.gaps)
-        write_learnt(results_path(data), Results(targets=targets))
+        write_learnt(results_path(data), stored_results(data).adding(results))

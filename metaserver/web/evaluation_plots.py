@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metaserver.evaluation.lines import Points
+from metaserver.evaluation.lines import Points, textbook_half_widths
 from metaserver.evaluation.rankers import TargetSummary
 from metaserver.scoring.profile import Line
 from metaserver.web.views.charts import levels_around
@@ -91,8 +91,7 @@ def line_plot(points: Points, line: Line) -> Plot:
     xs = np.linspace(points.scores.min(), points.scores.max(), CURVE_POINTS)
     centre = np.array([line.at(x) for x in xs])
     plot = Plot(Axis.around("Jscore", xs), Axis.around("correct residues", [0, points.truth.max()]))
-    for level in sorted(line.bands, reverse=True):
-        reach = np.array([line.half_width(x, level) for x in xs])
+    for reach in textbook_half_widths(line, xs):
         plot.add_curve("band series-2", [*xs, *xs[::-1]], [*(centre + reach), *(centre - reach)[::-1]])
     plot.add_dots("series-1", points.scores, points.truth)
     plot.add_curve("curve series-2", xs, centre)

@@ -1,6 +1,7 @@
 """Fitting a profile, and what rankings make of it."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -24,8 +25,8 @@ from tests.support.outside import shared
 from tests.support.seasons import outcome, run, write_target
 
 
-def ranked(folder, method, overrides=None, residues=None, **shape):
-    pool = load_pool(simulated_pool(residues=80, **shape).write(folder)).pool.within(residues)
+def ranked(folder, method, overrides=None, residues=None, length=80, **shape):
+    pool = load_pool(simulated_pool(residues=length, **shape).write(folder)).pool.within(residues)
     choice = choose(pool.engine.registry, load_priors(load_config(), ""), pool.target, method, overrides)
     return rank(pool, choice)
 
@@ -76,6 +77,7 @@ def test_a_stored_profile_sets_expectations_beside_jscores(tmp_path):
             {CORRECT: jscores - 10 + random.normal(0, 0.5, 4)},
             {"3j1a": jscores},
             ["alpha", "beta", "gamma", "other"],
+            sequence="".join(random.choice(list("ACDEFGHIKLMNPQRSTVWY"), 80)),
         ).model_copy(update={"parameters": {"3j1a": ranking.choice.parameters}})
         for number, jscores in enumerate(np.linspace(31, 99, 12)[:, None] + [0, 0.1, 0.2, 0.3])
     ]
@@ -99,6 +101,33 @@ def test_a_stored_profile_sets_expectations_beside_jscores(tmp_path):
 def test_the_shipped_profile_speaks_for_the_default_parameters(tmp_path, method):
     ranking = ranked(tmp_path / "models", method)
     assert ranking.entries[0].position in expectations(ranking, load_config())
+
+
+def test_a_longer_target_than_any_fitted_has_an_estimate_with_a_wider_interval(tmp_path):
+    def reach_below(length):
+        ranking = ranked(tmp_path / str(length), "3j1a", length=length, models=10, servers=10)
+        estimate = expectations(ranking, load_config())[ranking.entries[0].position].correct_residues
+        return estimate.value - estimate.intervals[90][0]
+
+    assert reach_below(600) == approx(2 * reach_below(300))
+
+
+def test_rank_uses_what_calibrate_stored(tmp_path):
+    def leader():
+        return json.loads(run("rank", "season/T0/models", "--format", "json").stdout)["models"][0]
+
+    names = [f"{server}_TS1" for server in ("alpha", "beta", "gamma", "delta")]
+    for number, residue in enumerate(("ALA", "GLY", "SER", "VAL")):
+        folder = tmp_path / f"season/T{number}"
+        write_target(folder, native=False, labels=dict.fromkeys(names, 7), models=4, seed=number)
+        for model in (folder / "models").iterdir():
+            model.write_text(re.sub(r"(?m)^(ATOM.{13})...", rf"\g<1>{residue}", model.read_text()))
+    before = leader()
+    assert "keeps its defaults: under 10 targets" in run("calibrate", "season").stdout
+    after = leader()
+    assert after["score"] == before["score"]
+    assert before["expected"]["gdt_ts"]["value"] > 0.3
+    assert after["expected"]["gdt_ts"]["value"] == approx(0.07)
 
 
 @pytest.mark.parametrize(

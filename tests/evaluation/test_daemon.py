@@ -1,5 +1,6 @@
 """Evaluation in a real daemon, with a PDB on loopback."""
 
+import asyncio
 import threading
 from contextlib import closing
 from functools import partial
@@ -9,12 +10,14 @@ import gemmi
 import pytest
 from pytest import approx
 
+from metaserver.evaluation.pdb import fetch_native
 from metaserver.store.records import TargetRecord
 from metaserver.store.target_file import TargetFile, target_path
 from metaserver.structures.model import RawFile
+from metaserver.structures.natives import map_native
 from metaserver.testing.pools import simulated_pool
 from tests.support.daemon import Daemon, eventually
-from tests.support.seasons import evaluate, table
+from tests.support.seasons import PLUGIN, evaluate, table
 
 POOL = simulated_pool(models=8, residues=80)
 LABELS = RawFile("labels.tsv", table({"alpha_TS1": 10, "beta_TS1": 20, "delta_TS1": 90}).encode())
@@ -53,8 +56,19 @@ def read(daemon, target_id, what):
         return what(file)
 
 
+def test_a_complex_gets_the_assembly_rather_than_the_asymmetric_unit(tmp_path, pdb):
+    dimer = simulated_pool(residues=80, copies=2)
+    assembly = gemmi.read_pdb_string(dimer.native.content.decode())
+    assembly.setup_entities()
+    assembly[0][1].name = "A-2"  # as the PDB names a copy
+    assembly.make_mmcif_document().write_file(str(tmp_path / "2abc-assembly1.cif"))
+    file = asyncio.run(fetch_native(pdb, ["2abc"], dimer.target))
+    assert (file.path, map_native(file, dimer.target).present.sum()) == ("2abc-assembly1.cif", 160)
+
+
 def test_natives_are_fetched_and_the_evaluation_outlives_a_restart(tmp_path, pdb):
-    daemon = Daemon(tmp_path / "daemon", f'[evaluation]\npdb_url = "{pdb}"')
+    (tmp_path / "plugins").mkdir()
+    daemon = Daemon(tmp_path / "daemon", f'[evaluation]\npdb_url = "{pdb}"', ["--plugins", "../plugins"])
     declare(daemon, "T1", state="closed", pdb_codes=("1abc", "2ABC"))
     declare(daemon, "T2", state="closed", pdb_codes=("3abc", "4abc", "../x"))
     with daemon:
@@ -72,7 +86,10 @@ def test_natives_are_fetched_and_the_evaluation_outlives_a_restart(tmp_path, pdb
         assert served["jury"]["targets"] == 1
         assert evaluate(daemon.data)["targets"] == served["targets"]
         daemon.stop()
-        assert daemon.start().get("/api/evaluation")["targets"] == served["targets"]
+        (tmp_path / "plugins/mine.py").write_text(PLUGIN)
+        assert daemon.start().get("/api/evaluation")["league"] == served["league"]
+        # A method that was installed meanwhile is measured on the earlier target.
+        eventually(lambda: daemon.get("/api/evaluation")["methods"]["beta-first"]["targets"] == 1)
 
 
 def test_uploads_evaluate_a_target_and_tables_reorder_others(tmp_path):

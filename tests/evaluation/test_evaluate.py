@@ -10,30 +10,11 @@ from scipy import stats
 
 from metaserver.errors import InputError
 from tests.support.outside import shared
-from tests.support.seasons import evaluate, run, table, write_target
+from tests.support.seasons import PLUGIN, evaluate, run, table, write_target
 
 NAMES = [f"{server}_TS{number}" for server in ("alpha", "beta", "gamma", "delta") for number in (1, 2)]
 LABELS = dict(zip(NAMES, [20, 35, 90, 41, 77, 12, 63, 50], strict=True))
 REFALL = ("--method", "refall")
-PLUGIN = """
-import numpy as np
-from metaserver.hookspecs import Consensus, Verdict, hookimpl
-
-class BetaFirst(Consensus):
-    name, description = "beta-first", "Trusts one server."
-    def score(self, evidence, parameters):
-        return Verdict((evidence.servers == "beta") / evidence.orders)
-
-class Broken(BetaFirst):
-    name = "broken"
-    def score(self, evidence, parameters):
-        raise ValueError("no")
-
-@hookimpl
-def register_methods(register):
-    register(BetaFirst())
-    register(Broken())
-"""
 
 
 @pytest.fixture
@@ -86,6 +67,9 @@ def test_targets_that_cannot_be_evaluated_are_skipped_with_their_reason(season):
     write_target(season / "bad-table", labels={"alpha_TS1": "high"})
     write_target(season / "no-models")
     shutil.rmtree(season / "no-models/models")
+    write_target(season / "workbook")
+    (season / "workbook/labels.xlsx").write_bytes(b"PK\3\4\0\0")
+    (season / "good/models/omega_TS1").write_text("Internal Server Error")
 
     result = run("evaluate", season, *REFALL, "--format", "json")
     assert {name: each["models"] for name, each in json.loads(result.stdout)["targets"].items()} == {
@@ -96,6 +80,8 @@ def test_targets_that_cannot_be_evaluated_are_skipped_with_their_reason(season):
         "other-names is skipped: labels.tsv names none of the models",
         "bad-table is skipped: labels.tsv, line 2: 'high'",
         "no-models is skipped: it has neither models/",
+        "workbook is skipped: labels.xlsx: not UTF-8 text",
+        "good: refused 1 of its files, such as omega_TS1",
         "good: 3 of 8 models have no true score",
     ):
         assert note in result.stderr
@@ -124,6 +110,8 @@ def test_a_packed_season_of_packed_pools_equals_its_folder(season, tmp_path, pac
     unpacked = evaluate(season)
     shutil.make_archive(season / "T1/models", "gztar", season / "T1", "models")
     shutil.rmtree(season / "T1/models")
+    (season / "T1/models").mkdir()
+    assert evaluate(season) == unpacked
     assert evaluate(shutil.make_archive(tmp_path / "packed", packing, tmp_path, "season")) == unpacked
 
 
@@ -140,7 +128,20 @@ def test_plugins_and_rival_groups_are_measured_like_any_method(season, tmp_path)
         name: evaluation["methods"][name]["loss"] for name in ("beta-first", "qa:oracle", "qa:007", "broken")
     }
     assert losses == {"beta-first": 0, "qa:oracle": 0, "qa:007": approx(0.78), "broken": None}
-    assert "T1: plugin broken failed" in evaluation["notes"][0]
+    assert "no-such-measure" in evaluation["notes"][0]
+    assert "T1: plugin broken failed" in evaluation["notes"][1]
+
+
+def test_the_tables_are_brief_unless_asked_for_in_full(season):
+    write_target(season / "T1")
+    write_target(season / "T2", seed=1)
+    brief, full = (run("evaluate", season, *REFALL, *more).stdout for more in ([], ["--full"]))
+    assert re.findall(r"(?m)^By difficulty|^League table|^Summed MaxSub", brief) == [
+        "By difficulty",
+        "League table",
+    ]
+    assert full.startswith(brief)
+    assert "Summed MaxSub" in full
 
 
 def test_the_report_stands_alone_and_keeps_names_as_text(season, tmp_path):

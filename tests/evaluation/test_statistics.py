@@ -7,14 +7,14 @@ from scipy import stats
 
 from metaserver.evaluation import statistics
 from metaserver.evaluation.jury import MODES, analyse_jury, improvement, true_positives
-from metaserver.evaluation.lines import Points, fit_line
+from metaserver.evaluation.lines import Points, fit_line, textbook_half_widths
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB
 from metaserver.evaluation.summary import summarise
-from metaserver.scoring.profile import LEVELS, Band, Line
+from metaserver.scoring.profile import LEVELS, Line
 from tests.support.seasons import outcome
 
 nan = np.nan
-EVERYWHERE = (-1e9, 1e9)
+EVERYWHERE = (-1e9, None)
 
 
 @pytest.fixture
@@ -87,44 +87,65 @@ def test_lm2_intervals_from_the_papers_residual_error(jscore, level, printed):
         molecules=85,
         mean_score=65,
         score_spread=6710 * 20**2,
-        bands={level: Band(quantile=stats.t.ppf(0.5 + level / 200, 6708))},
+        bands={},
     )
-    reach = line.half_width(jscore, level)
+    (reach,) = textbook_half_widths(line, np.array([jscore]))[LEVELS.index(level)]
     assert (round(line.at(jscore) - reach), round(line.at(jscore) + reach)) == printed
 
 
 def test_line_equals_scipys(tied_pair):
-    line = fit_line("LM1", Points(*tied_pair, np.arange(60)), EVERYWHERE, tested=False)
+    line = fit_line("LM1", Points(*tied_pair, np.arange(60), np.ones(60)), EVERYWHERE, tested=False)
     theirs = stats.linregress(*tied_pair)
     assert (line.slope, line.intercept, line.correlation) == approx(
         (theirs.slope, theirs.intercept, theirs.rvalue)
     )
     # At a score of 0, the error of a prediction joins those of the intercept and of one observation.
     residual = theirs.stderr * np.std(tied_pair[0]) * np.sqrt(60)
-    assert line.half_width(0, 95) == approx(
+    assert textbook_half_widths(line, np.zeros(1))[1, 0] == approx(
         stats.t.ppf(0.975, 58) * np.hypot(theirs.intercept_stderr, residual)
     )
 
 
-def test_widened_intervals_cover_fresh_molecules_where_the_textbook_fails():
-    random = np.random.default_rng(3)
+def molecules_that_err_together(random, count):
+    """Thirty models each. Their errors grow with the molecule's length."""
+    labels = np.repeat(np.arange(count), 30)
+    lengths = random.uniform(50, 500, count)[labels]
+    scores = random.random(count)[labels] + random.normal(0, 0.05, len(labels))
+    errors = random.normal(0, 0.1, count)[labels] + random.normal(0, 0.01, len(labels))
+    return Points(scores * lengths, (scores + errors) * lengths, labels, lengths)
 
-    def draw(molecules):
-        labels = np.repeat(np.arange(molecules), 30)
-        scores = random.random(molecules)[labels] + random.normal(0, 0.05, len(labels))
-        errors = random.normal(0, 0.1, molecules)[labels] + random.normal(0, 0.01, len(labels))
-        return Points(scores, scores + errors, labels)
 
-    def coverage(tested):
-        shares = []
-        for _ in range(500):
-            line, fresh = fit_line("L", draw(5), EVERYWHERE, tested=tested), draw(50)
-            errors = np.abs(fresh.truth - line.at(fresh.scores))
-            shares.append([np.mean(errors <= line.half_width(0.5, level)) for level in LEVELS])
-        return 100 * np.mean(shares, axis=0)
+def test_the_interval_is_students_on_the_molecules_left_out():
+    points = molecules_that_err_together(np.random.default_rng(1), 6)
+    mean_squares = []
+    for own in points.molecules == np.arange(6)[:, None]:
+        theirs = stats.linregress(points.scores[~own], points.truth[~own])
+        errors = (points.truth - theirs.intercept - theirs.slope * points.scores) / points.scales
+        mean_squares.append(np.mean(errors[own] ** 2))
+    band = fit_line("L", points, EVERYWHERE, tested=True).bands[99]
+    assert band.half_width == approx(stats.t.ppf(0.995, 4) * np.sqrt(np.mean(mean_squares)))
 
-    assert (coverage(tested=False) < np.subtract(LEVELS, 8)).all()
-    assert (coverage(tested=True) >= np.subtract(LEVELS, 1)).all()
+
+def test_intervals_cover_fresh_molecules_where_the_textbook_fails():
+    random, textbook, widened = np.random.default_rng(3), [], []
+    for _ in range(300):
+        line = fit_line("L", molecules_that_err_together(random, 5), EVERYWHERE, tested=True)
+        fresh = molecules_that_err_together(random, 50)
+        errors = np.abs(fresh.truth - line.at(fresh.scores))
+        textbook.append(np.mean(errors <= textbook_half_widths(line, fresh.scores), axis=1))
+        widened.append([np.mean(errors <= band.half_width * fresh.scales) for band in line.bands.values()])
+        assert all(100 * band.coverage.widened >= level - 1e-6 for level, band in line.bands.items())
+    assert (100 * np.mean(textbook, axis=0) < np.subtract(LEVELS, 8)).all()
+    assert (100 * np.mean(widened, axis=0) >= np.subtract(LEVELS, 1)).all()
+
+
+def test_a_servers_own_score_is_compared_on_the_targets_that_have_one():
+    outcomes = [
+        outcome(name, {MAXSUB: [0.5], CORRECT: [50]}, dict.fromkeys(MODES, (60,)), own_scores=[own])
+        for name, own in (("A", 0.9), ("B", nan), ("C", nan))
+    ]
+    (server,) = analyse_jury(outcomes, bad_below=40).reliabilities
+    assert (server.tp_jury, server.tp_jury_there, server.tp_own) == (3, 1, 1)
 
 
 def test_true_positives_before_each_bad_model():

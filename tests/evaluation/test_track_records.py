@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from pytest import approx
 
@@ -48,6 +50,13 @@ def test_neither_a_target_nor_its_variant_feeds_its_ranking():
     assert records("other", UBIQUITIN).keys() == gaps.keys()
 
 
+def test_a_table_with_sequences_leaves_out_variants_too(tmp_path):
+    (tmp_path / "results.csv").write_text(f"target,model,GDT_TS,sequence\nwild,a,90,{LYSOZYME}\nwild,b,40,\n")
+    run("records", "results.csv")
+    assert records("mutant", MUTANT) == {}
+    assert records("other", UBIQUITIN).keys() == {"a", "b"}
+
+
 def test_molecules_are_joined_by_id_or_by_sequence():
     named = [
         ("T1109", LYSOZYME),
@@ -70,9 +79,6 @@ def test_evaluate_learns_from_other_molecules_and_only_when_asked(tmp_path):
     labels = {"alpha_TS1": 10, "beta_TS1": 20, "gamma_TS1": 30, "delta_TS1": 95}
     write_target(tmp_path / "season/T1", labels=labels, models=4)
     plain = pearson()
-    store_results(load_config().data, {"T9": Result(gaps={"alpha": 0.9, "delta": 0})})
-    assert pearson() == plain
-
     write_target(tmp_path / "season/T2", labels=labels, models=4, seed=1)
     assert pearson("--track-records") == plain  # T2 is the same molecule
     for model in (tmp_path / "season/T2/models").iterdir():
@@ -83,4 +89,8 @@ def test_evaluate_learns_from_other_molecules_and_only_when_asked(tmp_path):
             .replace("VAL", "THR")
             .replace("ASP", "ASN")
         )
-    assert pearson("--track-records") > plain
+    assert pearson("--track-records") > plain == pearson()
+
+    shutil.rmtree(tmp_path / "season/T2")
+    store_results(load_config().data, {"T9": Result(gaps={"alpha": 0.9, "delta": 0})})
+    assert pearson("--track-records") > plain == pearson()

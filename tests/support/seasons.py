@@ -9,6 +9,32 @@ from metaserver.cli import metaserver
 from metaserver.evaluation.outcome import Outcome
 from metaserver.testing.pools import simulated_pool
 
+PLUGIN = """
+import numpy as np
+from metaserver.hookspecs import Consensus, Verdict, hookimpl
+
+class BetaFirst(Consensus):
+    name, description = "beta-first", "Trusts one server."
+    def score(self, evidence, parameters):
+        return Verdict((evidence.servers == "beta") / evidence.orders)
+
+class Broken(BetaFirst):
+    name = "broken"
+    def score(self, evidence, parameters):
+        raise ValueError("no")
+
+class Undecided(BetaFirst):
+    name = "undecided"
+    def similarities(self, parameters, target):
+        return ["no-such-measure"]
+
+@hookimpl
+def register_methods(register):
+    register(BetaFirst())
+    register(Broken())
+    register(Undecided())
+"""
+
 
 def run(*arguments):
     return CliRunner().invoke(metaserver, list(map(str, arguments)), catch_exceptions=False)

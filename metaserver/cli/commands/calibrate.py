@@ -79,6 +79,7 @@ def calibrate(
         raise InputError(f"nothing could be fitted: a line needs {FEWEST_MOLECULES} different molecules")
     write_learnt(path := output or profile_path(config.data), profile)
     note("Half-widths and coverages are for the 90, 95 and 99% intervals, on molecules left out whole.")
+    note("± is in GDT_TS, or for the correct residues of LM1 and LM2 a share of the target's length.")
     note(f"Wrote {path}, fitted on {len(outcomes)} targets. Reload a running daemon to apply it.")
 
 
@@ -103,6 +104,6 @@ def _line_row(method: str, line: Line) -> dict[str, Any]:
         "line": line.name,
         "servers": f"{fewest}-{most}" if most else f"{fewest}+",
         **line.model_dump(include={"models", "molecules", "intercept", "slope", "residual_error"}),
-        "±": " ".join(f"{line.half_width(line.mean_score, level):.3g}" for level in line.bands),
-        **{f"{kind} %": coverage(kind) for kind in ("textbook", "widened", "strict")},
+        "±": " ".join(f"{band.half_width:.2f}" for band in line.bands.values()),
+        **{f"{kind} %": coverage(kind) for kind in ("textbook", "by_molecule", "widened")},
     }
