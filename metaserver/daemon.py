@@ -75,7 +75,7 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
     config = read_config()
     async with AsyncExitStack() as stack:
         stack.enter_context(claimed(config.data))
-        registry = await asyncio.to_thread(vetted_registry, config.plugins, config.scoring)
+        registry = await in_own_thread(vetted_registry, config.plugins, config.scoring)
         check_config(config, registry)
         for provider, reason in registry.failures.items():
             log.warning("Plugin %s is left out: %s", provider, reason)
@@ -111,7 +111,7 @@ def check_config(config: Config, registry: Registry) -> None:
 async def _with_cluster(workers: Workers, stack: AsyncExitStack) -> Runner:
     if not workers.config.cluster:
         return workers
-    cluster = await asyncio.to_thread(Cluster, workers.config.cluster, workers, ["bulk"])
+    cluster = await in_own_thread(Cluster, workers.config.cluster, workers, ["bulk"])
     stack.push_async_callback(asyncio.to_thread, cluster.close)
     return cluster
 

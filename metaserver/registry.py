@@ -93,11 +93,11 @@ class Registry:
 
     @cached_property
     def qualities(self) -> Shelf[Quality]:
-        return self._fill(Shelf("quality score", "description", "version", "judge"), "register_qualities")
+        return self._fill(Shelf("quality score", "version", "judge"), "register_qualities")
 
     @cached_property
     def methods(self) -> Shelf[Consensus]:
-        return self._fill(Shelf("method", "description", "parameters", "unit", "score"), "register_methods")
+        return self._fill(Shelf("method", "parameters", "unit", "score"), "register_methods")
 
     @cached_property
     def partners(self) -> Shelf[type[Partner]]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,7 @@ from metaserver.scoring.choice import choose
 from metaserver.scoring.evidence import as_similarity
 from metaserver.scoring.priors import Priors
 from metaserver.scoring.runners import Task
-from metaserver.scoring.worker import START_TIMEOUT, Worker
+from metaserver.scoring.worker import Worker, allowance
 from metaserver.structures.target import Subunit, Target
 
 LONGEST_IMPORT = 20.0  # seconds; the daemon serves nothing until it knows its plugins
@@ -26,7 +26,7 @@ PROBE = Target("probe", (Subunit("A" * 20, 1),))
 def vetted_registry(folder: Path | None, config: ScoringConfig) -> Registry:
     """A registry that bars every provider that hangs, crashes or eats memory in what the daemon calls."""
     added = sorted({source.provider for source in Registry(folder).sources()} - {BUILT_IN})
-    with ThreadPoolExecutor(8) as trials:
+    with ThreadPool(8) as trials:  # unlike an executor's, its threads don't delay an exit
         objections = zip(added, trials.map(partial(_objection, Registry(folder), config), added), strict=True)
         registry = Registry(folder, {provider: reason for provider, reason in objections if reason})
     registry.shelves()
@@ -34,12 +34,13 @@ def vetted_registry(folder: Path | None, config: ScoringConfig) -> Registry:
 
 
 def _objection(registry: Registry, config: ScoringConfig, provider: str) -> str | None:
-    worker, memory = Worker("quick"), config.plugin_memory_mb << 20
+    worker = Worker("quick")
     try:
         # The built-ins load first, so that their time does not count against the plugin.
-        worker.run(Task(partial(_rehearse, registry, None), BUILT_IN), START_TIMEOUT, memory)
+        worker.run(Task(partial(_rehearse, registry, None), BUILT_IN), *allowance(config, BUILT_IN))
         trial = Task(partial(_rehearse, registry, provider), provider, provider)
-        worker.run(trial, min(config.plugin_timeout, LONGEST_IMPORT), memory)
+        timeout, memory = allowance(config, provider)
+        worker.run(trial, min(timeout, LONGEST_IMPORT), memory)
     except PluginFailed as failure:
         return f"while it was loaded, {failure.reason}"
     finally:

@@ -19,14 +19,24 @@ from typing import Any
 
 import psutil
 
+from metaserver.config.scoring import ScoringConfig
 from metaserver.errors import MetaserverError, PluginFailed
-from metaserver.registry import Registry, describe
+from metaserver.registry import BUILT_IN, Registry, describe
 from metaserver.scoring.runners import Lane, Result, Task
 
 START_TIMEOUT = 300.0  # for Python and our own imports, which don't count against a plugin
+BUILT_IN_TIMEOUT = 1800.0  # their first call may have to compile a kernel on a busy machine
+BUILT_IN_MEMORY_MB = 4096
 CHECK_INTERVAL = 0.05
 BULK_NICENESS = 10
 COPIES_OF_INPUT = 6  # a call may hold this many, besides its allowance of memory
+
+
+def allowance(config: ScoringConfig, provider: str) -> tuple[float, int]:
+    """Seconds and bytes for one call. Reining in an added plugin must not starve the built-ins."""
+    if provider == BUILT_IN:
+        return BUILT_IN_TIMEOUT, max(config.plugin_memory_mb, BUILT_IN_MEMORY_MB) << 20
+    return config.plugin_timeout, config.plugin_memory_mb << 20
 
 
 class Worker:

@@ -10,9 +10,8 @@ from metaserver.config.scoring import ScoringConfig
 from metaserver.errors import PluginFailed
 from metaserver.registry import BUILT_IN
 from metaserver.scoring.runners import Lane, Result, Task, all_cores
-from metaserver.scoring.worker import Worker
+from metaserver.scoring.worker import Worker, allowance
 
-BUILT_IN_TIMEOUT = 1800.0  # their first call may have to compile a kernel on a busy machine
 ADDED_PLUGIN_WORKERS = 2
 
 
@@ -64,9 +63,8 @@ class Workers:
 
     def _run(self, task: Task[Result]) -> Result:
         worker = self._hire((task.provider, task.lane))
-        timeout = BUILT_IN_TIMEOUT if task.provider == BUILT_IN else self.config.plugin_timeout
         try:
-            return worker.run(task, timeout, self.config.plugin_memory_mb << 20)
+            return worker.run(task, *allowance(self.config, task.provider))
         except PluginFailed:
             if self._closed:
                 raise CancelledError from None

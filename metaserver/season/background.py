@@ -47,7 +47,11 @@ def uninterrupted(
 
     @wraps(method)
     async def shielded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return await asyncio.shield(method(*args, **kwargs))
+        task = asyncio.ensure_future(method(*args, **kwargs))
+        task.add_done_callback(
+            lambda _: task.cancelled() or task.exception()
+        )  # no one may be left to read it
+        return await asyncio.shield(task)
 
     return shielded
 

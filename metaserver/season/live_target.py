@@ -15,6 +15,7 @@ import numpy as np
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed, StoreError
 from metaserver.registry import BUILT_IN, Registry
+from metaserver.scoring.blame import Culprits
 from metaserver.scoring.choice import choose
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.priors import Priors, load_priors
@@ -92,7 +93,7 @@ class LiveTarget:
         if sample and outlook.pending > len(outlook.names) * sample:
             outlook = replace(outlook, sample=sample, ready=np.array(list(outlook.names)))
         ranking = await self._rankings.of(outlook)
-        hitches = [self.stalled, *(each.inquiry for each in outlook.pool.culprits(outlook.choice.needs))]
+        hitches = [self.stalled, *(each.inquiry for each in outlook.culprits)]
         notes = [f"Scoring is held up: {hitch}" for hitch in hitches if hitch and ranking.pending_pairs]
         return replace(ranking, notes=[*ranking.notes, *notes])
 
@@ -116,8 +117,9 @@ class LiveTarget:
         while True:  # until no model arrives in between, so that "nothing pending" means all are ranked
             names, pending, ready = pool.names, pool.pending(choice.needs), pool.ready(choice.needs)
             if names is pool.names:
-                set_aside = sum(len(each.reasons) for each in pool.culprits(choice.needs))
-                return Outlook(moment, pool, choice, names, ready, pending, set_aside)
+                culprits = pool.culprits(choice.needs)
+                set_aside = sum(len(each.reasons) for each in culprits)
+                return Outlook(moment, pool, choice, names, ready, pending, culprits, set_aside)
 
     async def _prepare(self, method: str) -> None:
         # Whoever asks for this ranking is told what is wrong with it.
@@ -136,26 +138,31 @@ class LiveTarget:
             self.troubles.check(_work(pool, need))
 
     async def _fill(self, pool: Pool, need: Needs) -> None:
-        loop, last_notice, worked = asyncio.get_running_loop(), time.monotonic(), False
-
-        def progress(pairs: int) -> None:
-            nonlocal last_notice, worked
-            worked = True
-            if time.monotonic() - last_notice > PROGRESS_INTERVAL:
-                last_notice = time.monotonic()
-                loop.call_soon_threadsafe(self._on_change)
-
+        steps: list[int] = []
         try:
             with self.troubles.attempt(_work(pool, need)):
-                await in_own_thread(pool.fill, need, progress)
+                reporter = asyncio.create_task(self._report(steps, await in_own_thread(pool.culprits, need)))
+                try:
+                    await in_own_thread(pool.fill, need, steps.append)
+                finally:
+                    reporter.cancel()
         except (PluginFailed, Interrupted):
             pass  # the one is remembered, and after the other a refresh follows
         except StoreError as error:
             self.stalled = error
             return
-        if worked:
+        if steps:
             self._on_change()
             self._summarise_soon()
+
+    async def _report(self, steps: Sequence[int], culprits: Sequence[Culprits]) -> None:
+        """Tell viewers of progress, and of a failure that is still being looked into."""
+        told = 0, False
+        while True:
+            await asyncio.sleep(PROGRESS_INTERVAL)
+            if (news := (len(steps), any(each.inquiry for each in culprits))) != told:
+                told = news
+                self._on_change()
 
     def _summarise_soon(self) -> None:
         self.chores.request(Summary, self._summarise)

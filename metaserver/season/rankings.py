@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from metaserver.scoring.blame import Culprits
 from metaserver.scoring.choice import Choice
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Ranking, rank_ready
@@ -27,11 +28,12 @@ class Outlook:
     names: Mapping[int, str]
     ready: Indexes
     pending: int
+    culprits: Sequence[Culprits]
     set_aside: int
     sample: int | None = None
 
     @property
-    def question(self) -> Hashable:
+    def key(self) -> Hashable:
         region = self.pool.region and self.pool.region.name
         return region, self.choice.method, repr(self.choice.parameters), self.sample
 
@@ -50,7 +52,7 @@ class Outlook:
 
 
 @dataclass
-class Inquiry:
+class Question:
     newest: Outlook
     answered: tuple[Outlook, Ranking] | None = None
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -61,27 +63,27 @@ class Rankings:
 
     def __init__(self, troubles: Troubles) -> None:
         self._troubles = troubles
-        self._inquiries: dict[Hashable, Inquiry] = {}
+        self._questions: dict[Hashable, Question] = {}
 
     @uninterrupted
     async def of(self, outlook: Outlook) -> Ranking:
         """The ranking for this outlook, or for a later one."""
-        inquiry = self._inquiry(outlook)
-        async with inquiry.turn:
-            if inquiry.answered is None or not _will_do(inquiry.answered[0], outlook):
-                newest = inquiry.newest
-                with self._troubles.attempt(outlook.question):
-                    inquiry.answered = newest, await in_own_thread(newest.rank)
-            ranked, ranking = inquiry.answered
+        question = self._question(outlook)
+        async with question.turn:
+            if question.answered is None or not _will_do(question.answered[0], outlook):
+                newest = question.newest
+                with self._troubles.attempt(outlook.key):
+                    question.answered = newest, await in_own_thread(newest.rank)
+            ranked, ranking = question.answered
         return replace(
             ranking, pending_pairs=(outlook if ranked.has_same_answer(outlook) else ranked).pending
         )
 
-    def _inquiry(self, outlook: Outlook) -> Inquiry:
-        inquiry = self._inquiries.pop(outlook.question, None) or Inquiry(outlook)
-        inquiry.newest = max(inquiry.newest, outlook, key=lambda each: each.moment)
-        self._inquiries = dict([*self._inquiries.items(), (outlook.question, inquiry)][-MOST_KEPT:])
-        return inquiry
+    def _question(self, outlook: Outlook) -> Question:
+        question = self._questions.pop(outlook.key, None) or Question(outlook)
+        question.newest = max(question.newest, outlook, key=lambda each: each.moment)
+        self._questions = dict([*self._questions.items(), (outlook.key, question)][-MOST_KEPT:])
+        return question
 
 
 def _will_do(ranked: Outlook, wanted: Outlook) -> bool:

@@ -25,10 +25,12 @@ from metaserver.store.database import DamagedFile
 from metaserver.store.records import Summary, TargetRecord
 from metaserver.store.target_file import TargetFile, target_path
 from metaserver.structures.model import RawFile, Receipt
+from metaserver.structures.naming import printable
 from metaserver.structures.reading import find_predictions
 
 log = logging.getLogger(__name__)
 TARGET_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")  # it names a file and a URL
+LONGEST_SERVER_NAME = 200
 MOST_OPEN = 32
 IDLE_SECONDS = 600
 TIDY_INTERVAL = 2
@@ -118,7 +120,7 @@ class Season:
         self, target_id: str, files: Iterable[RawFile], server: str | None = None
     ) -> list[Receipt]:
         """Take in models, archives or a predictor's folder. They are on disk on return; scoring follows."""
-        live = await self.open(target_id)
+        live, server = await self.open(target_id), server and printable(server[:LONGEST_SERVER_NAME])
         found = await in_own_thread(find_predictions, files, server, limits=self.config.limits)
         if found.sequences and not self.record(target_id).subunits:
             await self.update_target(target_id, subunits=found.sequences)

@@ -16,7 +16,7 @@ from metaserver.store.records import now
 from metaserver.store.target_file import target_path
 
 CATALOGUE = "catalogue.db"
-# Not the token, since a backup travels; nor the inbox and the partners' folders, which hold no results.
+# Not the token, since a backup travels; nor the inbox and the partners' folders, which are working space.
 LEARNT_FILES = ("profile.json", "track-records.json")
 NAME = re.compile(r"metaserver-\d{8}T\d{6}\.\d{3}Z")
 UNFINISHED = ".unfinished"

@@ -17,7 +17,7 @@ from metaserver.web.origins import server_config
 
 CHUNK_BYTES = 256 * 1024
 ANONYMOUS_EXPANSION = 8
-ANONYMOUS_FILES = 1000
+ANONYMOUS_FILES = 200
 
 
 async def uploaded_files(request: web.Request) -> list[RawFile]:

@@ -1,0 +1,175 @@
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from metaserver.errors import PluginFailed
+from metaserver.scoring.blame import Culprits
+from tests.support.daemon import Daemon, eventually
+from tests.support.kills import have_ended
+
+REASONS = {
+    "raises": "ZeroDivisionError",
+    "hangs": "no answer within",
+    "segfaults": "Segmentation fault",
+    "eats": "MB of memory",
+    "exits": "SystemExit",
+    "vanishes": "exit code 3",
+    "nan": "NaN",
+    "shape": "shape",
+}
+METHOD = """
+import ctypes, os, pathlib, subprocess, sys, time
+import numpy as np
+from metaserver.hookspecs import *
+
+class Method(Consensus):
+    name, description = "added", ""
+    def score(self, evidence, parameters):
+        return Verdict(evidence.similarity[self.similarities(parameters, evidence.target)[0]].mean(axis=1))
+
+@hookimpl
+def register_methods(register):
+    register(Method())
+"""
+AT_LOAD = {
+    "raises.py": ("1 / 0", "ZeroDivisionError"),
+    "typo.py": ("def", "SyntaxError"),
+    "exits.py": ("raise SystemExit(3)", "SystemExit"),
+    "hangs.py": ("import time; time.sleep(600)", "no answer within"),
+    "segfaults.py": ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
+    "choosy.py": (METHOD + "Method.similarities = lambda *_: time.sleep(600)", "no answer within"),
+    "unfinished.py": (METHOD + "Method.name = 7", "must be text"),
+}
+
+
+def daemon_with(folder, plugins, timeout):
+    (folder / "plugins").mkdir(parents=True)
+    for name, source in plugins.items():
+        (folder / "plugins" / name).write_text(source)
+    scoring = f'method = "refall"\ncolumns = []\nplugin_timeout = {timeout}\nplugin_memory_mb = 250'
+    return Daemon(folder, f'plugins = "plugins"\n[scoring]\n{scoring}')
+
+
+def failure_of(daemon, method):
+    status, body = daemon.request(f"/api/targets/SIM1/ranking?method={method}")
+    return status == 503 and body["error"]
+
+
+def test_every_fault_costs_one_column_and_is_named(tmp_path, pool):
+    source = (Path(__file__).parent / "plugins" / "faulty.py").read_text()
+    with daemon_with(tmp_path, {"faulty.py": source}, timeout=5) as daemon:
+        daemon.add_target("SIM1", pool.sequence)
+        daemon.upload("SIM1", pool.files[:1])
+        for kind in ("method", "similarity", "quality"):
+            with ThreadPoolExecutor(len(REASONS)) as askers:
+                names = [f"{kind}-{fault}" for fault in REASONS]
+                errors = askers.map(lambda name: eventually(lambda: failure_of(daemon, name)), names)
+            for name, reason, error in zip(names, REASONS.values(), errors, strict=True):
+                assert f"plugin {name} failed" in error and reason in error
+        assert len(daemon.get("/api/targets/SIM1")["failing_plugins"]) == 3 * len(REASONS)
+        eventually(lambda: b"plugin similarity-segfaults failed" in daemon.get("/targets/SIM1"))
+        daemon.upload("SIM1", pool.files[1:6])
+        assert all(model["score"] > 0 for model in daemon.ranking("SIM1", models=6)["models"])
+
+
+def test_plugins_that_fail_to_load_are_left_out_and_named(tmp_path, pool):
+    plugins = {name: source for name, (source, _) in AT_LOAD.items()}
+    with daemon_with(tmp_path, plugins, timeout=3) as daemon:
+        daemon.add_target("SIM1", pool.sequence)
+        daemon.upload("SIM1", pool.files[:4])
+        daemon.ranking("SIM1", models=4)
+        failures = {each["plugin"]: each["reason"] for each in daemon.get("/api/plugins")["failures"]}
+        page = daemon.get("/targets/SIM1").decode()
+        for name, (_, reason) in AT_LOAD.items():
+            assert reason in failures[name] and name in page
+
+
+def test_a_model_that_crashes_a_scorer_is_set_aside_for_good(tmp_path, pool):
+    source = f"""{METHOD}
+class Fussy(Quality):
+    name, description = "fussy", ""
+    def judge(self, model, target):
+        if model.prediction.name == "gamma_TS1":
+            print("crashing", flush=True)
+            ctypes.string_at(0)
+        return 1
+
+Method.qualities = lambda *_: ["fussy"]
+register_qualities = hookimpl(lambda register: register(Fussy()))
+"""
+
+    def unscored(daemon, method, models):
+        ranking = daemon.ranking("SIM1", f"method={method}", models)
+        return [model["model"] for model in ranking["models"] if model["score"] is None], ranking["notes"]
+
+    with daemon_with(tmp_path, {"fussy.py": source}, timeout=60) as daemon:
+        daemon.add_target("SIM1", pool.sequence)
+        daemon.upload("SIM1", pool.files[:6])
+        aside, notes = unscored(daemon, "added", 6)
+        assert aside == ["gamma_TS1"] and "fussy" in notes[-1]
+        crashes = daemon.log.count("crashing")
+        daemon.stop()
+        daemon.start().upload("SIM1", pool.files[6:8])
+        assert unscored(daemon, "added", 8)[0] == ["gamma_TS1"]
+        assert unscored(daemon, "refall", 8)[0] == []
+        assert daemon.log.count("crashing") == crashes
+
+
+def test_a_hung_plugin_holds_up_nothing_piles_up_nothing_and_dies_with_the_daemon(tmp_path, pool):
+    source = f"""{METHOD}
+def score(*_):
+    subprocess.Popen(["sleep", "600"])
+    print("hanging", flush=True)
+    ctypes.PyDLL(None).sleep(600)  # holding the GIL
+
+Method.score = score
+"""
+    with daemon_with(tmp_path, {"hung.py": source}, timeout=600) as daemon:
+        process, threads, workers = psutil.Process(daemon.process.pid), [], []
+        daemon.add_target("SIM1", pool.sequence)
+        with ThreadPoolExecutor(len(pool.files)) as askers:
+            for count, file in enumerate(pool.files, 1):
+                daemon.upload("SIM1", [file])
+                daemon.ranking("SIM1", models=count)
+                askers.submit(failure_of, daemon, "added")
+                eventually(lambda: "hanging" in daemon.log)
+                threads.append(process.num_threads())
+                workers.append(process.children(recursive=True))
+            page = daemon.get("/targets/SIM1")
+            daemon.stop(signal.SIGKILL)
+        assert b"alpha_TS1" in page
+        assert min(threads[-10:]) <= min(threads[5:15]) + 8  # asyncio's own pool may still be growing
+        assert len(workers[-1]) <= len(workers[5])
+        eventually(lambda: have_ended(workers[-1]), timeout=30)
+
+
+@pytest.mark.parametrize(
+    ("fails", "models", "culprits"),
+    [
+        (lambda later, earlier: 2 in (later, earlier), 6, {2}),
+        (lambda later, earlier: 0 in (later, earlier), 2, {0}),
+        (lambda later, earlier: bool({0, 8} & {later, earlier}), 9, {0, 8}),
+        (lambda later, earlier: (later, earlier) == (4, 1), 6, {4}),
+        (lambda later, earlier: later != earlier, 3, None),
+        (lambda later, earlier: True, 6, None),
+    ],
+)
+def test_no_model_is_blamed_for_a_broken_plugin(fails, models, culprits):
+    failure, blamed = PluginFailed("plugin", "it broke"), Culprits("plugin", "1", None)
+
+    def attempt(jobs):
+        if any(fails(*job) for job in jobs.tolist()):
+            raise failure
+        return {"value": np.ones(len(jobs))}
+
+    jobs = np.argwhere(np.tri(models))
+    if culprits is None:
+        with pytest.raises(PluginFailed):
+            blamed.salvage(failure, jobs, attempt, models)
+    else:
+        assert (blamed.salvage(failure, jobs, attempt, models)["value"][blamed.spared(jobs)] == 1).all()
+    assert set(blamed.reasons) == (culprits or set())
