@@ -14,6 +14,7 @@ from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.priors import Priors
 from metaserver.scoring.runners import Threads
+from metaserver.scoring.track_records import Results
 from metaserver.structures.limits import DEFAULT_LIMITS
 from tests.support.outside import shared, unpacked
 from tests.support.pools import REGISTRY
@@ -72,18 +73,18 @@ def test_four_predictors(four_predictors):
 
 
 def test_track_records_match_always_taking_the_best_predictor(four_predictors):
-    plan = with_track_records(PLAN, season_results(four_predictors, PLAN))
+    plan = with_track_records(PLAN, Results(targets=season_results(four_predictors, PLAN)))
     assert mean(statistics.loss, outcomes_of(four_predictors, 46, plan)) <= 0.011
 
 
 def test_the_best_predictor_without_its_confidence_fares_as_by_consensus(four_predictors):
     def blanked(case):
-        pool = case.load()
+        pool, refused = case.load()
         models = [
             replace(model, confidence=None) if model.prediction.server == "AlphaFold2" else model
             for model in pool.models
         ]
-        return replace(case, load=lambda: Pool(pool.target, models, pool.engine))
+        return replace(case, load=lambda: (Pool(pool.target, models, pool.engine), refused))
 
     outcomes = outcomes_of([blanked(case) for case in four_predictors], 46)
     assert mean(statistics.loss, outcomes) <= mean(statistics.loss, outcomes, "refall") + 0.005
