@@ -5,6 +5,8 @@ Commands import the heavy parts inside their functions, so that `--help` answers
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -35,6 +37,8 @@ def metaserver() -> None:
 
 def main() -> None:
     """Run a command. A mistake costs one line, without a usage text or a traceback."""
+    gc.set_threshold(100_000)  # imports make many objects and little garbage
+    atexit.register(gc.freeze)  # spares a last collection of them all
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # only --threads decides how many cores work
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale lacks

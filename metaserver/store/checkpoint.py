@@ -13,10 +13,10 @@ from metaserver.structures.target import Target
 
 
 def open_checkpoint(folder: Path, target: Target, models: Sequence[Model]) -> ScoreStore:
-    """The file is named after the coordinates in it, so a changed pool never meets stale values."""
+    """The file is named after the models in it, so a changed pool never meets stale values."""
     digest = hashlib.sha256(repr(target.subunits).encode())
     for model in models:
-        digest.update(model.ca.tobytes() + model.cb.tobytes())
+        digest.update(model.ca.tobytes() + model.prediction.read())
     name = digest.hexdigest()[:32]
     folder.mkdir(parents=True, exist_ok=True)
     database = Database(folder / f"pool-{name}.db", "target")
