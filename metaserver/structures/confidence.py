@@ -9,11 +9,11 @@ import numpy as np
 from metaserver.structures.model import ConfidenceUnit, Floats
 
 # Even a hopeless model's pLDDT reaches one of these, and errors in Å stay below both.
-_LEAST_MEDIAN_PLDDT, _LEAST_PLDDT = 20, 10
+_LEAST_MEDIAN_PLDDT, _LEAST_PLDDT = 20, 8
 # CASP8 to CASP14 asked for errors in Å. Lower numbers were issued again in CASP16.
 _ANGSTROM_TARGETS = range(387, 1104)
 _USUAL_B_FACTOR = 30  # a median below this is more often a crystal's B than pLDDT
-_SMOOTH = 0.75  # the correlation between neighbouring residues
+_SMOOTH, _SMOOTHER_THAN_CRYSTALS = 0.75, 0.9
 
 
 def as_confidence(b_factors: Floats, unit: ConfidenceUnit, casp_target: str = "") -> Floats | None:
@@ -39,8 +39,10 @@ def _likely_unit(values: Floats, ordered: Floats, casp_target: str) -> Confidenc
         is_graded = np.count_nonzero(ordered[1:] != ordered[:-1]) > 1  # two values only flag residues
         return "angstrom" if is_graded and not is_fraction and median > 0.1 else "none"
     if _asked_for_errors(casp_target):
-        return "plddt" if not is_fraction and ordered[-1] <= 100 and _runs_like_plddt(values) else "none"
-    return "plddt" if median >= _USUAL_B_FACTOR or _runs_like_plddt(values) else "none"
+        # pLDDT falls at a chain's ends, where errors and B-factors rise.
+        is_plddt = 1 < ordered[-1] <= 100 and _smoothness(values) > _SMOOTH
+        return "plddt" if is_plddt and values[[0, 1, -2, -1]].mean() < values.mean() else "none"
+    return "plddt" if median >= _USUAL_B_FACTOR or _smoothness(values) > _SMOOTHER_THAN_CRYSTALS else "none"
 
 
 def _asked_for_errors(casp_target: str) -> bool:
@@ -48,8 +50,7 @@ def _asked_for_errors(casp_target: str) -> bool:
     return number is not None and int(number[1]) in _ANGSTROM_TARGETS
 
 
-def _runs_like_plddt(values: Floats) -> bool:
-    """pLDDT varies smoothly and falls at a chain's ends, where errors and B-factors rise."""
+def _smoothness(values: Floats) -> float:
+    """The correlation between neighbouring residues."""
     centred = values - values.mean()
-    is_smooth = centred[1:] @ centred[:-1] > _SMOOTH * (centred @ centred)
-    return bool(is_smooth and centred[:2].sum() + centred[-2:].sum() < 0)
+    return float(centred[1:] @ centred[:-1] / (centred @ centred))

@@ -173,7 +173,7 @@ def test_experimental_structures_and_natives_are_set_aside():
 
 
 def test_native_without_a_header_needs_both_the_name_and_the_b_factors():
-    crystal = pdb(changed(chain(), b_factor=lambda row: 20 + (row - 30) ** 2 / 50))
+    crystal = pdb(changed(chain(), b_factor=lambda row: 20 + row % 12))
     predicted = pdb(changed(chain(), b_factor=lambda row: 95 - (row - 30) ** 2 / 50))
     natives = {"T0860o.pdb": crystal, "target.pdb": crystal}
     models = {"T0861.pdb": predicted, "T0862.pdb": model(0), "mine.pdb": crystal, "server/T0860.pdb": crystal}

@@ -335,6 +335,11 @@ def test_format_is_told_by_the_coordinates_tag():
         assert_array_equal(model_of(text).ca, model_of(TEXT).ca)
 
 
+def test_hopeless_model_keeps_its_low_plddt():
+    plddt = 9.5 + 70 * np.exp(-(((np.arange(60) - 30) / 8) ** 2))
+    assert_allclose(model_of(pdb(with_b(plddt))).confidence, plddt, atol=0.01)
+
+
 def test_errors_in_angstroms_become_confidence():
     errors = [1.5, 1.5 * np.e, 0.1, 40] * 15
     assert_allclose(model_of(ts(with_b(errors))).confidence[:4], [70, 45, 100, 0], atol=0.05)
@@ -347,7 +352,7 @@ def test_errors_in_angstroms_become_confidence():
         pdb(with_b(RISING * 3)),
         ts(with_b(np.random.default_rng(0).permutation(RISING)), target="T0865"),
         ts(with_b(33 + (np.arange(60) - 30) ** 2 / 25), target="T0865"),
-        pdb(with_b(20 + (np.arange(60) - 30) ** 2 / 50)),
+        pdb(with_b(20 + np.arange(60) % 12)),
         pdb(with_b([1] * 50 + [2] * 10)),
     ],
     ids=["constant", "out of range", "noise in CASP12", "rising at the ends", "a crystal's B", "two flags"],
