@@ -27,7 +27,6 @@ from metaserver.store.records import now
 
 log = logging.getLogger(__name__)
 FALLBACK_METHOD = "refall"  # it needs one similarity and nothing else
-UNDELIVERED = ("failed", "bounced", "expired")
 REST_AFTER_FAILURE = timedelta(seconds=30)
 
 
@@ -167,9 +166,8 @@ class Answering:
 
     def _parts_delivered(self, query: Query) -> dict[int, SentPart]:
         """Or on their way. One that failed goes out again with the next answer."""
-        newest = {letter.part: letter.state for letter in self.register.answers_to(query)}
-        parts = self._progress(query).parts
-        return {number: parts[number] for number in parts if newest[number] not in UNDELIVERED}
+        lost = {letter.part for letter in self.register.undelivered(query)}
+        return {number: part for number, part in self._progress(query).parts.items() if number not in lost}
 
     async def _ranking(self, query: Query) -> Ranking:
         live = await self.season.open(query.pool)

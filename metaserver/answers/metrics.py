@@ -17,6 +17,8 @@ from metaserver.answers.status import status_of
 from metaserver.store.outbox import LetterState
 from metaserver.store.records import State
 
+UNANSWERED = ("waiting", "queued", "undelivered")
+
 
 def metrics_text(desk: Desk) -> bytes:
     registry = CollectorRegistry()
@@ -36,7 +38,7 @@ class SeasonMetrics(Collector):
         yield _single("models", "Models being ranked.", sum(target.models for target in status.targets))
         yield _single("damaged_targets", "Targets whose file won't open.", len(season.damaged))
         yield _by("state", "queries", "Queries.", Counter(query.state for query in status.queries))
-        unanswered = [query for query in status.queries if query.state in ("waiting", "queued")]
+        unanswered = [query for query in status.queries if query.state in UNANSWERED]
         deadlines = {query.pool: query.deadline.timestamp() for query in unanswered}
         yield _by("target", "deadline_timestamp_seconds", "Deadlines that await an answer.", deadlines)
         letters = {state: status.letters.get(state, 0) for state in get_args(LetterState)}

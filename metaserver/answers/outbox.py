@@ -105,10 +105,11 @@ class Outbox:
             for letter in self._queued()
             if letter.channel == channel and not (on_hold and letter.query) and not self._why_too_late(letter)
         ]
-        # One that keeps failing goes last, so that it can't starve the others.
-        return min(
-            waiting, key=lambda each: (each.attempts, self._deadline(each) or each.created), default=None
-        )
+        return min(waiting, key=self._place_in_line, default=None)
+
+    def _place_in_line(self, letter: Letter) -> tuple[int, int, datetime]:
+        """One that keeps failing can't starve the others, and in a backlog every first model goes first."""
+        return letter.attempts, letter.part or 1, self._deadline(letter) or letter.created
 
     async def _drain(self, channel: str) -> None:
         while letter := self._next(channel):

@@ -55,6 +55,11 @@ class Register:
         """Oldest first."""
         return list(self._answers[query.id].values())
 
+    def undelivered(self, query: Query) -> list[Letter]:
+        """The mails of its answer that didn't arrive, and that no newer one replaces."""
+        newest = {letter.part: letter for letter in self.answers_to(query)}
+        return [letter for letter in newest.values() if letter.state in ("failed", "bounced", "expired")]
+
     def _remember(self, record: Record) -> None:
         if isinstance(record, Query):
             self.queries[record.id] = record

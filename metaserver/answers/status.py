@@ -22,7 +22,7 @@ class QueryStatus:
     source: str
     received: datetime
     deadline: datetime
-    state: str  # waiting, queued, written, provisional, answered, missed or cancelled
+    state: str  # waiting, queued, undelivered, written, provisional, answered, missed or cancelled
     last_sent: datetime | None
     problem: str | None
 
@@ -92,6 +92,8 @@ def _query_state(desk: Desk, query: Query, letters: set[str]) -> str:
         return "cancelled"
     if "queued" in letters:
         return "queued"
+    if desk.answering.is_live(query) and desk.register.undelivered(query):
+        return "undelivered"
     if "sent" in letters:
         return "provisional" if desk.answering.may_improve(query) else "answered"
     if "written" in letters:

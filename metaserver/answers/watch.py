@@ -63,7 +63,8 @@ class Watch:
         about = f"{query.kind} answer for {query.target}, due {in_words(times.deadline)},"
         if now() >= times.deadline:
             if not left and not any(letter.state == "written" for letter in letters):
-                text = f"The {about} was missed: {self._obstacle(query, letters) or 'the daemon was down'}"
+                cause = self._obstacle(query, letters) or "the daemon was down or overloaded"
+                text = f"The {about} was missed: {cause}"
                 yield Risk(f"missed {query.id} {times.deadline}", text, query.target, is_past=True)
         elif stuck := [each for each in letters if each.state == "queued" and each.attempts]:
             text = f"The {about} is stuck in the outbox: {self._obstacle(query, stuck)}"
@@ -84,7 +85,7 @@ class Watch:
         return None if summary and summary.models else "no model has come"
 
     def _slowness(self, query: Query) -> str | None:
-        return "it isn't ready yet" if now() >= self.answering.timetable(query).hurry else None
+        return "it hasn't left yet" if now() >= self.answering.timetable(query).hurry else None
 
     def _of_target(self, record: TargetRecord) -> Iterator[Risk]:
         if not record.deadline or record.cancelled or not self._is_near(record.deadline, record.created):

@@ -1,4 +1,3 @@
-import signal
 import sqlite3
 from collections import Counter
 from email import message_from_bytes
@@ -70,7 +69,7 @@ def test_a_mail_cut_off_by_a_kill_comes_again_under_its_id_and_no_other_does(tmp
         async def handle_DATA(self, *exchange):  # noqa: N802
             answer = await super().handle_DATA(*exchange)
             if len(self.received) == 3:
-                daemon.stop(signal.SIGKILL)
+                daemon.process.kill()
             return answer
 
     with running_smtp(Killer()) as smtp:
@@ -93,8 +92,9 @@ async def test_an_answer_leaves_once_while_the_catalogue_refuses_writes(tmp_path
         connection.close()
 
     async with office(tmp_path, **sending) as running:
+        await running.ask()
         alter_catalogue("CREATE TRIGGER full BEFORE INSERT ON letters BEGIN SELECT raise(FAIL, 'full'); END")
-        await answered(running)
+        await running.season.receive("T1", POOL.files[:1])
         await running.reaches("provisional")
         await running.idles()
         alter_catalogue("DROP TRIGGER full")
@@ -139,6 +139,7 @@ async def test_a_refused_answer_raises_an_alert_and_can_be_retried(tmp_path, smt
         await running.reconfigure(answers={"resend_minutes": 60})
         answer = await answered(running)
         assert "554 looks like spam" in await running.alerted("The answer for T1")
+        await running.reaches("undelivered")
         assert "Retry" in await (await running.client.get("/outbox", headers=SIGNED)).text()
         smtp.answer = "250 OK"
         assert (await running.client.post(f"/api/outbox/{answer.id}/retry", headers=SIGNED)).status == 200
