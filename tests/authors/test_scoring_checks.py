@@ -128,7 +128,7 @@ def like_the_last(model, target):
     ("judge", "rule", "detail"),
     [
         (lambda model, target: size(model.ca), "results", "outside 0 to 1"),
-        (lambda model, target: np.nanmean(model.confidence) / 100, "results", "without confidence"),
+        (lambda model, target: np.nanmean(model.confidence) / 100, "results", "NoneType.*may be None"),
         (lambda model, target: float(model.present[20]), "results", "a peptide: IndexError"),
         (share_of_atoms, "results", "needs_all_atoms"),
         (lambda model, target: np.random.random(), "determinism", "seed"),

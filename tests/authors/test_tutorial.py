@@ -32,9 +32,8 @@ def test_the_tutorial_works_as_written_with_a_loose_file_and_then_installed(tmp_
     assert loose == installed
     assert loose[0] == ["rank", "model", "server", "closest"]
     for table in loose_and_installed("metaserver evaluate"):
-        method, targets, pearson, *_ = table.splitlines()[1].split()
-        assert (method, targets) == ("closest", "5")
-        assert float(pearson) > 0.5
+        pearson = re.search(r"^closest +5 +(\S+)", table, re.MULTILINE)
+        assert pearson and float(pearson[1]) > 0.5, table
     assert re.search(r"closest +metaserver-closest +GDT_TS to the closest", outputs["metaserver plugins"])
 
 
