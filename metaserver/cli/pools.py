@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from metaserver.cli.output import note, progress_bar, some_of
-from metaserver.cli.settings import EXISTING_FILE, EXISTING_PATH, config_option, plugins_option, read_config
+from metaserver.cli.settings import (
+    EXISTING_FILE,
+    EXISTING_PATH,
+    config_option,
+    data_option,
+    plugins_option,
+    read_config,
+)
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
@@ -44,6 +51,7 @@ OPTIONS = [
     ),
     click.option("--verbose", "-v", is_flag=True, help="List what became of every file."),
     config_option,
+    data_option,
     plugins_option,
 ]
 
@@ -59,11 +67,12 @@ class PoolOptions:
     checkpoint: Path | None
     verbose: bool
     config_file: Path | None
+    data: Path | None
     plugin_folder: Path | None
 
     @cached_property
     def config(self) -> Config:
-        return read_config(self.config_file, plugins=self.plugin_folder, scoring={"cluster": self.cluster})
+        return read_config(self.config_file, self.data, self.plugin_folder, scoring={"cluster": self.cluster})
 
     @cached_property
     def engine(self) -> Engine:

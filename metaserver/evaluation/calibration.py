@@ -19,8 +19,10 @@ from metaserver.scoring.profile import Calibration, Line, Profile
 JURY_METHODS = (*MODES, "jury")
 WITH_DEFAULT_SERVERS = ("3j1a", "3jaa")
 FEWEST_TARGETS_FOR_J0 = 5
-# A score means one thing among a handful of servers, and another among dozens.
-POOL_SIZES = ((3, 9), (10, None))
+# Ranges of the number of servers. The default's score means one thing among a handful, and another among
+# dozens. Jscores share their lines, as in the paper, since natives are too scarce to divide.
+GDT_TS_POOLS = ((3, 9), (10, None))
+JURY_POOLS = ((3, None),)
 
 
 def fit_profile(
@@ -48,8 +50,9 @@ def fit_profile(
 def _calibrate(method: str, outcomes: Sequence[Outcome], config: Config) -> Calibration | None:
     ranked = [each for each in outcomes if method in each.scores]
     with_native = [each for each in ranked if CORRECT in each.truth and method in JURY_METHODS]
-    gdt_ts = _by_pool_size(partial(_gdt_ts_lines, method), ranked if method == config.scoring.method else [])
-    correct_residues = _by_pool_size(partial(_residue_lines, method), with_native)
+    by_default = ranked if method == config.scoring.method else []
+    gdt_ts = _by_pool_size(partial(_gdt_ts_lines, method), by_default, GDT_TS_POOLS)
+    correct_residues = _by_pool_size(partial(_residue_lines, method), with_native, JURY_POOLS)
     if not (gdt_ts or correct_residues):
         return None
     default_servers = tuple(sorted(config.scoring.default_servers))
@@ -63,11 +66,13 @@ def _calibrate(method: str, outcomes: Sequence[Outcome], config: Config) -> Cali
 
 
 def _by_pool_size(
-    fit: Callable[[list[Outcome]], list[Line]], outcomes: Sequence[Outcome]
+    fit: Callable[[list[Outcome]], list[Line]],
+    outcomes: Sequence[Outcome],
+    sizes: Sequence[tuple[int, int | None]],
 ) -> tuple[Line, ...]:
     return tuple(
         line.model_copy(update={"servers": (fewest, most)})
-        for fewest, most in POOL_SIZES
+        for fewest, most in sizes
         for line in fit([each for each in outcomes if fewest <= len(set(each.servers)) <= (most or np.inf)])
     )
 

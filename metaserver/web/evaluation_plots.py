@@ -15,6 +15,7 @@ from metaserver.web.views.charts import levels_around
 
 WIDTH, HEIGHT = 480, 270  # of the area between the axes
 CURVE_POINTS = 12
+FEW_DOTS = 100  # are drawn larger
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,9 @@ class Plot:
 
     def add_dots(self, classes: str, xs: ArrayLike, ys: ArrayLike) -> None:
         """Dots on one spot are drawn once, which bounds the size of the page."""
-        self.paths.append(
-            (f"dots {classes}", "".join(f"M{spot}h0" for spot in sorted(set(self._spots(xs, ys)))))
-        )
+        spots = sorted(set(self._spots(xs, ys)))
+        size = "large" if len(spots) <= FEW_DOTS else ""
+        self.paths.append((f"dots {classes} {size}", "".join(f"M{spot}h0" for spot in spots)))
 
     def add_curve(self, classes: str, xs: ArrayLike, ys: ArrayLike) -> None:
         self.paths.append((classes, "M" + "L".join(self._spots(xs, ys))))
@@ -81,7 +82,7 @@ def difficulty_plot(targets: Sequence[TargetSummary], methods: Sequence[str]) ->
     )
     plot.legend = [(f"series-{number}", method) for number, method in enumerate(methods, 1)]
     for classes, method in reversed(plot.legend):
-        plot.add_dots(f"large {classes}", *np.reshape(np.array(spots[method], float), (-1, 2)).T)
+        plot.add_dots(classes, *np.reshape(np.array(spots[method], float), (-1, 2)).T)
     return plot
 
 

@@ -114,7 +114,9 @@ def test_a_longer_target_than_any_fitted_has_an_estimate_with_a_wider_interval(t
 
 def test_rank_uses_what_calibrate_stored(tmp_path):
     def leader():
-        return json.loads(run("rank", "season/T0/models", "--format", "json").stdout)["models"][0]
+        return json.loads(run("rank", "season/T0/models", "--format", "json", "--data", "ours").stdout)[
+            "models"
+        ][0]
 
     names = [f"{server}_TS1" for server in ("alpha", "beta", "gamma", "delta")]
     for number, residue in enumerate(("ALA", "GLY", "SER", "VAL")):
@@ -123,7 +125,7 @@ def test_rank_uses_what_calibrate_stored(tmp_path):
         for model in (folder / "models").iterdir():
             model.write_text(re.sub(r"(?m)^(ATOM.{13})...", rf"\g<1>{residue}", model.read_text()))
     before = leader()
-    assert "keeps its defaults: under 10 targets" in run("calibrate", "season").stdout
+    assert "keeps its defaults: under 10 targets" in run("calibrate", "season", "--data", "ours").stdout
     after = leader()
     assert after["score"] == before["score"]
     assert before["expected"]["gdt_ts"]["value"] > 0.3

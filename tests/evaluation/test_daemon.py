@@ -1,6 +1,8 @@
 """Evaluation in a real daemon, with a PDB on loopback."""
 
 import asyncio
+import json
+import signal
 import threading
 from contextlib import closing
 from functools import partial
@@ -11,6 +13,7 @@ import pytest
 from pytest import approx
 
 from metaserver.evaluation.pdb import fetch_native
+from metaserver.scoring.profile import SHIPPED, profile_path
 from metaserver.store.records import TargetRecord
 from metaserver.store.target_file import TargetFile, target_path
 from metaserver.structures.model import RawFile
@@ -128,3 +131,12 @@ def test_uploads_evaluate_a_target_and_tables_reorder_others(tmp_path):
         results = RawFile("results.csv", "\n".join(["target,model,GDT_TS", *rows]).encode())
         assert len(daemon.post_files("/api/evaluation/track-records", [results])[1]["targets"]) == 28
         assert daemon.ranking("T1")["models"] != before
+
+        profile = json.loads(SHIPPED.read_text())
+        for line in profile["calibrations"]["weighted"]["gdt_ts"]:
+            line |= {"intercept": 0.25, "slope": 0}
+        profile_path(daemon.data).write_text(json.dumps(profile))
+        daemon.process.send_signal(signal.SIGHUP)
+        eventually(
+            lambda: daemon.ranking("T1")["models"][0]["expected"]["gdt_ts"]["value"] == 0.25, timeout=30
+        )

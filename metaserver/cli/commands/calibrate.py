@@ -65,7 +65,7 @@ def calibrate(
         outcomes, _ = assess_season(seasons, [case for cases in opened for case in cases], plan)
 
     fits = fit_selcon(outcomes) if selcon else []
-    source = fitted_on or ", ".join(season.resolve().name for season in seasons)
+    source = fitted_on or ", ".join(f"the season {season.resolve().name!r}" for season in seasons)
     profile = fit_profile(outcomes, fits, config, source)
     lines = [
         _line_row(method, line)
