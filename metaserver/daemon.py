@@ -7,6 +7,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from operator import attrgetter
 
 from aiohttp import web
 
@@ -37,6 +38,14 @@ log = logging.getLogger(__name__)
 IDLE_WORKER_SECONDS = 300
 LONGEST_REQUEST_LINE = 65_536  # a query sent by GET holds whole sequences
 NEED_A_RESTART = ("data", "plugins")
+WAIT_FOR_A_RESTART = (
+    "server.host",
+    "server.port",
+    "scoring.threads",
+    "scoring.cluster",
+    "scoring.plugin_timeout",
+    "scoring.plugin_memory_mb",
+)
 
 
 @dataclass
@@ -64,6 +73,9 @@ class Daemon:
             if getattr(config, key) != getattr(self.season.config, key):
                 raise InputError(f"{key}: changing it needs a restart")
         check_config(config, self.season.registry)
+        for key in WAIT_FOR_A_RESTART:
+            if attrgetter(key)(config) != attrgetter(key)(self.season.config):
+                log.warning("%s: the change takes effect at the next start", key)
         self.season.reconfigure(config)
         await self.collector.reload()
         await self.desk.reload()

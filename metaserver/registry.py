@@ -130,6 +130,8 @@ class Registry:
             for point in importlib.metadata.entry_points(group="metaserver")
         ]
         if self.folder:
+            if not self.folder.is_dir():
+                raise InputError(f"plugins: {self.folder} is not a folder")
             files = sorted(self.folder.glob("[!._]*.py"))
             sources += [Source(file.name, file.name, partial(_import_file, file)) for file in files]
         return sorted(sources, key=lambda source: source.provider != BUILT_IN)
@@ -143,8 +145,10 @@ class Registry:
                 continue
             name = f"{source.provider}/{source.name}"
             try:
-                manager.register(source.load(), name)
+                manager.register(module := source.load(), name)
                 manager.check_pending()
+                if not manager.get_hookcallers(module):
+                    raise ValueError("it has no function marked @hookimpl")
             except (Exception, SystemExit) as error:
                 self.failures[source.provider] = describe(error)
                 if manager.has_plugin(name):

@@ -36,8 +36,6 @@ def vetted_registry(folder: Path | None, config: ScoringConfig) -> Registry:
 def _objection(registry: Registry, config: ScoringConfig, provider: str) -> str | None:
     worker = Worker("quick")
     try:
-        # The built-ins load first, so that their time does not count against the plugin.
-        worker.run(Task(partial(_rehearse, registry, None), BUILT_IN), *allowance(config, BUILT_IN))
         trial = Task(partial(_rehearse, registry, provider), provider, provider)
         timeout, memory = allowance(config, provider)
         worker.run(trial, min(timeout, LONGEST_IMPORT), memory)
@@ -48,7 +46,7 @@ def _objection(registry: Registry, config: ScoringConfig, provider: str) -> str 
     return None
 
 
-def _rehearse(registry: Registry, provider: str | None) -> None:
+def _rehearse(registry: Registry, provider: str) -> None:
     """Make each call that the daemon makes in its own process. One that merely raises is no danger there."""
     registry.shelves()
     for name in registry.methods:

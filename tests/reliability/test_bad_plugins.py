@@ -1,5 +1,6 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,11 @@ from metaserver.scoring.blame import Culprits
 from tests.support.daemon import Daemon, eventually
 from tests.support.kills import have_ended
 
+HANG = "no answer within"
+KINDS = ("method", "similarity", "quality")
 REASONS = {
     "raises": "ZeroDivisionError",
-    "hangs": "no answer within",
+    "hangs": HANG,
     "segfaults": "Segmentation fault",
     "eats": "MB of memory",
     "exits": "SystemExit",
@@ -37,21 +40,22 @@ def register_methods(register):
 """
 AT_LOAD = {
     "raises.py": ("1 / 0", "ZeroDivisionError"),
+    "unmarked.py": ("def register_methods(register): pass", "no function marked @hookimpl"),
     "typo.py": ("def", "SyntaxError"),
     "exits.py": ("raise SystemExit(3)", "SystemExit"),
-    "hangs.py": ("import time; time.sleep(600)", "no answer within"),
+    "hangs.py": ("import time; time.sleep(600)", HANG),
     "segfaults.py": ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
-    "choosy.py": (METHOD + "Method.similarities = lambda *_: time.sleep(600)", "no answer within"),
+    "choosy.py": (METHOD + "Method.similarities = lambda *_: time.sleep(600)", HANG),
     "unfinished.py": (METHOD + "Method.name = 7", "must be text"),
 }
 
 
-def daemon_with(folder, plugins, timeout):
+def daemon_with(folder, plugins, timeout, **environment):
     (folder / "plugins").mkdir(parents=True)
     for name, source in plugins.items():
         (folder / "plugins" / name).write_text(source)
     scoring = f'method = "refall"\ncolumns = []\nplugin_timeout = {timeout}\nplugin_memory_mb = 250'
-    return Daemon(folder, f'plugins = "plugins"\n[scoring]\n{scoring}')
+    return Daemon(folder, f'plugins = "plugins"\n[scoring]\n{scoring}', environment=environment)
 
 
 def failure_of(daemon, method):
@@ -59,33 +63,30 @@ def failure_of(daemon, method):
     return status == 503 and body["error"]
 
 
-def test_every_fault_costs_one_column_and_is_named(tmp_path, pool):
-    source = (Path(__file__).parent / "plugins" / "faulty.py").read_text()
-    with daemon_with(tmp_path, {"faulty.py": source}, timeout=5) as daemon:
+@pytest.mark.parametrize("hanging", [False, True])
+def test_every_fault_costs_one_column_and_is_named(tmp_path, pool, hanging):
+    """Hangs have a daemon of their own, so that on a busy machine no other fault passes for one."""
+    reasons = {fault: reason for fault, reason in REASONS.items() if (reason == HANG) == hanging}
+    at_load = {name: case for name, case in AT_LOAD.items() if (case[1] == HANG) == hanging}
+    plugins = {name: source for name, (source, _) in at_load.items()}
+    plugins["faulty.py"] = (Path(__file__).parent / "plugins" / "faulty.py").read_text()
+    with daemon_with(tmp_path, plugins, 3 if hanging else 600, FAULTS=" ".join(reasons)) as daemon:
         daemon.add_target("SIM1", pool.sequence)
         daemon.upload("SIM1", pool.files[:1])
-        for kind in ("method", "similarity", "quality"):
-            with ThreadPoolExecutor(len(REASONS)) as askers:
-                names = [f"{kind}-{fault}" for fault in REASONS]
-                errors = askers.map(lambda name: eventually(lambda: failure_of(daemon, name)), names)
-            for name, reason, error in zip(names, REASONS.values(), errors, strict=True):
-                assert f"plugin {name} failed" in error and reason in error
-        assert len(daemon.get("/api/targets/SIM1")["failing_plugins"]) == 3 * len(REASONS)
-        eventually(lambda: b"plugin similarity-segfaults failed" in daemon.get("/targets/SIM1"))
+        columns = {f"{kind}-{fault}": reasons[fault] for kind in KINDS for fault in reasons}
+        for name, reason in columns.items():
+            error = eventually(partial(failure_of, daemon, name))
+            assert f"plugin {name} failed" in error and reason in error
+        assert daemon.get("/api/targets/SIM1")["failing_plugins"].keys() == columns.keys()
+        eventually(lambda: f"plugin {name} failed" in daemon.get("/targets/SIM1").decode())
+
+        page = daemon.get("/targets/SIM1").decode()
+        failures = {each["plugin"]: each["reason"] for each in daemon.get("/api/plugins")["failures"]}
+        for file, (_, reason) in at_load.items():
+            assert reason in failures[file] and file in page
+
         daemon.upload("SIM1", pool.files[1:6])
         assert all(model["score"] > 0 for model in daemon.ranking("SIM1", models=6)["models"])
-
-
-def test_plugins_that_fail_to_load_are_left_out_and_named(tmp_path, pool):
-    plugins = {name: source for name, (source, _) in AT_LOAD.items()}
-    with daemon_with(tmp_path, plugins, timeout=3) as daemon:
-        daemon.add_target("SIM1", pool.sequence)
-        daemon.upload("SIM1", pool.files[:4])
-        daemon.ranking("SIM1", models=4)
-        failures = {each["plugin"]: each["reason"] for each in daemon.get("/api/plugins")["failures"]}
-        page = daemon.get("/targets/SIM1").decode()
-        for name, (_, reason) in AT_LOAD.items():
-            assert reason in failures[name] and name in page
 
 
 def test_a_model_that_crashes_a_scorer_is_set_aside_for_good(tmp_path, pool):

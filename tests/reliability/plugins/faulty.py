@@ -1,4 +1,4 @@
-"""A similarity, a quality score and a method for every fault, each with a column of its own."""
+"""A similarity, a quality score and a method for each fault in $FAULTS, each with a column of its own."""
 
 import ctypes
 import os
@@ -19,6 +19,7 @@ FAULTS = {
     "nan": lambda: np.nan,
     "shape": lambda: [0.5, 0.5],
 }
+FAULTS = {name: FAULTS[name] for name in os.environ["FAULTS"].split()}
 
 
 def faulty_values(fault, count):

@@ -1,0 +1,58 @@
+"""Moments that a daemon process offers no handle on."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+
+from metaserver.config.root import Config
+from metaserver.registry import Registry
+from metaserver.scoring.engine import Engine
+from metaserver.scoring.runners import Threads
+from metaserver.season.background import Interrupted
+from metaserver.season.season import Season
+from metaserver.store.records import TargetRecord
+from metaserver.structures.target import Subunit
+
+
+@pytest.fixture
+async def season(tmp_path, pool):
+    season = Season(Config(data=tmp_path), Engine(Registry(), Threads(1)))
+    await season.start()
+    await season.add_target(TargetRecord(id="SIM1", subunits=pool.target.subunits))
+    yield season
+    await season.stop()
+    season.engine.runner.close()
+
+
+async def scored(season, models):
+    with season.events.subscribe() as changes:
+        while season.summaries["SIM1"].models != models or not season.summaries["SIM1"].leader:
+            await asyncio.wait_for(changes.next(), 180)
+
+
+async def test_models_are_scored_even_if_their_sender_has_given_up(season, pool):
+    sending = asyncio.create_task(season.receive("SIM1", pool.files))
+    await asyncio.sleep(0)
+    sending.cancel()
+    await scored(season, len(pool.files))
+
+
+async def test_a_corrected_sequence_ends_no_viewer_and_leaves_no_stale_score(season, pool):
+    async def finished():
+        while (ranking := await live.ranking("refall")).pending_pairs:
+            await asyncio.sleep(0.01)
+        return {entry.name: entry.score for entry in ranking.entries}
+
+    async def watch():
+        while True:
+            with suppress(Interrupted):
+                await live.ranking("refall", residue_range="1-30")
+
+    await season.receive("SIM1", pool.files)
+    live = await season.open("SIM1")
+    before, viewer = await finished(), asyncio.create_task(watch())
+    for tail in ("G" * 5, "G" * 10, "G" * 15, ""):
+        await season.update_target("SIM1", subunits=(Subunit(pool.sequence + tail, 1),))
+    assert await finished() == before and not viewer.done()
+    viewer.cancel()
