@@ -13,7 +13,7 @@ from metaserver.scoring.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
-from metaserver.web.revisions import epoch
+from metaserver.web.revisions import REVISIONS
 from metaserver.web.viewing import NUMBERS_KEY, Viewing, query_of
 from metaserver.web.views.agreement import STRIP_REFERENCES, profiles, rounded
 from metaserver.web.views.history import Moment
@@ -90,7 +90,8 @@ async def ranking(request: web.Request) -> web.Response:
             )
         )
 
-    basis = result.entries, result.choice.parameters, result.pending_pairs, notes, epoch()
+    revision = request.app[REVISIONS].of_data(view.live.id)  # it moves with a new profile too
+    basis = result.entries, result.choice.parameters, result.pending_pairs, notes, revision
     return json_reply(await view.commons.shared.result((RankingReply, view.question, listing), basis, reply))
 
 
