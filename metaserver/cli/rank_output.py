@@ -95,8 +95,9 @@ def print_lead(ranking: Ranking) -> None:
         note(f"Nearly tied with the leader: {some_of([entry.name for entry in lead.near_ties])}.")
     if lead.overturned_by:
         server, winner = next(iter(lead.overturned_by.items()))
-        count = f"{len(lead.overturned_by)} of {lead.servers_tried} servers"
-        note(f"The lead rests on {count}: without the vote of {server}, {winner.name} would win.")
+        others = list(lead.overturned_by)[1:]
+        also = f" The leader also changes without {some_of(others)}." if others else ""
+        note(f"Without the vote of {server}, {winner.name} would win.{also}")
     elif lead.servers_tried:
         which = (
             "one server"
