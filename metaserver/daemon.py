@@ -88,9 +88,9 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
     async with AsyncExitStack() as stack:
         stack.enter_context(claimed(config.data))
         registry = await in_own_thread(vetted_registry, config.plugins, config.scoring)
-        check_config(config, registry)
         for provider, reason in registry.failures.items():
             log.warning("Plugin %s is left out: %s", provider, reason)
+        check_config(config, registry)
 
         workers = Workers(config.scoring)
         stack.callback(workers.close)
