@@ -32,8 +32,8 @@ from metaserver.web.views.sheet import Column, Sheet, leaders_flaws
 Value = TypeVar("Value")
 
 # How long a page waits before it goes out without a part, which then follows by itself.
-FOR_THE_ORDER = Patience(2, 0.025)
-FOR_A_PART = Patience(0.5, 0.01)
+FOR_THE_ORDER = Patience(2, 0.012)
+FOR_A_PART = Patience(0.5, 0.005)
 FOR_A_FILE = Patience(5, 5)
 NOT_AT_ALL = Patience(0, 0)
 
