@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import posixpath
-import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import aclosing
 
 from metaserver.collection.http import HttpClient
 from metaserver.config.queries import QueriesSection
 from metaserver.contract.failures import TryLater
 from metaserver.contract.partner import PartnerSettings
+from metaserver.export.qa import file_name
 from metaserver.season.season import Season
 from metaserver.store.queries import Query
-from metaserver.structures.model import RawFile, Receipt
+from metaserver.structures.model import REPEATS, RawFile, Receipt
 
 ARCHIVE_NAME = "models.tar.gz"  # its real format shows in its first bytes
-BLOCK_NUMBER = re.compile(r"#\d+$")
 
 
 def archive_client(queries: QueriesSection) -> HttpClient:
@@ -27,8 +26,8 @@ def archive_client(queries: QueriesSection) -> HttpClient:
     )
 
 
-async def fetch_members(season: Season, query: Query) -> tuple[str, ...]:
-    """Store the archive's models, and return the names of all its members."""
+async def fetch_members(season: Season, query: Query) -> dict[str, str]:
+    """Store the archive's models, and return all its members, as `qa_text` takes them."""
     async with aclosing(archive_client(season.config.queries)) as http:
         response = await http.request("GET", query.archive or "")
     receipts = await season.receive(query.pool, [RawFile(ARCHIVE_NAME, response.content)])
@@ -36,7 +35,7 @@ async def fetch_members(season: Season, query: Query) -> tuple[str, ...]:
     whole = [each.detail for each in receipts if each.path == ARCHIVE_NAME and each.status == "refused"]
     if whole or not any(receipt.status in ("accepted", "duplicate") for receipt in receipts):
         raise TryLater(f"the archive can't be used: {(whole or [receipts[0].detail])[0]}")
-    return _member_names(receipts)
+    return _members(receipts)
 
 
 def stage_of(query: Query) -> int:
@@ -44,6 +43,11 @@ def stage_of(query: Query) -> int:
     return 2 if "stage2" in posixpath.basename(query.archive or "").lower() else 1
 
 
-def _member_names(receipts: Iterable[Receipt]) -> tuple[str, ...]:
-    names = {BLOCK_NUMBER.sub("", posixpath.basename(receipt.path)) for receipt in receipts}
-    return tuple(sorted(name for name in names if not name.startswith(".")))
+def _members(receipts: Sequence[Receipt]) -> dict[str, str]:
+    names = sorted({file_name(receipt.path) for receipt in receipts})
+    originals = {
+        file_name(receipt.path): file_name(receipt.detail.removeprefix(REPEATS))
+        for receipt in receipts
+        if receipt.status == "duplicate" and receipt.detail.startswith(REPEATS)
+    }
+    return {name: originals.get(name, name) for name in names if not name.startswith(".")}

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import posixpath
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -40,28 +41,42 @@ def qa_text(
     ranking: Ranking,
     header: Header,
     style: Style = Style(),
-    members: Sequence[str] | None = None,
+    members: Mapping[str, str] | None = None,
     progress: Progress = ignore_progress,
 ) -> str:
-    """A row for each ranked model or, if given, for each file name in `members`: 0 for one not ranked."""
+    """A row for each ranked model or, if given, for each of the `members`: 0 for one not ranked.
+
+    `members` maps a file's name to that of the file that speaks for it: itself, unless it is a repeat.
+    """
     casp_round = style.round or ("casp16" if ranking.pool.target.is_complex else "casp14")
     entries = ranking.scored
     details, blank = _details(ranking, casp_round, style.mode, progress)
-    rows = [
-        [f"{ranking.fraction(entry):.4f}", *tokens] for entry, tokens in zip(entries, details, strict=True)
-    ]
-    by_name = {
-        posixpath.basename(entry.model.prediction.path): row for entry, row in zip(entries, rows, strict=True)
+    # Methods discount a server's votes for itself, but here the same coordinates get the same score.
+    scores = {entry.model.fingerprint: ranking.fraction(entry) for entry in reversed(entries)}
+    rows = {
+        entry.name: [f"{scores[entry.model.fingerprint]:.4f}", *tokens]
+        for entry, tokens in zip(entries, details, strict=True)
     }
-    by_name |= {entry.name: row for entry, row in zip(entries, rows, strict=True)}
+    if members is None:
+        names = {entry.name: entry.name for entry in ranking.entries}
+    else:
+        # Of the MODEL blocks in one file, the first counts.
+        last_first = sorted(entries, key=lambda entry: entry.position, reverse=True)
+        in_file = {file_name(entry.model.prediction.path): entry.name for entry in last_first}
+        names = {member: in_file.get(file, "") for member, file in members.items()}
 
     lines = [*header.lines("QA", ranking), f"MODEL {style.stage}"]
     if casp_round != "casp17":
         lines.append(f"QMODE {style.mode}")
-    for name in [entry.name for entry in ranking.entries] if members is None else members:
-        first, *rest = by_name.get(name, ["0.0000", *blank])
-        lines += _wrapped(f"{word(name)} {first}", rest)
+    for label, name in names.items():
+        first, *rest = rows.get(name, ["0.0000", *blank])
+        lines += _wrapped(f"{word(label)} {first}", rest)
     return "\n".join([*lines, "END", ""])
+
+
+def file_name(path: str) -> str:
+    """Without its folders, or the number of a MODEL block."""
+    return re.sub(r"#\d+$", "", posixpath.basename(path))
 
 
 def _details(ranking: Ranking, casp_round: str, mode: int, progress: Progress) -> tuple[Tokens, list[str]]:

@@ -37,5 +37,5 @@ class Query(BaseModel):
     received: AwareDatetime
     expires: AwareDatetime  # by the organiser's rule alone; the target's deadline may differ
     archive: str | None = None  # where a QA query's models are
-    members: tuple[str, ...] = ()  # the archive's file names, once it has been fetched
+    members: dict[str, str] = {}  # once it is fetched: each file's name, and the file that speaks for it
     progress: Progress = Progress()

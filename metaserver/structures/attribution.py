@@ -10,7 +10,7 @@ import numpy as np
 
 from metaserver.structures.confidence import as_confidence
 from metaserver.structures.intake import Candidate, Intake
-from metaserver.structures.model import Floats, Prediction, Receipt
+from metaserver.structures.model import REPEATS, Floats, Prediction, Receipt
 from metaserver.structures.naming import casp_identity, model_name, subfolder
 from metaserver.structures.predictors import Context, Origin, is_working_file, recognise, sampled_folders
 from metaserver.structures.repeats import Origins, find_repeats, grouped, runs
@@ -33,7 +33,7 @@ def attribute(intake: Intake, server: str | None) -> tuple[Traced, list[Receipt]
     repeats = find_repeats(origins)
     for repeat, kept in repeats.items():
         predictor = origins.pop(repeat).server
-        receipts.append(Receipt(repeat.path, server or predictor, "duplicate", f"repeats {kept}"))
+        receipts.append(Receipt(repeat.path, server or predictor, "duplicate", REPEATS + kept))
 
     ranks, wrappers, traced = _ranks_by_score(origins), _wrappers(candidates), []
     for candidate in candidates:

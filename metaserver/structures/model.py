@@ -17,6 +17,7 @@ Mask = NDArray[np.bool_]
 
 ConfidenceUnit = Literal["auto", "plddt", "angstrom", "none"]
 Status = Literal["accepted", "duplicate", "set aside", "refused"]
+REPEATS = "repeats "  # in a duplicate's receipt, before the path of the model that stands for it
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class RawFile:
 
     path: str
     content: bytes = field(repr=False)
+    self_score: float | None = None  # of a single model, where its source states one beside the file
 
 
 @dataclass(frozen=True, kw_only=True)

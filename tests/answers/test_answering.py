@@ -13,6 +13,8 @@ from tests.support.collecting import host_of, until
 from tests.support.desk import POOL, merged, office
 from tests.support.organisers import ACKNOWLEDGEMENTS, AUTHOR, MODELS, read_qa, read_ts, running_site
 
+COLABFOLD = "T1_{}_rank_001_alphafold2_ptm_model_1_seed_000.pdb"
+
 
 def answers_in(smtp):
     return [mail.get_content() for mail in smtp.received if mail["To"] == MODELS]
@@ -177,6 +179,11 @@ async def test_a_qa_query_has_its_own_pool_and_a_row_for_every_member(
 ):
     pool = simulated_pool(models=4, servers=4, residues=40, copies=copies)
     members = [*pool.files, RawFile("twin_TS1", pool.files[0].content), RawFile("broken_TS1", b"no atoms")]
+    atoms = [file.content[file.content.index(b"ATOM") : file.content.rindex(b"END")] for file in pool.files]
+    members += [
+        RawFile("blocks_TS1", b"MODEL 1\n%bEND\nMODEL 2\n%bEND\n" % (atoms[1], atoms[3])),
+        *(RawFile(COLABFOLD.format(kind), atoms[2]) for kind in ("relaxed", "unrelaxed")),
+    ]
     archive = site.publish_archive("T1.stage2.3D.srv.tar.gz", members)
     changes = {"answers": {"casp": {"round": casp_round}}, "queries": {"download_hosts": [host_of(site.url)]}}
     async with (
@@ -194,6 +201,8 @@ async def test_a_qa_query_has_its_own_pool_and_a_row_for_every_member(
     target, rows = read_qa(text)
     assert target == "T1" and model_line in text and set(rows) == {file.path for file in members}
     assert rows["twin_TS1"][0] > rows["delta_TS1"][0] > rows["broken_TS1"][0] == 0
+    assert rows["twin_TS1"][0] == rows["alpha_TS1"][0] and rows["blocks_TS1"][0] == rows["beta_TS1"][0]
+    assert rows[COLABFOLD.format("unrelaxed")][0] == rows["gamma_TS1"][0]
     details = rows["alpha_TS1"][1]
     assert len(details) == 40 if casp_round == 14 else ":" in details[1]
 

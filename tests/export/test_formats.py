@@ -41,7 +41,7 @@ def test_qa_has_an_error_for_every_residue_and_a_row_for_every_member():
     ca[:10] = np.nan
     ranking = ranked(pool_of(target, [replace(models[0], ca=ca), *models[1:]]), "3jac")
     members = [*(entry.name for entry in ranking.entries), "broken_TS1"]
-    rows = qa_rows(qa_text(ranking, HEADER, members=members), members)
+    rows = qa_rows(qa_text(ranking, HEADER, members={name: name for name in members}), members)
     assert list(rows) == members
     assert {len(row) for row in rows.values()} == {91}
     assert float(rows[members[0]][0]) == pytest.approx(ranking.entries[0].score / 90, abs=1e-4)
