@@ -21,7 +21,7 @@ from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLat
 from metaserver.contract.fields import AllowedHost, ConfigPath, MailAddress, MailPattern, WebAddress
 from metaserver.contract.partner import Deliver, Feed, Job, Offer, Partner, PartnerSettings, Reply
 from metaserver.contract.quality import Quality
-from metaserver.contract.secrets import Secret
+from metaserver.contract.secrets import Secret, environment_without_secrets
 from metaserver.contract.shortcuts import PairSimilarity, RankByQuality, RankBySimilarity
 from metaserver.contract.similarity import Measure, PairBatch, Similarity
 from metaserver.contract.tools import Http, Response, Tools
@@ -74,6 +74,7 @@ __all__ = [
     "WebAddress",
     "all_atoms",
     "difficulty",
+    "environment_without_secrets",
     "from_other_sources",
     "hookimpl",
     "is_score_file",

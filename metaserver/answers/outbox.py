@@ -15,7 +15,6 @@ from metaserver.answers.register import Register
 from metaserver.answers.timetable import deadline_of
 from metaserver.collection.health import Health, one_line
 from metaserver.collection.http import HttpClient
-from metaserver.collection.mails import parse_mail
 from metaserver.collection.smtp import Mailer
 from metaserver.config.alerts import AlertsSection
 from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater
@@ -43,10 +42,10 @@ class Outbox:
         self._stopping = False
 
     async def dispatch(self) -> None:
-        for letter in self._queued():
+        for letter in self.register.queued():
             if letter.id not in self._in_flight and (reason := self._why_too_late(letter)):
                 await self._update(letter, state="expired", detail=reason)
-        for channel in {letter.channel for letter in self._queued()}:
+        for channel in {letter.channel for letter in self.register.queued()}:
             self._lanes.request(channel, partial(self._drain, channel))
 
     def try_again(self) -> None:
@@ -81,9 +80,6 @@ class Outbox:
                 return "a newer answer has replaced it"
         return self._why_too_late(letter)
 
-    def _queued(self) -> list[Letter]:
-        return [letter for letter in self.register.letters.values() if letter.state == "queued"]
-
     def _deadline(self, letter: Letter) -> datetime | None:
         query = self.register.queries.get(letter.query or "")
         return deadline_of(query, self.season.records.get(query.target)) if query else None
@@ -102,7 +98,7 @@ class Outbox:
         on_hold = channel == "mail" and self.season.config.answers.send != "mail"
         waiting = [
             letter
-            for letter in self._queued()
+            for letter in self.register.queued()
             if letter.channel == channel and not (on_hold and letter.query) and not self._why_too_late(letter)
         ]
         return min(waiting, key=self._place_in_line, default=None)
@@ -122,8 +118,6 @@ class Outbox:
     async def _attempt(self, letter: Letter, health: Health) -> None:
         attempts, started = letter.attempts + 1, now()
         try:
-            with suppress(StoreError):
-                await self.register.save()  # or a restart would know nothing of it, and answer again
             await self._deliver(letter, await self.register.content(letter))
         except JobRejected as error:
             await self._update(letter, state="failed", detail=one_line(error), attempts=attempts)
@@ -142,7 +136,7 @@ class Outbox:
     async def _deliver(self, letter: Letter, content: bytes) -> None:
         config = self.season.config
         if letter.channel == "mail":
-            await Mailer(config.mail).send(parse_mail(content))
+            await Mailer(config.mail).send(letter.to, content)
         elif letter.channel == "webhook":
             await call_webhook(config.alerts, content)
         else:

@@ -19,6 +19,7 @@ class Register:
         self.queries: dict[str, Query] = {}
         self.letters: dict[str, Letter] = {}
         self.alerts: dict[str, Alert] = {}
+        self._queued: dict[str, Letter] = {}
         self._answers: defaultdict[str, dict[str, Letter]] = defaultdict(dict)  # by query
         self._unsaved: dict[tuple[type, str], Record] = {}
         self._unsaved_contents: dict[str, bytes] = {}
@@ -49,7 +50,15 @@ class Register:
                 del self._unsaved_contents[letter_id]
 
     async def content(self, letter: Letter) -> bytes:
-        return self._unsaved_contents.get(letter.id) or await in_own_thread(self._store.content, letter.id)
+        """It is saved first, or a restart would know nothing of a letter that has left, and answer again."""
+        if content := self._unsaved_contents.get(letter.id):
+            with suppress(StoreError):
+                await self.save()
+            return content
+        return await in_own_thread(self._store.content, letter.id)
+
+    def queued(self) -> list[Letter]:
+        return list(self._queued.values())
 
     def answers_to(self, query: Query) -> list[Letter]:
         """Oldest first."""
@@ -64,7 +73,9 @@ class Register:
         if isinstance(record, Query):
             self.queries[record.id] = record
         elif isinstance(record, Letter):
-            self.letters[record.id] = record
+            self.letters[record.id] = self._queued[record.id] = record
+            if record.state != "queued":
+                del self._queued[record.id]
             if record.kind == "answer" and record.query:
                 self._answers[record.query][record.id] = record
         else:

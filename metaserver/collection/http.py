@@ -83,9 +83,9 @@ class HttpClient:
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
-        silence = self.settings.timeout
+        silence = self.settings.timeout  # a reply that trickles is never silent, so there is a total too
         return aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(connect=silence, sock_read=silence),
+            timeout=aiohttp.ClientTimeout(self.settings.call_timeout, connect=silence, sock_read=silence),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "metaserver"},
             proxy=self.settings.proxy,
@@ -118,8 +118,10 @@ class HttpClient:
                 request.method, url, headers=headers, allow_redirects=False, **request.payload
             ) as reply:
                 return Response(str(url), reply.status, reply.headers, await self._read(reply))
-        except TimeoutError:
+        except aiohttp.ServerTimeoutError:
             raise TryLater(f"{url.host} didn't answer within {self.settings.timeout:g} s") from None
+        except TimeoutError:
+            raise TryLater(f"{url.host} didn't finish within {self.settings.call_timeout:g} s") from None
         except aiohttp.ClientError as error:
             raise TryLater(scrubbed(f"{url.host}: {error}")) from None
 

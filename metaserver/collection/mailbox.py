@@ -51,7 +51,8 @@ class Mailbox:
             while await self._read_batch(imap):
                 pass
         except (TryLater, CredentialsRefused) as error:
-            self.health.failed(error, PartnerSettings(backoff=imap.poll_interval))
+            # Mail servers refuse a right password while their own user database is down.
+            self.health.failed(TryLater(str(error)), PartnerSettings(backoff=imap.poll_interval))
         except Exception as error:
             self.health.erred(error)
         self._due = time.time() + imap.poll_interval

@@ -100,6 +100,8 @@ class JobRunner(Runner):
     def _admit(self, job: JobRecord) -> None:
         if reason := jobs.why_unsuitable(self._records[job.target].declared, self.settings):
             jobs.end(job, "skipped", reason)
+        elif self._is_over(job):
+            jobs.end(job, "skipped", "the deadline had passed")
         self.ledger.note(job)
 
     def _deadline(self, job: JobRecord) -> float:
@@ -145,6 +147,8 @@ class JobRunner(Runner):
             job.detail = one_line(error)
             if isinstance(error, TryLater) and not error.retry_after:
                 jobs.postpone(job, self.settings)
+            if self._is_over(job) and job.failures >= self.settings.attempts:
+                await self.ledger.mail_was_read(job)  # or its dead link would be tried for ever
         except StoreError as error:
             job.detail = one_line(error)
             jobs.postpone(job, self.settings)
@@ -191,6 +195,8 @@ class JobRunner(Runner):
         if job.state == "queued":
             job.state, job.submitted = "pending", now()
             job.due = min(job.due, time.time() + FIRST_POLL)
+        if reply.files and not reply.done:  # a late mail has brought some models, and links to more
+            job.state, job.ended = "pending", None
         if job.is_active:
             job.detail = problem
         if reply.done and not job.models:
@@ -199,7 +205,8 @@ class JobRunner(Runner):
             self._end(job, "done", problem)
 
     async def _fail(self, job: JobRecord, state: JobState, reason: str) -> None:
-        self._end(job, state, reason)
+        if job.state != "done":  # a late mail can't undo its models
+            self._end(job, state, reason)
         await self.ledger.mail_was_read(job)
 
     def _view(self, job: JobRecord, mails: Sequence[EmailMessage] = ()) -> Job:

@@ -6,6 +6,7 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Coroutine, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from metaserver.collection.connection import Connection
@@ -74,6 +75,12 @@ class Runner(ABC):
         return result
 
     async def _store(self, target_id: str, files: Sequence[RawFile]) -> list[Receipt]:
-        # An error page may quote the request, token and all.
-        clean = [RawFile(scrubbed_data(file.path), scrubbed_data(file.content)) for file in files]
+        clean = await asyncio.to_thread(_without_secrets, files)
         return await self.season.receive(target_id, clean, None if self.settings.many_servers else self.name)
+
+
+def _without_secrets(files: Sequence[RawFile]) -> list[RawFile]:
+    """An error page may quote the request, token and all."""
+    return [
+        replace(file, path=scrubbed_data(file.path), content=scrubbed_data(file.content)) for file in files
+    ]

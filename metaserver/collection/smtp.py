@@ -44,12 +44,12 @@ class Mailer:
         return message
 
     async def send_text(self, to: str, subject: str, text: str, reply_to: str | None = None) -> None:
-        await self.send(self.compose(to, subject, text, reply_to))
+        await self.send(to, bytes(self.compose(to, subject, text, reply_to)))
 
-    async def send(self, message: EmailMessage) -> None:
+    async def send(self, to: str, content: bytes) -> None:
         def hand_over() -> None:
             with self._connected() as server:
-                server.send_message(message)
+                server.sendmail(self._own_address(), to, content)
 
         await in_own_thread(hand_over)
 
@@ -84,13 +84,20 @@ class Mailer:
                 if smtp.security == "starttls":
                     server.starttls(context=ssl.create_default_context())
                 if smtp.user and smtp.password:
-                    server.login(smtp.user, smtp.password.reveal())
+                    _sign_in(server, smtp.user, smtp.password.reveal())
                 yield server
                 # The mail has been accepted by now: a failed goodbye must not send it again.
                 with suppress(OSError):
                     server.quit()
         except OSError as error:
             raise _failure(smtp.host, error) from None
+
+
+def _sign_in(server: smtplib.SMTP, user: str, password: str) -> None:
+    try:
+        server.login(user, password)
+    except UnicodeError:  # which would quote the password
+        raise CredentialsRefused("mail.smtp: the user and the password must be ASCII") from None
 
 
 def _failure(host: str, error: OSError) -> PartnerError:

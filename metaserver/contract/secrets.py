@@ -16,6 +16,7 @@ from metaserver.contract.fields import ConfigPath
 HIDDEN = "[secret]"
 SHORTEST_STRONG_SECRET = 8
 _revealed: set[str] = set()
+_variables: set[str | None] = set()  # of the environment, that the config names as holding a secret
 
 
 class Secret(BaseModel):
@@ -33,6 +34,9 @@ class Secret(BaseModel):
             raise ValueError('secrets stay out of this file: write { env = "NAME" } or { file = "path" }')
         return value
 
+    def model_post_init(self, context: Any) -> None:
+        _variables.add(self.env)
+
     def reveal(self) -> str:
         try:
             value = self.file.read_text("utf-8-sig") if self.file else os.environ.get(self.env or "", "")
@@ -44,6 +48,15 @@ class Secret(BaseModel):
             raise CredentialsRefused(f"{self.file or f'the environment variable {self.env}'} holds no secret")
         hide(value)
         return value
+
+
+def environment_without_secrets() -> dict[str, str]:
+    """For another program, which may log its environment or, like `sbatch`, hand it on."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _variables and not name.startswith("METASERVER_")
+    }
 
 
 def spellings(secret: str) -> list[str]:

@@ -81,10 +81,12 @@ def find_predictions(
     files: Iterable[RawFile], server: str | None = None, *, limits: Limits = DEFAULT_LIMITS
 ) -> Found:
     """The first half of `read_paths`, which needs no target. `server` overrides what the files tell."""
-    intake = Intake(limits)
+    intake, stated_scores = Intake(limits), {}
     for file in files:
         path, content = tidy_path(file.path) or "model", file.content
         intake.add(path, partial(io.BytesIO, content), len(content), partial(bytes, content))
+        if file.self_score is not None:
+            stated_scores[path] = file.self_score
     traced, receipts = attribute(intake, server)
     sequences: tuple[Subunit, ...] = ()
     if traced:
@@ -92,7 +94,11 @@ def find_predictions(
             sequences = fitting_subunits(intake.sequences, _by_path(traced))
     elif len(set(intake.sequences)) == 1:
         sequences = intake.sequences[0]
-    return Found([prediction for prediction, _ in traced], receipts, sequences)
+    predictions = [
+        replace(one, self_score=stated_scores[one.path]) if one.path in stated_scores else one
+        for one, _ in traced
+    ]
+    return Found(predictions, receipts, sequences)
 
 
 def map_predictions(

@@ -15,7 +15,15 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator
 
-from metaserver.hookspecs import Job, JobRejected, Partner, PartnerSettings, Reply, Secret
+from metaserver.hookspecs import (
+    Job,
+    JobRejected,
+    Partner,
+    PartnerSettings,
+    Reply,
+    Secret,
+    environment_without_secrets,
+)
 
 from . import supervisor
 from .folders import is_open_for_writing, read_files, survey, tail
@@ -117,8 +125,7 @@ class LocalCommand(Partner):
         return filled_text(self.settings.input, values)
 
     def _environment(self) -> dict[str, str]:
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("METASERVER_")}
-        return inherited | {
+        return environment_without_secrets() | {
             name: value.reveal() if isinstance(value, Secret) else value
             for name, value in self.settings.environment.items()
         }

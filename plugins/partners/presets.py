@@ -99,6 +99,7 @@ PRESETS = (
         submit_url="{url}/openfold/openfold2/predict-structure-from-msa-and-template",
         submit_json={"sequence": "{sequence}"},
         models_at="structures_in_ranked_order[].structure",
+        scores_at="structures_in_ranked_order[].confidence",
         max_chains=1,
         max_residues=1000,
     ),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -116,14 +117,14 @@ class Service(Partner):
         self._raise_if_failed(response)
         if settings.links_at:
             # Downloads are a step of their own, so that a failed one doesn't submit again.
-            return Reply(ticket={"links": self._links(response)})
+            return Reply(ticket=self._links(response))
         return Reply(files=self._models(response), done=True)
 
     async def poll(self, job: Job) -> Reply:
         settings, values = self.settings, self._values(job)
         http, headers = self.tools.http, self._headers(values)
         if "links" in job.ticket:
-            return await download_new(http, job, job.ticket["links"], True, headers)
+            return await self._download(job, job.ticket, True)
         url = filled_url(settings.poll_url or "{url}", settings.url, values)
         response = await http.request("GET", url, headers=headers, accept=settings.pending_statuses)
         if response.status in settings.pending_statuses:
@@ -134,10 +135,16 @@ class Service(Partner):
             return Reply()  # names that we give could change while the list still grows
         if not settings.links_at:
             return Reply(files=self._models(response), done=True)
-        links = self._links(response)
-        reply = await download_new(http, job, links, done, headers)
+        offered = self._links(response)
+        reply = await self._download(job, offered, done)
         # Without a state to read, only the links can tell that the job has ended.
-        return reply if links or settings.state_at else replace(reply, done=False)
+        return reply if offered["links"] or settings.state_at else replace(reply, done=False)
+
+    async def _download(self, job: Job, offered: dict[str, Any], done: bool) -> Reply:
+        headers = self._headers(self._values(job))
+        reply = await download_new(self.tools.http, job, offered["links"], done, headers)
+        files = [replace(file, self_score=offered["scores"][file.path]) for file in reply.files]
+        return replace(reply, files=files)
 
     def _values(self, job: Job) -> dict[str, Any]:
         token = self.settings.token.reveal() if self.settings.token else ""
@@ -173,27 +180,33 @@ class Service(Partner):
             reasons = found_at(self.settings.error_at, response)
             raise JobRejected(f"the job failed: {reasons[0] if reasons else response.excerpt}")
 
-    def _links(self, response: Response) -> dict[str, str]:
-        links = self._named(found_at(self.settings.links_at, response), response)
-        return {name: urljoin(response.url, link) for name, link in links.items()}
+    def _links(self, response: Response) -> dict[str, Any]:
+        listed = self._listed(self.settings.links_at, response)
+        return {
+            "links": {name: urljoin(response.url, link) for name, link, _ in listed},
+            "scores": {name: score for name, _, score in listed},
+        }
 
     def _models(self, response: Response) -> list[RawFile]:
         if not self.settings.models_at:
             return [RawFile(f"{self.tools.partner}_TS1", response.content)]
-        texts = self._named(found_at(self.settings.models_at, response), response)
-        return [RawFile(name, text.encode()) for name, text in texts.items()]
+        listed = self._listed(self.settings.models_at, response)
+        return [RawFile(name, text.encode(), score) for name, text, score in listed]
 
-    def _named(self, items: list[Any], response: Response) -> dict[str, str]:
-        """Under the service's own names, or else as `<partner>_TS1` onwards, best first."""
+    def _listed(self, place: str | None, response: Response) -> list[tuple[str, str, float | None]]:
+        """Each item between its name and its score. Unnamed, they are `<partner>_TS1` onwards, best first."""
+        items = [str(item) for item in found_at(place, response)]
+        scores = list(filter(_is_number, found_at(self.settings.scores_at, response)))
+        scored = list(zip(items, scores if len(scores) == len(items) else [None] * len(items), strict=True))
         names = [str(name) for name in found_at(self.settings.names_at, response)]
-        if len(set(names)) == len(items):
-            return dict(zip(names, map(str, items), strict=False))
-        scores = [
-            score for score in found_at(self.settings.scores_at, response) if isinstance(score, int | float)
-        ]
-        if len(scores) == len(items):
-            items = [items[index] for index in sorted(range(len(items)), key=lambda index: -scores[index])]
-        return {f"{self.tools.partner}_TS{number}": str(item) for number, item in enumerate(items, 1)}
+        if not len(set(names)) == len(names) == len(items):
+            scored.sort(key=lambda pair: -(pair[1] or 0))
+            names = [f"{self.tools.partner}_TS{number}" for number in range(1, len(items) + 1)]
+        return [(name, item, score) for name, (item, score) in zip(names, scored, strict=True)]
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value)
 
 
 def found_at(place: str | None, response: Response) -> list[Any]:

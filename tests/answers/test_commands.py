@@ -42,6 +42,7 @@ def test_the_shipped_configs_keys_all_exist_and_show_their_defaults():
         return Config.model_validate(tomllib.loads(re.sub(r"(?m)^#(?=[\w\[])", "", text))).model_dump()
 
     text = SHIPPED.read_text()
+    assert all(re.search(rf"(?m)^#?\[?{section}\b", text) for section in Config.model_fields)
     assert parsed(text)["targets"]["casp"]["round"] == 17
     without_examples = re.sub(r"(?m)^#\[.*(\n#\w.*)*|^.*# example.*", "", text)
     assert parsed(without_examples) == parsed("")

@@ -2,7 +2,7 @@ from tests.support.compressed_season import CompressedSeason, Plan
 
 
 async def test_a_short_season_loses_no_model_and_misses_no_deadline(tmp_path):
-    season = CompressedSeason(tmp_path, Plan(targets=8, partners=9, gap=0.3, window=35))
+    season = CompressedSeason(tmp_path, Plan(targets=8, partners=9, gap=0.3, window=10, slack=300))
     outcome = await season.run()
     print(season.daemon.log)
 

@@ -5,28 +5,23 @@ import ssl
 import subprocess
 import sys
 import textwrap
-from contextlib import contextmanager
 from pathlib import Path
 
 import aiohttp
 import click
 
 from metaserver.cli import metaserver
-from tests.support.daemon import TOKEN, Daemon, eventually
+from tests.support.certificates import certify
+from tests.support.daemon import TOKEN, Daemon
 from tests.support.desk import POOL, QUERY, SIGNED
 from tests.support.mail import free_port
+from tests.support.nginx import running_nginx
 from tests.support.organisers import DOMAIN
 from tests.support.outside import program
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 INSTALLED = "/opt/metaserver/bin/metaserver"
 SECRET = "the-secret-query-path"
-NGINX = """daemon off; master_process off; pid nginx.pid; events {{}}
-http {{
-    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
-    uwsgi_temp_path temp; scgi_temp_path temp; access_log off;
-    {site}
-}}"""
 
 
 def test_the_units_pass_systemds_own_check(tmp_path):
@@ -62,26 +57,6 @@ def on_loopback(text, folder, port, daemon_port):
     return text
 
 
-@contextmanager
-def nginx(folder, site, port):
-    certify = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
-    files = "-keyout privkey.pem -out fullchain.pem -addext subjectAltName=DNS:localhost"
-    subprocess.run([program("openssl"), *certify.split(), *files.split()], cwd=folder, check=True)
-    (folder / "nginx.conf").write_text(NGINX.format(site=site))
-
-    def listens():
-        assert server.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with subprocess.Popen([program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as server:
-        try:
-            eventually(listens)
-            yield ssl.create_default_context(cafile=folder / "fullchain.pem")
-        finally:
-            server.terminate()
-
-
 async def test_nginx_serves_pages_live_updates_and_queries_under_a_sub_path(tmp_path):
     port, daemon_port = free_port(), free_port()
     site = on_loopback((DEPLOY / "nginx.conf").read_text(), tmp_path, port, daemon_port)
@@ -92,9 +67,10 @@ async def test_nginx_serves_pages_live_updates_and_queries_under_a_sub_path(tmp_
         allowed_addresses = ["127.0.0.2"]
         [answers.casp]
         reply_addresses = ["{DOMAIN}"]"""
+    tls = ssl.create_default_context(cafile=certify(tmp_path)[0])
     base = f"https://localhost:{port}/metaserver"
     with (
-        nginx(tmp_path, site, port) as tls,
+        running_nginx(tmp_path, site, port),
         Daemon(tmp_path / "daemon", config, environment={"QUERY_SECRET": SECRET}, port=daemon_port) as daemon,
     ):
 

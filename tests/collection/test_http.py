@@ -1,5 +1,6 @@
+import asyncio
 import time
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from email.utils import formatdate
 
 import pytest
@@ -132,3 +133,18 @@ def test_a_ticket_is_stored_without_its_secret_and_comes_back_whole(tmp_path, mo
     connection, ticket = Connection(setup, tmp_path, None), {"link": "/model?key=ticket-key-789"}
     assert "ticket-key-789" not in connection.packed(ticket)
     assert connection.unpacked(connection.packed(ticket)) == ticket
+
+
+async def test_a_reply_that_trickles_is_given_up():
+    async def trickle(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        with suppress(ConnectionError):
+            while True:
+                await response.write(b".")
+                await asyncio.sleep(0.01)
+        return response
+
+    async with website(trickle) as url, client(url, call_timeout=0.2) as http:
+        with pytest.raises(TryLater, match="didn't finish"):
+            await http.request("GET", url)

@@ -128,7 +128,7 @@ async def test_late_closed_and_unsuitable_targets_are_never_sent(tmp_path, serve
         await run.add("T1", deadline=now() - timedelta(hours=1))
         await run.add("T2", state="closed")
         await run.add("T3", DIMER)
-        await run.reaches("expired", "lab", "T1")
+        assert "deadline had passed" in (await run.reaches("skipped", "lab", "T1")).detail
         assert "max_chains (1)" in (await run.reaches("skipped", "lab", "T3")).detail
         assert "max_residues (39)" in run.job("short", "T1").detail
         assert run.collector.jobs_of("T2") == []

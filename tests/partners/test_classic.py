@@ -1,6 +1,7 @@
 import io
 import re
 import zipfile
+from collections import Counter
 from email import message_from_string
 
 import pytest
@@ -12,7 +13,7 @@ from metaserver.config.mail import MailSection
 from metaserver.hookspecs import JobRejected, RawFile, TryLater
 from metaserver_plugins.partners.mail_contents import models_in
 from tests.support.collecting import POOL, QUICK, collecting, host_of, until, website
-from tests.support.mail import PASSWORD_VARIABLE, letter, mail_section
+from tests.support.mail import PASSWORD, PASSWORD_VARIABLE, letter, mail_section
 
 BY_MAIL = {"kind": "classic", "to": "server@example.net", **QUICK}
 FIRST, OTHER_FIRST, SECOND = POOL.files[:3]
@@ -135,12 +136,39 @@ async def test_an_error_page_fails_the_job(tmp_path, imap):
             assert "too short" in (await run.reaches("failed", "old")).detail
 
 
-async def test_a_wrong_mailbox_password_is_shown_without_itself(tmp_path, imap, monkeypatch, caplog):
+async def test_a_late_mails_link_is_tried_again_but_not_for_ever(tmp_path, smtp, imap):
+    visits = Counter()
+
+    async def handle(request):
+        visits[request.path] += 1
+        is_up = request.path == "/slow.pdb" and visits[request.path] > 1
+        return web.Response(body=POOL.files[3].content) if is_up else web.Response(status=503)
+
+    async with website(handle) as url:
+        section = {**BY_MAIL, "allowed_hosts": [host_of(url)], "attempts": 2}
+        async with collecting(tmp_path, mail_section(smtp, imap), old=section) as run:
+            await run.add()
+            token = (await run.reaches("pending", "old")).token
+            imap.deliver(letter("", token, attachments=[FIRST]))
+            await run.reaches("done", "old")
+            imap.deliver(letter(f"{url}/slow.pdb", token, attachments=[SECOND]))
+            await run.holds(3)
+            job = await run.reaches("done", "old")
+
+            await run.season.update_target("T1", state="closed")
+            imap.deliver(letter(f"{url}/dead.pdb", token))
+            imap.deliver(message_from_string(BOUNCE.format(to=smtp.received[0]["Reply-To"])))
+            await until(lambda: visits["/dead.pdb"] and not run.collector._ledger.has_mail(job))
+            assert job.state == "done"
+
+
+async def test_a_refused_mailbox_login_is_shown_and_tried_again(tmp_path, imap, monkeypatch, caplog):
     monkeypatch.setenv(PASSWORD_VARIABLE, "mistyped-4711")
     async with collecting(tmp_path, mail_section(imap=imap)) as run:
-        assert "refused the user or password" in await until(
-            lambda: run.collector.mailbox.health.record.refused
-        )
+        health = run.collector.mailbox.health.record
+        assert "refused the user or password" in await until(lambda: health.last_error)
+        monkeypatch.setenv(PASSWORD_VARIABLE, PASSWORD)
+        await until(lambda: health.status == "up")
     assert "mistyped-4711" not in caplog.text
 
 

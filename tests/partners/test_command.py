@@ -50,6 +50,16 @@ async def test_a_failure_quotes_its_last_words_without_secrets(tmp_path, monkeyp
         assert (await run.reaches("failed", "local")).detail.endswith("status 1: no GPU for [secret]")
 
 
+async def test_a_command_does_not_inherit_the_secrets_of_others(tmp_path, monkeypatch):
+    monkeypatch.setenv("SMTP_PASSWORD", "never-used-yet")
+    monkeypatch.setenv("GPU", "1")
+    smtp = {"host": "127.0.0.1", "user": "me", "password": {"env": "SMTP_PASSWORD"}}
+    code = "import os, sys; sys.exit(str([name in os.environ for name in ('SMTP_PASSWORD', 'GPU')]))"
+    async with collecting(tmp_path, {"address": "me@example.org", "smtp": smtp}, local=python(code)) as run:
+        await run.add()
+        assert (await run.reaches("failed", "local")).detail.endswith("[False, True]")
+
+
 async def test_queued_work_is_collected_when_its_done_file_appears(tmp_path):
     async with collecting(tmp_path, queue=python("pass", done_file="{target}*.done")) as run:
         await run.add()

@@ -26,6 +26,10 @@ async def contents(run):
     return {each.name: each.read() for each in await run.stored()}
 
 
+async def own_scores(run):
+    return {each.name: each.self_score for each in await run.stored()}
+
+
 def archive(*files):
     content = io.BytesIO()
     with tarfile.open(fileobj=content, mode="w:gz") as tar:
@@ -64,6 +68,7 @@ async def test_swiss_model(tmp_path):
         await run.add()
         await run.reaches("done", "swiss")
         assert await contents(run) == {"swiss_TS1": SECOND, "swiss_TS2": FIRST}
+        assert await own_scores(run) == {"swiss_TS1": 0.8, "swiss_TS2": 0.4}
     assert submitted == [{"target_sequences": [POOL.sequence], "project_title": "T1"}]
 
 
@@ -123,7 +128,12 @@ def nim_cases():
         "nim-openfold2": (
             "/openfold/openfold2/predict-structure-from-msa-and-template",
             lambda query: query == {"sequence": sequence},
-            {"structures_in_ranked_order": [{"structure": first}, {"structure": second}]},
+            {
+                "structures_in_ranked_order": [
+                    {"structure": first, "confidence": 0.9},
+                    {"structure": second, "confidence": 0.2},
+                ]
+            },
         ),
         "nim-esmfold": (
             "/nvidia/esmfold",
@@ -158,6 +168,7 @@ async def test_nim(tmp_path, kind, slow):
             await run.add(pool=DIMER if kind in ("nim-boltz2", "nim-openfold3") else POOL)
             await run.reaches("done", "nim")
             assert await contents(run) == {"nim_TS1": FIRST, "nim_TS2": SECOND}
+            assert kind == "nim-esmfold" or await own_scores(run) == {"nim_TS1": 0.9, "nim_TS2": 0.2}
     assert paths == [path, *["/status/r/1"] * 2 * slow]
 
 

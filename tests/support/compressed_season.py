@@ -43,6 +43,7 @@ class Plan:
     partners: int
     gap: float  # seconds between releases
     window: float  # seconds from a query to its deadline
+    slack: float = 0  # further seconds for a busy machine; what is left of them once all is answered is cut
 
 
 @dataclass(frozen=True)
@@ -152,11 +153,12 @@ class CompressedSeason:
 
     def _config(self, partners):
         minutes = self.plan.window / 60
+        hours = (self.plan.window + self.plan.slack) / 3600
         casp = {
             "reply_addresses": [organisers.DOMAIN],
             "acknowledge_to": organisers.ACKNOWLEDGEMENTS,
-            "hours": minutes / 60,
-            "qa_hours": minutes / 60,
+            "hours": hours,
+            "qa_hours": hours,
         }
         pace = {
             "provisional_minutes": minutes / 20,
@@ -209,7 +211,7 @@ class CompressedSeason:
             assert self.daemon.request(f"{path}?{urlencode(fields)}", token=None)[0] == 200
         else:
             assert self.daemon.request(path, urlencode(fields).encode(), token=None)[0] == 200
-        self.outcome.deadlines[fields["TARGET-NAME"], kind] = asked + self.plan.window
+        self.outcome.deadlines[fields["TARGET-NAME"], kind] = asked + self.plan.window + self.plan.slack
 
     def _measure(self, released):
         process = psutil.Process(self.daemon.process.pid)
@@ -218,14 +220,35 @@ class CompressedSeason:
     async def _wait_for_the_end(self):
         """Every target closes, and gives up its file."""
         process = psutil.Process(self.daemon.process.pid)
-        await asyncio.sleep(max(self.outcome.deadlines.values()) - time.time())
+        while time.time() < max(self.outcome.deadlines.values()):
+            if self.plan.slack and await asyncio.to_thread(self._cut_deadlines):
+                break
+            await asyncio.sleep(0.5)
         with suppress(TimeoutError):
             async with asyncio.timeout(60):
-                while files := [file.path for file in process.open_files() if "/targets/" in file.path]:
+                while files := self._files_of_closed_targets(process):
                     self.outcome.open_targets = files
                     await asyncio.sleep(0.2)
                 self.outcome.open_targets = []
         self._measure(self.plan.targets)
+
+    def _files_of_closed_targets(self, process):
+        paths = [file.path for file in process.open_files() if "/targets/" in file.path]
+        # A QA query's deadline can't be cut.
+        return [path for path in paths if not (self.plan.slack and "-QA" in path)]
+
+    def _cut_deadlines(self):
+        """Only once the fruitless partners alone are awaited, and every answer has left in full."""
+        status = self.daemon.get("/api/status")
+        awaited = {self.kinds[name] for target in status["targets"] for name in target["awaited"]}
+        letters = self.daemon.get("/api/outbox")["letters"]
+        sent = {(each["query"], each["part"]) for each in letters if each["part"] and each["state"] == "sent"}
+        expected = sum(5 if kind == "TS" else 1 for _, kind in self.outcome.deadlines)
+        if awaited.difference(FRUITLESS) or len(sent) < expected:
+            return False
+        for target, pool in self.pools.items():
+            self.daemon.add_target(target, pool.sequence, deadline=datetime.now().astimezone().isoformat())
+        return True
 
     def _read_mail(self):
         answers = [

@@ -82,8 +82,8 @@ def letter(text, subject="Your models", sender="server@example.net", to=ADDRESS,
 
 
 @contextmanager
-def running_smtp(server):
-    controller = Controller(server, hostname="127.0.0.1", port=server.port)
+def running_smtp(server, **options):
+    controller = Controller(server, hostname="127.0.0.1", port=server.port, **options)
     controller.start()
     try:
         yield server
