@@ -13,7 +13,7 @@ from metaserver.answers.composing import Part, compose
 from metaserver.answers.letters import Drafts
 from metaserver.answers.qa_pools import fetch_members
 from metaserver.answers.register import Register
-from metaserver.answers.timetable import Timetable, in_words
+from metaserver.answers.timetable import Timetable, halfway, in_words
 from metaserver.collection.collector import Collector
 from metaserver.collection.health import one_line
 from metaserver.config.answers import Organiser
@@ -37,6 +37,7 @@ class Answering:
         self.season, self.collector, self.register, self.alerts = season, collector, register, alerts
         self.problems: dict[str, str] = {}  # by query: why its last step failed
         self._resting: dict[str, datetime] = {}
+        self._first_tried: dict[str, datetime] = {}
         self._looked: dict[str, datetime] = {}
         self._busy: set[str] = set()
         self._chores = Chores()
@@ -147,7 +148,9 @@ class Answering:
     async def _answer(self, query: Query) -> None:
         config, times, started = self.season.config, self.timetable(query), now()
         ranking = await self._ranking(query)
-        if not ranking.scored or (ranking.pending_pairs and now() < times.hurry):
+        # After downtime, scoring still gets half of the time that is left.
+        hurry = max(times.hurry, halfway(self._first_tried.setdefault(query.id, started), times.deadline))
+        if not ranking.scored or (ranking.pending_pairs and now() < hurry):
             return
         parts = await in_own_thread(compose, query, ranking, config)
         if config is not self.season.config:

@@ -45,12 +45,16 @@ class Timetable:
         deadline = deadline_of(query, target)
         final = shortly_before(deadline, timedelta(minutes=answers.margin_minutes), query.received)
         provisional = min(final, query.received + timedelta(minutes=answers.provisional_minutes))
-        return cls(provisional, final, final + (deadline - final) / 2, deadline)
+        return cls(provisional, final, halfway(final, deadline), deadline)
 
 
 def shortly_before(deadline: datetime, lead: timedelta, start: datetime) -> datetime:
     """`lead` before the deadline, but no sooner than halfway there: partners need their time too."""
     return deadline - max(min(lead, (deadline - start) / 2), timedelta(0))
+
+
+def halfway(start: datetime, end: datetime) -> datetime:
+    return start + (end - start) / 2
 
 
 def in_words(moment: datetime) -> str:

@@ -207,6 +207,16 @@ async def test_a_qa_query_has_its_own_pool_and_a_row_for_every_member(
     assert len(details) == 40 if casp_round == 14 else ":" in details[1]
 
 
+async def test_a_qa_query_that_is_read_late_is_still_scored_in_full(tmp_path, smtp, sending, site):
+    pool = simulated_pool(models=150, servers=30, residues=80)
+    async with office(tmp_path, queries={"download_hosts": [host_of(site.url)]}, **sending) as running:
+        archive = site.publish_archive("T1.tgz", pool.files)
+        await running.ask(hours_ago=47.5, SEQUENCE=pool.sequence, TARBALL_LOCATION=archive)
+        await running.reaches("answered")
+    rows = read_qa(answers_in(smtp)[0])[1]
+    assert len(rows) == 150 and all(score > 0 for score, _ in rows.values())
+
+
 async def test_an_archive_that_is_missing_or_cut_short_is_fetched_again(tmp_path, smtp, sending, site):
     queries = {"download_hosts": [host_of(site.url)], "download_retry_interval": 0.05}
     async with office(tmp_path, queries=queries, **sending) as running:
