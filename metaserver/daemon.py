@@ -37,8 +37,9 @@ from metaserver.web.keys import DESK, EVALUATOR
 log = logging.getLogger(__name__)
 IDLE_WORKER_SECONDS = 300
 LONGEST_REQUEST_LINE = 65_536  # a query sent by GET holds whole sequences
-NEED_A_RESTART = ("data", "plugins")
-WAIT_FOR_A_RESTART = (
+NEED_A_RESTART = (
+    "data",
+    "plugins",
     "server.host",
     "server.port",
     "scoring.threads",
@@ -67,15 +68,12 @@ class Daemon:
         return f"Sign in at {address}/sign-in with the token in {self.token.source}"
 
     async def reload(self) -> None:
-        """Read the config again. If it has a mistake, the running one stays."""
+        """Read the config again. If it has a mistake or can't be applied whole, the running one stays."""
         config = await asyncio.to_thread(self.read_config)
         for key in NEED_A_RESTART:
-            if getattr(config, key) != getattr(self.season.config, key):
+            if attrgetter(key)(config) != attrgetter(key)(self.season.config):
                 raise InputError(f"{key}: changing it needs a restart")
         check_config(config, self.season.registry)
-        for key in WAIT_FOR_A_RESTART:
-            if attrgetter(key)(config) != attrgetter(key)(self.season.config):
-                log.warning("%s: the change takes effect at the next start", key)
         self.season.reconfigure(config)
         await self.collector.reload()
         await self.desk.reload()
