@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from traceback import extract_tb
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from metaserver.structures.model import Floats, Indexes, Model
 from metaserver.structures.target import Target
 
 ROUNDING = 1e-3  # how far outside its range float32 arithmetic may leave a value
+CORE = Path(__file__).parents[1]
 
 
 def compare_pairs(
@@ -75,7 +78,14 @@ def blaming(plugin: str, spare: type[Exception] = PluginFailed) -> Iterator[None
     except spare:
         raise
     except (Exception, SystemExit) as error:
-        raise PluginFailed(plugin, describe(error)) from error
+        raise PluginFailed(plugin, describe(error) + _place_in_plugin(error)) from error
+
+
+def _place_in_plugin(error: BaseException) -> str:
+    """The last line run in the first file outside the core, since a worker's traceback reaches no one."""
+    frames = [frame for frame in extract_tb(error.__traceback__) if CORE not in Path(frame.filename).parents]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
 
 
 def _shaped(values: ArrayLike, shape: tuple[int, ...], blanks: bool = False) -> np.ndarray:

@@ -32,6 +32,10 @@ BULK_NICENESS = 10
 COPIES_OF_INPUT = 6  # a call may hold this many, besides its allowance of memory
 
 
+class PluginHung(PluginFailed):
+    """Unlike other failures, it is slow to look into: every trial may take as long again."""
+
+
 def allowance(config: ScoringConfig, provider: str) -> tuple[float, int]:
     """Seconds and bytes for one call. Reining in an added plugin must not starve the built-ins."""
     if provider == BUILT_IN:
@@ -85,13 +89,11 @@ class Worker:
         deadline = time.monotonic() + timeout
         while not self._connection.poll(CHECK_INTERVAL):
             if time.monotonic() > deadline:
-                reason = f"it gave no answer within {timeout:g} seconds"
-            elif psutil.Process(self._pid).memory_info().rss > memory:
-                reason = f"it took more than {memory >> 20} MB of memory"
-            else:
-                continue
-            self.stop()
-            raise PluginFailed(plugin, reason)
+                self.stop()
+                raise PluginHung(plugin, f"it gave no answer within {timeout:g} seconds")
+            if psutil.Process(self._pid).memory_info().rss > memory:
+                self.stop()
+                raise PluginFailed(plugin, f"it took more than {memory >> 20} MB of memory")
         return self._connection.recv()
 
 

@@ -20,6 +20,7 @@ from metaserver.scoring.choice import choose
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.priors import Priors, load_priors
 from metaserver.scoring.ranking import Ranking
+from metaserver.scoring.worker import PluginHung
 from metaserver.season.background import Chores, Interrupted, in_own_thread
 from metaserver.season.holdings import Holdings
 from metaserver.season.rankings import Outlook, Rankings
@@ -93,9 +94,9 @@ class LiveTarget:
         if sample and outlook.pending > len(outlook.names) * sample:
             outlook = replace(outlook, sample=sample, ready=np.array(list(outlook.names)))
         ranking = await self._rankings.of(outlook)
-        hitches = [self.stalled, *(each.inquiry for each in outlook.culprits)]
-        notes = [f"Scoring is held up: {hitch}" for hitch in hitches if hitch and ranking.pending_pairs]
-        return replace(ranking, notes=[*ranking.notes, *notes])
+        if self.stalled and ranking.pending_pairs:
+            return replace(ranking, notes=[*ranking.notes, f"Scoring is held up: {self.stalled}"])
+        return ranking
 
     async def _look_ahead(
         self, method: str, parameters: Mapping[str, Any] | None = None, residue_range: str | None = None
@@ -117,9 +118,8 @@ class LiveTarget:
         while True:  # until no model arrives in between, so that "nothing pending" means all are ranked
             names, pending, ready = pool.names, pool.pending(choice.needs), pool.ready(choice.needs)
             if names is pool.names:
-                culprits = pool.culprits(choice.needs)
-                set_aside = sum(len(each.reasons) for each in culprits)
-                return Outlook(moment, pool, choice, names, ready, pending, culprits, set_aside)
+                set_aside = sum(len(each.reasons) for each in pool.culprits(choice.needs))
+                return Outlook(moment, pool, choice, names, ready, pending, set_aside)
 
     async def _prepare(self, method: str) -> None:
         # Whoever asks for this ranking is told what is wrong with it.
@@ -138,10 +138,12 @@ class LiveTarget:
             self.troubles.check(_work(pool, need))
 
     async def _fill(self, pool: Pool, need: Needs) -> None:
+        work = _work(pool, need)
         steps: list[int] = []
         try:
-            with self.troubles.attempt(_work(pool, need)):
-                reporter = asyncio.create_task(self._report(steps, await in_own_thread(pool.culprits, need)))
+            with self.troubles.attempt(work):
+                (culprits,) = await in_own_thread(pool.culprits, need)
+                reporter = asyncio.create_task(self._report(work, steps, culprits))
                 try:
                     await in_own_thread(pool.fill, need, steps.append)
                 finally:
@@ -155,13 +157,16 @@ class LiveTarget:
             self._on_change()
             self._summarise_soon()
 
-    async def _report(self, steps: Sequence[int], culprits: Sequence[Culprits]) -> None:
-        """Tell viewers of progress, and of a failure that is still being looked into."""
-        told = 0, False
+    async def _report(self, work: Hashable, steps: Sequence[int], culprits: Culprits) -> None:
+        """Tell viewers of progress, and name a hung plugin at once rather than after all its trials."""
+        told = 0
         while True:
             await asyncio.sleep(PROGRESS_INTERVAL)
-            if (news := (len(steps), any(each.inquiry for each in culprits))) != told:
-                told = news
+            if isinstance(hang := culprits.inquiry, PluginHung):
+                self.troubles.note(work, hang)
+            elif len(steps) > told:
+                told = len(steps)
+                self.troubles.clear(work)
                 self._on_change()
 
     def _summarise_soon(self) -> None:

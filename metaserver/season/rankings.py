@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
-from metaserver.scoring.blame import Culprits
 from metaserver.scoring.choice import Choice
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Ranking, rank_ready
@@ -28,7 +27,6 @@ class Outlook:
     names: Mapping[int, str]
     ready: Indexes
     pending: int
-    culprits: Sequence[Culprits]
     set_aside: int
     sample: int | None = None
 

@@ -39,8 +39,19 @@ class Troubles:
             yield
         except PluginFailed as failure:
             rest = min(REST_PER_SECOND_LOST * (time.monotonic() - started), LONGEST_REST)
-            self._note(work, Trouble(failure.plugin, failure.reason, time.monotonic() + rest))
+            self.note(work, failure, rest)
             raise
+        self.clear(work)
+
+    def note(self, work: Hashable, failure: PluginFailed, rest: float = 0) -> None:
+        is_news = failure.plugin not in self.reasons()
+        trouble = Trouble(failure.plugin, failure.reason, time.monotonic() + rest)
+        self._troubles = dict([*self._troubles.items(), (work, trouble)][-MOST_KEPT:])
+        if is_news:
+            log.warning("%s: %s", self.target_id, failure)
+            self._on_change()
+
+    def clear(self, work: Hashable) -> None:
         if earlier := self._troubles.pop(work, None):
             log.info("%s: plugin %s works again", self.target_id, earlier.plugin)
             self._on_change()
@@ -53,10 +64,3 @@ class Troubles:
     def reasons(self) -> dict[str, str]:
         """Plugin name -> what went wrong."""
         return {trouble.plugin: trouble.reason for trouble in self._troubles.values()}
-
-    def _note(self, work: Hashable, trouble: Trouble) -> None:
-        is_news = trouble.plugin not in self.reasons()
-        self._troubles = dict([*self._troubles.items(), (work, trouble)][-MOST_KEPT:])
-        if is_news:
-            log.warning("%s: %s", self.target_id, PluginFailed(trouble.plugin, trouble.reason))
-            self._on_change()

@@ -15,7 +15,7 @@ from tests.support.kills import have_ended
 HANG = "no answer within"
 KINDS = ("method", "similarity", "quality")
 REASONS = {
-    "raises": "ZeroDivisionError",
+    "raises": "ZeroDivisionError: division by zero (faulty.py, line 13)",
     "hangs": HANG,
     "segfaults": "Segmentation fault",
     "eats": "MB of memory",
@@ -118,6 +118,28 @@ register_qualities = hookimpl(lambda register: register(Fussy()))
         assert unscored(daemon, "added", 8)[0] == ["gamma_TS1"]
         assert unscored(daemon, "refall", 8)[0] == []
         assert daemon.log.count("crashing") == crashes
+
+
+def test_a_hung_scorer_is_named_before_its_trials_end_and_comes_back_if_they_succeed(tmp_path, pool):
+    source = f"""{METHOD}
+class Stuck(Quality):
+    name, description = "stuck", ""
+    def judge(self, model, target):
+        while not pathlib.Path("released").exists():
+            time.sleep(0.05)
+        return 1
+
+Method.qualities = lambda *_: ["stuck"]
+register_qualities = hookimpl(lambda register: register(Stuck()))
+"""
+    with daemon_with(tmp_path, {"stuck.py": source}, timeout=4) as daemon:
+        daemon.add_target("SIM1", pool.sequence)
+        daemon.upload("SIM1", pool.files[:6])
+        eventually(lambda: "plugin stuck failed" in daemon.log)
+        assert HANG in failure_of(daemon, "added")
+        (tmp_path / "released").touch()
+        eventually(lambda: "plugin stuck works again" in daemon.log)  # unasked, so the trials were still on
+        assert all(model["score"] for model in daemon.ranking("SIM1", "method=added", 6)["models"])
 
 
 def test_a_hung_plugin_holds_up_nothing_piles_up_nothing_and_dies_with_the_daemon(tmp_path, pool):
