@@ -126,7 +126,8 @@ class Holdings:
         if not fresh:
             return Reading(target, [], [])
         if not declared.subunits:
-            target = self._read(_newest([*self.arrivals, *fresh]), declared).target
+            derived = self._read(_newest([*self.arrivals, *fresh]), declared).target
+            target = derived if derived.subunits else target  # another protein needs a clear majority
         reading = self._read(fresh, target)
         if declared.subunits and not declared.is_settled and reading.models:
             voters = {

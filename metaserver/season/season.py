@@ -124,7 +124,11 @@ class Season:
         found = await in_own_thread(find_predictions, files, server, limits=self.config.limits)
         if found.sequences and not self.record(target_id).subunits:
             await self.update_target(target_id, subunits=found.sequences)
-        receipts = await in_own_thread(live.holdings.receive, found.predictions, found.receipts)
+        try:
+            receipts = await in_own_thread(live.holdings.receive, found.predictions, found.receipts)
+        except DamagedFile as error:
+            self._note_damage(target_id, error)
+            raise
         self._changed(live)
         return receipts
 

@@ -1,7 +1,9 @@
 """Moments that a daemon process offers no handle on."""
 
 import asyncio
+import re
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 
@@ -11,6 +13,7 @@ from metaserver.scoring.engine import Engine
 from metaserver.scoring.runners import Threads
 from metaserver.season.background import Interrupted
 from metaserver.season.season import Season
+from metaserver.store.database import DamagedFile
 from metaserver.store.records import TargetRecord
 from metaserver.structures.target import Subunit
 
@@ -36,6 +39,32 @@ async def test_models_are_scored_even_if_their_sender_has_given_up(season, pool)
     await asyncio.sleep(0)
     sending.cancel()
     await scored(season, len(pool.files))
+
+
+async def test_models_of_another_protein_do_not_take_over_a_target_without_a_sequence(season, pool):
+    await season.add_target(TargetRecord(id="open"))
+    await season.receive("open", pool.files[:4])
+    strays = [replace(file, content=as_other_protein(file.content)) for file in pool.files[4:6]]
+    assert [receipt.status for receipt in await season.receive("open", strays)] == ["refused"] * 2
+    kept = (await season.open("open")).pool
+    assert kept.target.sequence == pool.sequence and len(kept.names) == 4
+
+
+def as_other_protein(text):
+    return re.sub(rb"(?m)^(ATOM.{13})...", rb"\1TRP", text)
+
+
+async def test_damage_that_only_an_upload_meets_is_named(season, pool, caplog):
+    await season.receive("SIM1", pool.files[:3])
+    await scored(season, 3)
+    live = await season.open("SIM1")
+    while live.chores.busy:
+        await asyncio.sleep(0.01)
+    live.holdings.file.database.close()
+    live.holdings.file.database.path.write_bytes(b"rubbish" * 1000)
+    with pytest.raises(DamagedFile):
+        await season.receive("SIM1", pool.files[3:4])
+    assert "SIM1.db is damaged" in season.damaged["SIM1"] and "SIM1 is unavailable" in caplog.text
 
 
 async def test_a_corrected_sequence_ends_no_viewer_and_leaves_no_stale_score(season, pool):
