@@ -16,6 +16,7 @@ class PairTable:
 
     def __init__(self) -> None:
         self.size = 0
+        self._reach = 0  # no row from here on has a value, and so none takes up memory
         self._values = np.empty((0, 0), np.float32)
         self._missing = np.empty((0, 0), bool)  # rows by tiles
 
@@ -23,7 +24,7 @@ class PairTable:
         if size > len(self._values):
             room = max(size, len(self._values) * 5 // 4 + 16)
             values = np.empty((room, room), np.float32)
-            values[: self.size, : self.size] = self._values[: self.size, : self.size]
+            values[: self._reach, : self._reach] = self._values[: self._reach, : self._reach]
             missing = np.arange(room)[:, None] >= np.arange(0, room, TILE)
             missing[: self.size, : self._missing.shape[1]] = self._missing[: self.size]
             self._values, self._missing = values, missing
@@ -35,6 +36,7 @@ class PairTable:
         self._values[rows, columns][cells] = pairs
         self._values.T[rows, columns][cells] = pairs
         self._missing[rows, block.tile] = False
+        self._reach = max(self._reach, block.stop_row)
 
     def complete_rows(self) -> NDArray[np.bool_]:
         """Every pair among these models is known."""
