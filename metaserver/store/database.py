@@ -17,6 +17,10 @@ from metaserver.errors import StoreError
 SCHEMAS = Path(__file__).with_name("schema")
 LARGEST_IDLE_LOG = 64 << 20  # bytes; one large upload would otherwise leave its size behind in the WAL
 NO_ROOM_FOR_INDEX = (sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN)
+REASONS = {
+    sqlite3.SQLITE_FULL: "the disk is full, so nothing was stored",
+    sqlite3.SQLITE_IOERR_WRITE: "the disk is full, over its quota or failing, so nothing was stored",
+}
 
 
 class DamagedFile(StoreError):
@@ -117,11 +121,10 @@ def explaining(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.Error as error:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        code = getattr(error, "sqlite_errorcode", 0)
+        if code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise DamagedFile.at(path, error) from error
-        reason = "the disk is full, so nothing was stored" if code == sqlite3.SQLITE_FULL else error
-        raise StoreError(f"{path.name}: {reason}") from error
+        raise StoreError(f"{path.name}: {REASONS.get(code, error)}") from error
 
 
 def _version_of(script: Path) -> int:

@@ -1,4 +1,5 @@
 import asyncio
+import resource
 import subprocess
 from contextlib import suppress
 
@@ -11,26 +12,47 @@ from tests.support.kills import rows
 from tests.support.outside import program
 
 
+class SmallFileSystem:
+    def start_full(self, daemon):
+        """The hardest case: no file is open yet, and the log shares the disk."""
+        with daemon.log_file.open("a") as log:
+            log.write(" " * (4096 - 60 - len(daemon.log) % 4096 + 4096))
+        with suppress(OSError), (daemon.folder / "filler").open("ab", buffering=0) as filler:
+            while True:
+                filler.write(bytes(4096))
+        daemon.start()
+
+    def make_room(self, daemon):
+        (daemon.folder / "filler").unlink()
+
+
+class Quota:
+    """A limit on the size of files, which anyone may set."""
+
+    def start_full(self, daemon):
+        self._allow(daemon.start(), 0)
+
+    def make_room(self, daemon):
+        self._allow(daemon, resource.RLIM_INFINITY)
+
+    def _allow(self, daemon, size):
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
 @pytest.fixture
 def disk(tmp_path):
-    """A small file system of its own."""
     if subprocess.run([program("mount"), "-t", "tmpfs", "-o", "size=16m", "tmpfs", tmp_path]).returncode:
-        pytest.skip("needs the right to mount a tmpfs")
-    yield tmp_path
-    subprocess.run([program("umount"), "--lazy", tmp_path], check=True)
+        yield Quota()
+    else:
+        yield SmallFileSystem()
+        subprocess.run([program("umount"), "--lazy", tmp_path], check=True)
 
 
-def fill(disk):
-    with suppress(OSError), (disk / "filler").open("ab", buffering=0) as filler:
-        while True:
-            filler.write(bytes(4096))
-
-
-async def test_a_full_disk_refuses_writes_keeps_serving_and_recovers(disk, pool):
+async def test_a_full_disk_refuses_writes_keeps_serving_and_recovers(tmp_path, disk, pool):
     async with LoopbackPartner({"polled": pool.files[:5]}, pending_for_ever=True) as partner:
         config = tomli_w.dumps({"partners": {"lab": partner.section()}})
-        await asyncio.to_thread(play, Daemon(disk, config), disk, partner, pool)
-    assert rows(disk / "data" / "targets" / "polled.db", "PRAGMA integrity_check") == [("ok",)]
+        await asyncio.to_thread(play, Daemon(tmp_path, config), disk, partner, pool)
+    assert rows(tmp_path / "data" / "targets" / "polled.db", "PRAGMA integrity_check") == [("ok",)]
 
 
 def play(daemon, disk, partner, pool):
@@ -42,11 +64,7 @@ def play(daemon, disk, partner, pool):
         eventually(lambda: daemon.get("/api/targets/polled")["jobs"][0]["state"] == "pending")
         daemon.stop()
 
-        # The hardest case: no file is open yet, and the log shares the disk.
-        with daemon.log_file.open("a") as log:
-            log.write(" " * (4096 - 60 - len(daemon.log) % 4096 + 4096))
-        fill(disk)
-        daemon.start()
+        disk.start_full(daemon)
         assert daemon.ranking("SIM1", "method=refall", 5)["models"] == scores
         for status, body in (
             daemon.post_files("/api/targets/SIM1/models", pool.files[5:10]),
@@ -60,7 +78,7 @@ def play(daemon, disk, partner, pool):
         partner.pending_for_ever = False
         eventually(lambda: "the disk is full" in daemon.get("/api/targets/polled")["jobs"][0]["detail"])
 
-        (disk / "filler").unlink()
+        disk.make_room(daemon)
         daemon.ranking("SIM1", "range=1-30", models=5)
         daemon.ranking("polled", models=5)
         assert {receipt["status"] for receipt in daemon.upload("SIM1", pool.files[5:10])} == {"accepted"}
