@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
+from metaserver.scoring.priors import standing_parameters
 from metaserver.scoring.profile import Calibration, Line, profile_in_use
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
+    from metaserver.hookspecs import Consensus
     from metaserver.scoring.ranking import Entry, Ranking
 
 
@@ -34,9 +36,9 @@ def expectations(
     ranking: Ranking, config: Config, entries: Iterable[Entry] | None = None
 ) -> dict[int, Expectation]:
     """By position, for some entries or all. One is missing if the profile was fitted on nothing like it."""
-    profile = profile_in_use(config.data)
-    calibration = profile.calibrations.get(ranking.choice.method) if profile else None
-    if calibration is None or not _was_fitted_on_such(ranking, calibration):
+    choice, pool = ranking.choice, ranking.pool
+    calibration = _calibration(config, choice.method, choice.parameters, choice.priors.default_servers)
+    if calibration is None or ranking.sample or pool.region or pool.target.is_complex:
         return {}
     servers = len({entry.server for entry in ranking.scored if entry.position >= 0})
     length, found = ranking.pool.target.length, {}
@@ -46,7 +48,7 @@ def expectations(
         score, j0 = entry.score, calibration.j0.get(entry.server)
         residues = int(entry.model.present.sum())
         expectation = Expectation(
-            _estimate(calibration.gdt_ts, score, servers, scale=1, most=1),
+            expected_gdt_ts(calibration, score, servers),
             _estimate(calibration.correct_residues, score, servers, scale=length, most=residues),
             j0,
             None if j0 is None else score >= j0,
@@ -56,19 +58,31 @@ def expectations(
     return found
 
 
+def standing_calibration(config: Config, method: Consensus) -> Calibration | None:
+    """The one that fits a method as it is configured."""
+    settings = standing_parameters(config).get(method.name, {})
+    parameters = method.parameters.model_validate(settings).model_dump(mode="json")
+    return _calibration(config, method.name, parameters, config.scoring.default_servers)
+
+
+def expected_gdt_ts(calibration: Calibration, score: float, servers: int) -> Estimate | None:
+    return _estimate(calibration.gdt_ts, score, servers, scale=1, most=1)
+
+
 def stored_form(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Parameters as they come back from JSON."""
     return to_jsonable_python(parameters)
 
 
-def _was_fitted_on_such(ranking: Ranking, calibration: Calibration) -> bool:
-    return (
-        ranking.sample is None
-        and ranking.pool.region is None
-        and not ranking.pool.target.is_complex
-        and stored_form(ranking.choice.parameters) == calibration.parameters
-        and calibration.default_servers in (None, tuple(sorted(ranking.choice.priors.default_servers)))
-    )
+def _calibration(
+    config: Config, method: str, parameters: Mapping[str, Any], default_servers: Iterable[str]
+) -> Calibration | None:
+    """None unless the profile was fitted with these very settings."""
+    profile = profile_in_use(config.data)
+    calibration = profile.calibrations.get(method) if profile else None
+    if calibration is None or stored_form(parameters) != calibration.parameters:
+        return None
+    return calibration if calibration.default_servers in (None, tuple(sorted(default_servers))) else None
 
 
 def _estimate(lines: Iterable[Line], score: float, servers: int, scale: int, most: int) -> Estimate | None:

@@ -32,8 +32,13 @@ def configured_priors(config: Config) -> Priors:
 def load_priors(config: Config, target_id: str, sequence: str = "") -> Priors:
     """The track records leave out the target itself, and its variants as far as id and sequence tell."""
     track_records = stored_results(config.data).track_records(leaving_out=Molecule(target_id, sequence))
+    parameters = standing_parameters(config)
+    return replace(configured_priors(config), track_records=track_records, parameters=parameters)
+
+
+def standing_parameters(config: Config) -> dict[str, dict[str, Any]]:
+    """By method: what the stored profile has fitted, unless the config says otherwise."""
     fitted = profile.parameters if (profile := stored_profile(config.data)) else {}
-    parameters = {
+    return {
         method: fitted.get(method, {}) | config.methods.get(method, {}) for method in fitted | config.methods
     }
-    return replace(configured_priors(config), track_records=track_records, parameters=parameters)

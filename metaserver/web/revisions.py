@@ -85,16 +85,23 @@ def epoch() -> int:
 async def shared_page(
     request: web.Request, shared: Shared, target_id: str | None, draw: Callable[[int], Awaitable[str]]
 ) -> web.Response:
-    """A page is drawn once for each revision. A viewer who names one takes any that is at least as new."""
-    revision, now = request.app[REVISIONS].of_pages(target_id), epoch()
-    named = request.headers.get("X-Revision", "")
-    oldest = int(named) if named.isdecimal() and len(named) < 20 else revision
+    """A page is drawn once for each revision. A viewer who names one takes any that is at least as new.
+
+    Whoever joins a crowd may get the page that it has just been given, and hears of the rest as it does.
+    """
+    revisions, now = request.app[REVISIONS], time.monotonic()
+    revision, named = revisions.of_pages(target_id), request.headers.get("X-Revision", "")
+
+    def will_do(earlier: tuple[int, float]) -> bool:
+        its_revision, age = earlier[0], now - earlier[1]
+        if age > LONGEST_REUSE:
+            return False
+        if named.isdecimal() and len(named) < 20:
+            return its_revision >= int(named)
+        return its_revision == revision or age < revisions.crowd_seconds
 
     async def encoded() -> bytes:
         return (await draw(revision)).encode()
 
     key = request.path_qs, access.is_signed_in(request)
-    page = await shared.result(
-        key, (revision, now), encoded, lambda earlier: earlier[0] >= oldest and earlier[1] == now
-    )
-    return html_reply(page)
+    return html_reply(await shared.result(key, (revision, now), encoded, will_do))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from aiohttp import web
 
 from metaserver.errors import InputError, NotFound
-from metaserver.evaluation.expectations import Expectation, expectations
+from metaserver.evaluation.expectations import expectations
 from metaserver.scoring.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.season.background import in_own_thread
@@ -84,10 +84,6 @@ class Viewing:
         compute = partial(in_own_thread, work, ranking, *more)
         return await self.commons.shared.result((work, self.question, *more), ranking.entries, compute)
 
-    async def expectations(self, ranking: Ranking, entries: Sequence[Entry]) -> dict[int, Expectation]:
-        scored = [entry for entry in entries if entry.score is not None]
-        return await in_own_thread(expectations, ranking, self.live.config, scored)
-
     async def columns(self, patience: Patience = FOR_A_PART) -> list[Column]:
         """The chosen method, then the standing ones as far as they are ready."""
         registry = self.live.holdings.engine.registry
@@ -122,7 +118,7 @@ class Viewing:
         if not ranking or not ranking.scored:
             return Sheet(pool, columns, shown)
         leader, entries = ranking.scored[0], [entry for place, entry in shown.items if place]
-        expected = await self.expectations(ranking, [leader, *entries])
+        expected = expectations(ranking, self.live.config, [leader, *entries])
         flaws = await self._when_ready(leader.position, leaders_flaws, ranking)
         drawn = await self._when_ready(listing, strips, ranking, entries)
         lead = await self._when_ready(leader.position, assess_lead, ranking)
@@ -142,13 +138,12 @@ class Viewing:
         ranking = await self.ranking()
         entry = ranking.by_position.get(position) or unscored_entry(ranking.pool, position)
         place = next((place for place, each in placed(ranking) if each is entry), None)
-        row = row_of(place, entry, (await self.expectations(ranking, [entry])).get(position))
+        row = row_of(place, entry, expectations(ranking, self.live.config, [entry]).get(position))
         received = next(each.received for each in self.live.holdings.arrivals if each.number == self.number)
-        work = partial(details_of, ranking, entry, row, self._status(position, place), received)
-        basis = ranking.entries, row, self._status(position, place)
-        return await self.commons.shared.result(
-            (details_of, self.question, position), basis, partial(in_own_thread, work)
-        )
+        status = self._status(position, place)
+        compute = partial(in_own_thread, details_of, ranking, entry, row, status, received)
+        key, basis = (details_of, self.question, position), (ranking.entries, row, status)
+        return await self.commons.shared.result(key, basis, compute)
 
     @property
     def number(self) -> int:

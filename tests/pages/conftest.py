@@ -23,7 +23,7 @@ class Dials(Parameters):
     pooling: Pooling = Pooling.MEAN
     upside_down: bool = Field(False, description="Put the worst first.")
     power: int = Field(1, ge=1, le=4)
-    ceiling: float | None = None
+    range: float | None = None  # the site has its own use for this name
 
 
 class Stranger(Consensus):
@@ -31,7 +31,7 @@ class Stranger(Consensus):
 
     def score(self, evidence, dials):
         scores = getattr(np, dials.pooling.value)(evidence.similarity["gdt-ts"], axis=1) ** dials.power
-        return Verdict(np.minimum(1 - scores if dials.upside_down else scores, dials.ceiling or 1))
+        return Verdict(np.minimum(1 - scores if dials.upside_down else scores, dials.range or 1))
 
 
 @hookimpl

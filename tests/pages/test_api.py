@@ -112,6 +112,18 @@ def test_users_text_stays_text(daemon):
     assert (row["id"], row["description"], row["models"]) == ("MONO", "'=1+1 <b>bold</b>", "12")
 
 
+def test_the_board_expects_of_a_leader_what_its_ranking_does(daemon):
+    leader = daemon.ranking("MONO")["models"][0]
+
+    def summary(target):
+        return daemon.get(f"/api/targets/{target}")["summary"]
+
+    eventually(lambda: summary("MONO")["leader_score"] == leader["score"] and summary("DIMER")["leader"])
+    board = {row["id"]: row["leader_expected_gdt_ts"] for row in daemon.get("/api/targets")["targets"]}
+    assert board["MONO"] == leader["expected"]["gdt_ts"]["value"]
+    assert (board["DIMER"], board["BARE"]) == (None, None)
+
+
 def test_csv_has_the_pages_columns(daemon):
     rows = rows_of(daemon.get(f"{MONO}/ranking?format=csv"))
     scores = {row["model"]: row["score"] for row in daemon.ranking("MONO", "method=stranger")["models"]}

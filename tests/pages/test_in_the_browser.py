@@ -5,6 +5,7 @@ import subprocess
 import sys
 from urllib.parse import parse_qs, urlsplit
 
+import numpy as np
 import pytest
 
 from metaserver.structures.model import RawFile
@@ -17,6 +18,11 @@ COLOURS_DRAWN = """canvas => {
     copy.drawImage(canvas, 0, 0, 100, 100);
     return new Set(new Uint32Array(copy.getImageData(0, 0, 100, 100).data.buffer)).size;
 }"""
+TEXT_EDGES = """cells => cells.map(cell => {
+    const text = new Range();
+    text.selectNodeContents(cell);
+    return [text.getBoundingClientRect().left, text.getBoundingClientRect().right];
+})"""
 
 
 def names_on(page):
@@ -77,6 +83,10 @@ def test_a_strangers_plugin_gets_controls(page, daemon):
     expect(page.get_by_label("Power")).to_have_attribute("max", "4")
     page.get_by_role("combobox", name="Upside down").select_option("true")
     expect(names_on(page)).to_have_text(names_in(daemon.ranking("MONO", "method=stranger"))[::-1])
+    page.get_by_role("spinbutton", name="Range").fill("0.001")
+    expect(page.locator("td.ordering")).to_have_text(["0.001"] * 12)
+    assert query_of(page)["method.range"] == ["0.001"]
+    assert "method.range=0.001" in page.locator("#table tbody a").first.get_attribute("href")
     page.get_by_label("Power").fill("9")
     expect(page.locator("#notes")).to_contain_text("stranger.power: Input should be less than or equal to 4")
 
@@ -139,6 +149,13 @@ def test_the_pictures_draw_and_the_keyboard_finds_a_residue(page, daemon, pool):
     assert page.locator("#structure").evaluate("element => element.viewer.shapes.length") == 1
 
 
+def test_the_alignments_letters_stand_in_columns(page, daemon):
+    page.goto(f"{daemon.url}/targets/MONO/models/1")
+    edges = page.locator("td.letters").evaluate_all(TEXT_EDGES)
+    assert len(edges) > 2
+    assert np.ptp(edges, axis=0).max() < 1
+
+
 def test_the_operator_pauses_a_partner_and_excludes_a_model(page, daemon, target):
     page.goto(f"{daemon.url}/partners")
     page.get_by_role("button", name="Pause inbox").click()
@@ -177,11 +194,21 @@ def test_a_report_stands_alone(browser, tmp_path, pool):
         settle(page)
         expect(names_on(page)).to_have_text([line.split("\t")[1] for line in table.splitlines()[1:]])
         assert page.locator("#leaders canvas").evaluate(COLOURS_DRAWN) > 20
+        assert serious_violations(page) == {}
+
+        ranked = names_on(page).all_inner_texts()
+        page.get_by_role("button", name="Model").click()
+        expect(names_on(page)).to_have_text(sorted(ranked))
+        page.get_by_role("button", name="#").dblclick()
+        expect(names_on(page)).to_have_text(ranked[::-1])
 
 
 @pytest.mark.parametrize(
     "path",
-    ["/", "/targets/MONO?method=jury", "/targets/DIMER/models/1", "/targets/BARE", "/partners", "/tutorial"],
+    [
+        *("/", "/partners", "/tutorial", "/evaluation", "/outbox"),
+        *("/targets/MONO?method=jury", "/targets/DIMER/models/1", "/targets/BARE"),
+    ],
 )
 def test_pages_are_accessible_and_fit_the_screen(page, daemon, path):
     page.goto(daemon.url + path)

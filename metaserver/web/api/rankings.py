@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from aiohttp import web
 
+from metaserver.evaluation.expectations import expectations
 from metaserver.export.tables import ranking_rows
 from metaserver.scoring.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.season.background import in_own_thread
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
 from metaserver.web.revisions import REVISIONS
@@ -73,9 +76,9 @@ async def ranking(request: web.Request) -> web.Response:
     unknown = ignored_keys(query_of(request), view.question)
     notes = [*result.notes, *(f"{result.choice.method} has no parameter {key}: ignored." for key in unknown)]
 
-    async def reply() -> bytes:
+    def reply() -> bytes:
         shown = listed(placed(result), listing, {result.choice.method: result})
-        expected = await view.expectations(result, [entry for _, entry in shown.items])
+        expected = expectations(result, view.live.config, [entry for _, entry in shown.items])
         return encoded(
             RankingReply(
                 target=view.live.id,
@@ -92,7 +95,8 @@ async def ranking(request: web.Request) -> web.Response:
 
     revision = request.app[REVISIONS].of_data(view.live.id)  # it moves with a new profile too
     basis = result.entries, result.choice.parameters, result.pending_pairs, notes, revision
-    return json_reply(await view.commons.shared.result((RankingReply, view.question, listing), basis, reply))
+    key = RankingReply, view.question, listing
+    return json_reply(await view.commons.shared.result(key, basis, partial(in_own_thread, reply)))
 
 
 @routes.get("/api/targets/{id}/lead")
@@ -118,11 +122,7 @@ async def lead(request: web.Request) -> web.Response:
 @described(list[Agreement], query=QUESTION_KEYS | NUMBERS_KEY)
 async def agreement(request: web.Request) -> web.Response:
     """The strips: each residue's agreement with the jury, 0-100, by default for the best 50 models."""
-    view = await Viewing.of(request)
-    result = await view.ranking()
-    return json_reply(
-        await view.worked_out(_agreement, result, view.chosen(result, PAGE_SIZE, MOST_PROFILES))
-    )
+    return await _about_chosen(request, _agreement, PAGE_SIZE, MOST_PROFILES)
 
 
 @routes.get("/api/targets/{id}/similarity")
@@ -137,11 +137,7 @@ async def similarity(request: web.Request) -> web.Response:
 @described(list[Backbone], query=QUESTION_KEYS | NUMBERS_KEY)
 async def superposed_backbones(request: web.Request) -> web.Response:
     """What the 3D view draws: backbones superposed on the best of them."""
-    view = await Viewing.of(request)
-    result = await view.ranking()
-    return json_reply(
-        await view.worked_out(backbones, result, view.chosen(result, LEADERS_SHOWN, MOST_SUPERPOSED))
-    )
+    return await _about_chosen(request, backbones, LEADERS_SHOWN, MOST_SUPERPOSED)
 
 
 @routes.get("/api/targets/{id}/history")
@@ -149,6 +145,14 @@ async def superposed_backbones(request: web.Request) -> web.Response:
 async def history(request: web.Request) -> web.Response:
     """The default method's leaders as models arrived, oldest first."""
     return json_reply(await (await Viewing.of(request)).history())
+
+
+async def _about_chosen(
+    request: web.Request, work: Callable[[Ranking, Sequence[Entry]], object], by_default: int, most: int
+) -> web.Response:
+    view = await Viewing.of(request)
+    result = await view.ranking()
+    return json_reply(await view.worked_out(work, result, view.chosen(result, by_default, most)))
 
 
 async def _table(view: Viewing, result: Ranking, listing: Listing) -> web.Response:

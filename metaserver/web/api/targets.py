@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from functools import cache
 
 from aiohttp import web
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, ValidationError
 
+from metaserver.errors import InputError
+from metaserver.evaluation.expectations import standing_calibration
+from metaserver.scoring.profile import Calibration
 from metaserver.season.background import in_own_thread
 from metaserver.season.live_target import LiveTarget
 from metaserver.store.packing import number_of
@@ -64,23 +69,28 @@ class DatedReceipt(Receipt):
     time: datetime
 
 
-def summary_of(app: web.Application, target_id: str) -> BoardRow:
-    season = app[SEASON]
-    jobs = app[COLLECTOR].jobs_of(target_id)
-    return board_row(
-        season.record(target_id), season.summaries[target_id], jobs, season.damaged.get(target_id)
-    )
+def board_of(app: web.Application, *only: str) -> list[BoardRow]:
+    season, rows = app[SEASON], []
+    methods = season.registry.methods
 
+    @cache
+    def calibration(method: str | None) -> Calibration | None:
+        with suppress(InputError, ValidationError):  # the target's page says what is wrong with a profile
+            return standing_calibration(season.config, methods.named(method)) if method else None
+        return None
 
-def board_of(app: web.Application) -> list[BoardRow]:
-    return [summary_of(app, target_id) for target_id in app[SEASON].records]
+    for target_id in only or season.records:
+        record, summary = season.record(target_id), season.summaries[target_id]
+        jobs, trouble = app[COLLECTOR].jobs_of(target_id), season.damaged.get(target_id)
+        rows.append(board_row(record, summary, jobs, trouble, calibration(summary.method)))
+    return rows
 
 
 def facts_of(app: web.Application, live: LiveTarget) -> TargetFacts:
     record, holdings = app[SEASON].record(live.id), live.holdings
     excluded = [model for model in live.pool.models if number_of(model) in holdings.excluded]
     return TargetFacts(
-        summary=summary_of(app, live.id),
+        summary=board_of(app, live.id)[0],
         subunits=live.pool.target.subunits,
         source=record.source,
         pdb_codes=record.pdb_codes,

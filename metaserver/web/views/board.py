@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from operator import attrgetter
 
+from metaserver.evaluation.expectations import expected_gdt_ts
+from metaserver.scoring.profile import Calibration
 from metaserver.store.jobs import JobRecord
 from metaserver.store.records import Summary, TargetRecord
 from metaserver.web.views.question import Listing, Slice
@@ -32,13 +34,22 @@ class BoardRow:
     leader_number: int | None
     leader_score: float | None
     leader_confidence: float | None
+    leader_expected_gdt_ts: float | None
     trouble: str | None  # why its file can't be opened
 
 
 def board_row(
-    record: TargetRecord, summary: Summary, jobs: Sequence[JobRecord], trouble: str | None
+    record: TargetRecord,
+    summary: Summary,
+    jobs: Sequence[JobRecord],
+    trouble: str | None,
+    calibration: Calibration | None,
 ) -> BoardRow:
+    """`calibration` is for the summary's method."""
     target = record.model_copy(update={"subunits": summary.subunits or record.subunits}).declared
+    expected = None
+    if calibration and summary.leader_score is not None and not target.is_complex:
+        expected = expected_gdt_ts(calibration, summary.leader_score, len(summary.servers))
     return BoardRow(
         id=record.id,
         description=record.description,
@@ -58,6 +69,7 @@ def board_row(
         leader_number=summary.leader_number,
         leader_score=summary.leader_score,
         leader_confidence=summary.leader_confidence,
+        leader_expected_gdt_ts=expected.value if expected else None,
         trouble=trouble,
     )
 

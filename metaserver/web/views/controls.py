@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic_core import to_jsonable_python
 
 from metaserver.scoring.pool import Pool
-from metaserver.web.views.question import Question, declared
+from metaserver.web.views.question import Question, declared, key_of
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def controls_for(question: Question, pool: Pool, configured: Mapping[str, Any]) 
             options = ["", *options]
         controls.append(
             Control(
-                name=name,
+                name=key_of(name),
                 label=schema.get("title", name).capitalize(),
                 hint=schema.get("description", ""),
                 kind=kind,

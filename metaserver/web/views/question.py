@@ -45,8 +45,13 @@ class Question:
         return self if method == self.method else replace(self, method=method, parameters=())
 
     def query(self, **more: object) -> str:
-        keys = {"method": self.method, **dict(self.parameters), "range": self.residue_range}
-        return _encoded(keys | {"sample": self.sample} | more)
+        keys = {"method": self.method, **{key_of(name): value for name, value in self.parameters}}
+        return _encoded(keys | {"range": self.residue_range, "sample": self.sample} | more)
+
+
+def key_of(parameter: str) -> str:
+    """A parameter's key in a query: `method.sort` if the site has its own use for `sort`."""
+    return f"method.{parameter}" if parameter in RESERVED_KEYS else parameter
 
 
 class _Sample(BaseModel):
@@ -59,14 +64,14 @@ def read_question(query: Query, registry: Registry, default_method: str) -> Ques
     method = filled.get("method", default_method)
     parameters: dict[str, str | tuple[str, ...]] = {}
     for name, schema in declared(registry.methods.named(method).parameters).items():
-        if name in filled:
-            parameters[name] = _list_at(query, name) if schema.get("type") == "array" else filled[name]
+        if (key := key_of(name)) in filled:
+            parameters[name] = _list_at(query, key) if schema.get("type") == "array" else filled[key]
     sample = _Sample.model_validate(filled).sample
     return Question(method, tuple(parameters.items()), filled.get("range"), sample)
 
 
 def ignored_keys(query: Query, question: Question) -> list[str]:
-    return sorted(_filled(query).keys() - RESERVED_KEYS - dict(question.parameters).keys())
+    return sorted(_filled(query).keys() - RESERVED_KEYS - {key_of(name) for name, _ in question.parameters})
 
 
 @cache
@@ -78,7 +83,7 @@ def declared(parameters: type[Parameters]) -> dict[str, dict[str, Any]]:
         kinds = [kind for kind in schema.get("anyOf", ()) if kind.get("type") != "null"]
         flat = (kinds[0] if len(kinds) == 1 else {}) | schema
         schemas[name] = whole.get("$defs", {}).get(flat.get("$ref", "").rpartition("/")[2], {}) | flat
-    return {name: schema for name, schema in schemas.items() if name not in RESERVED_KEYS}
+    return schemas
 
 
 class Listing(BaseModel, frozen=True):
