@@ -177,12 +177,13 @@ class Evaluator:
         self.season.reconfigure(self.season.config)
 
     def _stored_outcomes(self) -> dict[str, Outcome]:
-        stored = evaluations.outcomes(self.season.catalogue.database)
-        return {
-            target_id: Outcome.model_validate_json(text)
-            for target_id, text in stored.items()
-            if target_id in self.season.records
-        }
+        catalogue = self.season.catalogue.database
+        with catalogue.decoding():
+            return {
+                target_id: Outcome.model_validate_json(text)
+                for target_id, text in evaluations.outcomes(catalogue).items()
+                if target_id in self.season.records
+            }
 
 
 def _attachment_name(file: RawFile, target: Target) -> str:

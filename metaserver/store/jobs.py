@@ -64,14 +64,14 @@ class JobStore:
         self.database = database
 
     def jobs(self) -> list[JobRecord]:
-        with self.database.transaction() as db:
+        with self.database.transaction() as db, self.database.decoding():
             rows = db.execute("SELECT record FROM jobs ORDER BY target, partner").fetchall()
-        return [JobRecord.model_validate_json(record) for (record,) in rows]
+            return [JobRecord.model_validate_json(record) for (record,) in rows]
 
     def health(self) -> dict[str, HealthRecord]:
-        with self.database.transaction() as db:
+        with self.database.transaction() as db, self.database.decoding():
             rows = db.execute("SELECT name, health FROM partners").fetchall()
-        return {name: HealthRecord.model_validate_json(health) for name, health in rows}
+            return {name: HealthRecord.model_validate_json(health) for name, health in rows}
 
     def save(self, jobs: Iterable[JobRecord], health: dict[str, HealthRecord]) -> None:
         with self.database.transaction() as db:

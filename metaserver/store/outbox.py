@@ -55,7 +55,7 @@ class OutboxStore:
 
     def load(self) -> list[Record]:
         """Of each kind, the oldest first."""
-        with self.database.transaction() as db:
+        with self.database.transaction() as db, self.database.decoding():
             return [
                 kind.model_validate_json(row["record"])
                 for kind, table in TABLES.items()
@@ -76,6 +76,6 @@ class OutboxStore:
                 db.execute("REPLACE INTO letter_contents VALUES (?, ?)", row)
 
     def content(self, letter_id: str) -> bytes:
-        with self.database.transaction() as db:
+        with self.database.transaction() as db, self.database.decoding():
             (packed,) = db.execute("SELECT zstd FROM letter_contents WHERE id = ?", [letter_id]).fetchone()
-        return zstandard.decompress(packed)
+            return zstandard.decompress(packed)

@@ -127,3 +127,25 @@ def test_a_bad_catalogue_is_refused_untouched_and_a_lost_one_is_rebuilt(daemon, 
         with pytest.raises(AssertionError, match="in use by another metaserver"):
             second.start()
     assert "Traceback" not in daemon.log + second.log
+
+
+UNREADABLE_ROWS = {
+    "jobs": "'sound', 'a-partner', '{'",
+    "partners": "'a-partner', '[]'",
+    "queries": "'1', '{}'",
+    "letters": "'1', '{'",
+    "alerts": "'1', ''",
+    "evaluations": "'sound', '{}'",
+}
+
+
+@pytest.mark.parametrize("table", UNREADABLE_ROWS)
+def test_an_unreadable_record_in_the_catalogue_stops_the_start_with_one_line(daemon, table):
+    catalogue = daemon.data / "catalogue.db"
+    edit(f"REPLACE INTO {table} VALUES ({UNREADABLE_ROWS[table]})")(catalogue)
+    before = set(rows(catalogue, f"SELECT * FROM {table}"))
+    with pytest.raises(AssertionError):
+        daemon.start()
+    (line,) = daemon.log.splitlines()
+    assert line.startswith("Error: catalogue.db is damaged") and line.endswith("restore it from a backup")
+    assert before <= set(rows(catalogue, f"SELECT * FROM {table}"))
