@@ -12,8 +12,8 @@ from operator import attrgetter
 from aiohttp import web
 
 from metaserver.answers.desk import Desk
-from metaserver.answers.settings import check_correspondence
 from metaserver.collection.collector import Collector
+from metaserver.config.consistency import check_correspondence
 from metaserver.config.partners import enabled_partners
 from metaserver.config.root import Config
 from metaserver.config.token import Token, load_token
@@ -21,12 +21,12 @@ from metaserver.errors import InputError
 from metaserver.evaluation.evaluator import Evaluator
 from metaserver.registry import BUILT_IN, Registry
 from metaserver.scoring.choice import check_methods
-from metaserver.scoring.dask_cluster import Cluster
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.runners import Runner
-from metaserver.scoring.vetting import vetted_registry
+from metaserver.scoring.runners.dask_cluster import Cluster
+from metaserver.scoring.runners.vetting import vetted_registry
+from metaserver.scoring.runners.workers import Workers
 from metaserver.scoring.warm_up import warm_up
-from metaserver.scoring.workers import Workers
 from metaserver.season.background import Chores, in_own_thread
 from metaserver.season.live_target import standing_methods
 from metaserver.season.season import Season

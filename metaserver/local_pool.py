@@ -144,7 +144,7 @@ def local_engine(config: Config, threads: int | None = None) -> Engine:
     check_methods(config, registry)
     runner: Runner = Threads(threads or config.scoring.threads)
     if config.scoring.cluster:
-        from metaserver.scoring.dask_cluster import Cluster
+        from metaserver.scoring.runners.dask_cluster import Cluster
 
         runner = Cluster(config.scoring.cluster, runner)
     return Engine(registry, runner)

@@ -15,7 +15,7 @@ from metaserver.answers.reception import Reception
 from metaserver.answers.register import Register
 from metaserver.collection.health import one_line
 from metaserver.collection.hosts import address_matches
-from metaserver.collection.mails import IncomingMail
+from metaserver.collection.mail.message import IncomingMail
 from metaserver.errors import InputError
 from metaserver.season.season import Season
 from metaserver.store.outbox import Letter

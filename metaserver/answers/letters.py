@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from metaserver.collection.smtp import Mailer
+from metaserver.collection.mail.smtp import Mailer
 from metaserver.config.mail import MailSection
 from metaserver.store.outbox import Letter
 

@@ -18,8 +18,8 @@ from metaserver.answers.outbox import call_webhook
 from metaserver.collection.connection import Connection, secrets_in
 from metaserver.collection.health import one_line
 from metaserver.collection.http import MEGABYTE
-from metaserver.collection.imap import Position, fetch_after
-from metaserver.collection.smtp import Mailer
+from metaserver.collection.mail.imap import Position, fetch_after
+from metaserver.collection.mail.smtp import Mailer
 from metaserver.collection.target_list.follower import list_address, list_client
 from metaserver.collection.target_list.rows import read_target_list
 from metaserver.config.mail import ImapSection
@@ -30,7 +30,7 @@ from metaserver.contract.failures import JobRejected
 from metaserver.daemon import check_config
 from metaserver.errors import InputError, MetaserverError
 from metaserver.registry import Registry
-from metaserver.scoring.vetting import vetted_registry
+from metaserver.scoring.runners.vetting import vetted_registry
 from metaserver.season.background import in_own_thread
 from metaserver.store.outbox import Alert
 

@@ -10,14 +10,14 @@ from datetime import UTC
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from metaserver.collection.connection import Connection
-from metaserver.collection.feeds import FeedRunner
+from metaserver.collection.feed_runner import FeedRunner
 from metaserver.collection.hosts import address_matches
+from metaserver.collection.job_runner import JobRunner
 from metaserver.collection.ledger import Ledger
-from metaserver.collection.mailbox import Mailbox
-from metaserver.collection.mails import IncomingMail
-from metaserver.collection.polling import JobRunner
-from metaserver.collection.runner import Runner
-from metaserver.collection.smtp import Mailer
+from metaserver.collection.mail.mailbox import Mailbox
+from metaserver.collection.mail.message import IncomingMail
+from metaserver.collection.mail.smtp import Mailer
+from metaserver.collection.partner_runner import PartnerRunner
 from metaserver.config.partners import PartnerSetup, enabled_partners
 from metaserver.contract.partner import Feed
 from metaserver.errors import NotFound
@@ -50,7 +50,7 @@ class Collector:
         self.mailer = Mailer(season.config.mail)
         self.mailbox = Mailbox(self._ledger)
         self.mailbox.takers.append(self._take_mail)
-        self._runners: dict[str, Runner] = {}
+        self._runners: dict[str, PartnerRunner] = {}
         self._followed: dict[str, TargetRecord] = {}
 
     async def start(self) -> None:
@@ -130,7 +130,7 @@ class Collector:
             return runner.connection
         return Connection(setup, self.season.config.data, self.mailer)
 
-    def _runner(self, name: str) -> Runner:
+    def _runner(self, name: str) -> PartnerRunner:
         if name not in self._runners:
             raise NotFound(f"no partner called {name!r} is enabled")
         return self._runners[name]

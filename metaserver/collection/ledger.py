@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from email.message import EmailMessage
 
-from metaserver.collection.mails import parse_mail
+from metaserver.collection.mail.message import parse_mail
 from metaserver.contract.secrets import scrubbed_data
 from metaserver.errors import StoreError
 from metaserver.store.jobs import HealthRecord, JobRecord, JobStore

@@ -15,9 +15,9 @@ from metaserver.errors import InputError, MetaserverError
 from metaserver.evaluation import plans
 from metaserver.evaluation.assessment import assess
 from metaserver.evaluation.cases import NATIVE, RIVAL, TABLE, TABLE_SUFFIXES, attached, case_of
-from metaserver.evaluation.imports import results_in
+from metaserver.evaluation.imported_results import results_in
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome
-from metaserver.evaluation.pdb import fetch_native
+from metaserver.evaluation.protein_data_bank import fetch_native
 from metaserver.evaluation.qa_files import read_submission
 from metaserver.evaluation.summary import Evaluation, summarise
 from metaserver.registry import BUILT_IN

@@ -20,7 +20,7 @@ from metaserver.scoring.choice import choose
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.priors import Priors, load_priors
 from metaserver.scoring.ranking import Ranking
-from metaserver.scoring.worker import PluginHung
+from metaserver.scoring.runners.process import PluginHung
 from metaserver.season.background import Chores, Interrupted, in_own_thread
 from metaserver.season.holdings import Holdings
 from metaserver.season.rankings import Outlook, Rankings

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metaserver.answers.reading import fields_in_mail, read_question
-from metaserver.collection.mails import parse_mail
+from metaserver.collection.mail.message import parse_mail
 from metaserver.config.queries import FieldNames
 from metaserver.errors import InputError
 from metaserver.store.records import now

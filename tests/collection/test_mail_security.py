@@ -7,8 +7,8 @@ from contextlib import suppress
 import pytest
 from aiosmtpd.smtp import AuthResult
 
-from metaserver.collection.imap import Position, fetch_after
-from metaserver.collection.smtp import Mailer
+from metaserver.collection.mail.imap import Position, fetch_after
+from metaserver.collection.mail.smtp import Mailer
 from metaserver.config.mail import ImapSection, MailSection
 from metaserver.hookspecs import CredentialsRefused, TryLater
 from tests.support import mail

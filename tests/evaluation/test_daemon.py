@@ -12,7 +12,7 @@ import gemmi
 import pytest
 from pytest import approx
 
-from metaserver.evaluation.pdb import fetch_native
+from metaserver.evaluation.protein_data_bank import fetch_native
 from metaserver.scoring.profile import SHIPPED, profile_path
 from metaserver.store.records import TargetRecord
 from metaserver.store.target_file import TargetFile, target_path

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from metaserver.errors import InputError
-from metaserver.evaluation.imports import results_in
+from metaserver.evaluation.imported_results import results_in
 from metaserver.evaluation.matching import values_for
 from metaserver.evaluation.qa_files import read_submission
 from metaserver.evaluation.tables import read_groups, read_results

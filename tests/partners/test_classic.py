@@ -7,8 +7,8 @@ from email import message_from_string
 import pytest
 from aiohttp import web
 
-from metaserver.collection.mails import IncomingMail
-from metaserver.collection.smtp import Mailer
+from metaserver.collection.mail.message import IncomingMail
+from metaserver.collection.mail.smtp import Mailer
 from metaserver.config.mail import MailSection
 from metaserver.hookspecs import JobRejected, RawFile, TryLater
 from metaserver_plugins.partners.mail_contents import models_in

@@ -20,7 +20,7 @@ def plugins(
     context: click.Context, config_file: Path | None, plugin_folder: Path | None, verbose: bool
 ) -> None:
     """List the similarities, quality scores, methods and partner kinds, or start a new one."""
-    from metaserver.scoring.vetting import vetted_registry
+    from metaserver.scoring.runners.vetting import vetted_registry
 
     if context.invoked_subcommand:
         return

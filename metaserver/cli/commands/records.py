@@ -19,7 +19,7 @@ def records(tables: tuple[Path, ...], config_file: Path | None, data: Path | Non
     A TABLE is one of CASP's result tables, or has the columns target, model and GDT_TS, and perhaps sequence.
     """
     from metaserver.evaluation.cases import raw_file
-    from metaserver.evaluation.imports import results_in
+    from metaserver.evaluation.imported_results import results_in
     from metaserver.evaluation.plans import group_names
     from metaserver.scoring.track_records import store_results, stored_results
 

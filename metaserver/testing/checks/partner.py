@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from metaserver.collection.connection import Connection
-from metaserver.collection.smtp import Mailer
+from metaserver.collection.mail.smtp import Mailer
 from metaserver.config.mail import MailSection
 from metaserver.config.partners import PartnerSetup
 from metaserver.hookspecs import Feed, Job, Offer, Partner, PartnerSettings, RawFile, Reply, Target, TryLater

@@ -10,7 +10,7 @@ from metaserver.config.scoring import ScoringConfig
 from metaserver.errors import PluginFailed
 from metaserver.registry import BUILT_IN
 from metaserver.scoring.runners import Lane, Result, Task, all_cores
-from metaserver.scoring.worker import Worker, allowance
+from metaserver.scoring.runners.process import Worker, allowance
 
 ADDED_PLUGIN_WORKERS = 2
 

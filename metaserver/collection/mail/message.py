@@ -9,7 +9,7 @@ from email import message_from_bytes, policy
 from email.errors import InvalidHeaderDefect
 from email.message import EmailMessage
 
-from metaserver.collection.jobs import TOKEN
+from metaserver.collection.job_rules import TOKEN
 
 TOKEN_HEADERS = ("To", "Cc", "Delivered-To", "X-Original-To", "Subject")
 

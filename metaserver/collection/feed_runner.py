@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import cast
 
-from metaserver.collection.runner import Runner
+from metaserver.collection.partner_runner import PartnerRunner
 from metaserver.contract.failures import CredentialsRefused, TryLater
 from metaserver.contract.partner import Feed, Offer
 from metaserver.errors import InputError, StoreError
@@ -13,7 +13,7 @@ from metaserver.store.records import TargetRecord
 from metaserver.structures.model import Receipt
 
 
-class FeedRunner(Runner):
+class FeedRunner(PartnerRunner):
     _due = 0.0
 
     def dispatch(self) -> None:

@@ -1,4 +1,4 @@
-"""Where plugin code runs. Threads serve commands; `workers` serves the daemon and `cluster` many machines."""
+"""Where plugin code runs: `Threads` for commands, `workers` for the daemon, `dask_cluster` for many hosts."""
 
 from __future__ import annotations
 

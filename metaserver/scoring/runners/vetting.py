@@ -16,7 +16,7 @@ from metaserver.scoring.choice import choose
 from metaserver.scoring.evidence import as_similarity
 from metaserver.scoring.priors import Priors
 from metaserver.scoring.runners import Task
-from metaserver.scoring.worker import Worker, allowance
+from metaserver.scoring.runners.process import Worker, allowance
 from metaserver.structures.target import Subunit, Target
 
 LONGEST_IMPORT = 20.0  # seconds; the daemon serves nothing until it knows its plugins

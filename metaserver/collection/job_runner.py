@@ -8,11 +8,11 @@ import time
 from collections.abc import Sequence
 from email.message import EmailMessage
 
-from metaserver.collection import jobs
+from metaserver.collection import job_rules
 from metaserver.collection.connection import Connection
 from metaserver.collection.health import one_line
 from metaserver.collection.ledger import Ledger
-from metaserver.collection.runner import Runner
+from metaserver.collection.partner_runner import PartnerRunner
 from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater, Unsuitable
 from metaserver.contract.partner import Job, Reply
 from metaserver.errors import Conflict, StoreError
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 FIRST_POLL = 2  # seconds after submitting: quick jobs shouldn't wait a whole interval
 
 
-class JobRunner(Runner):
+class JobRunner(PartnerRunner):
     def __init__(self, connection: Connection, season: Season, ledger: Ledger) -> None:
         super().__init__(connection, season, ledger)
         self.jobs = ledger.jobs[self.name]
@@ -39,10 +39,10 @@ class JobRunner(Runner):
         job = self.jobs.get(record.id)
         if not _is_wanted(record):
             return
-        if job is None or job.asked != jobs.question(record):
+        if job is None or job.asked != job_rules.question(record):
             self._start(record)
         elif job.state == "skipped" or (job.state == "expired" and not self._is_over(job)):
-            jobs.reopen(job)
+            job_rules.reopen(job)
             self._admit(job)
 
     def retry(self, record: TargetRecord) -> JobRecord:
@@ -92,20 +92,20 @@ class JobRunner(Runner):
     def _start(self, record: TargetRecord, retried: bool = False) -> JobRecord:
         if old := self.jobs.get(record.id):
             self._abandon(old)
-        job = jobs.new_job(record, self.name)
+        job = job_rules.new_job(record, self.name)
         job.retried = retried
         self._admit(job)
         return job
 
     def _admit(self, job: JobRecord) -> None:
-        if reason := jobs.why_unsuitable(self._records[job.target].declared, self.settings):
-            jobs.end(job, "skipped", reason)
+        if reason := job_rules.why_unsuitable(self._records[job.target].declared, self.settings):
+            job_rules.end(job, "skipped", reason)
         elif self._is_over(job):
-            jobs.end(job, "skipped", "the deadline had passed")
+            job_rules.end(job, "skipped", "the deadline had passed")
         self.ledger.note(job)
 
     def _deadline(self, job: JobRecord) -> float:
-        return jobs.deadline(job, self._records[job.target], self.settings).timestamp()
+        return job_rules.deadline(job, self._records[job.target], self.settings).timestamp()
 
     def _is_over(self, job: JobRecord) -> bool:
         return not _is_wanted(self._records[job.target]) or self._deadline(job) <= time.time()
@@ -126,7 +126,7 @@ class JobRunner(Runner):
             self._launch(self._cancel(job))
 
     def _end(self, job: JobRecord, state: JobState, detail: str = "") -> None:
-        jobs.end(job, state, detail)
+        job_rules.end(job, state, detail)
         self.ledger.note(job)
         level = logging.WARNING if state in ("failed", "expired") else logging.INFO
         log.log(level, "%s at %s: %s (%s)", job.target, self.name, state, detail or f"{job.models} models")
@@ -146,18 +146,18 @@ class JobRunner(Runner):
             self.health.failed(error, self.settings)
             job.detail = one_line(error)
             if isinstance(error, TryLater) and not error.retry_after:
-                jobs.postpone(job, self.settings)
+                job_rules.postpone(job, self.settings)
             if self._is_over(job) and job.failures >= self.settings.attempts:
                 await self.ledger.mail_was_read(job)  # or its dead link would be tried for ever
         except StoreError as error:
             job.detail = one_line(error)
-            jobs.postpone(job, self.settings)
+            job_rules.postpone(job, self.settings)
         except Unsuitable as error:
             await self._fail(job, "skipped", one_line(error))
         except JobRejected as error:
             await self._fail(job, "failed", self.health.erred(error))
         except (Exception, SystemExit) as error:
-            if not jobs.asks_again(job, self.health.erred(error), self.settings):
+            if not job_rules.asks_again(job, self.health.erred(error), self.settings):
                 await self._fail(job, "failed", job.detail)
         await self.ledger.save()
         self._calls.pop(job.target, None)
@@ -171,9 +171,9 @@ class JobRunner(Runner):
         except StoreError:
             self._unstored[job.token] = reply
             raise
-        job.models = jobs.model_count(job, receipts)
-        problem = jobs.complaint(reply, receipts)
-        if not (problem and jobs.asks_again(job, self.health.erred(problem), self.settings)):
+        job.models = job_rules.model_count(job, receipts)
+        problem = job_rules.complaint(reply, receipts)
+        if not (problem and job_rules.asks_again(job, self.health.erred(problem), self.settings)):
             self._accept(job, reply, one_line(problem or ""))
             await self.ledger.mail_was_read(job)
         if job.model_dump() != before:
@@ -215,7 +215,7 @@ class JobRunner(Runner):
             target=record.declared,
             token=job.token,
             folder=self.connection.folder / f"{job.target}-{job.token}",
-            deadline=jobs.deadline(job, record, self.settings),
+            deadline=job_rules.deadline(job, record, self.settings),
             ticket=self.connection.unpacked(job.ticket),
             mails=mails,
         )

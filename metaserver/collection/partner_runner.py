@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 GRACE = 1.2  # seconds that calls in flight get to finish when the runner stops
 
 
-class Runner(ABC):
+class PartnerRunner(ABC):
     def __init__(self, connection: Connection, season: Season, ledger: Ledger) -> None:
         self.connection, self.season, self.ledger = connection, season, ledger
         self.name = connection.setup.name
