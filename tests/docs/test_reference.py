@@ -164,3 +164,11 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     missing = [page for page in PAGES[1:] if f"]({page})" not in text_of("README.md")]
     assert not missing, f"Link {', '.join(missing)} from README.md"
+
+
+def test_the_architecture_page_lists_the_folders():
+    listed = set(
+        re.findall(r"`(\w+)/`", "\n".join(re.findall(r"(?m)^\|.*", text_of("docs/architecture.md"))))
+    )
+    folders = {file.parent.name for file in (ROOT / "metaserver").glob("*/__init__.py")}
+    assert listed == {"metaserver", *folders}
