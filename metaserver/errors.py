@@ -43,6 +43,11 @@ class PluginFailed(MetaserverError):
         return f"plugin {self.plugin} failed: {self.reason}"
 
 
+def describe(error: BaseException) -> str:
+    """An error that isn't one of ours, with its type."""
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
 def first_mistake(error: ValidationError, *within: str) -> str:
     """One line that names the offending key, such as `server.port: input should be an integer`."""
     mistake = error.errors()[0]

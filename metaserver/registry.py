@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 import pluggy
 
 from metaserver import hookspecs
-from metaserver.errors import InputError
+from metaserver.errors import InputError, describe
 from metaserver.hookspecs import Consensus, Measure, Partner, Quality, Similarity
 
 BUILT_IN = "metaserver"
@@ -164,10 +164,6 @@ class Registry:
             except (Exception, SystemExit) as error:
                 self.failures[provider] = describe(error)
         return shelf
-
-
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
 def _import_file(file: Path) -> ModuleType:

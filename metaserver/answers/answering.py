@@ -15,7 +15,7 @@ from metaserver.answers.qa_pools import fetch_members
 from metaserver.answers.register import Register
 from metaserver.answers.timetable import Timetable, halfway, in_words
 from metaserver.collection.collector import Collector
-from metaserver.collection.health import one_line
+from metaserver.collection.reasons import one_line
 from metaserver.config.answers import Organiser
 from metaserver.errors import InputError, MetaserverError, PluginFailed
 from metaserver.scoring.ranking import Ranking

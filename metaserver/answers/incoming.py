@@ -13,9 +13,9 @@ from metaserver.answers.letters import letters_quoted_in
 from metaserver.answers.reading import fields_in_mail, is_query
 from metaserver.answers.reception import Reception
 from metaserver.answers.register import Register
-from metaserver.collection.health import one_line
 from metaserver.collection.hosts import address_matches
 from metaserver.collection.mail.message import IncomingMail
+from metaserver.collection.reasons import one_line
 from metaserver.errors import InputError
 from metaserver.season.season import Season
 from metaserver.store.outbox import Letter

@@ -13,9 +13,10 @@ from typing import Any
 
 from metaserver.answers.register import Register
 from metaserver.answers.timetable import deadline_of
-from metaserver.collection.health import Health, one_line
+from metaserver.collection.health import Health
 from metaserver.collection.http import HttpClient
 from metaserver.collection.mail.smtp import Mailer
+from metaserver.collection.reasons import one_line
 from metaserver.config.alerts import AlertsSection
 from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater
 from metaserver.contract.partner import PartnerSettings

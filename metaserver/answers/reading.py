@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from metaserver.config.queries import FieldNames
 from metaserver.contract.fields import MailAddress
 from metaserver.errors import InputError
-from metaserver.season.season import TARGET_ID
+from metaserver.store.records import check_target_id
 from metaserver.structures.fasta import parse_target
 from metaserver.structures.target import Subunit
 
@@ -41,8 +41,7 @@ def read_question(fields: Iterable[tuple[str, str]], names: FieldNames) -> Quest
         return found
 
     target = required(names.target)[0]
-    if not TARGET_ID.fullmatch(target):
-        raise InputError(f"target name {target[:100]!r}: use up to 100 letters, digits, '.', '_' and '-'")
+    check_target_id(target, called="target name")
     reply_to = _address(required(names.reply_to)[0])
     archive = next(iter(values(names.archive)), None)
     sequences = values(names.sequence) if archive else required(names.sequence)

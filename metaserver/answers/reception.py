@@ -14,8 +14,8 @@ from metaserver.answers.qa_pools import archive_client
 from metaserver.answers.reading import Fields, Question, read_question
 from metaserver.answers.register import Register
 from metaserver.answers.timetable import deadline_of, expiry, in_words
-from metaserver.collection.health import one_line
 from metaserver.collection.hosts import address_matches
+from metaserver.collection.reasons import one_line
 from metaserver.collection.target_list.follower import keeping_copies
 from metaserver.errors import Conflict, InputError
 from metaserver.season.season import Season

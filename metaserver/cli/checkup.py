@@ -16,10 +16,10 @@ from yarl import URL
 from metaserver.answers.alerts import webhook_body
 from metaserver.answers.outbox import call_webhook
 from metaserver.collection.connection import Connection, secrets_in
-from metaserver.collection.health import one_line
 from metaserver.collection.http import MEGABYTE
 from metaserver.collection.mail.imap import Position, fetch_after
 from metaserver.collection.mail.smtp import Mailer
+from metaserver.collection.reasons import one_line
 from metaserver.collection.target_list.follower import list_address, list_client
 from metaserver.collection.target_list.rows import read_target_list
 from metaserver.config.mail import ImapSection

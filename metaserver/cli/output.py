@@ -22,6 +22,11 @@ def note(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
+def note_failed_plugins(failures: Mapping[str, str]) -> None:
+    for provider, reason in failures.items():
+        note(f"Plugin {provider} is left out: {reason}")
+
+
 def some_of(names: Sequence[str]) -> str:
     """Such as `a, b, c and 5 more`."""
     unnamed = len(names) - NAMED_IN_A_NOTE

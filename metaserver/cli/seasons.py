@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from metaserver.cli.output import note, progress_bar
+from metaserver.cli.output import note, note_failed_plugins, progress_bar
 from metaserver.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,8 +27,7 @@ def engine_for(config: Config) -> Iterator[Engine]:
     from metaserver.local_pool import local_engine
 
     engine = local_engine(config)
-    for provider, reason in engine.registry.failures.items():
-        note(f"Plugin {provider} is left out: {reason}")
+    note_failed_plugins(engine.registry.failures)
     with closing(engine.runner):
         yield engine
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from metaserver.collection.health import one_line
 from metaserver.collection.http import HttpClient
+from metaserver.collection.reasons import one_line
 from metaserver.config.partners import PartnerSetup
 from metaserver.contract.failures import CredentialsRefused
 from metaserver.contract.partner import Ticket

@@ -8,18 +8,17 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from metaserver.collection.pacing import backoff_delay
+from metaserver.collection.reasons import one_line
 from metaserver.contract.failures import CredentialsRefused, TryLater
 from metaserver.contract.partner import PartnerSettings
 from metaserver.contract.secrets import scrubbed
 from metaserver.errors import MetaserverError
-from metaserver.registry import describe
 from metaserver.store.jobs import HealthRecord
 from metaserver.store.records import now
 
 log = logging.getLogger(__name__)
 
 RESPONSE_TIMES_KEPT = 20
-LONGEST_REASON = 400
 
 
 class Health:
@@ -86,10 +85,3 @@ class Health:
         self.record.refused = self.record.next_try = None
         self._failures = 0
         self._on_change()
-
-
-def one_line(error: BaseException | str) -> str:
-    """What a partner said, without secrets, line breaks or terminal codes."""
-    text = scrubbed(str(error) if isinstance(error, str | MetaserverError) else describe(error))
-    printable = "".join(letter if letter.isprintable() else " " for letter in text[: 10 * LONGEST_REASON])
-    return " ".join(printable.split())[:LONGEST_REASON]

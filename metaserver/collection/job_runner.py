@@ -10,9 +10,9 @@ from email.message import EmailMessage
 
 from metaserver.collection import job_rules
 from metaserver.collection.connection import Connection
-from metaserver.collection.health import one_line
 from metaserver.collection.ledger import Ledger
 from metaserver.collection.partner_runner import PartnerRunner
+from metaserver.collection.reasons import one_line
 from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater, Unsuitable
 from metaserver.contract.partner import Job, Reply
 from metaserver.errors import Conflict, StoreError

@@ -87,9 +87,8 @@ def from_other_sources(sources: NDArray[np.str_], models: Indexes, references: I
 def difficulty(gdt_ts: Floats, references: Indexes) -> tuple[Difficulty, float]:
     """The MUFOLD-WQA class of a pool, and its mean pair GDT_TS, from an (N, R) matrix with R above 1."""
     count = len(references)
-    total = gdt_ts.sum(axis=1, dtype=float)[references].sum() - gdt_ts[references, np.arange(count)].sum(
-        dtype=float
-    )
+    with_itself = gdt_ts[references, np.arange(count)].sum(dtype=float)
+    total = gdt_ts.sum(axis=1, dtype=float)[references].sum() - with_itself
     mean = round(float(total) / (count * (count - 1)), 6)
     return "hard" if mean <= 0.3 else "medium" if mean <= 0.5 else "easy", mean
 

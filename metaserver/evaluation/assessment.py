@@ -162,9 +162,8 @@ class _Assessment:
             try:
                 pool.fill(choice.needs)
                 ready = pool.ready(choice.needs)
-                entries = rank_ready(
-                    pool, choice, ready[np.isin(ready, self.positions)], self.names
-                ).by_position
+                ready = ready[np.isin(ready, self.positions)]
+                entries = rank_ready(pool, choice, ready, self.names).by_position
             except PluginFailed as failure:
                 self.notes.append(str(failure))
             else:

@@ -8,11 +8,11 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 from metaserver.errors import InputError
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Pool
+from metaserver.store.layout import target_paths
 from metaserver.structures.fasta import parse_target
 from metaserver.structures.intake import why_unread
 from metaserver.structures.limits import Limits
@@ -21,9 +21,6 @@ from metaserver.structures.naming import model_name
 from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Target
 from metaserver.structures.unpacking import Member, Unpacker, walk
-
-if TYPE_CHECKING:
-    from metaserver.store.target_file import TargetFile
 
 NATIVE, TABLE, RIVAL = "native", "labels", "qa/"  # the names of a stored target's attachments
 TABLE_SUFFIXES = (".tsv", ".csv", ".txt", ".xls", ".xlsx")  # a workbook is refused, not overlooked
@@ -49,7 +46,7 @@ def open_season(path: Path, engine: Engine, limits: Limits) -> Iterator[list[Cas
         folder = path
         if not path.is_dir():
             folder = _unpack(path, Path(stack.enter_context(TemporaryDirectory())), limits)
-        if stored := sorted(folder.glob("targets/*.db")):
+        if stored := target_paths(folder):
             cases = [_stored_case(file, engine) for file in stored]
         else:
             cases = [_folder_case(each, engine, limits) for each in _target_folders(folder)]
@@ -68,13 +65,6 @@ def files_in(path: Path) -> list[Path]:
     """The file itself, or all that a folder holds."""
     files = map(Path, walk(str(path), set())) if path.is_dir() else [path]
     return [file for file in files if not file.name.startswith(".")]
-
-
-def attached(file: TargetFile) -> dict[str, RawFile]:
-    """A stored target's native, table and QA files, by attachment name."""
-    from metaserver.store.evaluations import attachments
-
-    return attachments(file.database, (NATIVE, TABLE, RIVAL))
 
 
 def case_of(target_id: str, load: Callable[[], Loaded], files: Mapping[str, RawFile]) -> Case:
@@ -134,7 +124,7 @@ def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
 
 def _stored_case(path: Path, engine: Engine) -> Case:
     from metaserver.season.holdings import Holdings
-    from metaserver.store.evaluations import ReadOnlyScores
+    from metaserver.store.scores import ReadOnlyScores
     from metaserver.store.target_file import TargetFile
 
     def load() -> Loaded:
@@ -144,4 +134,4 @@ def _stored_case(path: Path, engine: Engine) -> Case:
         return pool, ()
 
     with closing((file := TargetFile(path)).database):
-        return case_of(path.stem, load, attached(file))
+        return case_of(path.stem, load, file.attachments())

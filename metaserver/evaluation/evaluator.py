@@ -14,7 +14,7 @@ from metaserver.collection.collector import Collector
 from metaserver.errors import InputError, MetaserverError
 from metaserver.evaluation import plans
 from metaserver.evaluation.assessment import assess
-from metaserver.evaluation.cases import NATIVE, RIVAL, TABLE, TABLE_SUFFIXES, attached, case_of
+from metaserver.evaluation.cases import NATIVE, RIVAL, TABLE, TABLE_SUFFIXES, case_of
 from metaserver.evaluation.imported_results import results_in
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome
 from metaserver.evaluation.protein_data_bank import fetch_native
@@ -27,8 +27,9 @@ from metaserver.season.background import Chores, in_own_thread
 from metaserver.season.holdings import Holdings
 from metaserver.season.season import Season
 from metaserver.store import evaluations
+from metaserver.store.layout import target_path
 from metaserver.store.records import TargetRecord
-from metaserver.store.target_file import TargetFile, target_path
+from metaserver.store.target_file import TargetFile
 from metaserver.structures.model import RawFile
 from metaserver.structures.natives import map_native
 from metaserver.structures.target import Target
@@ -132,7 +133,7 @@ class Evaluator:
     def _peek(self, target_id: str) -> tuple[dict[str, RawFile], Target]:
         """Most closed targets have no truth yet, and are not worth loading."""
         with closing((file := TargetFile(target_path(self.season.config.data, target_id))).database):
-            return attached(file), file.target()
+            return file.attachments(), file.target()
 
     def _note_trouble(self, target_id: str, reason: str) -> None:
         if self.troubles.get(target_id) != reason:
@@ -155,7 +156,7 @@ class Evaluator:
 
     def _assess_and_store(self, holdings: Holdings, new_files: Mapping[str, RawFile]) -> Outcome | None:
         file, target_id = holdings.file, holdings.record.id
-        files = {**attached(file), **new_files}
+        files = {**file.attachments(), **new_files}
         outcome = self._assess(target_id, holdings.pool, files) if NATIVE in files or TABLE in files else None
         with file.database.transaction():
             for name, each in new_files.items():

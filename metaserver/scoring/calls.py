@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metaserver.errors import InputError, PluginFailed
+from metaserver.errors import InputError, PluginFailed, describe
 from metaserver.hookspecs import Evidence, Verdict
-from metaserver.registry import Registry, describe
+from metaserver.registry import Registry
 from metaserver.scoring.stack import Stack
 from metaserver.structures.model import Floats, Indexes, Model
 from metaserver.structures.target import Target

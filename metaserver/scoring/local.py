@@ -80,10 +80,9 @@ def interface_consensus(
     references, say = jurors(ranking, entries, most_references)
     if not ranking.pool.target.is_complex:
         return np.full(len(entries), np.nan, np.float32)
+    scores = np.nan_to_num(ranking.matrix("qs-score", entries, references))
     with np.errstate(invalid="ignore"):
-        return (np.nan_to_num(ranking.matrix("qs-score", entries, references)) * say).sum(axis=1) / say.sum(
-            axis=1
-        )
+        return (scores * say).sum(axis=1) / say.sum(axis=1)
 
 
 def local_consensus(

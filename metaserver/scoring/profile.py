@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import Field
 
 from metaserver.scoring.learnt import Learnt, read_learnt
+from metaserver.store.layout import PROFILE
 
 SHIPPED = Path(__file__).with_name("default-profile.json")
 LEVELS = (90, 95, 99)
@@ -73,7 +74,7 @@ class Profile(Learnt):
 
 
 def profile_path(data: Path) -> Path:
-    return data / "profile.json"
+    return data / PROFILE
 
 
 def stored_profile(data: Path) -> Profile | None:

@@ -136,9 +136,8 @@ def _deliberate(engine: Engine, choice: Choice, evidence: Evidence) -> Verdict:
     call = partial(reach_verdict, engine.registry, choice.method, evidence, choice.parameters)
     is_small = len(evidence.names) * len(evidence.references) <= INSTANT_CELLS
     provider = engine.registry.methods.providers[choice.method]
-    return engine.runner.submit(
-        Task(call, choice.method, provider, "instant" if is_small else "bulk")
-    ).result()
+    task = Task(call, choice.method, provider, "instant" if is_small else "bulk")
+    return engine.runner.submit(task).result()
 
 
 def _cautions(evidence: Evidence) -> list[str]:

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from metaserver.scoring.learnt import Learnt, read_learnt, write_learnt
 from metaserver.scoring.molecules import Molecule
+from metaserver.store.layout import TRACK_RECORDS
 
 # Every record starts with this many targets of average performance, so one lucky target counts for little.
 PRIOR_TARGETS = 2
@@ -85,12 +86,8 @@ class Results(Learnt):
         return [result for name, result in self.targets.items() if known[name].stem not in stems]
 
 
-def results_path(data: Path) -> Path:
-    return data / "track-records.json"
-
-
 def stored_results(data: Path) -> Results:
-    return read_learnt(results_path(data), Results) or Results.model_construct()
+    return read_learnt(data / TRACK_RECORDS, Results) or Results.model_construct()
 
 
 def store_results(data: Path, results: Mapping[str, Result]) -> None:
@@ -99,4 +96,4 @@ def store_results(data: Path, results: Mapping[str, Result]) -> None:
 
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(data / "track-records.lock"):
-        write_learnt(results_path(data), stored_results(data).adding(results))
+        write_learnt(data / TRACK_RECORDS, stored_results(data).adding(results))

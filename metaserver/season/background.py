@@ -48,9 +48,8 @@ def uninterrupted(
     @wraps(method)
     async def shielded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         task = asyncio.ensure_future(method(*args, **kwargs))
-        task.add_done_callback(
-            lambda _: task.cancelled() or task.exception()
-        )  # no one may be left to read it
+        # Reading a failure keeps asyncio from logging it when no one is left to await it.
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
         return await asyncio.shield(task)
 
     return shielded

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,7 +13,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from metaserver.config.root import Config
-from metaserver.errors import Conflict, InputError, NotFound, StoreError
+from metaserver.errors import Conflict, NotFound, StoreError
 from metaserver.scoring.engine import Engine
 from metaserver.season.background import Interrupted, in_own_thread, uninterrupted
 from metaserver.season.events import Events
@@ -22,14 +21,14 @@ from metaserver.season.holdings import Holdings
 from metaserver.season.live_target import LiveTarget
 from metaserver.store.catalogue import Catalogue
 from metaserver.store.database import DamagedFile
-from metaserver.store.records import Summary, TargetRecord
-from metaserver.store.target_file import TargetFile, target_path
+from metaserver.store.layout import TARGETS, target_path, target_paths
+from metaserver.store.records import TARGET_ID, Summary, TargetRecord, check_target_id
+from metaserver.store.target_file import TargetFile
 from metaserver.structures.model import RawFile, Receipt
 from metaserver.structures.naming import printable
 from metaserver.structures.reading import find_predictions
 
 log = logging.getLogger(__name__)
-TARGET_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")  # it names a file and a URL
 LONGEST_SERVER_NAME = 200
 MOST_OPEN = 32
 IDLE_SECONDS = 600
@@ -79,8 +78,7 @@ class Season:
     @uninterrupted
     async def add_target(self, record: TargetRecord) -> bool:
         """Returns whether it is new. The same target again is no error, since senders repeat themselves."""
-        if not TARGET_ID.fullmatch(record.id):
-            raise InputError(f"target id {record.id!r}: use up to 100 letters, digits, '.', '_' and '-'")
+        check_target_id(record.id)
         async with self._declaring[record.id.lower()]:
             known = next(
                 (each for each in self.records.values() if each.id.lower() == record.id.lower()), None
@@ -157,24 +155,19 @@ class Season:
             self.events.publish(live.id)
 
     def _read_catalogue(self) -> None:
-        folder = target_path(self.config.data, "any").parent
-        folder.mkdir(parents=True, exist_ok=True)
+        (self.config.data / TARGETS).mkdir(parents=True, exist_ok=True)
         for record, summary in self.catalogue.targets():
             self.records[record.id], self.summaries[record.id] = record, summary
-        for path in sorted(folder.glob("*.db")):
+        for path in target_paths(self.config.data):
             if path.stem not in self.records:
                 self._adopt(TargetFile(path))
 
     def _adopt(self, file: TargetFile) -> None:
         """Index a target file that the catalogue lacks, such as a colleague's."""
         try:
-            record = file.record()
-            if target_path(self.config.data, record.id) != file.database.path or not TARGET_ID.fullmatch(
-                record.id
-            ):
-                raise StoreError(
-                    f"{file.database.path.name} holds target {record.id!r} and must be named after it"
-                )
+            record, path = file.record(), file.database.path
+            if target_path(self.config.data, record.id) != path or not TARGET_ID.fullmatch(record.id):
+                raise StoreError(f"{path.name} holds target {record.id!r} and must be named after it")
             self.catalogue.save_record(record)
             self.records[record.id], self.summaries[record.id] = record, Summary()
         except StoreError as error:
@@ -202,10 +195,8 @@ class Season:
             self._note_damage(target_id, error)
             raise
         self.damaged.pop(target_id, None)
-        on_change, on_summary = (
-            partial(self.events.publish, target_id),
-            partial(self._save_summary, target_id),
-        )
+        on_change = partial(self.events.publish, target_id)
+        on_summary = partial(self._save_summary, target_id)
         live = self._loaded[target_id] = LiveTarget(holdings, self.config, on_change, on_summary)
         live.refresh()
         return live

@@ -12,12 +12,11 @@ from pathlib import Path
 
 from metaserver.errors import InputError, StoreError
 from metaserver.store.database import DamagedFile, explaining
+from metaserver.store.layout import CATALOGUE, PROFILE, TARGETS, TRACK_RECORDS, target_path, target_paths
 from metaserver.store.records import now
-from metaserver.store.target_file import target_path
 
-CATALOGUE = "catalogue.db"
 # Not the token, since a backup travels; nor the inbox and the partners' folders, which are working space.
-LEARNT_FILES = ("profile.json", "track-records.json")
+LEARNT_FILES = (PROFILE, TRACK_RECORDS)
 NAME = re.compile(r"metaserver-\d{8}T\d{6}\.\d{3}Z")
 UNFINISHED = ".unfinished"
 
@@ -48,7 +47,7 @@ def back_up(data: Path, destination: Path) -> Backup:
         _flush(destination)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return Backup(folder, len(_target_files(folder)), problems)
+    return Backup(folder, len(target_paths(folder)), problems)
 
 
 def backups_in(destination: Path) -> list[Path]:
@@ -67,19 +66,19 @@ def find_backup(path: Path) -> Path:
 
 def restore(backup: Path, data: Path) -> Backup:
     """Fill a data folder that holds no season. No daemon may be using it."""
-    if (data / CATALOGUE).exists() or _target_files(data):
+    if (data / CATALOGUE).exists() or target_paths(data):
         raise InputError(f"{data} holds a season already; move it away, or restore into another folder")
     problems = _copy_targets(backup, data)
     _copy_learnt(backup, data)
     _copy_database(backup / CATALOGUE, data / CATALOGUE)
     _flush(data)
-    return Backup(data, len(_target_files(data)), problems)
+    return Backup(data, len(target_paths(data)), problems)
 
 
 def restore_target(backup: Path, data: Path, target_id: str) -> Path | None:
     """Put one target back. Returns the folder that its present file has been moved to, if it had one."""
     source, file = target_path(backup, target_id), target_path(data, target_id)
-    if source not in _target_files(backup):
+    if source not in target_paths(backup):
         raise InputError(f"{backup} has no target {target_id!r}")
     draft = file.with_suffix(UNFINISHED)
     _copy_database(source, draft)
@@ -93,22 +92,18 @@ def restore_target(backup: Path, data: Path, target_id: str) -> Path | None:
     return aside if aside.exists() else None
 
 
-def _target_files(data: Path) -> list[Path]:
-    return sorted(data.glob("targets/*.db"))
-
-
 def _copy_targets(source: Path, copy: Path) -> list[str]:
     """A damaged target must not cost the others their copy."""
     with explaining(source / CATALOGUE), closing(_open_existing(source / CATALOGUE)) as catalogue:
         listed = {target_path(source, name) for (name,) in catalogue.execute("SELECT id FROM targets")}
-    (copy / "targets").mkdir(exist_ok=True)
+    (copy / TARGETS).mkdir(exist_ok=True)
     problems = []
-    for file in sorted(listed.union(_target_files(source))):
+    for file in sorted(listed.union(target_paths(source))):
         try:
             _copy_database(file, target_path(copy, file.stem))
         except DamagedFile as error:
             problems.append(str(error))
-    _flush(copy / "targets")
+    _flush(copy / TARGETS)
     return problems
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 
 from metaserver.store.database import Database
+from metaserver.store.layout import CATALOGUE
 from metaserver.store.records import Summary, TargetRecord
 
 
 class Catalogue:
     def __init__(self, data: Path) -> None:
-        self.database = Database(data / "catalogue.db", "catalogue")
+        self.database = Database(data / CATALOGUE, "catalogue")
 
     def targets(self) -> list[tuple[TargetRecord, Summary]]:
         with self.database.transaction() as db, self.database.decoding():

@@ -94,3 +94,12 @@ class ScoreStore:
             db.execute(
                 "INSERT OR REPLACE INTO culprits VALUES (?, ?, ?, ?)", [plugin, version, position, reason]
             )
+
+
+class ReadOnlyScores(ScoreStore):
+    """Offers what is stored, and keeps nothing new."""
+
+    def add_block(self, *block: object, **named: object) -> None:
+        pass
+
+    add_qualities = add_culprit = add_block

@@ -47,10 +47,6 @@ def _compressed(text: bytes) -> bytes:
     return zstandard.ZstdCompressor(1, write_checksum=True).compress(text)
 
 
-def target_path(data: Path, target_id: str) -> Path:
-    return data / "targets" / f"{target_id}.db"
-
-
 class TargetFile:
     """Each method is a transaction; nest several in `database.transaction()` to make them one."""
 
@@ -153,10 +149,11 @@ class TargetFile:
                 (asdict(receipt) | {"time": time} for receipt in receipts), replace=True
             )
 
-    def attachment(self, name: str) -> RawFile | None:
+    def attachments(self) -> dict[str, RawFile]:
+        """The native, the table of scores and rivals' QA files, by name."""
         with self.database.transaction() as db, self.database.decoding():
-            row = db.execute("SELECT path, zstd FROM attachments WHERE name = ?", [name]).fetchone()
-            return RawFile(row[0], zstandard.decompress(row[1])) if row else None
+            rows = db.execute("SELECT name, path, zstd FROM attachments ORDER BY name")
+            return {name: RawFile(path, zstandard.decompress(packed)) for name, path, packed in rows}
 
     def attach(self, name: str, file: RawFile) -> None:
         row = {"name": name, "path": file.path, "zstd": _compressed(file.content)}

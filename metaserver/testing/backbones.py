@@ -32,9 +32,8 @@ def backbone(residues: int | None = None) -> Backbone:
         sequence, atoms, regular = _repeated(residues)
     position = np.arange(residues)
     to_an_end = np.minimum(position, position[::-1])
-    flexibility = smoothed(np.where(regular[:residues], 1.0, 2.2)[:, None], 2)[:, 0] + 3 * np.exp(
-        -to_an_end / 4
-    )
+    in_loops = smoothed(np.where(regular[:residues], 1.0, 2.2)[:, None], 2)[:, 0]
+    flexibility = in_loops + 3 * np.exp(-to_an_end / 4)
     return Backbone(sequence[:residues], atoms[:residues], flexibility)
 
 

@@ -14,8 +14,9 @@ from pytest import approx
 
 from metaserver.evaluation.protein_data_bank import fetch_native
 from metaserver.scoring.profile import SHIPPED, profile_path
+from metaserver.store.layout import target_path
 from metaserver.store.records import TargetRecord
-from metaserver.store.target_file import TargetFile, target_path
+from metaserver.store.target_file import TargetFile
 from metaserver.structures.model import RawFile
 from metaserver.structures.natives import map_native
 from metaserver.testing.pools import simulated_pool
@@ -78,7 +79,7 @@ def test_natives_are_fetched_and_the_evaluation_outlives_a_restart(tmp_path, pdb
         for target_id in ("T1", "T2"):
             daemon.upload(target_id, POOL.files)
         eventually(lambda: read(daemon, "T1", TargetFile.record).state == "evaluated")
-        assert read(daemon, "T1", lambda file: file.attachment("native").path) == "2abc.cif"
+        assert read(daemon, "T1", lambda file: file.attachments()["native"].path) == "2abc.cif"
         reason = eventually(lambda: daemon.get("/api/evaluation")["skipped"].get("T2"))
         assert (
             reason == "no native: 3abc: the entry is withdrawn; 4abc: not released yet; ../x: not a PDB code"

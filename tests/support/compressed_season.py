@@ -13,7 +13,8 @@ from urllib.parse import urlencode
 import psutil
 import tomli_w
 
-from metaserver.store.target_file import TargetFile, target_path
+from metaserver.store.layout import target_path
+from metaserver.store.target_file import TargetFile
 from metaserver.structures.model import RawFile
 from metaserver.testing.partners import LoopbackPartner
 from metaserver.testing.pools import simulated_pool

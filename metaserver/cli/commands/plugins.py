@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from metaserver.cli.output import note, print_table
+from metaserver.cli.output import note, note_failed_plugins, print_table
 from metaserver.cli.settings import config_option, plugins_option, read_config
 
 KINDS = ["similarity", "quality", "consensus", "partner"]
@@ -44,8 +44,7 @@ def plugins(
                     for key, field in plugin.parameters.model_fields.items()
                 ]
     print_table(rows)
-    for provider, reason in registry.failures.items():
-        note(f"Plugin {provider} is left out: {reason}")
+    note_failed_plugins(registry.failures)
 
 
 @plugins.command()

@@ -7,10 +7,11 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from metaserver.collection.health import Health, one_line
+from metaserver.collection.health import Health
 from metaserver.collection.ledger import Ledger
 from metaserver.collection.mail.imap import Position, fetch_after
 from metaserver.collection.mail.message import IncomingMail
+from metaserver.collection.reasons import one_line
 from metaserver.config.mail import ImapSection
 from metaserver.contract.failures import CredentialsRefused, TryLater
 from metaserver.contract.partner import PartnerSettings

@@ -7,16 +7,17 @@ import time
 from datetime import date
 from typing import Any
 
-from metaserver.collection.health import Health, one_line
+from metaserver.collection.health import Health
 from metaserver.collection.http import HttpClient
+from metaserver.collection.reasons import one_line
 from metaserver.collection.target_list.rows import Row, read_target_list
 from metaserver.config.targets import CaspList
 from metaserver.contract.failures import PartnerError, TryLater
 from metaserver.contract.partner import PartnerSettings
 from metaserver.errors import InputError, MetaserverError
-from metaserver.season.season import TARGET_ID, Season
+from metaserver.season.season import Season
 from metaserver.store.jobs import HealthRecord
-from metaserver.store.records import TargetRecord, now
+from metaserver.store.records import TARGET_ID, TargetRecord, now
 from metaserver.structures.fasta import parse_target
 from metaserver.structures.target import Subunit
 

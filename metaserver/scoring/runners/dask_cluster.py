@@ -7,8 +7,7 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from metaserver.errors import InputError, PluginFailed
-from metaserver.registry import describe
+from metaserver.errors import InputError, PluginFailed, describe
 from metaserver.scoring.runners import Lane, Result, Runner, Task
 
 CONNECT_SECONDS = 20

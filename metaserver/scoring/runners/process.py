@@ -20,8 +20,8 @@ from typing import Any
 import psutil
 
 from metaserver.config.scoring import ScoringConfig
-from metaserver.errors import MetaserverError, PluginFailed
-from metaserver.registry import BUILT_IN, Registry, describe
+from metaserver.errors import MetaserverError, PluginFailed, describe
+from metaserver.registry import BUILT_IN, Registry
 from metaserver.scoring.runners import Lane, Result, Task
 
 START_TIMEOUT = 300.0  # for Python and our own imports, which don't count against a plugin

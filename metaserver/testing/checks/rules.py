@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metaserver.errors import PluginFailed
+from metaserver.errors import PluginFailed, describe
 from metaserver.hookspecs import Consensus, Quality, Similarity
-from metaserver.registry import Registry, Shelf, describe
+from metaserver.registry import Registry, Shelf
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.runners import Threads
 
