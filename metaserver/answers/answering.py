@@ -13,7 +13,7 @@ from metaserver.answers.composing import Part, compose
 from metaserver.answers.letters import Drafts
 from metaserver.answers.qa_pools import fetch_members
 from metaserver.answers.register import Register
-from metaserver.answers.timetable import Timetable, halfway, in_words
+from metaserver.answers.timetable import Timetable, halfway
 from metaserver.collection.collector import Collector
 from metaserver.collection.reasons import one_line
 from metaserver.config.answers import Organiser
@@ -24,6 +24,7 @@ from metaserver.season.season import Season
 from metaserver.store.outbox import Letter
 from metaserver.store.queries import Progress, Query, SentPart
 from metaserver.store.records import now
+from metaserver.wording import in_utc
 
 log = logging.getLogger(__name__)
 FALLBACK_METHOD = "refall"  # it needs one similarity and nothing else
@@ -137,7 +138,7 @@ class Answering:
         is_real = organiser.acknowledge_to and _domain(organiser.acknowledge_to) == _domain(query.reply_to)
         to = organiser.acknowledge_to if is_real else query.reply_to
         letter = self._letter(query, organiser.acknowledge_subject, kind="acknowledgement", to=to)
-        drafts.add_mail(letter, f"The query on {query.target} was received at {in_words(query.received)}.\n")
+        drafts.add_mail(letter, f"The query on {query.target} was received at {in_utc(query.received)}.\n")
         await self._post(query, drafts, acknowledged=True)
 
     async def _fetch_archive(self, query: Query) -> None:

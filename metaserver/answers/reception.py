@@ -13,7 +13,7 @@ from metaserver.answers.alerts import Alerts
 from metaserver.answers.qa_pools import archive_client
 from metaserver.answers.reading import Fields, Question, read_question
 from metaserver.answers.register import Register
-from metaserver.answers.timetable import deadline_of, expiry, in_words
+from metaserver.answers.timetable import deadline_of, expiry
 from metaserver.collection.hosts import address_matches
 from metaserver.collection.reasons import one_line
 from metaserver.collection.target_list.follower import keeping_copies
@@ -23,6 +23,7 @@ from metaserver.store.queries import Query
 from metaserver.store.records import TargetRecord, now
 from metaserver.structures.fasta import NoProtein
 from metaserver.structures.target import Subunit
+from metaserver.wording import in_utc
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class Reception:
                 await self._declare_pool(query, question)
             if not earlier:
                 await self.register.record(query)
-                log.info("%s: %s query, due %s", query.target, query.kind, in_words(self._deadline(query)))
+                log.info("%s: %s query, due %s", query.target, query.kind, in_utc(self._deadline(query)))
             await self.register.save()
             return earlier or query
 

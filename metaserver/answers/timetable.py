@@ -55,7 +55,3 @@ def shortly_before(deadline: datetime, lead: timedelta, start: datetime) -> date
 
 def halfway(start: datetime, end: datetime) -> datetime:
     return start + (end - start) / 2
-
-
-def in_words(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"

@@ -9,13 +9,14 @@ from datetime import datetime, timedelta
 
 from metaserver.answers.answering import Answering
 from metaserver.answers.register import Register
-from metaserver.answers.timetable import in_words, shortly_before
+from metaserver.answers.timetable import shortly_before
 from metaserver.collection.http import MEGABYTE
 from metaserver.season.season import Season
 from metaserver.store.jobs import HealthRecord
 from metaserver.store.outbox import Letter
 from metaserver.store.queries import Query
 from metaserver.store.records import TargetRecord, now
+from metaserver.wording import in_utc
 
 LONG_OUTAGE = timedelta(hours=1)
 
@@ -60,7 +61,7 @@ class Watch:
             return
         letters, send = self.register.answers_to(query), self.season.config.answers.send
         left = any(has_left(letter, send) for letter in letters)
-        about = f"{query.kind} answer for {query.target}, due {in_words(times.deadline)},"
+        about = f"{query.kind} answer for {query.target}, due {in_utc(times.deadline)},"
         if now() >= times.deadline:
             if not left and not any(letter.state == "written" for letter in letters):
                 cause = self._obstacle(query, letters) or "the daemon was down or overloaded"
@@ -90,7 +91,7 @@ class Watch:
     def _of_target(self, record: TargetRecord) -> Iterator[Risk]:
         if not record.deadline or record.cancelled or not self._is_near(record.deadline, record.created):
             return
-        about = f"{record.id}, due {in_words(record.deadline)},"
+        about = f"{record.id}, due {in_utc(record.deadline)},"
         if record.listed and self.season.config.answers.send == "mail":
             text = f"{about} is on the CASP list, but its query hasn't come, so it won't be answered"
             yield Risk(f"no query {record.id} {record.deadline}", text, record.id)
@@ -116,5 +117,5 @@ def _of_service(name: str, health: HealthRecord) -> Iterator[Risk]:
     if health.status == "refused":
         yield Risk(f"refused {name} {now().date()}", f"{name} is paused: {health.refused}")
     elif health.status == "down" and health.down_since and now() - health.down_since > LONG_OUTAGE:
-        text = f"{name} has been unavailable since {in_words(health.down_since)}: {health.last_error}"
+        text = f"{name} has been unavailable since {in_utc(health.down_since)}: {health.last_error}"
         yield Risk(f"down {name} {health.down_since}", text)

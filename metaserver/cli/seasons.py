@@ -7,8 +7,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import click
-
 from metaserver.cli.output import note, note_failed_plugins, progress_bar
 from metaserver.errors import InputError
 
@@ -18,8 +16,6 @@ if TYPE_CHECKING:
     from metaserver.evaluation.cases import Case
     from metaserver.evaluation.outcome import Outcome
     from metaserver.scoring.engine import Engine
-
-threads_option = click.option("--threads", type=click.IntRange(1), help="Cores to use; all by default.")
 
 
 @contextmanager

@@ -25,6 +25,7 @@ plugins_option = click.option(
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder of loose plugin files.",
 )
+threads_option = click.option("--threads", type=click.IntRange(1), help="Cores to use; all by default.")
 
 
 def read_config(

@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from metaserver.cli.output import note, print_table
-from metaserver.cli.seasons import assess_season, engine_for, threads_option
-from metaserver.cli.settings import EXISTING_PATH, config_option, data_option, plugins_option, read_config
+from metaserver.cli.seasons import assess_season, engine_for
+from metaserver.cli.settings import (
+    EXISTING_PATH,
+    config_option,
+    data_option,
+    plugins_option,
+    read_config,
+    threads_option,
+)
 from metaserver.errors import InputError
 
 if TYPE_CHECKING:

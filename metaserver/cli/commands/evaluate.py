@@ -7,8 +7,15 @@ import click
 
 from metaserver.cli.evaluation_output import print_evaluation
 from metaserver.cli.output import note, print_json
-from metaserver.cli.seasons import assess_season, engine_for, threads_option
-from metaserver.cli.settings import EXISTING_PATH, config_option, data_option, plugins_option, read_config
+from metaserver.cli.seasons import assess_season, engine_for
+from metaserver.cli.settings import (
+    EXISTING_PATH,
+    config_option,
+    data_option,
+    plugins_option,
+    read_config,
+    threads_option,
+)
 
 
 @click.command()

@@ -6,6 +6,7 @@ import click
 
 from metaserver.cli.settings import config_option, data_option, read_config
 from metaserver.errors import StoreError
+from metaserver.wording import count
 
 
 @click.command()
@@ -27,6 +28,6 @@ def restore(backup: Path, config_file: Path | None, data: Path | None, target_id
             )
             return
         restored = backups.restore(backup, data)
-    click.echo(f"Restored {restored.targets} target{'s' * (restored.targets != 1)} from {backup} into {data}")
+    click.echo(f"Restored {count(restored.targets, 'target')} from {backup} into {data}")
     if restored.problems:
         raise StoreError(f"try an older backup, with --target, for these: {'. '.join(restored.problems)}")
