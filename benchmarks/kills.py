@@ -13,7 +13,7 @@ from tests.support.kills import MOMENTS, POLLED, UPLOADED, scores_after
 KILLS_PER_SEASON = 10
 
 
-def main(kills):
+def main(kills: int) -> None:
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         undisturbed = scores_after(Path(scratch) / "undisturbed", KILLS_PER_SEASON)

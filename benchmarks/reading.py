@@ -10,6 +10,7 @@ import sys
 import tarfile
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import gemmi
@@ -28,13 +29,13 @@ POOLS = [
 ROUNDS = 7
 
 
-def cpu_seconds(work):
+def cpu_seconds(work: Callable[[], object]) -> float:
     start = time.process_time()
     work()
     return time.process_time() - start
 
 
-def forget_sequences():
+def forget_sequences() -> None:
     """Each round pays for its own alignments."""
     for module in (alignment, layout):
         for function in vars(module).values():
@@ -42,12 +43,12 @@ def forget_sequences():
                 function.cache_clear()
 
 
-def parse_only(files):
+def parse_only(files: list[Path]) -> None:
     for file in files:
         gemmi.read_structure(str(file), format=gemmi.CoorFormat.Detect)
 
 
-def measure(name, folder):
+def measure(name: str, folder: Path) -> None:
     reading = read_paths([folder])
     files = [folder / model.prediction.path for model in reading.models]
     bare, given, derived = [], [], []
@@ -63,7 +64,7 @@ def measure(name, folder):
     )
 
 
-def main():
+def main() -> None:
     print(f"{'pool':14}{'models':>7}{'residues':>10}{'gemmi µs':>11}{'given':>8}{'derived':>9}")
     for folder in map(Path, sys.argv[1:]):
         measure(folder.name, folder)

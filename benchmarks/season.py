@@ -12,7 +12,7 @@ from statistics import median
 
 import click
 
-from tests.support.compressed_season import CompressedSeason, Plan
+from tests.support.compressed_season import CompressedSeason, Plan, Usage
 
 
 @click.command()
@@ -21,7 +21,7 @@ from tests.support.compressed_season import CompressedSeason, Plan
 @click.option("--gap", default=0.75, help="Seconds between releases.")
 @click.option("--window", default=24.0, help="Seconds from a query to its deadline.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder to keep the data and the log in.")
-def main(keep, **plan):
+def main(keep: Path | None, **plan: float) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         season = CompressedSeason(keep or Path(scratch), Plan(**plan))
         outcome = asyncio.run(season.run())
@@ -39,7 +39,7 @@ def main(keep, **plan):
     sys.exit(bool(outcome.faults()))
 
 
-def print_usage(usage):
+def print_usage(usage: list[Usage]) -> None:
     """Of the daemon's own process, since its last restart."""
     *running, end = usage
     size = -(-len(running) // 5)
@@ -49,10 +49,8 @@ def print_usage(usage):
     }
     print(f"{'Targets':>12}  Memory, MB  Descriptors")
     for name, part in (parts | {"all closed": [end]}).items():
-        memory, descriptors = (
-            median(each.memory_mb for each in part),
-            median(each.descriptors for each in part),
-        )
+        memory = median(each.memory_mb for each in part)
+        descriptors = median(each.descriptors for each in part)
         print(f"{name:>12}  {memory:10.0f}  {descriptors:11.0f}")
 
 

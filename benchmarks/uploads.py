@@ -3,9 +3,7 @@
 The usual size is a CASP target's 300 models of 300 residues. Each size gets a fresh daemon.
 """
 
-import io
 import sys
-import tarfile
 import tempfile
 import threading
 import time
@@ -15,26 +13,17 @@ import psutil
 
 from metaserver.structures.model import RawFile
 from metaserver.testing.pools import simulated_pool
+from tests.support.archives import tar
 from tests.support.daemon import Daemon
 
 USUAL_MODELS, USUAL_RESIDUES = 300, 300
 MEGABYTE = 1e6
 
 
-def archive_of(files):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
-        for file in files:
-            member = tarfile.TarInfo(file.path)
-            member.size = len(file.content)
-            archive.addfile(member, io.BytesIO(file.content))
-    return RawFile("models.tar.gz", packed.getvalue())
-
-
-def measure(models, residues):
+def measure(models: int, residues: int) -> tuple[float, float, float, float, float]:
     """MB of text; seconds, CPU seconds and added MB until the receipts; seconds to stop while scoring."""
     pool = simulated_pool(models, servers=50, residues=residues)
-    archive = archive_of(pool.files)
+    archive = RawFile("models.tar.gz", tar({file.path: file.content for file in pool.files}, compresslevel=1))
     with tempfile.TemporaryDirectory() as scratch:
         daemon = Daemon(Path(scratch)).start()
         try:
@@ -59,7 +48,7 @@ def measure(models, residues):
     return text, seconds, cpu, (max(sizes) - sizes[0]) / MEGABYTE, time.monotonic() - stopping
 
 
-def main(models):
+def main(models: int) -> None:
     print("models  residues  text MB  seconds  CPU s  added MB  CPU ratio  memory ratio  SIGTERM s")
     usual = None
     for shape in ((models, USUAL_RESIDUES), (10 * models, USUAL_RESIDUES), (models, 10 * USUAL_RESIDUES)):

@@ -1,6 +1,4 @@
-import io
 import re
-import zipfile
 from collections import Counter
 from email import message_from_string
 
@@ -12,6 +10,7 @@ from metaserver.collection.mail.smtp import Mailer
 from metaserver.config.mail import MailSection
 from metaserver.hookspecs import JobRejected, RawFile, TryLater
 from metaserver_plugins.partners.mail_contents import models_in
+from tests.support.archives import zipped
 from tests.support.collecting import POOL, QUICK, collecting, host_of, until, website
 from tests.support.mail import PASSWORD, PASSWORD_VARIABLE, letter, mail_section
 
@@ -32,13 +31,6 @@ Diagnostic-Code: smtp; 550 no such user
 
 --b--
 """
-
-
-def zipped(file):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr("packed.pdb", file.content)
-    return RawFile("results.zip", content.getvalue())
 
 
 async def test_a_form_goes_out_and_models_come_back_in_every_way(tmp_path, imap):
@@ -70,7 +62,7 @@ async def test_a_form_goes_out_and_models_come_back_in_every_way(tmp_path, imap)
         await run.reaches("done", "old")
         attached = [
             RawFile("../attached.pdb", SECOND.content),
-            zipped(POOL.files[3]),
+            RawFile("results.zip", zipped({"packed.pdb": POOL.files[3].content})),
             RawFile("logo.png", b"PNG"),
         ]
         for _ in range(2):

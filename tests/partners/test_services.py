@@ -1,15 +1,14 @@
 """Each kind against a loopback server that answers as the service is documented or recorded to."""
 
 import gzip
-import io
 import json
-import tarfile
 
 import pytest
 from aiohttp import web
 
 from metaserver.store.records import TargetRecord
 from metaserver.structures.fasta import parse_target
+from tests.support.archives import tar
 from tests.support.collecting import DIMER, POOL, QUICK, collecting, host_of, until, website
 from tests.support.outside import shared
 
@@ -31,13 +30,7 @@ async def own_scores(run):
 
 
 def archive(*files):
-    content = io.BytesIO()
-    with tarfile.open(fileobj=content, mode="w:gz") as tar:
-        for file in files:
-            member = tarfile.TarInfo(f"T1/{file.path}")
-            member.size = len(file.content)
-            tar.addfile(member, io.BytesIO(file.content))
-    return content.getvalue()
+    return tar({f"T1/{file.path}": file.content for file in files})
 
 
 async def test_swiss_model(tmp_path):

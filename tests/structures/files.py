@@ -1,8 +1,5 @@
 """Small structure files for the readers' tests, written column by column from the formats' definitions."""
 
-import io
-import tarfile
-import zipfile
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +8,7 @@ from Bio.SeqUtils import seq3
 from metaserver.structures.model import RawFile
 from metaserver.structures.reading import find_predictions, map_predictions
 from metaserver.structures.target import Subunit, Target
+from tests.support.archives import as_bytes
 
 SEQUENCE = "MKTAYIAKQRQISFVKSHFSRQLEERLGLIEVQAPILSRVGDGTQDNLSGAEKAVQVCVW"
 OTHER_SEQUENCE = "GSDPWNHEYCTLMRAFDPNGKWYLTECHIVNGRMPEYDFSTWACLQ"
@@ -109,28 +107,6 @@ def mmcif(*chains, without=(), header="", models=1):
     tags = "".join(f"_atom_site.{column}\n" for column in columns)
     values = "".join(" ".join(str(row[column]) for column in columns) + "\n" for row in rows)
     return f"data_model\n{header}#\nloop_\n{tags}{values}#\n"
-
-
-def as_bytes(content):
-    return content.encode() if isinstance(content, str) else content
-
-
-def tar(members, compression="gz"):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode=f"w:{compression}") as archive:
-        for name, content in members.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(as_bytes(content))
-            archive.addfile(member, io.BytesIO(as_bytes(content)))
-    return packed.getvalue()
-
-
-def zipped(members, method=zipfile.ZIP_DEFLATED):
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", method) as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    return packed.getvalue()
 
 
 def write(folder, files):

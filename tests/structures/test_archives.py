@@ -12,7 +12,8 @@ import pytest
 
 from metaserver.structures.limits import MEBIBYTE, Limits
 from metaserver.structures.reading import read_paths
-from tests.structures.files import chain, find, pdb, statuses, tar, ts, write, zipped
+from tests.structures.files import chain, find, pdb, statuses, ts, write
+from tests.support.archives import tar, zipped
 
 TEXT = pdb(chain())
 PAIR = {"a.pdb": TEXT, "b.pdb": pdb(chain(seed=1))}

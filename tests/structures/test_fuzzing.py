@@ -13,7 +13,8 @@ from metaserver.structures.atoms import all_atoms
 from metaserver.structures.fasta import parse_target
 from metaserver.structures.reading import map_predictions
 from metaserver.structures.target import Subunit, Target
-from tests.structures.files import SEQUENCE, as_bytes, chain, changed, find, mmcif, pdb, tar, ts, zipped
+from tests.structures.files import SEQUENCE, chain, changed, find, mmcif, pdb, ts
+from tests.support.archives import as_bytes, tar, zipped
 
 bounded = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", "100")), derandomize=True, deadline=None, database=None

@@ -21,10 +21,10 @@ from tests.structures.files import (
     find,
     pdb,
     statuses,
-    tar,
     ts,
     write,
 )
+from tests.support.archives import tar
 
 CLEAN, OTHER = chain(), chain(OTHER_SEQUENCE, "B", start=(0, 20, 0))
 TEXT = pdb(CLEAN)

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from metaserver.structures.reading import read_paths
-from tests.structures.files import chain, changed, find, mmcif, pdb, statuses, ts, write, zipped
+from tests.structures.files import chain, changed, find, mmcif, pdb, statuses, ts, write
+from tests.support.archives import zipped
 
 
 def model(seed, form=pdb):

@@ -1,8 +1,6 @@
 """CASP's side of the exchange: its web site, its query mails, and strict readers of what it is sent."""
 
-import io
 import re
-import tarfile
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from email.utils import format_datetime
@@ -10,6 +8,7 @@ from email.utils import format_datetime
 from aiohttp import web
 
 from metaserver.store.records import now
+from tests.support.archives import tar
 from tests.support.collecting import website
 from tests.support.mail import letter
 
@@ -45,13 +44,7 @@ class Site:
         self.pages[f"/casp17/target.cgi?target={target}&view=sequence"] = fasta.encode()
 
     def publish_archive(self, name, files):
-        packed = io.BytesIO()
-        with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-            for file in files:
-                member = tarfile.TarInfo(f"pool/{file.path}")
-                member.size = len(file.content)
-                archive.addfile(member, io.BytesIO(file.content))
-        self.pages[f"/{name}"] = packed.getvalue()
+        self.pages[f"/{name}"] = tar({f"pool/{file.path}": file.content for file in files})
         return f"{self.url}/{name}"
 
 
