@@ -9,11 +9,11 @@ OpenStructure's time leaves out reading, and it gives only the mapping and QS-sc
 import argparse
 import shutil
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.timing import microseconds
 from metaserver.registry import Registry
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Needs, Pool
@@ -35,20 +35,15 @@ def filled(target: Target, models: list[Model], *measures: str) -> Pool:
     return pool
 
 
-def microseconds(target: Target, models: list[Model], *measures: str) -> float:
-    """CPU time per pair. The best run counts, which leaves out compiling."""
-    seconds = []
-    for _ in range(RUNS):
-        started = time.process_time()
-        filled(target, models, *measures)
-        seconds.append(time.process_time() - started)
-    return min(seconds) / (len(models) * (len(models) - 1) / 2) * 1e6
+def cost_per_pair(target: Target, models: list[Model], *measures: str) -> float:
+    pairs = len(models) * (len(models) - 1) // 2
+    return microseconds(lambda: filled(target, models, *measures), pairs, RUNS)
 
 
 def report_cost(name: str, reading: Reading) -> float:
     target, models = reading.target, reading.models
-    single = microseconds(Target(target.id, (Subunit(target.sequence, 1),)), models, "tm-score")
-    whole = microseconds(target, models, "tm-score", "qs-score")
+    single = cost_per_pair(Target(target.id, (Subunit(target.sequence, 1),)), models, "tm-score")
+    whole = cost_per_pair(target, models, "tm-score", "qs-score")
     print(f"{name:16}{len(models):7}{target.length:10}{single:17.0f}{whole:12.0f}{whole / single:7.2f}")
     return whole
 

@@ -6,13 +6,12 @@ Only complete models are used, since mdtraj takes no others. Times are CPU time,
 """
 
 import argparse
-import time
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.timing import microseconds
 from metaserver.hookspecs import Floats, PairBatch, Similarity, Target
 from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Subunit
@@ -23,16 +22,6 @@ from metaserver_plugins.similarity.rmsd import Rmsd
 T0644 = Path(__file__).resolve().parents[2] / "shared/data/casp/T0644/models.tar.gz"
 TILE = 256
 BIOTITE_REFERENCES = 20
-
-
-def microseconds(work: Callable[[], object], pairs: int, runs: int = 5) -> float:
-    """Per pair. The best run counts, which leaves out compiling."""
-    seconds = []
-    for _ in range(runs):
-        started = time.process_time()
-        work()
-        seconds.append(time.process_time() - started)
-    return min(seconds) / pairs * 1e6
 
 
 def time_plugin(
