@@ -150,6 +150,14 @@ def test_downloads(daemon, pool):
     assert all(np.median(np.linalg.norm(other - first, axis=1)) < 3.5 for other in others)
 
 
+def test_superposed_leaders_come_with_the_heat_maps_similarity(daemon):
+    heat, drawn = daemon.get(f"{MONO}/similarity"), daemon.get(f"{MONO}/backbones")
+    to_leader = dict(
+        zip(heat["models"], heat["values"][heat["models"].index(drawn[0]["model"])], strict=True)
+    )
+    assert [each["gdt_ts"] for each in drawn] == [to_leader[each["model"]] for each in drawn]
+
+
 def test_a_displaced_stretch_shows_in_the_alignment_and_on_the_page(daemon, target, pool):
     structure = gemmi.read_pdb_string(pool.native.content)
     for residue in structure[0][0][70:80]:

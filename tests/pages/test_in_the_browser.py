@@ -100,6 +100,22 @@ def test_a_range_is_scored_in_the_background(page, daemon, target):
     expect(page.locator("td.ordering")).to_have_text([f"{row['score']:.3f}" for row in wanted["models"]])
 
 
+def test_rows_keep_their_columns_when_one_goes(page, daemon):
+    page.goto(f"{daemon.url}/targets/MONO")
+    settle(page)
+    page.get_by_label("Residues").fill("500-600")
+    page.keyboard.press("Enter")
+    expect(page.locator("#notes")).to_contain_text("residues run from 1 to 90")
+    expect(page.locator("#table tbody td:last-child")).to_have_text([""] * 12)
+
+
+def test_the_keyboard_keeps_its_place_on_the_last_page(page, daemon):
+    page.goto(f"{daemon.url}/targets/MONO?per_page=5")
+    page.get_by_role("link", name="Last").press("Enter")
+    expect(names_on(page)).to_have_text(names_in(daemon.ranking("MONO"))[10:])
+    expect(page.locator("#table")).to_be_focused()
+
+
 def test_my_model_is_scored_and_kept_only_when_added(page, daemon, target, pool):
     before = daemon.ranking(target)
     _, hearing = daemon.post_files(f"/api/targets/{target}/score", pool.files[:1])

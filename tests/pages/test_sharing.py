@@ -3,8 +3,11 @@
 import asyncio
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import make_mocked_request
 
 from metaserver.errors import InputError
+from metaserver.web.revisions import REVISIONS, Revisions, shared_page
 from metaserver.web.sharing import Outcome, Patience, Shared
 
 NO_TIME, ALL_THE_TIME = Patience(0, 0), Patience(600, 600)
@@ -39,6 +42,28 @@ async def test_late_work_is_announced_and_the_older_outcome_stands_in():
     await announced.wait()
     assert await shared.latest("key", 3, work, NO_TIME) == Outcome(1)
     assert await shared.latest("key", 3, work, ALL_THE_TIME) == Outcome(2)
+
+
+async def test_only_a_crowd_makes_do_with_the_page_it_was_just_given():
+    app, shared, revisions = web.Application(), Shared(), Revisions()
+    app[REVISIONS] = revisions
+
+    async def draw(revision):
+        return str(revision)
+
+    async def shown(headers=None):
+        request = make_mocked_request("GET", "/targets/T1", headers, app=app)
+        return int((await shared_page(request, shared, "T1", draw)).body)
+
+    await shown()
+    revisions.page_changed("T1")
+    alone = await shown()
+    assert alone == revisions.of_pages("T1")
+
+    revisions.streams.update(range(10_000))
+    revisions.page_changed("T1")
+    assert await shown() == alone
+    assert await shown({"X-Revision": str(alone + 1)}) == alone + 1
 
 
 async def test_a_failure_is_shown_on_a_page_and_tried_again_by_the_api():

@@ -109,7 +109,11 @@ document.addEventListener("click", (event) => {
   if (control?.matches("[data-swap]") && !event.ctrlKey && !event.metaKey && !event.shiftKey) {
     event.preventDefault();
     const listing = control.closest(".pager") && control.closest(".card");
-    go(control.search.slice(1)).then(() => listing?.scrollIntoView());
+    go(control.search.slice(1)).then(() => {
+      listing?.scrollIntoView();
+      // The first and last pages lack the link that led to them.
+      if (!control.isConnected) listing?.querySelector(".scroll").focus({ preventScroll: true });
+    });
   }
   if (control?.dataset.opens) document.getElementById(control.dataset.opens).showModal();
   if (control?.matches("[data-closes]")) control.closest("dialog").close();

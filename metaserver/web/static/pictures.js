@@ -84,7 +84,9 @@ function showLeaders(element) {
   const update = keepDrawn(element, source, (structures) => {
     const colours = structures.map((_, index) => hex(`series-${index + 1}`));
     drawStructures(element, structures, (index) => colours[index]);
-    const items = structures.map(({ model }, index) => legendItem(model, index + 1));
+    // Without the figure, a model that hides behind its twin would seem to be missing.
+    const label = ({ model, gdt_ts }, index) => (index ? `${model}: GDT_TS ${gdt_ts.toFixed(2)} to the first` : model);
+    const items = structures.map((structure, index) => legendItem(label(structure, index), index + 1));
     document.getElementById("leaders-legend").replaceChildren(...items);
   });
   const showTicks = () => {

@@ -54,6 +54,7 @@ class Backbone:
 
     model: str
     number: int
+    gdt_ts: float  # to the first of those drawn together
     format: str
     text: str
 
@@ -62,9 +63,13 @@ def backbones(ranking: Ranking, entries: Sequence[Entry]) -> list[Backbone]:
     """Each superposed on the first."""
     # Nobody sees the B column, so the models are spared a comparison with the whole jury.
     among_themselves = replace(ranking, entries=[replace(entry, weight=1) for entry in entries])
+    structures = with_confidence(among_themselves, entries, True)
+    likeness = (
+        [1.0, *ranking.matrix(MEASURE, entries[1:], entries[:1])[:, 0].tolist()] if entries[1:] else [1.0]
+    )
     drawn = []
-    for entry, structure in zip(entries, with_confidence(among_themselves, entries, True), strict=True):
+    for entry, structure, gdt_ts in zip(entries, structures, likeness, strict=True):
         gemmi.Selection("//*/*/N,CA,C,O").remove_not_selected(structure)
         suffix, text = as_file([structure])
-        drawn.append(Backbone(entry.name, stable_number(entry), suffix.lstrip("."), text))
+        drawn.append(Backbone(entry.name, stable_number(entry), round(gdt_ts, 3), suffix.lstrip("."), text))
     return drawn
