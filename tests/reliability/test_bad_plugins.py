@@ -1,4 +1,5 @@
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -145,7 +146,7 @@ register_qualities = hookimpl(lambda register: register(Stuck()))
 def test_a_hung_plugin_holds_up_nothing_piles_up_nothing_and_dies_with_the_daemon(tmp_path, pool):
     source = f"""{METHOD}
 def score(*_):
-    subprocess.Popen(["sleep", "600"])
+    subprocess.Popen([{sys.executable!r}, "-c", "import time; time.sleep(600)"])
     print("hanging", flush=True)
     ctypes.PyDLL(None).sleep(600)  # holding the GIL
 
