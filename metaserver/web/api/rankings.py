@@ -12,11 +12,11 @@ from aiohttp import web
 from metaserver.evaluation.expectations import expectations
 from metaserver.export.tables import ranking_rows
 from metaserver.scoring.lead import assess_lead
+from metaserver.scoring.profile import profile_in_use
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.season.background import in_own_thread
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
-from metaserver.web.revisions import REVISIONS
 from metaserver.web.viewing import NUMBERS_KEY, Viewing, query_of
 from metaserver.web.views.agreement import STRIP_REFERENCES, profiles, rounded
 from metaserver.web.views.history import Moment
@@ -93,8 +93,8 @@ async def ranking(request: web.Request) -> web.Response:
             )
         )
 
-    revision = request.app[REVISIONS].of_data(view.live.id)  # it moves with a new profile too
-    basis = result.entries, result.choice.parameters, result.pending_pairs, notes, revision
+    profile = profile_in_use(view.live.config.data)
+    basis = result.entries, result.choice.parameters, result.pending_pairs, notes, profile
     key = RankingReply, view.question, listing
     return json_reply(await view.commons.shared.result(key, basis, partial(in_own_thread, reply)))
 
