@@ -10,8 +10,6 @@ from typing import Any
 
 import click
 
-NAMED_IN_A_NOTE = 3
-
 
 def printable(text: str) -> str:
     """File names and partners' messages must not steer the terminal."""
@@ -25,12 +23,6 @@ def note(text: str) -> None:
 def note_failed_plugins(failures: Mapping[str, str]) -> None:
     for provider, reason in failures.items():
         note(f"Plugin {provider} is left out: {reason}")
-
-
-def some_of(names: Sequence[str]) -> str:
-    """Such as `a, b, c and 5 more`."""
-    unnamed = len(names) - NAMED_IN_A_NOTE
-    return ", ".join(names[:NAMED_IN_A_NOTE]) + (f" and {unnamed} more" if unnamed > 0 else "")
 
 
 def print_json(value: object) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from metaserver.cli.output import note, progress_bar, some_of
+from metaserver.cli.output import note, note_failed_plugins, progress_bar
 from metaserver.cli.settings import (
     EXISTING_FILE,
     EXISTING_PATH,
@@ -19,7 +19,9 @@ from metaserver.cli.settings import (
     data_option,
     plugins_option,
     read_config,
+    threads_option,
 )
+from metaserver.wording import count, some_of
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
@@ -42,7 +44,7 @@ OPTIONS = [
     click.option(
         "--range", "residues", metavar="10-120", help="Compare these residues only; A:10-120 in a complex."
     ),
-    click.option("--threads", type=click.IntRange(1), help="Cores to use; all by default."),
+    threads_option,
     click.option("--cluster", metavar="ADDRESS", help="Send the pairs to this Dask scheduler."),
     click.option(
         "--checkpoint",
@@ -81,8 +83,7 @@ class PoolOptions:
 
         engine = local_engine(self.config, self.threads)
         click.get_current_context().call_on_close(engine.runner.close)
-        for provider, reason in engine.registry.failures.items():
-            note(f"Plugin {provider} is left out: {reason}")
+        note_failed_plugins(engine.registry.failures)
         return engine
 
     def load(self) -> LocalPool:
@@ -115,10 +116,9 @@ class PoolOptions:
         target, servers = local.target, {model.prediction.server for model in local.models}
         shape = f" ({target.stoichiometry})" if target.is_complex else ""
         tally = ", ".join(
-            f"{count} {status}" for status, count in Counter(each.status for each in local.receipts).items()
+            f"{files} {status}" for status, files in Counter(each.status for each in local.receipts).items()
         )
-        plural = "" if len(servers) == 1 else "s"
-        note(f"{target.id}: {target.length} residues{shape}, {len(servers)} server{plural}; {tally}.")
+        note(f"{target.id}: {target.length} residues{shape}, {count(len(servers), 'server')}; {tally}.")
 
 
 def pool_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from metaserver.cli.output import note, print_json, print_table, progress_bar, some_of
+from metaserver.cli.output import note, print_json, print_table, progress_bar
 from metaserver.evaluation.expectations import Estimate, Expectation, expectations
 from metaserver.export.casp import Header
 from metaserver.export.tables import Row, delimited, ranking_rows
@@ -17,6 +17,7 @@ from metaserver.local_pool import LocalPool
 from metaserver.scoring.clusters import cluster
 from metaserver.scoring.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.wording import some_of
 
 EXPORTED_MODELS = 5
 

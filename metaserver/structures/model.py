@@ -57,9 +57,11 @@ class Model:
     copies: tuple[int, ...]  # chains of each subunit in the file: its vote on the stoichiometry
     notes: tuple[str, ...] = ()  # what was left out or looks odd
 
-    @property
+    @cached_property
     def present(self) -> NDArray[np.bool_]:
-        return ~np.isnan(self.ca[:, 0])
+        present = ~np.isnan(self.ca[:, 0])
+        present.flags.writeable = False
+        return present
 
     @cached_property
     def coverage(self) -> float:
