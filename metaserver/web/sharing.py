@@ -9,8 +9,7 @@ from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from metaserver.errors import MetaserverError
-from metaserver.registry import describe
+from metaserver.errors import MetaserverError, describe
 
 log = logging.getLogger(__name__)
 Value = TypeVar("Value")

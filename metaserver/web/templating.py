@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -11,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from metaserver.web.views.question import PAGE_SIZE
+from metaserver.wording import count, in_utc, some_of
 
 STATIC = Path(__file__).parent / "static"
 BLANK = "–"
@@ -25,21 +25,11 @@ def percent(fraction: float | None) -> str:
     return BLANK if fraction is None or fraction != fraction else f"{fraction:.0%}"
 
 
-def count(amount: int, noun: str, plural: str = "") -> str:
-    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
-
-
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return BLANK
     unit, size = next((unit for unit in UNITS.items() if seconds >= 2 * unit[1]), ("ms", 0.001))
     return f"{seconds / size:.0f} {unit}"
-
-
-def some(names: Iterable[str], most: int = 3) -> str:
-    """The first few, and how many more."""
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def when(moment: datetime | None) -> str:
@@ -48,7 +38,7 @@ def when(moment: datetime | None) -> str:
         return BLANK
     moment = moment.astimezone(UTC)
     return Markup('<time datetime="{0}" title="{1}">{1}</time>').format(
-        moment.isoformat(timespec="seconds"), f"{moment:%Y-%m-%d %H:%M} UTC"
+        moment.isoformat(timespec="seconds"), in_utc(moment)
     )
 
 
@@ -66,7 +56,8 @@ environment = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-environment.filters |= {each.__name__: each for each in (number, percent, count, duration, some, when)}
+environment.filters |= {each.__name__: each for each in (number, percent, count, duration, when)}
+environment.filters["some"] = some_of
 environment.globals |= {"static_text": static_text, "page_size": PAGE_SIZE}
 
 

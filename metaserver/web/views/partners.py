@@ -96,7 +96,7 @@ def plugins_of(registry: Registry, troubles: Mapping[str, Mapping[str, str]]) ->
             shelf.kind,
             name,
             shelf.providers[name],
-            getattr(plugin, "description", None) or (plugin.__doc__ or "").strip().partition("\n")[0],
+            plugin.description,
             plugin.parameters.model_json_schema() if shelf is registry.methods else None,
         )
         for shelf in registry.shelves()
