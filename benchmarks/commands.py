@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from scipy.stats import spearmanr
 
+import metaserver
 from benchmarks import peers
 from benchmarks.perturbed import SHARED, write_perturbed_pool
 
@@ -51,6 +52,15 @@ def time_rank(folder: Path, *options: str, threads: int = THREADS, runs: int = 1
         scores = {row[1]: float(row[3]) for row in rows}
         timings.append(Timing(time.perf_counter() - start, usage.ru_maxrss / 1e6, scores))
     return min(timings, key=lambda timing: timing.seconds)
+
+
+def time_scoring(folder: Path, threads: int) -> float:
+    """Seconds for `rank` in Python, once the pool is read and the kernels are loaded."""
+    metaserver.load_pool(next(folder.iterdir())).rank()
+    pool = metaserver.load_pool(folder, threads=threads)
+    start = time.perf_counter()
+    pool.rank()
+    return time.perf_counter() - start
 
 
 def against_pcons(label: str, folder: Path, ours: Timing, pcons: str | None) -> None:
@@ -107,12 +117,15 @@ def main() -> None:
         against_pcons("T0644", t0644, time_rank(t0644, runs=4), pcons)
 
         folder = write_perturbed_pool(scratch / "thousand", 1000)
-        thousand, one_thread = time_rank(folder, runs=2), time_rank(folder, threads=1)
+        thousand, one_thread = time_rank(folder, runs=2), time_rank(folder, threads=1, runs=2)
         flat = in_one_folder(folder, scratch / "flat")
         against_pcons("1,000 x 300", flat, thousand, pcons if options.pcons_on_1000 else None)
+        whole, scoring = (
+            one_thread.seconds / thousand.seconds,
+            time_scoring(folder, 1) / time_scoring(folder, THREADS),
+        )
         print(
-            f"{THREADS} threads are {one_thread.seconds / thousand.seconds:.2f} times as fast as one",
-            flush=True,
+            f"{THREADS} threads against one: {scoring:.2f} times in scoring, {whole:.2f} in the whole command"
         )
         if options.large:
             large_pool(scratch, thousand)
