@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import logging
 import os
 import re
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, suppress
@@ -48,6 +50,7 @@ async def run_until_stopped(
 
     async def serve() -> None:
         async with start as daemon:
+            _tune_for_serving()
             started.set_result(daemon)
             with suppress(OSError):  # the log may be on a full disk
                 announce(daemon)
@@ -72,6 +75,13 @@ async def run_until_stopped(
     loop.add_signal_handler(signal.SIGTERM, stop)
     with suppress(asyncio.CancelledError):
         await serving
+
+
+def _tune_for_serving() -> None:
+    """Commands put off garbage collection. A daemon needs it often and briefly, and a prompt event loop."""
+    gc.freeze()
+    gc.set_threshold(2000)
+    sys.setswitchinterval(0.001)
 
 
 def _exit_soon_anyway() -> None:

@@ -86,7 +86,7 @@ def test_the_notes_say_why_the_leader_leads_and_how_far_to_trust_it():
     evidence = evidence_of(np.full((3, 3), 0.8), "abc", track_records={"a": 0.2, "b": 0.1, "c": 0.1})
     assert verdict(evidence).notes == [
         "m1 leads on consensus 0.80 (median 0.80), a better track record.",
-        "Other sources bear out most of it, so its fold is probably right.",
+        "Other servers bear out most of it, so its fold is probably right.",
     ]
 
 
@@ -115,7 +115,7 @@ def test_confidence_decides_between_two_models(servers):
     assert result.scores == pytest.approx([0.65, 0.75])
     assert result.notes == [
         "m1 leads on consensus 0.60 (median 0.60), own confidence 0.90 (median 0.70).",
-        "There are too few sources to confirm its fold.",
+        "There are too few servers to confirm its fold.",
     ]
 
 

@@ -50,9 +50,9 @@ def _reasons(opinion: Opinion, leader: int, consensus_name: str, claim_name: str
 
 def _reliability(consensus: float, electorate: Electorate) -> str:
     if not electorate.is_independent:
-        return "There are too few sources to confirm its fold."
+        return "There are too few servers to confirm its fold."
     if consensus >= STRONG:
-        return "Other sources bear out most of it, so its fold is probably right."
+        return "Other servers bear out most of it, so its fold is probably right."
     if consensus >= WEAK:
-        return "Other sources bear out only part of it: see which part before relying on it."
-    return "Other sources bear out little of it, so its fold is unconfirmed."
+        return "Other servers bear out only part of it: see which part before relying on it."
+    return "Other servers bear out little of it, so its fold is unconfirmed."
