@@ -37,7 +37,7 @@ BASE = "/api/targets/SIM1"
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("names")
+    folder = tmp_path_factory.mktemp("names") / "deep" / "inside"
     forged = "first\\n2030-01-01 00:00:00 INFO forged \\x1b[2J"
     (folder / "odd.py").write_text(f'raise ValueError("{MARKUP} {forged}")')
     with Daemon(folder, 'plugins = "."') as daemon:
@@ -87,7 +87,7 @@ def test_downloads_gain_no_line_and_no_header(daemon):
 def test_a_target_id_names_no_other_path(daemon, target_id):
     assert daemon.request("/api/targets", {"id": target_id, "sequence": POOL.sequence})[0] == 400
     assert {file.name.partition(".")[0] for file in daemon.data.glob("targets/*")} == {"SIM1"}
-    assert not list(daemon.folder.parent.rglob("outside*"))
+    assert not list(daemon.folder.parents[1].rglob("outside*"))
 
 
 def test_static_files_are_all_that_is_served_from_disk(daemon):
