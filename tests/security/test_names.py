@@ -38,6 +38,7 @@ BASE = "/api/targets/SIM1"
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
     folder = tmp_path_factory.mktemp("names") / "deep" / "inside"
+    folder.mkdir(parents=True)
     forged = "first\\n2030-01-01 00:00:00 INFO forged \\x1b[2J"
     (folder / "odd.py").write_text(f'raise ValueError("{MARKUP} {forged}")')
     with Daemon(folder, 'plugins = "."') as daemon:
