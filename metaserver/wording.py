@@ -19,3 +19,8 @@ def some_of(names: Iterable[str], most: int = 3) -> str:
 
 def in_utc(moment: datetime) -> str:
     return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def printable(text: str, mark: str = "\ufffd") -> str:
+    """Safe to show and to store: `mark` replaces control characters and undecodable bytes."""
+    return text if text.isprintable() else "".join(one if one.isprintable() else mark for one in text)

@@ -10,14 +10,13 @@ from typing import Any
 
 import click
 
+from metaserver.wording import printable
 
-def printable(text: str) -> str:
-    """File names and partners' messages must not steer the terminal."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else "?" for each in text)
+MARK = "?"  # for what would steer the terminal; any locale can print it
 
 
 def note(text: str) -> None:
-    click.echo(printable(text), err=True)
+    click.echo(printable(text, MARK), err=True)
 
 
 def note_failed_plugins(failures: Mapping[str, str]) -> None:
@@ -69,11 +68,11 @@ def progress_bar(description: str, total: int | None = None) -> Iterator[Callabl
     with progress.Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
-        task = bar.add_task(printable(description), total=total)
+        task = bar.add_task(printable(description, MARK), total=total)
         yield lambda amount: bar.advance(task, amount)
 
 
 def _shown(value: object, decimals: int) -> str:
     if isinstance(value, float):
         return f"{value:.{decimals}f}"
-    return "" if value is None else printable(str(value))
+    return "" if value is None else printable(str(value), MARK)

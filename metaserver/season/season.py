@@ -25,8 +25,8 @@ from metaserver.store.layout import TARGETS, target_path, target_paths
 from metaserver.store.records import TARGET_ID, Summary, TargetRecord, check_target_id
 from metaserver.store.target_file import TargetFile
 from metaserver.structures.model import RawFile, Receipt
-from metaserver.structures.naming import printable
 from metaserver.structures.reading import find_predictions
+from metaserver.wording import printable
 
 log = logging.getLogger(__name__)
 LONGEST_SERVER_NAME = 200

@@ -11,8 +11,8 @@ from itertools import islice
 from metaserver.errors import InputError, TooLarge
 from metaserver.structures.limits import Limits
 from metaserver.structures.mmcif_text import MmcifText
-from metaserver.structures.naming import printable
 from metaserver.structures.pdb_text import PdbText
+from metaserver.wording import printable
 
 StructureText = PdbText | MmcifText
 

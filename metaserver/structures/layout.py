@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.structures.model import Indexes, Mask
-from metaserver.structures.naming import printable
 from metaserver.structures.residues import NEVER_IN_CHAIN, NUCLEOTIDE, OTHER, UNKNOWN, letter_of
+from metaserver.wording import printable
 
 _CA, _CB = (int.from_bytes(name, "little") for name in (b"CA", b"CB"))
 

@@ -9,7 +9,7 @@ import gemmi
 
 from metaserver.errors import InputError
 from metaserver.structures.assemblies import Assembly, first_assembly
-from metaserver.structures.naming import printable
+from metaserver.wording import printable
 
 _SITE = "_atom_site."
 _STAND_INS = {

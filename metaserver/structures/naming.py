@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from metaserver.structures.model import Prediction
+from metaserver.wording import printable
 
 _SUFFIXES = re.compile(r"(?i)(?<=[^/])(\.(pdb\d?|ent|cif|mmcif|pdbx|ts|gz|bz2|xz|zip|tar|tgz|tbz2?|txz))+$")
 _CASP_ACCESSION = re.compile(r"[A-Z]\d{2,4}(?:[sv]\d+)*o?TS(\d{3})_(\d{1,2})o?(?:-D\d+|_\d+)?")
@@ -15,11 +16,6 @@ _CASP_SERVER = re.compile(r"(.+)_TS(\d{1,2})(?:[_.-].*)?")
 _LONGEST_PATH = 1024
 # Folders that say what is in them rather than who made it.
 _PLAIN_FOLDERS = {"models", "predictions", "structures", "decoys", "pdb", "pdbs", "results", "output"}
-
-
-def printable(text: str) -> str:
-    """Safe to show and to store: control characters and undecodable bytes are replaced."""
-    return text if text.isprintable() else "".join(one if one.isprintable() else "\ufffd" for one in text)
 
 
 def tidy_path(path: str) -> str:

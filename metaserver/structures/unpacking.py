@@ -21,7 +21,8 @@ from typing import IO, Any
 from metaserver.errors import TooLarge
 from metaserver.structures.limits import MEBIBYTE, Limits, in_words
 from metaserver.structures.model import Status
-from metaserver.structures.naming import printable, tidy_path
+from metaserver.structures.naming import tidy_path
+from metaserver.wording import printable
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,

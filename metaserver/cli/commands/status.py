@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from metaserver.cli.daemon_client import call_daemon, url_option
-from metaserver.cli.output import print_json, print_table, printable
+from metaserver.cli.output import MARK, print_json, print_table
 from metaserver.cli.settings import config_option, data_option, read_config
+from metaserver.wording import printable
 
 Report = dict[str, Any]
 
@@ -44,7 +45,7 @@ def status(
             click.echo()
             print_table(rows)
     for risk in report["risks"]:
-        click.secho(f"\nAttention: {printable(risk)}", fg="red")
+        click.secho(f"\nAttention: {printable(risk, MARK)}", fg="red")
 
 
 def _target_row(target: Report, report: Report) -> Report:
