@@ -13,14 +13,8 @@ import numpy as np
 
 from metaserver.export.casp import LINE_WIDTH, Header, word
 from metaserver.scoring.engine import Progress, ignore_progress
-from metaserver.scoring.interfaces import chain_pair_consensus
-from metaserver.scoring.local import (
-    MOST_REFERENCES,
-    estimated_error,
-    interface_consensus,
-    local_confidence,
-    local_consensus,
-)
+from metaserver.scoring.interfaces import chain_pair_consensus, interface_consensus
+from metaserver.scoring.local import MOST_REFERENCES, estimated_error, local_confidence, local_consensus
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.model import Floats
 

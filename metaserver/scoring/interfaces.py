@@ -9,12 +9,24 @@ import numpy as np
 
 from metaserver.registry import BUILT_IN
 from metaserver.scoring.engine import Progress, grid_pairs, ignore_progress
-from metaserver.scoring.local import jury_means
+from metaserver.scoring.local import jurors, jury_means
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.stack import Stack
 from metaserver.structures.model import Floats
 
 ChainPair = tuple[str, str]
+
+
+def interface_consensus(
+    ranking: Ranking, entries: Sequence[Entry], most_references: int | None = None
+) -> Floats:
+    """(entries,) each model's QS-score, averaged over its references by their weight; NaN without any."""
+    if not ranking.pool.target.is_complex:
+        return np.full(len(entries), np.nan, np.float32)
+    references, say = jurors(ranking, entries, most_references)
+    scores = np.nan_to_num(ranking.matrix("qs-score", entries, references))
+    with np.errstate(invalid="ignore"):
+        return (scores * say).sum(axis=1) / say.sum(axis=1)
 
 
 def chain_pair_consensus(

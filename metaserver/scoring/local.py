@@ -73,18 +73,6 @@ def jury_means(
         return (totals / say.sum(axis=1, keepdims=True, dtype=float)).clip(0, 1).astype(np.float32)
 
 
-def interface_consensus(
-    ranking: Ranking, entries: Sequence[Entry], most_references: int | None = None
-) -> Floats:
-    """(entries,) each model's QS-score, averaged over its references by their weight; NaN without any."""
-    references, say = jurors(ranking, entries, most_references)
-    if not ranking.pool.target.is_complex:
-        return np.full(len(entries), np.nan, np.float32)
-    scores = np.nan_to_num(ranking.matrix("qs-score", entries, references))
-    with np.errstate(invalid="ignore"):
-        return (scores * say).sum(axis=1) / say.sum(axis=1)
-
-
 def local_consensus(
     ranking: Ranking,
     entries: Sequence[Entry],
