@@ -21,6 +21,7 @@ from metaserver.scoring.runners import Runner, Threads
 from metaserver.scoring.sampling import Sampler
 from metaserver.structures.fasta import parse_target
 from metaserver.structures.model import Floats, Model, Receipt
+from metaserver.structures.naming import unique_names
 from metaserver.structures.reading import Reading, read_paths
 from metaserver.structures.target import Target
 
@@ -45,9 +46,10 @@ class LocalPool:
             raise NoUsableModels(reading.receipts)
         self.target, self.receipts, self.config = reading.target, reading.receipts, config
         # In order of name, a whole matrix needs no second copy.
-        by_name = Pool(self.target, reading.models, engine).names
-        self.names = list(by_name.values())
-        self.models: list[Model] = [reading.models[position] for position in by_name]
+        names = unique_names([model.prediction for model in reading.models])
+        order = sorted(range(len(names)), key=names.__getitem__)
+        self.names = [names[index] for index in order]
+        self.models: list[Model] = [reading.models[index] for index in order]
         store = None
         if checkpoint:
             from metaserver.store.checkpoint import open_checkpoint

@@ -90,11 +90,12 @@ class Sampler:
         """For each model, the row that speaks for it: one from its own server wherever the size allows."""
         servers = np.array([model.prediction.server for model in self._models])
         lots = np.array([zlib.crc32(name.encode(errors="replace")) for name in self._names.values()])
+        by_server = np.lexsort((lots, servers))
         sources, counts = np.unique(servers, return_counts=True)
         if len(sources) > self.size // 2:
-            groups = [(np.lexsort((lots, servers)), self.size)]
+            groups = [(by_server, self.size)]
         else:
-            members = np.split(np.lexsort((lots, servers)), np.cumsum(counts)[:-1])
+            members = np.split(by_server, np.cumsum(counts)[:-1])
             spare = self.size - len(sources)
             groups = [(rows, 1 + spare * len(rows) // len(servers)) for rows in members]
         stand_ins = np.empty(len(servers), np.intp)
