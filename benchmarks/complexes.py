@@ -19,7 +19,7 @@ from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.runners import Threads
 from metaserver.structures.model import Model
-from metaserver.structures.reading import Reading, read_paths
+from metaserver.structures.reading import MappingResult, read_paths
 from metaserver.structures.target import Subunit, Target
 from metaserver.testing.pools import simulated_pool
 from tests.support import openstructure
@@ -40,7 +40,7 @@ def cost_per_pair(target: Target, models: list[Model], *measures: str) -> float:
     return microseconds(lambda: filled(target, models, *measures), pairs, RUNS)
 
 
-def report_cost(name: str, reading: Reading) -> float:
+def report_cost(name: str, reading: MappingResult) -> float:
     target, models = reading.target, reading.models
     single = cost_per_pair(Target(target.id, (Subunit(target.sequence, 1),)), models, "tm-score")
     whole = cost_per_pair(target, models, "tm-score", "qs-score")
@@ -48,7 +48,7 @@ def report_cost(name: str, reading: Reading) -> float:
     return whole
 
 
-def report_peer(folder: Path, reading: Reading, own_microseconds: float, count: int) -> None:
+def report_peer(folder: Path, reading: MappingResult, own_microseconds: float, count: int) -> None:
     models = reading.models
     scores = filled(reading.target, models, "qs-score").matrix("qs-score", np.arange(len(models)))
     random = np.random.default_rng(0)

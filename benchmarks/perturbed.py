@@ -6,7 +6,7 @@ import gemmi
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from metaserver.structures.atoms import all_atoms
+from metaserver.structures.mapping.atoms import all_atoms
 from metaserver.structures.reading import read_paths
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import gemmi
 
-from metaserver.structures import alignment, layout
+from metaserver.structures import layout
+from metaserver.structures.mapping import alignment
 from metaserver.structures.reading import read_paths
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -13,20 +13,20 @@ from pathlib import Path
 
 import numpy as np
 
-from metaserver.evaluation.assessment import Contender, Plan, assess_all
+from metaserver.evaluation.assessment import NamedMethod, Plan, assess_all
 from metaserver.evaluation.cases import open_season
 from metaserver.evaluation.outcome import GDT_TS, Outcome
 from metaserver.evaluation.statistics import loss, pearson
 from metaserver.registry import Registry
+from metaserver.scoring.calibration.target_groups import TargetGroup
+from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
-from metaserver.scoring.molecules import Molecule
-from metaserver.scoring.priors import Priors
 from metaserver.scoring.runners import Threads
-from metaserver.structures.limits import DEFAULT_LIMITS
+from metaserver.structures.io.limits import DEFAULT_LIMITS
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 GRID = {
-    f"sharpness {sharpness}, confidence {confidence}": Contender(
+    f"sharpness {sharpness}, confidence {confidence}": NamedMethod(
         "weighted", {"sharpness": sharpness, "confidence": confidence}
     )
     for sharpness, confidence in product([0, 2, 4, 8], [0, 0.3, 0.5, 0.7])
@@ -35,7 +35,7 @@ GRID = {
 
 def outcomes_of(season: Path, engine: Engine) -> list[Outcome]:
     with open_season(season, engine, DEFAULT_LIMITS) as cases:
-        return assess_all(cases, Plan(GRID, [GDT_TS], lambda _: Priors()))[0]
+        return assess_all(cases, Plan(GRID, [GDT_TS], lambda _: RankingContext()))[0]
 
 
 def marks(outcome: Outcome, setting: str) -> list[float | None]:
@@ -43,9 +43,9 @@ def marks(outcome: Outcome, setting: str) -> list[float | None]:
 
 
 def best_setting(seasons: list[list[Outcome]], left_out: Outcome) -> str:
-    molecule = Molecule(left_out.target, left_out.sequence)
+    molecule = TargetGroup(left_out.target, left_out.sequence)
     others = [
-        [each for each in season if not molecule.matches(Molecule(each.target, each.sequence))]
+        [each for each in season if not molecule.matches(TargetGroup(each.target, each.sequence))]
         for season in seasons
     ]
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from metaserver.local_pool import load_pool
-    from metaserver.scoring.clusters import cluster, diverse
+    from metaserver.scoring.analysis.clusters import cluster, diverse
     from metaserver.scoring.local import estimated_error, local_confidence, member_agreement
 
 __all__ = ["cluster", "diverse", "estimated_error", "load_pool", "local_confidence", "member_agreement"]
-_HOMES = ("metaserver.local_pool", "metaserver.scoring.clusters", "metaserver.scoring.local")
+_HOMES = ("metaserver.local_pool", "metaserver.scoring.analysis.clusters", "metaserver.scoring.local")
 
 
 def __getattr__(name: str) -> Any:

@@ -20,14 +20,14 @@ from metaserver.config.token import Token, load_token
 from metaserver.errors import InputError
 from metaserver.evaluation.evaluator import Evaluator
 from metaserver.registry import BUILT_IN, Registry
-from metaserver.scoring.choice import check_methods
+from metaserver.runtime.background import CoalescingTasks, in_own_thread
 from metaserver.scoring.engine import Engine
+from metaserver.scoring.method_spec import check_methods
 from metaserver.scoring.runners import Runner
 from metaserver.scoring.runners.dask_cluster import Cluster
 from metaserver.scoring.runners.vetting import vetted_registry
 from metaserver.scoring.runners.workers import Workers
 from metaserver.scoring.warm_up import warm_up
-from metaserver.season.background import Chores, in_own_thread
 from metaserver.season.live_target import standing_methods
 from metaserver.season.season import Season
 from metaserver.store.claim import claimed
@@ -131,9 +131,9 @@ def _warm_up_soon(season: Season, stack: AsyncExitStack) -> None:
     methods = [
         name for name in standing_methods(season.config, season.registry) if providers[name] == BUILT_IN
     ]
-    chores = Chores()
-    chores.request(warm_up, lambda: in_own_thread(warm_up, season.engine, methods))
-    stack.callback(chores.cancel)
+    tasks = CoalescingTasks()
+    tasks.request(warm_up, lambda: in_own_thread(warm_up, season.engine, methods))
+    stack.callback(tasks.cancel)
 
 
 async def _listen(daemon: Daemon, stack: AsyncExitStack) -> None:

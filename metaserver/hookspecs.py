@@ -26,9 +26,9 @@ from metaserver.contract.shortcuts import PairSimilarity, RankByQuality, RankByS
 from metaserver.contract.similarity import Measure, PairBatch, Similarity
 from metaserver.contract.tools import Http, Response, Tools
 from metaserver.errors import InputError, MetaserverError
-from metaserver.structures.atoms import all_atoms
+from metaserver.structures.mapping.atoms import all_atoms
 from metaserver.structures.model import Floats, Model, RawFile
-from metaserver.structures.sidecars import is_score_file
+from metaserver.structures.predictors.score_files import is_score_file
 from metaserver.structures.target import Target
 
 __all__ = [

@@ -12,17 +12,17 @@ import numpy as np
 from metaserver.config.root import Config, load_config
 from metaserver.errors import InputError
 from metaserver.registry import Registry
-from metaserver.scoring.choice import Choice, check_methods, choose
+from metaserver.scoring.analysis.sampling import Sampler
+from metaserver.scoring.context import load_context
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
+from metaserver.scoring.method_spec import MethodSpec, check_methods, resolve_method
 from metaserver.scoring.pool import Needs, Pool
-from metaserver.scoring.priors import load_priors
 from metaserver.scoring.ranking import Ranking, rank
 from metaserver.scoring.runners import Runner, Threads
-from metaserver.scoring.sampling import Sampler
-from metaserver.structures.fasta import parse_target
+from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.model import Floats, Model, Receipt
-from metaserver.structures.naming import unique_names
-from metaserver.structures.reading import Reading, read_paths
+from metaserver.structures.predictors.naming import unique_names
+from metaserver.structures.reading import MappingResult, read_paths
 from metaserver.structures.target import Target
 
 PathLike = str | os.PathLike[str]
@@ -40,7 +40,7 @@ class LocalPool:
     """Models read from files. Each pair is computed once, however many rankings are asked for."""
 
     def __init__(
-        self, reading: Reading, engine: Engine, config: Config, checkpoint: PathLike | None = None
+        self, reading: MappingResult, engine: Engine, config: Config, checkpoint: PathLike | None = None
     ) -> None:
         if not reading.models:
             raise NoUsableModels(reading.receipts)
@@ -56,7 +56,7 @@ class LocalPool:
 
             store = open_checkpoint(Path(checkpoint), self.target, self.models)
         self.pool = Pool(self.target, self.models, engine, store)
-        self._priors = load_priors(config, self.target.id, self.target.sequence)
+        self._context = load_context(config, self.target.id, self.target.sequence)
 
     def __len__(self) -> int:
         return len(self.models)
@@ -81,24 +81,24 @@ class LocalPool:
         **parameters: Any,
     ) -> Ranking:
         """Rank by one method, such as `rank("jury", models="all", cutoff=30, residues="10-120")`."""
-        choice = self.choose(method, parameters, residues)
-        sampler = self.sampler([choice], residues, sample)
-        return sampler.rank(choice) if sampler else rank(self.pool.within(residues), choice)
+        spec = self.resolve_method(method, parameters, residues)
+        sampler = self.sampler([spec], residues, sample)
+        return sampler.rank(spec) if sampler else rank(self.pool.within(residues), spec)
 
-    def choose(
+    def resolve_method(
         self, method: str | None, parameters: Mapping[str, Any], residues: str | None = None
-    ) -> Choice:
+    ) -> MethodSpec:
         target = self.pool.within(residues).target
-        return choose(
-            self.pool.engine.registry, self._priors, target, method or self.config.scoring.method, parameters
+        return resolve_method(
+            self.pool.engine.registry, self._context, target, method or self.config.scoring.method, parameters
         )
 
-    def sampler(self, choices: Sequence[Choice], residues: str | None, size: int | None) -> Sampler | None:
+    def sampler(self, specs: Sequence[MethodSpec], residues: str | None, size: int | None) -> Sampler | None:
         """None where exact scores cost no more."""
         if size is None:
             return None
         sampler = Sampler(
-            self.pool.within(residues), size, (name for each in choices for name in each.needs.measures)
+            self.pool.within(residues), size, (name for each in specs for name in each.needs.measures)
         )
         return sampler if sampler.saves_work else None
 

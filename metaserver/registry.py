@@ -31,7 +31,7 @@ class Source:
     load: Callable[[], ModuleType]
 
 
-class Shelf(Mapping[str, Plugin], Generic[Plugin]):
+class PluginTable(Mapping[str, Plugin], Generic[Plugin]):
     """The registered objects of one kind, by name."""
 
     def __init__(self, kind: str, *required: str) -> None:
@@ -86,41 +86,41 @@ class Registry:
         return Registry(self.folder, self.barred, provider)
 
     @cached_property
-    def similarities(self) -> Shelf[Similarity]:
+    def similarities(self) -> PluginTable[Similarity]:
         return self._fill(
-            Shelf("similarity plugin", "measures", "version", "compare"), "register_similarities"
+            PluginTable("similarity plugin", "measures", "version", "compare"), "register_similarities"
         )
 
     @cached_property
-    def qualities(self) -> Shelf[Quality]:
-        return self._fill(Shelf("quality score", "version", "judge"), "register_qualities")
+    def qualities(self) -> PluginTable[Quality]:
+        return self._fill(PluginTable("quality score", "version", "judge"), "register_qualities")
 
     @cached_property
-    def methods(self) -> Shelf[Consensus]:
-        return self._fill(Shelf("method", "parameters", "unit", "score"), "register_methods")
+    def methods(self) -> PluginTable[Consensus]:
+        return self._fill(PluginTable("method", "parameters", "unit", "score"), "register_methods")
 
     @cached_property
-    def partners(self) -> Shelf[type[Partner]]:
-        return self._fill(Shelf("partner kind"), "register_partners")
+    def partners(self) -> PluginTable[type[Partner]]:
+        return self._fill(PluginTable("partner kind"), "register_partners")
 
     @cached_property
-    def measures(self) -> Shelf[Measure]:
-        shelf: Shelf[Measure] = Shelf("similarity")
+    def measures(self) -> PluginTable[Measure]:
+        table: PluginTable[Measure] = PluginTable("similarity")
         for name, similarity in self.similarities.items():
             provider = self.similarities.providers[name]
             try:
                 for measure in similarity.measures:
-                    shelf.add(measure.name, measure, provider)
+                    table.add(measure.name, measure, provider)
             except Exception as error:
                 self.failures[provider] = describe(error)
-        return shelf
+        return table
 
     def source_of(self, measure: str) -> Similarity:
         """The plugin that computes a measure."""
         wanted = self.measures.named(measure)
         return next(plugin for plugin in self.similarities.values() if wanted in plugin.measures)
 
-    def shelves(self) -> list[Shelf[Any]]:
+    def tables(self) -> list[PluginTable[Any]]:
         return [self.measures, self.qualities, self.methods, self.partners]
 
     def sources(self) -> list[Source]:
@@ -155,15 +155,15 @@ class Registry:
                     manager.unregister(name=name)
         return manager
 
-    def _fill(self, shelf: Shelf[Any], hook: str) -> Shelf[Any]:
+    def _fill(self, table: PluginTable[Any], hook: str) -> PluginTable[Any]:
         # One implementation at a time, to know whose objects they are and to survive its failure.
         for implementation in getattr(self._manager.hook, hook).get_hookimpls():
             provider = implementation.plugin_name.partition("/")[0]
             try:
-                implementation.function(lambda plugin, by=provider: shelf.add(plugin.name, plugin, by))
+                implementation.function(lambda plugin, by=provider: table.add(plugin.name, plugin, by))
             except (Exception, SystemExit) as error:
                 self.failures[provider] = describe(error)
-        return shelf
+        return table
 
 
 def _import_file(file: Path) -> ModuleType:

@@ -18,8 +18,8 @@ from metaserver.collection.collector import Collector
 from metaserver.collection.reasons import one_line
 from metaserver.config.answers import Organiser
 from metaserver.errors import InputError, MetaserverError, PluginFailed
+from metaserver.runtime.background import CoalescingTasks, Interrupted, in_own_thread
 from metaserver.scoring.ranking import Ranking
-from metaserver.season.background import Chores, Interrupted, in_own_thread
 from metaserver.season.season import Season
 from metaserver.store.outbox import Letter
 from metaserver.store.queries import Progress, Query, SentPart
@@ -41,7 +41,7 @@ class Answering:
         self._first_tried: dict[str, datetime] = {}
         self._looked: dict[str, datetime] = {}
         self._busy: set[str] = set()
-        self._chores = Chores()
+        self._chores = CoalescingTasks()
         self._downloads = asyncio.Semaphore(2)  # each archive is held in memory
 
     def dispatch(self) -> None:

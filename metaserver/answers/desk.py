@@ -15,7 +15,7 @@ from metaserver.answers.watch import Risk, Watch
 from metaserver.collection.collector import Collector
 from metaserver.collection.target_list.follower import ListFollower
 from metaserver.errors import StoreError
-from metaserver.season.background import Chores
+from metaserver.runtime.background import CoalescingTasks
 from metaserver.season.season import Season
 from metaserver.store.jobs import HealthRecord
 from metaserver.store.outbox import OutboxStore
@@ -34,7 +34,7 @@ class Desk:
         self.outbox = Outbox(season, self.register)
         self.follower: ListFollower | None = None
         self._watch = Watch(season, self.register, self.answering)
-        self._chores, self._listing = Chores(), Chores()
+        self._chores, self._listing = CoalescingTasks(), CoalescingTasks()
         self._stopping = False
 
     async def start(self) -> None:

@@ -21,7 +21,7 @@ from metaserver.config.alerts import AlertsSection
 from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater
 from metaserver.contract.partner import PartnerSettings
 from metaserver.errors import Conflict, NotFound, StoreError
-from metaserver.season.background import Chores, in_own_thread
+from metaserver.runtime.background import CoalescingTasks, in_own_thread
 from metaserver.season.season import Season
 from metaserver.store.jobs import HealthRecord
 from metaserver.store.outbox import Letter
@@ -38,7 +38,8 @@ class Outbox:
     def __init__(self, season: Season, register: Register) -> None:
         self.season, self.register = season, register
         self.health = {name: Health(words, HealthRecord(), lambda: None) for name, words in CHANNELS.items()}
-        self._lanes = Chores()  # one for each channel, so that the webhook can tell of the mail server
+        # One for each channel, so that the webhook can tell of the mail server.
+        self._lanes = CoalescingTasks()
         self._in_flight: set[str] = set()
         self._stopping = False
 

@@ -13,7 +13,7 @@ from metaserver.config.queries import FieldNames
 from metaserver.contract.fields import MailAddress
 from metaserver.errors import InputError
 from metaserver.store.records import check_target_id
-from metaserver.structures.fasta import parse_target
+from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.target import Subunit
 
 Fields = list[tuple[str, str]]

@@ -21,7 +21,7 @@ from metaserver.errors import Conflict, InputError
 from metaserver.season.season import Season
 from metaserver.store.queries import Query
 from metaserver.store.records import TargetRecord, now
-from metaserver.structures.fasta import NoProtein
+from metaserver.structures.io.fasta import NoProtein
 from metaserver.structures.target import Subunit
 from metaserver.wording import in_utc
 

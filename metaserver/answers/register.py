@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from metaserver.errors import StoreError
-from metaserver.season.background import in_own_thread
+from metaserver.runtime.background import in_own_thread
 from metaserver.store.outbox import Alert, Letter, OutboxStore, Record
 from metaserver.store.queries import Query
 

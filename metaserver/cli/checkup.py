@@ -30,8 +30,8 @@ from metaserver.contract.failures import JobRejected
 from metaserver.daemon import check_config
 from metaserver.errors import InputError, MetaserverError
 from metaserver.registry import Registry
+from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.runners.vetting import vetted_registry
-from metaserver.season.background import in_own_thread
 from metaserver.store.outbox import Alert
 
 PATIENCE = 30  # seconds

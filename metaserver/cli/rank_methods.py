@@ -8,9 +8,9 @@ from metaserver.cli.output import progress_bar
 from metaserver.errors import InputError, PluginFailed
 from metaserver.local_pool import LocalPool
 from metaserver.registry import Registry
-from metaserver.scoring.choice import Choice, check_choice
+from metaserver.scoring.context import RankingContext
+from metaserver.scoring.method_spec import MethodSpec, check_method
 from metaserver.scoring.pool import Needs
-from metaserver.scoring.priors import Priors
 from metaserver.scoring.ranking import Ranking, rank
 
 
@@ -31,29 +31,29 @@ def parameters_by_method(
         for name in takers:
             overrides[name][parameter] = value.strip()
     for name in known:
-        check_choice(registry, Priors(), name, overrides[name])
+        check_method(registry, RankingContext(), name, overrides[name])
     return overrides
 
 
 def rank_by_each(
-    local: LocalPool, choices: Sequence[Choice], residues: str | None, sample: int | None
+    local: LocalPool, specs: Sequence[MethodSpec], residues: str | None, sample: int | None
 ) -> list[Ranking]:
     """A method that fails leaves its column blank, unless it is the one that orders the rows."""
-    pool, sampler = local.pool.within(residues), local.sampler(choices, residues, sample)
-    measures = tuple(name for choice in choices for name in choice.needs.measures)
+    pool, sampler = local.pool.within(residues), local.sampler(specs, residues, sample)
+    measures = tuple(name for spec in specs for name in spec.needs.measures)
     if sampler:
         total = sampler.expected_pairs * len({pool.engine.registry.source_of(name).name for name in measures})
     else:
         total = pool.pending(
-            Needs(measures, tuple({name for choice in choices for name in choice.needs.qualities}))
+            Needs(measures, tuple({name for spec in specs for name in spec.needs.qualities}))
         )
     rankings = []
     with progress_bar("Comparing", total) as progress:
-        for choice in choices:
+        for spec in specs:
             try:
-                rankings.append(sampler.rank(choice, progress) if sampler else rank(pool, choice, progress))
+                rankings.append(sampler.rank(spec, progress) if sampler else rank(pool, spec, progress))
             except PluginFailed as failure:
                 if not rankings:
                     raise
-                rankings.append(Ranking(pool, choice, [], [str(failure)]))
+                rankings.append(Ranking(pool, spec, [], [str(failure)]))
     return rankings

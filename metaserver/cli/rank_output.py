@@ -14,8 +14,8 @@ from metaserver.evaluation.expectations import Estimate, Expectation, expectatio
 from metaserver.export.casp import Header
 from metaserver.export.tables import Row, delimited, ranking_rows
 from metaserver.local_pool import LocalPool
-from metaserver.scoring.clusters import cluster
-from metaserver.scoring.lead import assess_lead
+from metaserver.scoring.analysis.clusters import cluster
+from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.wording import some_of
 
@@ -47,7 +47,7 @@ def print_rows(
     if output == "table":
         print_table(rows)
     elif output == "json":
-        method = first.choice.method
+        method = first.spec.method
         print_json(
             {
                 "target": local.target.id,
@@ -55,7 +55,7 @@ def print_rows(
                 "range": first.pool.region and first.pool.region.name,
                 "sample": first.sample,
                 "methods": {
-                    each.choice.method: {"parameters": each.choice.parameters, "notes": each.notes}
+                    each.spec.method: {"parameters": each.spec.parameters, "notes": each.notes}
                     for each in rankings
                 },
                 "models": [row | {"score": row[method]} for row in rows],
@@ -85,7 +85,7 @@ def print_notes(rankings: Sequence[Ranking]) -> None:
     methods: dict[str, list[str]] = {}
     for ranking in rankings:
         for text in ranking.notes:
-            methods.setdefault(text, []).append(ranking.choice.method)
+            methods.setdefault(text, []).append(ranking.spec.method)
     for text, names in methods.items():
         note(f"{', '.join(names)}: {text}")
 

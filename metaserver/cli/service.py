@@ -16,7 +16,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from metaserver.contract.secrets import scrubbed
 from metaserver.daemon import Daemon
 from metaserver.errors import MetaserverError
-from metaserver.season.background import Chores
+from metaserver.runtime.background import CoalescingTasks
 
 log = logging.getLogger(__name__)
 LONGEST_STOP = 4.0  # seconds
@@ -45,7 +45,7 @@ async def run_until_stopped(
     start: AbstractAsyncContextManager[Daemon], announce: Callable[[Daemon], None]
 ) -> None:
     """Reload on SIGHUP. Return on SIGINT or SIGTERM, even while it is starting."""
-    loop, stopping, reloads = asyncio.get_running_loop(), asyncio.Event(), Chores()
+    loop, stopping, reloads = asyncio.get_running_loop(), asyncio.Event(), CoalescingTasks()
     started: asyncio.Future[Daemon] = loop.create_future()
 
     async def serve() -> None:

@@ -20,7 +20,7 @@ from metaserver.config.server import ServerConfig
 from metaserver.config.targets import TargetsSection
 from metaserver.contract.fields import ConfigPath
 from metaserver.errors import InputError, first_mistake
-from metaserver.structures.limits import Limits
+from metaserver.structures.io.limits import Limits
 
 DEFAULT_FILE = Path("config.toml")
 

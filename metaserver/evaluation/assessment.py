@@ -18,12 +18,12 @@ from metaserver.evaluation.outcome import GDT_TS, Outcome
 from metaserver.evaluation.qa_files import Submission, read_submission
 from metaserver.evaluation.tables import read_results
 from metaserver.evaluation.truth import Truth, from_native, from_table, is_copy, rows_of
-from metaserver.scoring.choice import Choice, choose
+from metaserver.scoring.context import RankingContext
+from metaserver.scoring.method_spec import MethodSpec, resolve_method
 from metaserver.scoring.pool import Needs
-from metaserver.scoring.priors import Priors
 from metaserver.scoring.ranking import rank_ready
+from metaserver.structures.mapping.natives import map_native
 from metaserver.structures.model import Model
-from metaserver.structures.natives import map_native
 from metaserver.structures.target import Target
 
 RIVAL_PREFIX = "qa:"
@@ -31,7 +31,7 @@ TARGETS_AT_ONCE = 2  # one is read while another is scored
 
 
 @dataclass(frozen=True)
-class Contender:
+class NamedMethod:
     method: str
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
@@ -40,9 +40,9 @@ class Contender:
 class Plan:
     """What to find out about each target."""
 
-    contenders: Mapping[str, Contender]  # by the name to report
+    contenders: Mapping[str, NamedMethod]  # by the name to report
     measures: Sequence[str]  # of the truth; a target without the first is skipped
-    priors: Callable[[Target], Priors]
+    context: Callable[[Target], RankingContext]
     groups: Mapping[str, str] = field(default_factory=dict)  # CASP group number -> server
     submissions: Sequence[Submission] = ()  # beyond those that lie with their targets
 
@@ -154,35 +154,35 @@ class _Assessment:
         self.notes.append(f"{reason}, so the native is the truth")
 
     def _rank(self) -> tuple[dict[str, Values], dict[str, Any]]:
-        pool, choices = self.pool, self._choices()
-        for needs in {Needs((GDT_TS,)), *(choice.needs for choice in choices.values())}:
+        pool, specs = self.pool, self._choices()
+        for needs in {Needs((GDT_TS,)), *(spec.needs for spec in specs.values())}:
             pool.pending(needs)  # opens every table first, so that one search fills them all
         scores = {}
-        for label, choice in choices.items():
+        for label, spec in specs.items():
             try:
-                pool.fill(choice.needs)
-                ready = pool.ready(choice.needs)
+                pool.fill(spec.needs)
+                ready = pool.ready(spec.needs)
                 ready = ready[np.isin(ready, self.positions)]
-                entries = rank_ready(pool, choice, ready, self.names).by_position
+                entries = rank_ready(pool, spec, ready, self.names).by_position
             except PluginFailed as failure:
                 self.notes.append(str(failure))
             else:
                 found = [entries[each].score if each in entries else None for each in self.names]
                 scores[label] = np.array(found, float)
-        return scores, {label: stored_form(choice.parameters) for label, choice in choices.items()}
+        return scores, {label: stored_form(spec.parameters) for label, spec in specs.items()}
 
-    def _choices(self) -> dict[str, Choice]:
+    def _choices(self) -> dict[str, MethodSpec]:
         """A plugin that can't say what it needs costs only its own row."""
-        target, choices = self.pool.target, {}
-        priors = self.plan.priors(target)
+        target, specs = self.pool.target, {}
+        context = self.plan.context(target)
         for label, each in self.plan.contenders.items():
             try:
-                choices[label] = choose(
-                    self.pool.engine.registry, priors, target, each.method, each.overrides
+                specs[label] = resolve_method(
+                    self.pool.engine.registry, context, target, each.method, each.overrides
                 )
             except (InputError, PluginFailed) as failure:
                 self.notes.append(str(failure))
-        return choices
+        return specs
 
     def _difficulty(self) -> tuple[Difficulty | None, float | None]:
         needs = Needs((GDT_TS,))

@@ -14,7 +14,7 @@ from metaserver.evaluation.jury import MODES, answers_by_server, reliability, re
 from metaserver.evaluation.lines import Points, fit_line
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome
 from metaserver.evaluation.selcon_fit import ClassFit
-from metaserver.scoring.profile import Calibration, Line, Profile
+from metaserver.scoring.calibration.profile import Calibration, CalibrationProfile, Regression
 
 JURY_METHODS = (*MODES, "jury")
 WITH_DEFAULT_SERVERS = ("3j1a", "3jaa")
@@ -27,7 +27,7 @@ JURY_POOLS = ((3, None),)
 
 def fit_profile(
     outcomes: Sequence[Outcome], fits: Sequence[ClassFit], config: Config, fitted_on: str
-) -> Profile:
+) -> CalibrationProfile:
     """Complexes are left out of the lines, since their scores are made differently."""
     parameters: dict[str, dict[str, Any]] = defaultdict(dict)
     for fit in fits:
@@ -39,7 +39,7 @@ def fit_profile(
         for method in dict.fromkeys([config.scoring.method, *JURY_METHODS])
         if (calibration := _calibrate(method, monomers, config))
     }
-    return Profile(
+    return CalibrationProfile(
         fitted_on=fitted_on,
         targets=tuple(each.target for each in outcomes),
         parameters=parameters,
@@ -66,10 +66,10 @@ def _calibrate(method: str, outcomes: Sequence[Outcome], config: Config) -> Cali
 
 
 def _by_pool_size(
-    fit: Callable[[list[Outcome]], list[Line]],
+    fit: Callable[[list[Outcome]], list[Regression]],
     outcomes: Sequence[Outcome],
     sizes: Sequence[tuple[int, int | None]],
-) -> tuple[Line, ...]:
+) -> tuple[Regression, ...]:
     return tuple(
         line.model_copy(update={"servers": (fewest, most)})
         for fewest, most in sizes
@@ -77,12 +77,12 @@ def _by_pool_size(
     )
 
 
-def _gdt_ts_lines(method: str, outcomes: Sequence[Outcome]) -> list[Line]:
+def _gdt_ts_lines(method: str, outcomes: Sequence[Outcome]) -> list[Regression]:
     line = fit_line("GDT_TS", Points.of(outcomes, method, GDT_TS), (0, None), tested=True)
     return [line] if line else []
 
 
-def _residue_lines(method: str, outcomes: Sequence[Outcome]) -> list[Line]:
+def _residue_lines(method: str, outcomes: Sequence[Outcome]) -> list[Regression]:
     """LM2 goes first, as the one to use within its range."""
     return residue_lines(outcomes, method, tested=True)[::-1]
 

@@ -13,14 +13,14 @@ from metaserver.errors import InputError
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Pool
 from metaserver.store.layout import target_paths
-from metaserver.structures.fasta import parse_target
 from metaserver.structures.intake import why_unread
-from metaserver.structures.limits import Limits
+from metaserver.structures.io.fasta import parse_target
+from metaserver.structures.io.limits import Limits
+from metaserver.structures.io.unpacking import Member, Unpacker, walk
 from metaserver.structures.model import RawFile, Receipt
-from metaserver.structures.naming import model_name
+from metaserver.structures.predictors.naming import model_name
 from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Target
-from metaserver.structures.unpacking import Member, Unpacker, walk
 
 NATIVE, TABLE, RIVAL = "native", "labels", "qa/"  # the names of a stored target's attachments
 TABLE_SUFFIXES = (".tsv", ".csv", ".txt", ".xls", ".xlsx")  # a workbook is refused, not overlooked
@@ -123,13 +123,13 @@ def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
 
 
 def _stored_case(path: Path, engine: Engine) -> Case:
-    from metaserver.season.holdings import Holdings
+    from metaserver.season.stored_pool import StoredPool
     from metaserver.store.scores import ReadOnlyScores
     from metaserver.store.target_file import TargetFile
 
     def load() -> Loaded:
         file = TargetFile(path)  # it closes when the pool is dropped
-        pool = Holdings(file, engine).pool
+        pool = StoredPool(file, engine).pool
         pool.store = ReadOnlyScores(file.database, file.mapping())  # a daemon may be running
         return pool, ()
 

@@ -21,17 +21,17 @@ from metaserver.evaluation.protein_data_bank import fetch_native
 from metaserver.evaluation.qa_files import read_submission
 from metaserver.evaluation.summary import Evaluation, summarise
 from metaserver.registry import BUILT_IN
+from metaserver.runtime.background import CoalescingTasks, in_own_thread
+from metaserver.scoring.calibration.track_records import Result, store_results, stored_results
 from metaserver.scoring.pool import Pool
-from metaserver.scoring.track_records import Result, store_results, stored_results
-from metaserver.season.background import Chores, in_own_thread
-from metaserver.season.holdings import Holdings
 from metaserver.season.season import Season
+from metaserver.season.stored_pool import StoredPool
 from metaserver.store import evaluations
 from metaserver.store.layout import target_path
 from metaserver.store.records import TargetRecord
 from metaserver.store.target_file import TargetFile
+from metaserver.structures.mapping.natives import map_native
 from metaserver.structures.model import RawFile
-from metaserver.structures.natives import map_native
 from metaserver.structures.target import Target
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Evaluator:
         self.troubles: dict[str, str] = {}  # target -> why it has no native, or no outcome
         self._attempts: dict[str, tuple[Hashable, float]] = {}  # target -> how it stood then, and when
         self._summaries: dict[Hashable, Evaluation] = {}
-        self._chores = Chores()
+        self._chores = CoalescingTasks()
         self._turn = asyncio.Lock()
 
     async def start(self) -> None:
@@ -143,7 +143,7 @@ class Evaluator:
     async def _evaluate(self, target_id: str, new_files: Mapping[str, RawFile]) -> None:
         async with self._turn:
             live = await self.season.open(target_id)
-            outcome = await in_own_thread(self._assess_and_store, live.holdings, new_files)
+            outcome = await in_own_thread(self._assess_and_store, live.stored, new_files)
             if outcome is None:
                 return
             self.outcomes, self._summaries = self.outcomes | {target_id: outcome}, {}
@@ -154,10 +154,10 @@ class Evaluator:
                 await self.season.update_target(target_id, state="evaluated")
             self.season.events.publish(target_id)
 
-    def _assess_and_store(self, holdings: Holdings, new_files: Mapping[str, RawFile]) -> Outcome | None:
-        file, target_id = holdings.file, holdings.record.id
+    def _assess_and_store(self, stored: StoredPool, new_files: Mapping[str, RawFile]) -> Outcome | None:
+        file, target_id = stored.file, stored.record.id
         files = {**file.attachments(), **new_files}
-        outcome = self._assess(target_id, holdings.pool, files) if NATIVE in files or TABLE in files else None
+        outcome = self._assess(target_id, stored.pool, files) if NATIVE in files or TABLE in files else None
         with file.database.transaction():
             for name, each in new_files.items():
                 file.attach(name, each)
@@ -194,7 +194,7 @@ def _attachment_name(file: RawFile, target: Target) -> str:
         return f"{RIVAL}{submission.group}/{submission.stage}"
     if file.path.lower().endswith(TABLE_SUFFIXES):
         return TABLE
-    if not target.is_settled:
+    if not target.is_complete:
         raise InputError(f"{target.id} has no model to evaluate yet")
     map_native(file, target)
     return NATIVE

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
-from metaserver.scoring.priors import standing_parameters
-from metaserver.scoring.profile import Calibration, Line, profile_in_use
+from metaserver.scoring.calibration.profile import Calibration, Regression, profile_in_use
+from metaserver.scoring.context import standing_parameters
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
@@ -36,8 +36,8 @@ def expectations(
     ranking: Ranking, config: Config, entries: Iterable[Entry] | None = None
 ) -> dict[int, Expectation]:
     """By position, for some entries or all. One is missing if the profile was fitted on nothing like it."""
-    choice, pool = ranking.choice, ranking.pool
-    calibration = _calibration(config, choice.method, choice.parameters, choice.priors.default_servers)
+    spec, pool = ranking.spec, ranking.pool
+    calibration = _calibration(config, spec.method, spec.parameters, spec.context.default_servers)
     if calibration is None or ranking.sample or pool.region or pool.target.is_complex:
         return {}
     servers = len({entry.server for entry in ranking.scored if entry.position >= 0})
@@ -85,7 +85,9 @@ def _calibration(
     return calibration if calibration.default_servers in (None, tuple(sorted(default_servers))) else None
 
 
-def _estimate(lines: Iterable[Line], score: float, servers: int, scale: int, most: int) -> Estimate | None:
+def _estimate(
+    lines: Iterable[Regression], score: float, servers: int, scale: int, most: int
+) -> Estimate | None:
     line = next((line for line in lines if line.applies(score, servers)), None)
     if line is None:
         return None

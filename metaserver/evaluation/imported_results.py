@@ -9,7 +9,7 @@ from metaserver.errors import InputError
 from metaserver.evaluation.matching import server_named
 from metaserver.evaluation.outcome import GDT_TS
 from metaserver.evaluation.tables import read_results
-from metaserver.scoring.track_records import Result
+from metaserver.scoring.calibration.track_records import Result
 from metaserver.structures.model import RawFile
 
 

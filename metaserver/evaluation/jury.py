@@ -12,7 +12,7 @@ from metaserver.evaluation.lines import Points, fit_line
 from metaserver.evaluation.matching import Values
 from metaserver.evaluation.outcome import CORRECT, MAXSUB, Outcome
 from metaserver.evaluation.statistics import mean, pearson, pick
-from metaserver.scoring.profile import Line
+from metaserver.scoring.calibration.profile import Regression
 
 MODES = ("3j1a", "3jaa", "3j1c", "3jac")
 ONLINE_MODE = MODES[0]  # the one that the paper's tables are about
@@ -56,7 +56,7 @@ class Reliability:
 class JuryAnalysis:
     targets: int
     bad_below: int  # correct residues
-    lines: list[Line]  # LM1 and LM2, if there are enough points
+    lines: list[Regression]  # LM1 and LM2, if there are enough points
     summed_maxsub: Mapping[str, float]  # by mode, then "first" and "best"
     selections: list[Selection]
     reliabilities: list[Reliability]
@@ -111,7 +111,7 @@ def answers_by_server(outcomes: Sequence[Outcome]) -> dict[str, list[Answer]]:
     return answers
 
 
-def residue_lines(outcomes: Sequence[Outcome], mode: str, *, tested: bool) -> list[Line]:
+def residue_lines(outcomes: Sequence[Outcome], mode: str, *, tested: bool) -> list[Regression]:
     points = Points.of(outcomes, mode, CORRECT)
     return [line for name, span in LINES.items() if (line := fit_line(name, points, span, tested=tested))]
 

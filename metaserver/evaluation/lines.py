@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from metaserver.evaluation.matching import Values
 from metaserver.evaluation.outcome import CORRECT, Outcome
 from metaserver.evaluation.statistics import pearson
-from metaserver.scoring.molecules import group_molecules
-from metaserver.scoring.profile import LEVELS, Band, Coverage, Line, Span
+from metaserver.scoring.calibration.profile import LEVELS, Coverage, PredictionInterval, Regression, Span
+from metaserver.scoring.calibration.target_groups import group_targets
 
 FEWEST_MOLECULES = 4  # to leave one out for the test, and another for the width
 LEAST_ERROR = 1e-9  # so that a perfect fit can be divided by
@@ -40,7 +40,7 @@ class Points:
         points = cls(
             np.concatenate([[], *(each.scores[method] for each in usable)]),
             np.concatenate([[], *(each.truth[measure] for each in usable)]),
-            np.repeat(group_molecules([each.molecule for each in usable]), sizes).astype(np.intp),
+            np.repeat(group_targets([each.molecule for each in usable]), sizes).astype(np.intp),
             np.repeat([len(each.sequence) if measure == CORRECT else 1 for each in usable], sizes),
         )
         return points.where(~np.isnan(points.scores + points.truth))
@@ -77,7 +77,7 @@ class _Fit:
         return np.abs(points.truth - self.intercept - self.slope * points.scores)
 
 
-def fit_line(name: str, points: Points, scores: Span, *, tested: bool) -> Line | None:
+def fit_line(name: str, points: Points, scores: Span, *, tested: bool) -> Regression | None:
     """A line through the points in a range of scores. If it is to be tested, it needs several molecules."""
     points = points.within(scores)
     fit = _Fit.to(points)
@@ -86,7 +86,7 @@ def fit_line(name: str, points: Points, scores: Span, *, tested: bool) -> Line |
     bands = _tested_bands(points) if tested else {}
     if tested and not bands:
         return None
-    return Line(
+    return Regression(
         name=name,
         scores=scores,
         correlation=pearson(points.scores, points.truth) or 0,
@@ -96,13 +96,13 @@ def fit_line(name: str, points: Points, scores: Span, *, tested: bool) -> Line |
     )
 
 
-def textbook_half_widths(line: Line | _Fit, scores: Values) -> Values:
+def textbook_half_widths(line: Regression | _Fit, scores: Values) -> Values:
     """(levels, scores) the prediction intervals that the 3D-Jury paper draws."""
     leverage = 1 / line.models + np.square(scores - line.mean_score) / line.score_spread
     return np.outer(_student(line.models - 2), line.residual_error * np.sqrt(1 + leverage))
 
 
-def _tested_bands(points: Points) -> dict[int, Band]:
+def _tested_bands(points: Points) -> dict[int, PredictionInterval]:
     """Empty if there are too few molecules."""
     owns = [points.molecules == molecule for molecule in np.unique(points.molecules)]
     fits = {left: fit for left, own in enumerate(owns) if (fit := _Fit.to(points.where(~own)))}
@@ -117,7 +117,9 @@ def _tested_bands(points: Points) -> dict[int, Band]:
     widenings = _widenings(strict)
     coverages = zip(_covered(textbook, 1), _covered(strict, 1), _covered(strict, widenings), strict=True)
     return {
-        level: Band(half_width=width, coverage=Coverage(textbook=plain, by_molecule=tested, widened=wide))
+        level: PredictionInterval(
+            half_width=width, coverage=Coverage(textbook=plain, by_molecule=tested, widened=wide)
+        )
         for level, width, (plain, tested, wide) in zip(
             LEVELS, widenings * _half_widths(moments), coverages, strict=True
         )

@@ -9,9 +9,9 @@ from collections.abc import Hashable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from metaserver.structures.io.unpacking import tidy_path
 from metaserver.structures.model import Prediction
-from metaserver.structures.naming import casp_identity, model_name
-from metaserver.structures.unpacking import tidy_path
+from metaserver.structures.predictors.naming import casp_identity, model_name
 
 Values = NDArray[np.float64]  # one for each model; NaN where there is none
 

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from metaserver.contract.consensus import Difficulty
-from metaserver.scoring.molecules import Molecule
-from metaserver.scoring.track_records import Result
+from metaserver.scoring.calibration.target_groups import TargetGroup
+from metaserver.scoring.calibration.track_records import Result
 
 GDT_TS, MAXSUB, CORRECT = "gdt-ts", "maxsub", "correct residues"
 
@@ -39,8 +39,8 @@ class Outcome(BaseModel):
     notes: list[str] = []
 
     @property
-    def molecule(self) -> Molecule:
-        return Molecule(self.target, self.sequence)
+    def molecule(self) -> TargetGroup:
+        return TargetGroup(self.target, self.sequence)
 
     def rows_by_server(self) -> dict[str, np.ndarray]:
         """Each server's rows, its first model first."""

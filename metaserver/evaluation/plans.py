@@ -8,17 +8,17 @@ from pathlib import Path
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError
-from metaserver.evaluation.assessment import Contender, Plan, assess_all
+from metaserver.evaluation.assessment import NamedMethod, Plan, assess_all
 from metaserver.evaluation.cases import Case, files_in, raw_file
 from metaserver.evaluation.jury import MODES
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB
 from metaserver.evaluation.qa_files import Submission, read_submission
 from metaserver.evaluation.tables import read_groups
 from metaserver.registry import Registry
-from metaserver.scoring.molecules import Molecule
-from metaserver.scoring.priors import Priors, load_priors
-from metaserver.scoring.profile import stored_profile
-from metaserver.scoring.track_records import Result, Results
+from metaserver.scoring.calibration.profile import stored_profile
+from metaserver.scoring.calibration.target_groups import TargetGroup
+from metaserver.scoring.calibration.track_records import Result, Results
+from metaserver.scoring.context import RankingContext, load_context
 from metaserver.structures.target import Target
 
 
@@ -40,11 +40,11 @@ def make_plan(
         registry.methods.named(name)
     for name in measures:
         registry.measures.named(name)
-    priors = replace(load_priors(config, ""), track_records={})
+    context = replace(load_context(config, ""), track_records={})
     return Plan(
-        {name: Contender(name) for name in methods},
+        {name: NamedMethod(name) for name in methods},
         list(dict.fromkeys([*measures, *((MAXSUB, CORRECT) if jury else ())])),
-        lambda _: priors,
+        lambda _: context,
         group_names(config),
     )
 
@@ -52,11 +52,11 @@ def make_plan(
 def with_track_records(plan: Plan, results: Results) -> Plan:
     """Each target is ranked with the records from other molecules."""
 
-    def priors(target: Target) -> Priors:
-        records = results.track_records(leaving_out=Molecule(target.id, target.sequence))
-        return replace(plan.priors(target), track_records=records)
+    def context(target: Target) -> RankingContext:
+        records = results.track_records(leaving_out=TargetGroup(target.id, target.sequence))
+        return replace(plan.context(target), track_records=records)
 
-    return replace(plan, priors=priors)
+    return replace(plan, context=context)
 
 
 def season_results(cases: Sequence[Case], plan: Plan) -> dict[str, Result]:

@@ -10,9 +10,9 @@ from metaserver.collection.http import HttpClient
 from metaserver.contract.failures import PartnerError
 from metaserver.contract.partner import PartnerSettings
 from metaserver.errors import InputError, NotFound
-from metaserver.season.background import in_own_thread
+from metaserver.runtime.background import in_own_thread
+from metaserver.structures.mapping.natives import map_native
 from metaserver.structures.model import RawFile
-from metaserver.structures.natives import map_native
 from metaserver.structures.target import Target
 
 CODE = re.compile(r"(pdb_\d{4})?\d[a-z0-9]{3}")

@@ -25,7 +25,7 @@ STATISTICS = {"pearson": pearson, "spearman": spearman, "loss": loss}
 
 
 @dataclass(frozen=True)
-class Marks:
+class Metrics:
     """One method on one target, or the means over several."""
 
     pearson: float | None
@@ -34,12 +34,12 @@ class Marks:
 
 
 @dataclass(frozen=True)
-class TargetMarks(Marks):
+class TargetMarks(Metrics):
     pick: str
 
 
 @dataclass(frozen=True)
-class Means(Marks):
+class Means(Metrics):
     targets: int
 
 

@@ -10,10 +10,10 @@ from typing import get_args
 import numpy as np
 
 from metaserver.contract.consensus import Difficulty
-from metaserver.evaluation.assessment import Contender
+from metaserver.evaluation.assessment import NamedMethod
 from metaserver.evaluation.outcome import GDT_TS, Outcome
 from metaserver.evaluation.statistics import mean, pearson
-from metaserver.scoring.molecules import group_molecules
+from metaserver.scoring.calibration.target_groups import group_targets
 
 Setting = Mapping[str, float]
 
@@ -40,14 +40,14 @@ class ClassFit:
     default_pearson: float | None = None
 
 
-def grid_contenders() -> dict[str, Contender]:
+def grid_contenders() -> dict[str, NamedMethod]:
     """Every point of every grid, set for all classes at once, and each method as it is."""
     points = {
-        _label(method, setting): Contender(method, _for_classes(setting, CLASSES))
+        _label(method, setting): NamedMethod(method, _for_classes(setting, CLASSES))
         for method, grid in GRIDS.items()
         for setting in grid
     }
-    return points | {method: Contender(method) for method in GRIDS}
+    return points | {method: NamedMethod(method) for method in GRIDS}
 
 
 def fit_selcon(outcomes: Sequence[Outcome]) -> list[ClassFit]:
@@ -57,7 +57,7 @@ def fit_selcon(outcomes: Sequence[Outcome]) -> list[ClassFit]:
 
 def split(outcomes: Sequence[Outcome]) -> tuple[list[Outcome], list[Outcome]]:
     """Training and test targets, drawn with a fixed seed. No molecule is on both sides."""
-    molecules = group_molecules([each.molecule for each in outcomes])
+    molecules = group_targets([each.molecule for each in outcomes])
     drawn = np.random.default_rng(0).permutation(sorted(set(molecules)))
     training = set(drawn[: round(TRAINING_SHARE * len(drawn))].tolist())
     pairs = list(zip(outcomes, molecules, strict=True))

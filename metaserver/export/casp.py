@@ -19,9 +19,7 @@ class Header:
     method: str = ""  # by default, a line about the ranking
 
     def lines(self, kind: str, ranking: Ranking, remarks: Sequence[str] = ()) -> list[str]:
-        method = (
-            self.method or f"metaserver: {ranking.choice.method} consensus of {len(ranking.scored)} models"
-        )
+        method = self.method or f"metaserver: {ranking.spec.method} consensus of {len(ranking.scored)} models"
         if ranking.sample:
             remarks = [*remarks, f"Scored against a sample of about {ranking.sample} references."]
         if ranking.pool.region:

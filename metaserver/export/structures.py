@@ -12,7 +12,7 @@ from metaserver.scoring.local import MOST_REFERENCES, local_confidence
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.runners import Task
 from metaserver.scoring.stack import Stack
-from metaserver.structures.atoms import all_atoms
+from metaserver.structures.mapping.atoms import all_atoms
 from metaserver.structures.model import Floats
 from metaserver.structures.target import Target
 

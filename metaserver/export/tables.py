@@ -21,7 +21,7 @@ def ranking_rows(rankings: Sequence[Ranking]) -> list[Row]:
         row: Row = {"rank": place, "model": entry.name, "server": entry.server}
         twins = [ranking.by_position.get(entry.position) for ranking in rankings]
         row |= {
-            ranking.choice.method: twin.score if twin else None
+            ranking.spec.method: twin.score if twin else None
             for ranking, twin in zip(rankings, twins, strict=True)
         }
         if any(ranking.sample for ranking in rankings):

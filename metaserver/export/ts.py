@@ -11,7 +11,7 @@ import gemmi
 from metaserver.errors import InputError
 from metaserver.export.casp import Header, records
 from metaserver.export.structures import with_confidence
-from metaserver.scoring.clusters import diverse
+from metaserver.scoring.analysis.clusters import diverse
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.target import Target
 

@@ -51,9 +51,9 @@ def _require_free(name: str, module: str) -> None:
     if name.lower() in FIXED_COLUMNS:
         raise InputError(f"{name} is a column of every ranking; choose another name")
     registry = Registry()
-    for shelf in (*registry.shelves(), registry.similarities):
-        for taken, provider in shelf.providers.items():
+    for table in (*registry.tables(), registry.similarities):
+        for taken, provider in table.providers.items():
             if taken.lower() == name.lower():
-                raise InputError(f"{provider} already has a {shelf.kind} called {taken}; choose another name")
+                raise InputError(f"{provider} already has a {table.kind} called {taken}; choose another name")
     if find_spec(module):
         raise InputError(f"its module would be {module}, which is installed already; choose another name")

@@ -54,9 +54,7 @@ def judge_models(registry: Registry, name: str, target: Target, models: Sequence
         return _within(_shaped(values, (len(models),)), 0, 1).astype(np.float32)
 
 
-def reach_verdict(
-    registry: Registry, name: str, evidence: Evidence, parameters: Mapping[str, Any]
-) -> Verdict:
+def run_method(registry: Registry, name: str, evidence: Evidence, parameters: Mapping[str, Any]) -> Verdict:
     method = registry.methods[name]
     with blaming(name, spare=InputError):
         verdict = method.score(evidence, method.parameters.model_validate(parameters))

@@ -10,7 +10,7 @@ import numpy as np
 
 from metaserver.registry import Registry
 from metaserver.scoring import calls
-from metaserver.scoring.runners import Lane, Runner, Task, lane_for, run_all
+from metaserver.scoring.runners import Priority, Runner, Task, priority_for, run_all
 from metaserver.scoring.stack import Stack
 from metaserver.store.scores import TILE
 from metaserver.structures.model import Floats, Indexes, Model
@@ -42,11 +42,11 @@ class Engine:
         stack: Stack,
         first: Indexes,
         second: Indexes,
-        lane: Lane,
+        priority: Priority,
         against_native: bool = False,
     ) -> Task[dict[str, Floats]]:
         call = partial(calls.compare_pairs, self.registry, name, stack, first, second, against_native)
-        return Task(call, name, self.registry.similarities.providers[name], lane, is_block=True)
+        return Task(call, name, self.registry.similarities.providers[name], priority, is_block=True)
 
     def compare(
         self,
@@ -62,13 +62,13 @@ class Engine:
         matrices = {name: np.full((len(rows), len(columns)), np.nan, np.float32) for name in measures}
         applicable = [name for name in measures if self.registry.measures.named(name).applies_to(target)]
         pairs = len(rows) * len(columns)
-        lane = lane_for(pairs, target.length)
+        priority = priority_for(pairs, target.length)
 
         def task(plugin: str, cells: tuple[slice, slice]) -> Task[dict[str, Floats]]:
             some_rows, some_columns = rows[cells[0]], columns[cells[1]]
             first, second = grid_pairs(len(some_rows), len(some_columns))
             stack = Stack.of(target, [*some_columns, *some_rows])
-            return self.comparison(plugin, stack, first, second, lane, against_native)
+            return self.comparison(plugin, stack, first, second, priority, against_native)
 
         for plugin in dict.fromkeys(self.registry.source_of(name).name for name in applicable):
             tiles = rectangles(len(rows), len(columns), self.pairs_per_task(pairs, target.length))

@@ -9,14 +9,14 @@ import numpy as np
 from metaserver.hookspecs import Evidence, Measure
 from metaserver.registry import Registry
 from metaserver.scoring.calls import blaming
-from metaserver.scoring.priors import Priors
+from metaserver.scoring.context import RankingContext
 from metaserver.structures.model import Floats, Indexes, Model
 from metaserver.structures.target import Target
 
 
 def gather_evidence(
     registry: Registry,
-    priors: Priors,
+    context: RankingContext,
     target: Target,
     named_models: Collection[tuple[str, Model]],
     references: Indexes,
@@ -38,7 +38,7 @@ def gather_evidence(
         },
         quality=quality,
         servers=np.array([each.server for each in predictions]),
-        families=np.array([priors.families.get(each.server, each.server) for each in predictions]),
+        families=np.array([context.families.get(each.server, each.server) for each in predictions]),
         orders=_numbers([each.order for each in predictions]),
         self_scores=_numbers([each.self_score for each in predictions]),
         interface_scores=_numbers([each.interface_score for each in predictions]),
@@ -46,8 +46,8 @@ def gather_evidence(
             [no_confidence if each.confidence is None else each.confidence for each in models]
         ),
         present=present,
-        default_servers=priors.default_servers,
-        track_records=priors.track_records,
+        default_servers=context.default_servers,
+        track_records=context.track_records,
     )
 
 

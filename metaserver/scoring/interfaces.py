@@ -9,7 +9,7 @@ import numpy as np
 
 from metaserver.registry import BUILT_IN
 from metaserver.scoring.engine import Progress, grid_pairs, ignore_progress
-from metaserver.scoring.local import jurors, jury_means
+from metaserver.scoring.local import reference_weights, weighted_means
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.stack import Stack
 from metaserver.structures.model import Floats
@@ -23,7 +23,7 @@ def interface_consensus(
     """(entries,) each model's QS-score, averaged over its references by their weight; NaN without any."""
     if not ranking.pool.target.is_complex:
         return np.full(len(entries), np.nan, np.float32)
-    references, say = jurors(ranking, entries, most_references)
+    references, say = reference_weights(ranking, entries, most_references)
     scores = np.nan_to_num(ranking.matrix("qs-score", entries, references))
     with np.errstate(invalid="ignore"):
         return (scores * say).sum(axis=1) / say.sum(axis=1)
@@ -45,7 +45,9 @@ def chain_pair_consensus(
         return [{} for _ in entries]
     chain_pairs = list(combinations(range(len(target.chains)), 2))
     plugin = "qs-score", BUILT_IN
-    means = jury_means(ranking, entries, _weighted_sums, len(chain_pairs), plugin, most_references, progress)
+    means = weighted_means(
+        ranking, entries, _weighted_sums, len(chain_pairs), plugin, most_references, progress
+    )
     return [_by_name(entry, chain_pairs, row) for entry, row in zip(entries, means, strict=True)]
 
 

@@ -13,7 +13,7 @@ from metaserver.registry import Registry
 from metaserver.scoring.calls import compare_residues
 from metaserver.scoring.engine import Progress, grid_pairs, ignore_progress, rectangles
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.scoring.runners import Task, lane_for, run_all
+from metaserver.scoring.runners import Task, priority_for, run_all
 from metaserver.scoring.stack import Stack
 from metaserver.structures.model import Floats
 
@@ -23,7 +23,9 @@ MOST_REFERENCES = 500  # behind an export's values per residue, which are comput
 MOST_VALUES = 2_000_000  # pairs times residues in one task, whose values are all held at once
 
 
-def jurors(ranking: Ranking, entries: Sequence[Entry], most: int | None = None) -> tuple[list[Entry], Floats]:
+def reference_weights(
+    ranking: Ranking, entries: Sequence[Entry], most: int | None = None
+) -> tuple[list[Entry], Floats]:
     """The references that have a say, and an (entries, references) array of how much in each entry.
 
     A server has no say in its own models unless it is the only one. Past `most` references, an
@@ -42,7 +44,7 @@ def jurors(ranking: Ranking, entries: Sequence[Entry], most: int | None = None) 
     return references, np.array([entry.weight for entry in references], np.float32) * counted
 
 
-def jury_means(
+def weighted_means(
     ranking: Ranking,
     entries: Sequence[Entry],
     weighted_sums: Callable[[Stack, Floats], Floats],
@@ -55,15 +57,15 @@ def jury_means(
 
     `weighted_sums(stack, say)` runs as a task, on a stack that holds the columns of `say` and then its rows.
     """
-    references, say = jurors(ranking, entries, most_references)
+    references, say = reference_weights(ranking, entries, most_references)
     engine, target = ranking.pool.engine, ranking.pool.target
     totals = np.zeros((len(entries), width))
-    lane = lane_for(say.size, target.length)
+    priority = priority_for(say.size, target.length)
     pairs_each = min(engine.pairs_per_task(say.size, target.length), max(1, MOST_VALUES // width))
 
     def task(rows: slice, columns: slice) -> Task[Floats]:
         stack = Stack.of(target, [entry.model for entry in [*references[columns], *entries[rows]]])
-        return Task(partial(weighted_sums, stack, say[rows, columns]), *plugin, lane)
+        return Task(partial(weighted_sums, stack, say[rows, columns]), *plugin, priority)
 
     tasks = ((cells, task(*cells)) for cells in rectangles(len(entries), len(references), pairs_each))
     for cells, finished in run_all(engine.runner, tasks):
@@ -87,7 +89,7 @@ def local_consensus(
     """
     registry, length = ranking.pool.engine.registry, ranking.pool.target.length
     sums = partial(_weighted_sums, registry, measure)
-    return jury_means(
+    return weighted_means(
         ranking, entries, sums, length, _plugin_of(registry, measure), most_references, progress
     )
 
@@ -101,7 +103,7 @@ def member_agreement(
         return np.empty((0, target.length), np.float32)
     stack = Stack.of(target, [each.model for each in [*members, entry]])
     call = partial(compare_residues, engine.registry, measure, stack, *grid_pairs(1, len(members)))
-    task = Task(call, *_plugin_of(engine.registry, measure), lane_for(len(members), target.length))
+    task = Task(call, *_plugin_of(engine.registry, measure), priority_for(len(members), target.length))
     return engine.runner.submit(task).result()
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from metaserver.errors import PluginFailed
 from metaserver.hookspecs import Similarity
-from metaserver.scoring.blame import Culprits
 from metaserver.scoring.engine import Engine, Progress
+from metaserver.scoring.failed_models import FailedModels
 from metaserver.scoring.pair_table import PairTable
-from metaserver.scoring.runners import Lane, Task, lane_for, run_all
+from metaserver.scoring.runners import Priority, Task, priority_for, run_all
 from metaserver.scoring.stack import Stack
 from metaserver.store.scores import Block, ScoreStore
 from metaserver.structures.model import Floats, Indexes, Model
@@ -35,7 +35,7 @@ class PairScores:
     ) -> None:
         self.similarity, self.target, self.engine, self.store = similarity, target, engine, store
         self.models = models  # the pool's own list, which grows
-        self.culprits = Culprits(similarity.name, similarity.version, store)
+        self.failed_models = FailedModels(similarity.name, similarity.version, store)
         self._tables: dict[str, PairTable] = {}
         self._lock = threading.RLock()
         self._filling = threading.Lock()
@@ -56,32 +56,32 @@ class PairScores:
     def fill(self, measure: str, progress: Progress) -> None:
         """Each block is stored as it finishes, so an interruption loses little."""
         with self._filling:
-            blocks, lane = self._plan(measure)
-            tasks = (self._block_task(block, lane) for block in blocks)
+            blocks, priority = self._plan(measure)
+            tasks = (self._block_task(block, priority) for block in blocks)
             for (block, pairs, spared), finished in run_all(self.engine.runner, tasks):
                 try:
                     found = finished.result()
                 except PluginFailed as failure:
-                    attempt = partial(self._attempt, lane)
-                    found = self.culprits.salvage(failure, pairs[spared], attempt, len(self.models))
+                    attempt = partial(self._attempt, priority)
+                    found = self.failed_models.bisect(failure, pairs[spared], attempt, len(self.models))
                 self._keep(block, len(pairs), spared, found)
                 progress(len(pairs))
 
-    def _plan(self, measure: str) -> tuple[list[Block], Lane]:
+    def _plan(self, measure: str) -> tuple[list[Block], Priority]:
         with self._lock:
             if self.store is None and len(self.models) <= SMALL_POOL:
                 for sibling in self.similarity.measures:
                     self._table(sibling.name)
             table = self._table(measure)
             work = table.missing_pairs(), self.target.length
-            return table.missing_blocks(self.engine.pairs_per_task(*work)), lane_for(*work)
+            return table.missing_blocks(self.engine.pairs_per_task(*work)), priority_for(*work)
 
-    def _block_task(self, block: Block, lane: Lane) -> tuple[tuple[Block, Indexes, Indexes], Task]:
+    def _block_task(self, block: Block, priority: Priority) -> tuple[tuple[Block, Indexes, Indexes], Task]:
         pairs = np.argwhere(block.mask()) + np.array([block.first_row, block.columns.start])
-        spared = self.culprits.spared(pairs)
-        return (block, pairs, spared), self._task(lane, pairs[spared])
+        spared = self.failed_models.spared(pairs)
+        return (block, pairs, spared), self._task(priority, pairs[spared])
 
-    def _task(self, lane: Lane, pairs: Indexes) -> Task[dict[str, Floats]]:
+    def _task(self, priority: Priority, pairs: Indexes) -> Task[dict[str, Floats]]:
         if not len(pairs):
             return Task(dict, self.similarity.name)
         involved = np.bincount(pairs.ravel()) > 0
@@ -89,10 +89,10 @@ class PairScores:
         stack = Stack.of(
             self.target, [self.models[position] for position in np.flatnonzero(involved).tolist()]
         )
-        return self.engine.comparison(self.similarity.name, stack, first, second, lane)
+        return self.engine.comparison(self.similarity.name, stack, first, second, priority)
 
-    def _attempt(self, lane: Lane, pairs: Indexes) -> Mapping[str, Floats]:
-        return self.engine.runner.submit(self._task(lane, pairs)).result()
+    def _attempt(self, priority: Priority, pairs: Indexes) -> Mapping[str, Floats]:
+        return self.engine.runner.submit(self._task(priority, pairs)).result()
 
     def _keep(self, block: Block, size: int, spared: Indexes, found: Mapping[str, Floats]) -> None:
         values = {measure.name: np.full(size, np.nan, np.float32) for measure in self.similarity.measures}

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaserver.scoring.blame import Culprits
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
+from metaserver.scoring.failed_models import FailedModels
 from metaserver.scoring.pair_scores import PairScores
 from metaserver.scoring.quality_scores import QualityScores
 from metaserver.scoring.region import Region, parse_region
 from metaserver.store.scores import ScoreStore
 from metaserver.structures.model import Floats, Indexes, Model
-from metaserver.structures.naming import unique_names
+from metaserver.structures.predictors.naming import unique_names
 from metaserver.structures.target import Target
 
 MOST_REGIONS = 8  # held in memory at once
@@ -114,8 +114,8 @@ class Pool:
         known = [self.pairs(measure).known(measure) for measure in filter(self.applies, needs.measures)]
         for some in [*known, *(self.quality(name).known() for name in needs.qualities)]:
             positions = positions[np.isin(positions, some)]
-        for culprits in self.culprits(needs):
-            positions = positions[~np.isin(positions, list(culprits.reasons))]
+        for failed_models in self.failed_models(needs):
+            positions = positions[~np.isin(positions, list(failed_models.reasons))]
         return positions
 
     def pending(self, needs: Needs) -> int:
@@ -134,10 +134,10 @@ class Pool:
         for name in needs.qualities:
             self.quality(name).fill(progress)
 
-    def culprits(self, needs: Needs) -> Sequence[Culprits]:
+    def failed_models(self, needs: Needs) -> Sequence[FailedModels]:
         """For each plugin involved, the models that it fails on."""
         scores: list[PairScores | QualityScores] = [
             *map(self.pairs, needs.measures),
             *map(self.quality, needs.qualities),
         ]
-        return list(dict.fromkeys(each.culprits for each in scores))
+        return list(dict.fromkeys(each.failed_models for each in scores))

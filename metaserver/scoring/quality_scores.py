@@ -11,9 +11,9 @@ import numpy as np
 
 from metaserver.errors import PluginFailed
 from metaserver.hookspecs import Quality
-from metaserver.scoring.blame import Culprits
 from metaserver.scoring.calls import judge_models
 from metaserver.scoring.engine import Engine, Progress
+from metaserver.scoring.failed_models import FailedModels
 from metaserver.scoring.runners import Task, run_all
 from metaserver.store.scores import ScoreStore
 from metaserver.structures.model import Floats, Indexes, Model
@@ -34,7 +34,7 @@ class QualityScores:
         self.quality, self.target, self.engine, self.store = quality, target, engine, store
         self.models = models  # the pool's own list, which grows
         # A similarity may have the same name.
-        self.culprits = Culprits(f"quality {quality.name}", quality.version, store)
+        self.failed_models = FailedModels(f"quality {quality.name}", quality.version, store)
         self._values = store.qualities(quality.name, quality.version) if store else {}
         self._filling = threading.Lock()
 
@@ -42,13 +42,13 @@ class QualityScores:
         return np.array(list(self._values), np.intp)
 
     def missing(self) -> Indexes:
-        done = self._values.keys() | self.culprits.reasons.keys()
+        done = self._values.keys() | self.failed_models.reasons.keys()
         return np.array([position for position in range(len(self.models)) if position not in done], np.intp)
 
     def of(self, positions: Indexes) -> Floats:
         return np.array([self._values[position] for position in positions.tolist()], np.float32)
 
-    def of_guests(self, guests: Sequence[Model]) -> Floats:
+    def of_external(self, guests: Sequence[Model]) -> Floats:
         """Judge models from outside the pool, and keep nothing."""
         return self.engine.runner.submit(self._task(guests)).result()
 
@@ -64,7 +64,7 @@ class QualityScores:
                     values = finished.result()
                 except PluginFailed as failure:
                     jobs = np.column_stack([part, part])
-                    found = self.culprits.salvage(failure, jobs, self._attempt, len(self.models))
+                    found = self.failed_models.bisect(failure, jobs, self._attempt, len(self.models))
                     values = found.get("values", np.full(len(part), np.nan))
                 usable = ~np.isnan(values)
                 self._keep(dict(zip(part[usable].tolist(), values[usable].tolist(), strict=True)))
@@ -76,7 +76,7 @@ class QualityScores:
         self._values = self._values | values
 
     def _attempt(self, jobs: Indexes) -> Mapping[str, Floats]:
-        return {"values": self.of_guests([self.models[position] for position in jobs[:, 0]])}
+        return {"values": self.of_external([self.models[position] for position in jobs[:, 0]])}
 
     def _task(self, models: Sequence[Model]) -> Task[Floats]:
         name, registry = self.quality.name, self.engine.registry

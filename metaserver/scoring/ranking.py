@@ -10,10 +10,10 @@ import numpy as np
 
 from metaserver.errors import PluginFailed
 from metaserver.hookspecs import Evidence, Verdict
-from metaserver.scoring.calls import reach_verdict
-from metaserver.scoring.choice import Choice
+from metaserver.scoring.calls import run_method
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
 from metaserver.scoring.evidence import gather_evidence
+from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.runners import Task
 from metaserver.structures.model import Floats, Indexes, Model
@@ -41,7 +41,7 @@ class Entry:
 @dataclass(frozen=True)
 class Ranking:
     pool: Pool
-    choice: Choice
+    spec: MethodSpec
     entries: Sequence[Entry]  # best first; models whose pairs are pending are left out
     notes: Sequence[str] = ()
     pending_pairs: int = 0
@@ -76,18 +76,18 @@ class Ranking:
         """A score from 0 to 1, whatever the method's unit."""
         if entry.score is None:
             return None
-        in_residues = self.pool.engine.registry.methods[self.choice.method].unit == "residues"
+        in_residues = self.pool.engine.registry.methods[self.spec.method].unit == "residues"
         return min(max(entry.score / (self.pool.target.length if in_residues else 1), 0.0), 1.0)
 
 
-def rank(pool: Pool, choice: Choice, progress: Progress = ignore_progress) -> Ranking:
+def rank(pool: Pool, spec: MethodSpec, progress: Progress = ignore_progress) -> Ranking:
     """Compute what is missing, then rank."""
-    pool.fill(choice.needs, progress)
-    return rank_ready(pool, choice, pool.ready(choice.needs))
+    pool.fill(spec.needs, progress)
+    return rank_ready(pool, spec, pool.ready(spec.needs))
 
 
 def rank_ready(
-    pool: Pool, choice: Choice, positions: Indexes, names: Mapping[int, str] | None = None
+    pool: Pool, spec: MethodSpec, positions: Indexes, names: Mapping[int, str] | None = None
 ) -> Ranking:
     """Rank some ready models as if they were the whole pool. It computes no pair.
 
@@ -95,32 +95,30 @@ def rank_ready(
     """
     names = pool.names if names is None else names
     models = {position: (names[position], pool.models[position]) for position in positions.tolist()}
-    inapplicable = [name for name in choice.needs.measures if not pool.applies(name)]
+    inapplicable = [name for name in spec.needs.measures if not pool.applies(name)]
     if inapplicable or not models:
         blank = [Entry(position, name, model, None, 0) for position, (name, model) in models.items()]
-        ranking = Ranking(
-            pool, choice, blank, [f"{name} applies only to complexes." for name in inapplicable]
-        )
+        ranking = Ranking(pool, spec, blank, [f"{name} applies only to complexes." for name in inapplicable])
     else:
-        matrices = {name: pool.matrix(name, positions) for name in choice.needs.measures}
-        evidence = evidence_among(pool, choice, models, matrices)
-        ranking = rank_evidence(pool, choice, models, evidence)
+        matrices = {name: pool.matrix(name, positions) for name in spec.needs.measures}
+        evidence = evidence_among(pool, spec, models, matrices)
+        ranking = rank_evidence(pool, spec, models, evidence)
     return _with_models_set_aside(ranking, names)
 
 
 def evidence_among(
-    pool: Pool, choice: Choice, models: NamedModels, matrices: Mapping[str, Floats]
+    pool: Pool, spec: MethodSpec, models: NamedModels, matrices: Mapping[str, Floats]
 ) -> Evidence:
     """The evidence when these models are each other's references."""
-    quality = {name: pool.quality(name).of(np.array(list(models))) for name in choice.needs.qualities}
+    quality = {name: pool.quality(name).of(np.array(list(models))) for name in spec.needs.qualities}
     references = np.arange(len(models))
     return gather_evidence(
-        pool.engine.registry, choice.priors, pool.target, models.values(), references, matrices, quality
+        pool.engine.registry, spec.context, pool.target, models.values(), references, matrices, quality
     )
 
 
-def rank_evidence(pool: Pool, choice: Choice, models: NamedModels, evidence: Evidence) -> Ranking:
-    verdict = _deliberate(pool.engine, choice, evidence)
+def rank_evidence(pool: Pool, spec: MethodSpec, models: NamedModels, evidence: Evidence) -> Ranking:
+    verdict = _run_method(pool.engine, spec, evidence)
     weights = np.zeros(len(models))
     weights[evidence.references] = 1 if verdict.weights is None else verdict.weights
     scores = verdict.scores.astype(float).round(DECIMALS).tolist()
@@ -129,14 +127,14 @@ def rank_evidence(pool: Pool, choice: Choice, models: NamedModels, evidence: Evi
         Entry(position, name, model, score, weight) for (position, (name, model)), score, weight in rows
     ]
     entries.sort(key=lambda entry: (-(entry.score or 0), entry.name))
-    return Ranking(pool, choice, entries, [*verdict.notes, *_cautions(evidence)])
+    return Ranking(pool, spec, entries, [*verdict.notes, *_cautions(evidence)])
 
 
-def _deliberate(engine: Engine, choice: Choice, evidence: Evidence) -> Verdict:
-    call = partial(reach_verdict, engine.registry, choice.method, evidence, choice.parameters)
+def _run_method(engine: Engine, spec: MethodSpec, evidence: Evidence) -> Verdict:
+    call = partial(run_method, engine.registry, spec.method, evidence, spec.parameters)
     is_small = len(evidence.names) * len(evidence.references) <= INSTANT_CELLS
-    provider = engine.registry.methods.providers[choice.method]
-    task = Task(call, choice.method, provider, "instant" if is_small else "bulk")
+    provider = engine.registry.methods.providers[spec.method]
+    task = Task(call, spec.method, provider, "instant" if is_small else "bulk")
     return engine.runner.submit(task).result()
 
 
@@ -152,9 +150,9 @@ def _cautions(evidence: Evidence) -> list[str]:
 def _with_models_set_aside(ranking: Ranking, names: Mapping[int, str]) -> Ranking:
     aside: dict[int, Entry] = {}
     notes = list(ranking.notes)
-    for culprits in ranking.pool.culprits(ranking.choice.needs):
-        for position, reason in culprits.reasons.items():
+    for failed_models in ranking.pool.failed_models(ranking.spec.needs):
+        for position, reason in failed_models.reasons.items():
             if position in names:
                 aside[position] = Entry(position, names[position], ranking.pool.models[position], None, 0)
-                notes.append(f"{names[position]} is set aside: {PluginFailed(culprits.plugin, reason)}")
+                notes.append(f"{names[position]} is set aside: {PluginFailed(failed_models.plugin, reason)}")
     return replace(ranking, entries=[*ranking.entries, *aside.values()], notes=notes)

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from metaserver.scoring.choice import choose
+from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
+from metaserver.scoring.method_spec import resolve_method
 from metaserver.scoring.pool import Pool
-from metaserver.scoring.priors import Priors
 from metaserver.scoring.ranking import rank
 from metaserver.structures.model import Model, Prediction
 from metaserver.structures.target import Subunit, Target
@@ -35,4 +35,4 @@ def warm_up(engine: Engine, methods: Iterable[str]) -> None:
     )
     pool = Pool(target, [helix], engine)
     for method in methods:
-        rank(pool, choose(engine.registry, Priors(), target, method))
+        rank(pool, resolve_method(engine.registry, RankingContext(), target, method))

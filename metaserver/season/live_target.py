@@ -15,17 +15,17 @@ import numpy as np
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed, StoreError
 from metaserver.registry import BUILT_IN, Registry
-from metaserver.scoring.blame import Culprits
-from metaserver.scoring.choice import choose
+from metaserver.runtime.background import CoalescingTasks, Interrupted, in_own_thread
+from metaserver.scoring.context import RankingContext, load_context
+from metaserver.scoring.failed_models import FailedModels
+from metaserver.scoring.method_spec import resolve_method
 from metaserver.scoring.pool import Needs, Pool
-from metaserver.scoring.priors import Priors, load_priors
 from metaserver.scoring.ranking import Ranking
 from metaserver.scoring.runners.process import PluginHung
-from metaserver.season.background import Chores, Interrupted, in_own_thread
-from metaserver.season.holdings import Holdings
+from metaserver.season.plugin_failures import PluginFailures
 from metaserver.season.rankings import Outlook, Rankings
+from metaserver.season.stored_pool import StoredPool
 from metaserver.season.summary import record_leaders, summarise
-from metaserver.season.troubles import Troubles
 from metaserver.store.records import Summary
 
 PROGRESS_INTERVAL = 1.0  # seconds between notices during a long computation
@@ -41,23 +41,23 @@ def standing_methods(config: Config, registry: Registry) -> list[str]:
 class LiveTarget:
     def __init__(
         self,
-        holdings: Holdings,
+        stored: StoredPool,
         config: Config,
         on_change: Callable[[], None],
         on_summary: Callable[[Summary], Awaitable[None]],
     ) -> None:
-        self.holdings, self.config = holdings, config
-        self.id = holdings.record.id
-        self.troubles = Troubles(self.id, on_change)
-        self.chores = Chores()
+        self.stored, self.config = stored, config
+        self.id = stored.record.id
+        self.plugin_failures = PluginFailures(self.id, on_change)
+        self.tasks = CoalescingTasks()
         self.stalled: StoreError | None = None  # scoring could not be saved, and is tried again
         self._on_change, self._on_summary = on_change, on_summary
-        self._priors: dict[str, Priors] = {}  # by the target's sequence
-        self._rankings = Rankings(self.troubles)
+        self._context: dict[str, RankingContext] = {}  # by the target's sequence
+        self._rankings = Rankings(self.plugin_failures)
 
     @property
     def pool(self) -> Pool:
-        return self.holdings.pool
+        return self.stored.pool
 
     async def ranking(
         self,
@@ -73,18 +73,18 @@ class LiveTarget:
         asked = method or self.config.scoring.method, parameters, residue_range, sample
         with suppress(Interrupted):  # the models were mapped anew meanwhile
             return await self._ranking(*asked)
-        await in_own_thread(self.holdings.wait_for_writer)
+        await in_own_thread(self.stored.wait_for_writer)
         return await self._ranking(*asked)
 
     def refresh(self) -> None:
         """Bring the standing methods and the summary up to date, in the background."""
         self.stalled = None
-        for method in standing_methods(self.config, self.holdings.engine.registry):
-            self.chores.request(method, partial(self._prepare, method))
+        for method in standing_methods(self.config, self.stored.engine.registry):
+            self.tasks.request(method, partial(self._prepare, method))
         self._summarise_soon()
 
     def reconfigure(self, config: Config) -> None:
-        self.config, self.holdings.limits, self._priors = config, config.limits, {}
+        self.config, self.stored.limits, self._context = config, config.limits, {}
         self.refresh()
 
     async def _ranking(
@@ -104,22 +104,22 @@ class LiveTarget:
         """See what is pending, and start on it."""
         outlook = await in_own_thread(self._outlook, method, parameters, residue_range)
         if outlook.pending:
-            self._start_filling(outlook.pool, outlook.choice.needs)
+            self._start_filling(outlook.pool, outlook.spec.needs)
         return outlook
 
     def _outlook(
         self, method: str, parameters: Mapping[str, Any] | None, residue_range: str | None
     ) -> Outlook:
         moment, pool = time.monotonic(), self.pool.within(residue_range)
-        priors, sequence = self._priors, pool.whole.target.sequence
-        if sequence not in priors:
-            priors[sequence] = load_priors(self.config, self.id, sequence)
-        choice = choose(pool.engine.registry, priors[sequence], pool.target, method, parameters)
+        context, sequence = self._context, pool.whole.target.sequence
+        if sequence not in context:
+            context[sequence] = load_context(self.config, self.id, sequence)
+        spec = resolve_method(pool.engine.registry, context[sequence], pool.target, method, parameters)
         while True:  # until no model arrives in between, so that "nothing pending" means all are ranked
-            names, pending, ready = pool.names, pool.pending(choice.needs), pool.ready(choice.needs)
+            names, pending, ready = pool.names, pool.pending(spec.needs), pool.ready(spec.needs)
             if names is pool.names:
-                set_aside = sum(len(each.reasons) for each in pool.culprits(choice.needs))
-                return Outlook(moment, pool, choice, names, ready, pending, set_aside)
+                set_aside = sum(len(each.reasons) for each in pool.failed_models(spec.needs))
+                return Outlook(moment, pool, spec, names, ready, pending, set_aside)
 
     async def _prepare(self, method: str) -> None:
         # Whoever asks for this ranking is told what is wrong with it.
@@ -133,17 +133,17 @@ class LiveTarget:
             *(Needs(qualities=(name,)) for name in needs.qualities),
         ]
         for need in singles:
-            self.chores.request((pool, need), partial(self._fill, pool, need))
+            self.tasks.request((pool, need), partial(self._fill, pool, need))
         for need in singles:
-            self.troubles.check(_work(pool, need))
+            self.plugin_failures.check(_work(pool, need))
 
     async def _fill(self, pool: Pool, need: Needs) -> None:
         work = _work(pool, need)
         steps: list[int] = []
         try:
-            with self.troubles.attempt(work):
-                (culprits,) = await in_own_thread(pool.culprits, need)
-                reporter = asyncio.create_task(self._report(work, steps, culprits))
+            with self.plugin_failures.attempt(work):
+                (failed_models,) = await in_own_thread(pool.failed_models, need)
+                reporter = asyncio.create_task(self._report(work, steps, failed_models))
                 try:
                     await in_own_thread(pool.fill, need, steps.append)
                 finally:
@@ -157,27 +157,27 @@ class LiveTarget:
             self._on_change()
             self._summarise_soon()
 
-    async def _report(self, work: Hashable, steps: Sequence[int], culprits: Culprits) -> None:
+    async def _report(self, work: Hashable, steps: Sequence[int], failed_models: FailedModels) -> None:
         """Tell viewers of progress, and name a hung plugin at once rather than after all its trials."""
         told = 0
         while True:
             await asyncio.sleep(PROGRESS_INTERVAL)
-            if isinstance(hang := culprits.inquiry, PluginHung):
-                self.troubles.note(work, hang)
+            if isinstance(hang := failed_models.inquiry, PluginHung):
+                self.plugin_failures.note(work, hang)
             elif len(steps) > told:
                 told = len(steps)
-                self.troubles.clear(work)
+                self.plugin_failures.clear(work)
                 self._on_change()
 
     def _summarise_soon(self) -> None:
-        self.chores.request(Summary, self._summarise)
+        self.tasks.request(Summary, self._summarise)
 
     async def _summarise(self) -> None:
         try:
             ranking = None
             with suppress(InputError, PluginFailed):
                 ranking = await self.ranking()
-                await in_own_thread(record_leaders, self.holdings.file, ranking)
+                await in_own_thread(record_leaders, self.stored.file, ranking)
             await self._on_summary(await in_own_thread(summarise, self.pool, ranking))
         except StoreError as error:
             self.stalled = error

@@ -6,12 +6,12 @@ import asyncio
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
-from metaserver.scoring.choice import Choice
+from metaserver.runtime.background import in_own_thread, uninterrupted
+from metaserver.scoring.analysis.sampling import Sampler
+from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Ranking, rank_ready
-from metaserver.scoring.sampling import Sampler
-from metaserver.season.background import in_own_thread, uninterrupted
-from metaserver.season.troubles import Troubles
+from metaserver.season.plugin_failures import PluginFailures
 from metaserver.structures.model import Indexes
 
 MOST_KEPT = 32
@@ -23,7 +23,7 @@ class Outlook:
 
     moment: float
     pool: Pool
-    choice: Choice
+    spec: MethodSpec
     names: Mapping[int, str]
     ready: Indexes
     pending: int
@@ -33,18 +33,18 @@ class Outlook:
     @property
     def key(self) -> Hashable:
         region = self.pool.region and self.pool.region.name
-        return region, self.choice.method, repr(self.choice.parameters), self.sample
+        return region, self.spec.method, repr(self.spec.parameters), self.sample
 
     def rank(self) -> Ranking:
         if self.sample:
-            return Sampler(self.pool, self.sample, self.choice.needs.measures, self.names).rank(self.choice)
-        return rank_ready(self.pool, self.choice, self.ready, self.names)
+            return Sampler(self.pool, self.sample, self.spec.needs.measures, self.names).rank(self.spec)
+        return rank_ready(self.pool, self.spec, self.ready, self.names)
 
     def has_same_answer(self, other: Outlook) -> bool:
         return (
             self.pool is other.pool
             and self.names is other.names
-            and self.choice.priors is other.choice.priors
+            and self.spec.context is other.spec.context
             and (len(self.ready), self.set_aside) == (len(other.ready), other.set_aside)
         )
 
@@ -59,8 +59,8 @@ class Question:
 class Rankings:
     """A question is worked on once at a time, for its newest outlook, so a slow method builds no backlog."""
 
-    def __init__(self, troubles: Troubles) -> None:
-        self._troubles = troubles
+    def __init__(self, plugin_failures: PluginFailures) -> None:
+        self._failures = plugin_failures
         self._questions: dict[Hashable, Question] = {}
 
     @uninterrupted
@@ -70,7 +70,7 @@ class Rankings:
         async with question.turn:
             if question.answered is None or not _will_do(question.answered[0], outlook):
                 newest = question.newest
-                with self._troubles.attempt(outlook.key):
+                with self._failures.attempt(outlook.key):
                     question.answered = newest, await in_own_thread(newest.rank)
             ranked, ranking = question.answered
         return replace(

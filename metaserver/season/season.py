@@ -14,11 +14,11 @@ from weakref import WeakValueDictionary
 
 from metaserver.config.root import Config
 from metaserver.errors import Conflict, NotFound, StoreError
+from metaserver.runtime.background import Interrupted, in_own_thread, uninterrupted
 from metaserver.scoring.engine import Engine
-from metaserver.season.background import Interrupted, in_own_thread, uninterrupted
 from metaserver.season.events import Events
-from metaserver.season.holdings import Holdings
 from metaserver.season.live_target import LiveTarget
+from metaserver.season.stored_pool import StoredPool
 from metaserver.store.catalogue import Catalogue
 from metaserver.store.database import DamagedFile
 from metaserver.store.layout import TARGETS, target_path, target_paths
@@ -61,8 +61,8 @@ class Season:
         for task in self._tasks:
             task.cancel()
         for live in self.loaded():
-            live.chores.cancel()
-        databases = [self.catalogue.database, *(live.holdings.file.database for live in self.loaded())]
+            live.tasks.cancel()
+        databases = [self.catalogue.database, *(live.stored.file.database for live in self.loaded())]
         with suppress(TimeoutError):
             async with asyncio.timeout(CLOSING_SECONDS):
                 await asyncio.gather(*(in_own_thread(database.close) for database in databases))
@@ -106,8 +106,8 @@ class Season:
             record = TargetRecord.model_validate(
                 self.record(target_id).model_dump() | changes | {"id": target_id}
             )
-            if record != self.records[target_id] or record != live.holdings.record:
-                await in_own_thread(live.holdings.redeclare, record)
+            if record != self.records[target_id] or record != live.stored.record:
+                await in_own_thread(live.stored.redeclare, record)
                 live.refresh()
                 await asyncio.to_thread(self.catalogue.save_record, record)
                 self._remember(record)
@@ -123,7 +123,7 @@ class Season:
         if found.sequences and not self.record(target_id).subunits:
             await self.update_target(target_id, subunits=found.sequences)
         try:
-            receipts = await in_own_thread(live.holdings.receive, found.predictions, found.receipts)
+            receipts = await in_own_thread(live.stored.receive, found.predictions, found.receipts)
         except DamagedFile as error:
             self._note_damage(target_id, error)
             raise
@@ -134,7 +134,7 @@ class Season:
     async def exclude(self, target_id: str, number: int, excluded: bool = True) -> None:
         """Take a model out of the ranking and the jury, or put it back. It stays stored."""
         live = await self.open(target_id)
-        await in_own_thread(live.holdings.exclude, number, excluded)
+        await in_own_thread(live.stored.exclude, number, excluded)
         self._changed(live)
 
     async def open(self, target_id: str) -> LiveTarget:
@@ -190,26 +190,26 @@ class Season:
 
     async def _load(self, target_id: str) -> LiveTarget:
         try:
-            holdings = await in_own_thread(self._read_holdings, self.records[target_id])
+            stored = await in_own_thread(self._read_stored, self.records[target_id])
         except StoreError as error:
             self._note_damage(target_id, error)
             raise
         self.damaged.pop(target_id, None)
         on_change = partial(self.events.publish, target_id)
         on_summary = partial(self._save_summary, target_id)
-        live = self._loaded[target_id] = LiveTarget(holdings, self.config, on_change, on_summary)
+        live = self._loaded[target_id] = LiveTarget(stored, self.config, on_change, on_summary)
         live.refresh()
         return live
 
-    def _read_holdings(self, record: TargetRecord) -> Holdings:
+    def _read_stored(self, record: TargetRecord) -> StoredPool:
         file = TargetFile(target_path(self.config.data, record.id))
         with closing(file.database):
-            holdings = Holdings(file, self.engine, self.config.limits)
-            if holdings.record.id != record.id:
-                raise StoreError(f"{file.database.path.name} holds target {holdings.record.id!r}")
-            if holdings.record != record:  # a change was cut short, or the file comes from a backup
-                holdings.redeclare(record)
-        return holdings
+            stored = StoredPool(file, self.engine, self.config.limits)
+            if stored.record.id != record.id:
+                raise StoreError(f"{file.database.path.name} holds target {stored.record.id!r}")
+            if stored.record != record:  # a change was cut short, or the file comes from a backup
+                stored.redeclare(record)
+        return stored
 
     def _note_damage(self, target_id: str, error: StoreError) -> None:
         if target_id not in self.damaged:
@@ -247,21 +247,21 @@ class Season:
                 live.refresh()
             elif last_used is None or time.monotonic() - last_used > IDLE_SECONDS:
                 await self._release(live)
-            elif not self.records[live.id].is_open and not live.chores.busy:
-                await in_own_thread(live.holdings.file.database.close)
+            elif not self.records[live.id].is_open and not live.tasks.busy:
+                await in_own_thread(live.stored.file.database.close)
 
     def _log_stall(self, live: LiveTarget) -> None:
         if live.stalled and not isinstance(live.stalled, Interrupted) and live.id not in self._stalled:
             log.error("%s: scoring is held up: %s", live.id, live.stalled)
             self._stalled.add(live.id)
-        elif not live.stalled and not live.chores.busy and live.id in self._stalled:
+        elif not live.stalled and not live.tasks.busy and live.id in self._stalled:
             log.info("%s: scoring has caught up", live.id)
             self._stalled.remove(live.id)
 
     async def _release(self, live: LiveTarget) -> None:
         self._recent.pop(live, None)
-        if not live.chores.busy:
-            await in_own_thread(live.holdings.file.database.close)
+        if not live.tasks.busy:
+            await in_own_thread(live.stored.file.database.close)
 
 
 def _says_nothing_new(record: TargetRecord, known: TargetRecord) -> bool:

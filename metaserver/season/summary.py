@@ -25,7 +25,7 @@ def summarise(pool: Pool, ranking: Ranking | None) -> Summary:
     if ranking and ranking.scored:
         leader = ranking.scored[0]
         facts |= {
-            "method": ranking.choice.method,
+            "method": ranking.spec.method,
             "leader": leader.name,
             "leader_number": number_of(leader.model),
             "leader_score": leader.score,
@@ -41,7 +41,7 @@ def summarise(pool: Pool, ranking: Ranking | None) -> Summary:
 
 def record_leaders(file: TargetFile, ranking: Ranking) -> None:
     leaders = [(number_of(entry.model), entry.score or 0.0) for entry in ranking.scored[:LEADERS_KEPT]]
-    snapshot = Snapshot(now(), ranking.choice.method, len(ranking.scored), leaders)
+    snapshot = Snapshot(now(), ranking.spec.method, len(ranking.scored), leaders)
     is_news = all((last.models, last.leaders) != (snapshot.models, leaders) for last in file.history(last=1))
     if leaders and is_news:
         file.add_snapshot(snapshot)

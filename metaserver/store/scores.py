@@ -84,12 +84,12 @@ class ScoreStore:
                     "INSERT OR REPLACE INTO qualities VALUES (?, ?, ?, ?)", [name, version, position, value]
                 )
 
-    def culprits(self, plugin: str, version: str) -> dict[int, str]:
+    def failed_models(self, plugin: str, version: str) -> dict[int, str]:
         with self._transaction() as db:
             query = "SELECT position, reason FROM culprits WHERE (plugin, version) = (?, ?)"
             return dict(db.execute(query, [plugin, version]).fetchall())
 
-    def add_culprit(self, plugin: str, version: str, position: int, reason: str) -> None:
+    def add_failed_model(self, plugin: str, version: str, position: int, reason: str) -> None:
         with self._transaction() as db:
             db.execute(
                 "INSERT OR REPLACE INTO culprits VALUES (?, ?, ?, ?)", [plugin, version, position, reason]
@@ -102,4 +102,4 @@ class ReadOnlyScores(ScoreStore):
     def add_block(self, *block: object, **named: object) -> None:
         pass
 
-    add_qualities = add_culprit = add_block
+    add_qualities = add_failed_model = add_block

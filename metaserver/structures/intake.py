@@ -10,17 +10,17 @@ from functools import partial
 from typing import IO
 
 from metaserver.errors import InputError, TooLarge
-from metaserver.structures.fasta import parse_target
-from metaserver.structures.formats import NoAtoms, split_models
-from metaserver.structures.limits import MEBIBYTE, Limits
+from metaserver.structures.io.fasta import parse_target
+from metaserver.structures.io.formats import NoAtoms, split_models
+from metaserver.structures.io.limits import MEBIBYTE, Limits
+from metaserver.structures.io.spool import Spool
+from metaserver.structures.io.unpacking import Corrupt, Member, Skipped, Unpacker
 from metaserver.structures.model import Status
-from metaserver.structures.naming import casp_identity, model_name
-from metaserver.structures.predictors import Origin, is_experimental, signature
-from metaserver.structures.sidecars import ScoreFile, is_score_file, read_scores
-from metaserver.structures.spool import Spool
+from metaserver.structures.predictors.layouts import Origin, is_experimental, signature
+from metaserver.structures.predictors.naming import casp_identity, model_name
+from metaserver.structures.predictors.score_files import ScoreFile, is_score_file, read_scores
 from metaserver.structures.target import Subunit
 from metaserver.structures.trace import Trace, read_trace, trace_of
-from metaserver.structures.unpacking import Corrupt, Member, Skipped, Unpacker
 
 _SYSTEM_FILE = re.compile(r"(^|/)(__MACOSX/|\.[^/]|Thumbs\.db$|desktop\.ini$)")
 _TEMPLATE_FOLDER = re.compile(r"(^|/)(templates(_\d+)?|msas)/")

@@ -16,30 +16,42 @@ from typing import IO
 import numpy as np
 
 from metaserver.errors import InputError
-from metaserver.structures.attribution import Traced, attribute
-from metaserver.structures.chains import find_copies
 from metaserver.structures.intake import Intake
-from metaserver.structures.limits import DEFAULT_LIMITS, Limits
-from metaserver.structures.mapping import lay_out, own_copies
+from metaserver.structures.io.limits import DEFAULT_LIMITS, Limits
+from metaserver.structures.io.unpacking import walk
+from metaserver.structures.mapping.chain_assignment import find_copies
+from metaserver.structures.mapping.infer_target import (
+    SeveralProteins,
+    fitting_subunits,
+    infer_copies,
+    infer_subunits,
+)
+from metaserver.structures.mapping.to_target import map_to_target, own_copies
 from metaserver.structures.model import Model, Prediction, RawFile, Receipt
-from metaserver.structures.naming import model_name, tidy_path
-from metaserver.structures.settling import SeveralProteins, derive_subunits, fitting_subunits, pool_copies
+from metaserver.structures.predictors.attribution import Traced, attribute
+from metaserver.structures.predictors.naming import model_name, tidy_path
 from metaserver.structures.target import Subunit, Target
 from metaserver.structures.trace import Trace, trace_of
-from metaserver.structures.unpacking import walk
 
-__all__ = ["Found", "Reading", "find_predictions", "map_predictions", "pool_copies", "read_paths"]
+__all__ = [
+    "MappingResult",
+    "ParsedFiles",
+    "find_predictions",
+    "infer_copies",
+    "map_predictions",
+    "read_paths",
+]
 
 
 @dataclass(frozen=True)
-class Found:
+class ParsedFiles:
     predictions: list[Prediction]
     receipts: list[Receipt]  # for the files that are not among the predictions
     sequences: tuple[Subunit, ...]  # from a FASTA among the files, if it fits them
 
 
 @dataclass(frozen=True)
-class Reading:
+class MappingResult:
     target: Target  # settled, unless there is no model to take its sequences from
     models: list[Model]
     receipts: list[Receipt]
@@ -51,7 +63,7 @@ def read_paths(
     *,
     limits: Limits = DEFAULT_LIMITS,
     progress: Callable[[int], None] | None = None,
-) -> Reading:
+) -> MappingResult:
     """Reads files, folders and archives. A file that can't be used gets a receipt, and the rest go on.
 
     Without a target, the sequences come from a FASTA among the files, or else from the models.
@@ -72,14 +84,14 @@ def read_paths(
     target = replace(target, id=target.id or _target_id(traced, given[0] if len(given) == 1 else root))
     if not target.subunits:
         traces = _by_path(traced)
-        target = Target(target.id, fitting_subunits(intake.sequences, traces) or derive_subunits(traces))
+        target = Target(target.id, fitting_subunits(intake.sequences, traces) or infer_subunits(traces))
     reading = _map(traced, target)
     return replace(reading, receipts=sorted(receipts + reading.receipts, key=lambda receipt: receipt.path))
 
 
 def find_predictions(
     files: Iterable[RawFile], server: str | None = None, *, limits: Limits = DEFAULT_LIMITS
-) -> Found:
+) -> ParsedFiles:
     """The first half of `read_paths`, which needs no target. `server` overrides what the files tell."""
     intake, stated_scores = Intake(limits), {}
     for file in files:
@@ -98,12 +110,12 @@ def find_predictions(
         replace(one, self_score=stated_scores[one.path]) if one.path in stated_scores else one
         for one, _ in traced
     ]
-    return Found(predictions, receipts, sequences)
+    return ParsedFiles(predictions, receipts, sequences)
 
 
 def map_predictions(
     predictions: Iterable[Prediction], target: Target, *, limits: Limits = DEFAULT_LIMITS
-) -> Reading:
+) -> MappingResult:
     """The second half: settles what the target leaves open, and gives each prediction a receipt."""
     traced, receipts = [], []
     for prediction in predictions:
@@ -113,28 +125,30 @@ def map_predictions(
             receipts.append(_refusal(prediction, error))
     if not target.subunits:
         try:
-            target = replace(target, subunits=derive_subunits(_by_path(traced)))
+            target = replace(target, subunits=infer_subunits(_by_path(traced)))
         except SeveralProteins as error:
-            return Reading(target, [], receipts + [_refusal(prediction, error) for prediction, _ in traced])
+            return MappingResult(
+                target, [], receipts + [_refusal(prediction, error) for prediction, _ in traced]
+            )
     reading = _map(traced, target)
     return replace(reading, receipts=reading.receipts + receipts)
 
 
-def _map(traced: Traced, target: Target) -> Reading:
+def _map(traced: Traced, target: Target) -> MappingResult:
     sequences = [unit.sequence for unit in target.subunits]
     found = [find_copies(trace, sequences) for _, trace in traced]
-    if not target.is_settled:
+    if not target.is_complete:
         votes = (own_copies(trace, copies, target) for (_, trace), copies in zip(traced, found, strict=True))
-        target = pool_copies(target, votes)
+        target = infer_copies(target, votes)
     models, receipts = [], []
     for (prediction, trace), copies in zip(traced, found, strict=True):
         try:
-            models.append(model := lay_out(prediction, trace, copies, target))
+            models.append(model := map_to_target(prediction, trace, copies, target))
         except InputError as error:
             receipts.append(_refusal(prediction, error))
         else:
             receipts.append(_acceptance(model))
-    return Reading(target, models, receipts)
+    return MappingResult(target, models, receipts)
 
 
 def _acceptance(model: Model) -> Receipt:

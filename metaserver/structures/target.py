@@ -78,7 +78,7 @@ class Target:
         return len(self.chains) > len(self.subunits)
 
     @property
-    def is_settled(self) -> bool:
+    def is_complete(self) -> bool:
         """Whether nothing is left to take from the pool."""
         return bool(self.subunits) and all(subunit.copies for subunit in self.subunits)
 

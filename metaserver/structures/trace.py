@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.errors import InputError, TooLarge
-from metaserver.structures.formats import StructureText, open_text, parsing
+from metaserver.structures.io.formats import StructureText, open_text, parsing
+from metaserver.structures.io.limits import Limits
 from metaserver.structures.layout import AtomTable, ChainLayout, layout_of
-from metaserver.structures.limits import Limits
 from metaserver.structures.model import Floats, Indexes, Mask
 from metaserver.structures.residues import NUCLEOTIDE, UNKNOWN, letter_of
 
@@ -27,7 +27,7 @@ _TARGET_LINE = re.compile(rb"(?m)^TARGET +([\w.-]{1,40})")
 
 
 @dataclass(frozen=True, eq=False)
-class Strand:
+class ModelChain:
     """Residues that share a chain id. That is usually one chain, but blank ids can hide several."""
 
     id: str
@@ -42,13 +42,13 @@ class Strand:
     def __len__(self) -> int:
         return len(self.sequence)
 
-    def __getitem__(self, rows: slice | Indexes) -> Strand:
+    def __getitem__(self, rows: slice | Indexes) -> ModelChain:
         sequence = np.frombuffer(self.sequence.encode(), np.uint8)[rows].tobytes().decode()
-        return Strand(self.id, sequence, *(array[rows] for array in self._arrays))
+        return ModelChain(self.id, sequence, *(array[rows] for array in self._arrays))
 
-    def __add__(self, other: Strand) -> Strand:
+    def __add__(self, other: ModelChain) -> ModelChain:
         arrays = map(np.concatenate, zip(self._arrays, other._arrays, strict=True))
-        return Strand(self.id, self.sequence + other.sequence, *arrays)
+        return ModelChain(self.id, self.sequence + other.sequence, *arrays)
 
     @property
     def _arrays(self) -> tuple[NDArray[Any], ...]:
@@ -59,7 +59,7 @@ class Strand:
         """For each step along the chain, whether it is too long for a peptide bond."""
         return _is_broken(self.ca)
 
-    def pieces(self, *, at_missing_residues: bool = True) -> list[Strand]:
+    def pieces(self, *, at_missing_residues: bool = True) -> list[ModelChain]:
         """The strand cut wherever both the file and the geometry suggest that a chain ends."""
         if not self.follows_ter[1:].any():
             return [self]
@@ -72,7 +72,7 @@ class Strand:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    strands: tuple[Strand, ...]  # in the file's order
+    strands: tuple[ModelChain, ...]  # in the file's order
     casp_target: str  # as the TS header names it, else empty
     casp_score: float | None  # its optional SCORE record
     stops_abruptly: bool  # which means a cut-off file, unless the last chain is complete
@@ -113,9 +113,9 @@ def read_trace(text: StructureText, limits: Limits) -> Trace:
     return Trace(tuple(strands), *_casp_records(text.header), text.stops_abruptly, tuple(notes))
 
 
-def _strand(chain: ChainLayout, positions: Floats, b_factors: Floats) -> tuple[Strand, set[str]]:
+def _strand(chain: ChainLayout, positions: Floats, b_factors: Floats) -> tuple[ModelChain, set[str]]:
     """The chain's amino acids, and the names of the ligands that only looked like some."""
-    strand = Strand(
+    strand = ModelChain(
         chain.id,
         chain.sequence,
         chain.numbers,
@@ -132,7 +132,7 @@ def _strand(chain: ChainLayout, positions: Floats, b_factors: Floats) -> tuple[S
     return strand[rows[~is_ligand]], {chain.doubtful[row] for row in rows[is_ligand].tolist()}
 
 
-def _chain_order(strand: Strand) -> Indexes:
+def _chain_order(strand: ModelChain) -> Indexes:
     """By number if that mends the chain, as when modified residues are listed last; else the file's."""
     by_number = np.argsort(strand.numbers, kind="stable")
     mends = _is_broken(strand.ca[by_number]).sum() < strand.is_broken.sum()
@@ -143,14 +143,14 @@ def _is_broken(ca: Floats) -> Mask:
     return np.square(ca[1:] - ca[:-1]).sum(1) > _LONGEST_STEP**2
 
 
-def _is_linked(strand: Strand) -> Mask:
+def _is_linked(strand: ModelChain) -> Mask:
     """Whether each residue is bonded to a neighbour, or numbered right between two."""
     is_bonded, is_next = np.pad(~strand.is_broken, 1), np.pad(np.diff(strand.numbers) == 1, 1)
     is_known = np.frombuffer(strand.sequence.encode(), np.uint8) != ord(UNKNOWN)
     return is_bonded[1:] | is_bonded[:-1] | (is_next[1:] & is_next[:-1] & is_known)
 
 
-def _without_placeholders(strands: list[Strand]) -> list[Strand]:
+def _without_placeholders(strands: list[ModelChain]) -> list[ModelChain]:
     """Some servers park the residues that they didn't model at the origin, or at 9999.999."""
     ca = np.concatenate([strand.ca for strand in strands]) if len(strands) > 1 else strands[0].ca
     if ca[0, 0] == ca[-1, 0] and (ca == ca[0]).all():

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from metaserver.evaluation.lines import Points, textbook_half_widths
 from metaserver.evaluation.rankers import TargetSummary
-from metaserver.scoring.profile import Line
+from metaserver.scoring.calibration.profile import Regression
 from metaserver.web.views.charts import levels_around
 
 WIDTH, HEIGHT = 480, 270  # of the area between the axes
@@ -86,7 +86,7 @@ def difficulty_plot(targets: Sequence[TargetSummary], methods: Sequence[str]) ->
     return plot
 
 
-def line_plot(points: Points, line: Line) -> Plot:
+def line_plot(points: Points, line: Regression) -> Plot:
     """The 3D-Jury paper's figures: the models in a line's range, and its prediction intervals."""
     points = points.within(line.scores)
     xs = np.linspace(points.scores.min(), points.scores.max(), CURVE_POINTS)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pydantic_core import to_json
 
 from metaserver.evaluation.expectations import expectations
-from metaserver.scoring.lead import assess_lead
+from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.ranking import Ranking
 from metaserver.store.records import now
 from metaserver.structures.model import Receipt
@@ -32,7 +32,7 @@ def target_report(
     """The first ranking orders the models. With a config, scores come with what its profile expects."""
     ranking = rankings[0]
     methods = ranking.pool.engine.registry.methods
-    columns = [Column(methods[each.choice.method], each) for each in rankings]
+    columns = [Column(methods[each.spec.method], each) for each in rankings]
     sheet = Sheet(ranking.pool, columns, listed(placed(ranking), Listing(), {}))
     sources = {}
     if ranking.scored:

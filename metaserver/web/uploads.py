@@ -9,7 +9,7 @@ from aiohttp import BodyPartReader, web
 from aiohttp.http_exceptions import BadHttpMessage
 
 from metaserver.errors import InputError, TooLarge
-from metaserver.structures.limits import MEBIBYTE, Limits, in_words
+from metaserver.structures.io.limits import MEBIBYTE, Limits, in_words
 from metaserver.structures.model import RawFile
 from metaserver.web.access import is_signed_in
 from metaserver.web.keys import SEASON

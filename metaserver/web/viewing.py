@@ -14,9 +14,9 @@ from aiohttp import web
 
 from metaserver.errors import InputError, NotFound
 from metaserver.evaluation.expectations import expectations
-from metaserver.scoring.lead import assess_lead
+from metaserver.runtime.background import in_own_thread
+from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.season.background import in_own_thread
 from metaserver.season.live_target import LiveTarget, standing_methods
 from metaserver.store.packing import number_of
 from metaserver.web.keys import SEASON
@@ -86,7 +86,7 @@ class Viewing:
 
     async def columns(self, patience: Patience = FOR_A_PART) -> list[Column]:
         """The chosen method, then the standing ones as far as they are ready."""
-        registry = self.live.holdings.engine.registry
+        registry = self.live.stored.engine.registry
 
         async def column(method: str) -> Column:
             its_patience = FOR_THE_ORDER if method == self.question.method else patience
@@ -126,11 +126,11 @@ class Viewing:
         return Sheet(pool, columns, shown, expected, drawn.value or {}, lead.value, flaws.value, troubles)
 
     async def history(self) -> list[Moment]:
-        holdings = self.live.holdings
-        names = {arrival.number: arrival.name for arrival in holdings.arrivals}
-        pool = holdings.pool
+        stored = self.live.stored
+        names = {arrival.number: arrival.name for arrival in stored.arrivals}
+        pool = stored.pool
         names |= {number_of(pool.models[position]): name for position, name in pool.names.items()}
-        return moments_of(await in_own_thread(holdings.file.history), names)
+        return moments_of(await in_own_thread(stored.file.history), names)
 
     async def model(self) -> tuple[Details, Drawings]:
         """The model that the URL names, even a revised or excluded one."""
@@ -139,7 +139,7 @@ class Viewing:
         entry = ranking.by_position.get(position) or unscored_entry(ranking.pool, position)
         place = next((place for place, each in placed(ranking) if each is entry), None)
         row = row_of(place, entry, expectations(ranking, self.live.config, [entry]).get(position))
-        received = next(each.received for each in self.live.holdings.arrivals if each.number == self.number)
+        received = next(each.received for each in self.live.stored.arrivals if each.number == self.number)
         status = self._status(position, place)
         compute = partial(in_own_thread, details_of, ranking, entry, row, status, received)
         key, basis = (details_of, self.question, position), (ranking.entries, row, status)
@@ -151,7 +151,7 @@ class Viewing:
 
     @property
     def position(self) -> int:
-        return self.live.holdings.position_of(self.number)
+        return self.live.stored.position_of(self.number)
 
     def chosen(self, ranking: Ranking, by_default: int, most: int) -> tuple[Entry, ...]:
         """The ranked models that `numbers` names, best first, or else the leaders."""
@@ -165,7 +165,7 @@ class Viewing:
         return tuple(entries)
 
     def _status(self, position: int, place: int | None) -> str:
-        if self.number in self.live.holdings.excluded:
+        if self.number in self.live.stored.excluded:
             return "excluded"
         return "ranked" if place else "waiting" if position in self.live.pool.names else "revised"
 

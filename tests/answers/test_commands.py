@@ -14,7 +14,7 @@ from metaserver.config.queries import FieldNames, QueriesSection
 from metaserver.config.root import Config, load_config
 from metaserver.config.targets import CaspList, TargetsSection
 from metaserver.errors import MetaserverError
-from metaserver.season.background import in_own_thread
+from metaserver.runtime.background import in_own_thread
 from metaserver.testing.partners import LoopbackPartner
 from tests.support.daemon import TOKEN, Daemon
 from tests.support.mail import free_port, mail_section

@@ -28,10 +28,10 @@ SCRATCH = {}
 
 
 @pytest.mark.parametrize(
-    ("shelf", "name"), [(shelf, name) for shelf in CHECKS for name in getattr(REGISTRY, shelf)]
+    ("table", "name"), [(table, name) for table in CHECKS for name in getattr(REGISTRY, table)]
 )
-def test_a_built_in_keeps_the_contract(shelf, name):
-    speed = CHECKS[shelf](getattr(REGISTRY, shelf)[name])
+def test_a_built_in_keeps_the_contract(table, name):
+    speed = CHECKS[table](getattr(REGISTRY, table)[name])
     assert repr(speed).startswith(f"{name}: ")
 
 

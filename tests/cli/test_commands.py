@@ -119,7 +119,7 @@ def test_a_sampled_ranking_says_so_in_every_format(tmp_path):
 
 def test_plugins_lists_every_name():
     listed = {word for line in command("plugins").stdout.splitlines() for word in line.split()[:3]}
-    assert listed >= {name for shelf in REGISTRY.shelves() for name in shelf} > {"gdt-ts", "3j1a", "inbox"}
+    assert listed >= {name for table in REGISTRY.tables() for name in table} > {"gdt-ts", "3j1a", "inbox"}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from scipy.stats import spearmanr
 
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.stack import Stack
-from metaserver.structures.natives import read_pair
+from metaserver.structures.mapping.natives import read_pair
 from metaserver.structures.reading import read_paths
 from tests.support import openstructure
 from tests.support.outside import program, unpacked

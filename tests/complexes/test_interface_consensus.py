@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from metaserver.scoring.choice import choose
+from metaserver.scoring.context import RankingContext
 from metaserver.scoring.interfaces import chain_pair_consensus
 from metaserver.scoring.local import local_consensus
+from metaserver.scoring.method_spec import resolve_method
 from metaserver.scoring.pool import Pool
-from metaserver.scoring.priors import Priors
 from metaserver.scoring.ranking import rank
 from metaserver.scoring.stack import Stack
 from metaserver.structures.reading import read_paths
@@ -16,8 +16,8 @@ from metaserver.testing.pools import simulated_pool
 
 
 def ranked(target, models, engine):
-    choice = choose(engine.registry, Priors(), target, "refall", {"similarity": "qs-score"})
-    return rank(Pool(target, models, engine), choice)
+    spec = resolve_method(engine.registry, RankingContext(), target, "refall", {"similarity": "qs-score"})
+    return rank(Pool(target, models, engine), spec)
 
 
 def without_chain(model, chain, server):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import metaserver
-from metaserver.structures.naming import model_name
+from metaserver.structures.predictors.naming import model_name
 from tests.support.outside import shared
 from tests.support.pools import tsv_rows
 

@@ -7,21 +7,23 @@ import numpy as np
 import pytest
 
 from metaserver.evaluation import statistics
-from metaserver.evaluation.assessment import Contender, Plan, assess_all
+from metaserver.evaluation.assessment import NamedMethod, Plan, assess_all
 from metaserver.evaluation.cases import open_season
 from metaserver.evaluation.plans import season_results, with_track_records
+from metaserver.scoring.calibration.track_records import Results
+from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Pool
-from metaserver.scoring.priors import Priors
 from metaserver.scoring.runners import Threads
-from metaserver.scoring.track_records import Results
-from metaserver.structures.limits import DEFAULT_LIMITS
+from metaserver.structures.io.limits import DEFAULT_LIMITS
 from tests.support.outside import shared, unpacked
 from tests.support.pools import REGISTRY
 
 SELCON = ["selcon-sigmoid", "selcon-step", "selcon-band"]
 PLAN = Plan(
-    {name: Contender(name) for name in ["weighted", "refall", *SELCON]}, ["gdt-ts"], lambda _: Priors()
+    {name: NamedMethod(name) for name in ["weighted", "refall", *SELCON]},
+    ["gdt-ts"],
+    lambda _: RankingContext(),
 )
 
 

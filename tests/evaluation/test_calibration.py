@@ -15,10 +15,10 @@ from metaserver.evaluation.expectations import expectations
 from metaserver.evaluation.outcome import CORRECT, GDT_TS
 from metaserver.evaluation.selcon_fit import fit_selcon, grid_contenders, split
 from metaserver.local_pool import load_pool
-from metaserver.scoring.choice import choose
-from metaserver.scoring.learnt import write_learnt
-from metaserver.scoring.priors import load_priors
-from metaserver.scoring.profile import SHIPPED, profile_path
+from metaserver.scoring.calibration.json_files import write_json_file
+from metaserver.scoring.calibration.profile import SHIPPED, profile_path
+from metaserver.scoring.context import load_context
+from metaserver.scoring.method_spec import resolve_method
 from metaserver.scoring.ranking import rank
 from metaserver.testing.pools import simulated_pool
 from tests.support.outside import shared
@@ -27,7 +27,9 @@ from tests.support.seasons import outcome, run, write_target
 
 def ranked(folder, method, overrides=None, residues=None, length=80, **shape):
     pool = load_pool(simulated_pool(residues=length, **shape).write(folder)).pool.within(residues)
-    choice = choose(pool.engine.registry, load_priors(load_config(), ""), pool.target, method, overrides)
+    choice = resolve_method(
+        pool.engine.registry, load_context(load_config(), ""), pool.target, method, overrides
+    )
     return rank(pool, choice)
 
 
@@ -55,10 +57,10 @@ def test_a_class_is_fitted_from_ten_targets_up_and_the_config_has_the_last_word(
         ({"hard_threshold": 0.7}, "fitted: threshold = 0.7"),
         *[({}, "keeps its defaults: under 10 targets")] * 2,
     ]
-    write_learnt(profile_path(tmp_path / "data"), fit_profile(outcomes, fits, load_config(), "a test"))
-    assert load_priors(load_config(), "").parameters == {"selcon-step": {"hard_threshold": 0.7}}
+    write_json_file(profile_path(tmp_path / "data"), fit_profile(outcomes, fits, load_config(), "a test"))
+    assert load_context(load_config(), "").parameters == {"selcon-step": {"hard_threshold": 0.7}}
     (tmp_path / "config.toml").write_text("[methods.selcon-step]\nhard_threshold = 0.4")
-    assert load_priors(load_config(), "").parameters == {"selcon-step": {"hard_threshold": 0.4}}
+    assert load_context(load_config(), "").parameters == {"selcon-step": {"hard_threshold": 0.4}}
 
 
 def test_the_split_is_40_to_60_and_parts_no_molecule():
@@ -78,10 +80,10 @@ def test_a_stored_profile_sets_expectations_beside_jscores(tmp_path):
             {"3j1a": jscores},
             ["alpha", "beta", "gamma", "other"],
             sequence="".join(random.choice(list("ACDEFGHIKLMNPQRSTVWY"), 80)),
-        ).model_copy(update={"parameters": {"3j1a": ranking.choice.parameters}})
+        ).model_copy(update={"parameters": {"3j1a": ranking.spec.parameters}})
         for number, jscores in enumerate(np.linspace(31, 99, 12)[:, None] + [0, 0.1, 0.2, 0.3])
     ]
-    write_learnt(profile_path(tmp_path / "data"), fit_profile(outcomes, [], load_config(), "a test"))
+    write_json_file(profile_path(tmp_path / "data"), fit_profile(outcomes, [], load_config(), "a test"))
 
     expected = expectations(ranking, load_config())
     entry = next(entry for entry in ranking.entries if entry.server == "alpha")
@@ -142,8 +144,8 @@ def test_nothing_is_expected_of_a_ranking_unlike_those_fitted(tmp_path, unlike):
 
 def test_nor_of_a_sample_or_of_another_jury(tmp_path):
     ranking = ranked(tmp_path / "models", "3j1a")
-    choice = replace(ranking.choice, priors=replace(ranking.choice.priors, default_servers=["alpha"]))
-    for unlike in (replace(ranking, sample=5), replace(ranking, choice=choice)):
+    choice = replace(ranking.spec, context=replace(ranking.spec.context, default_servers=["alpha"]))
+    for unlike in (replace(ranking, sample=5), replace(ranking, spec=choice)):
         assert expectations(unlike, load_config()) == {}
 
 
@@ -158,7 +160,7 @@ def test_a_damaged_profile_is_named(tmp_path):
     (tmp_path / "data").mkdir()
     profile_path(tmp_path / "data").write_text("{")
     with pytest.raises(InputError, match=r"profile\.json: .*delete the file"):
-        load_priors(load_config(), "")
+        load_context(load_config(), "")
 
 
 def test_the_shipped_profile_is_what_calibrate_fits_today(tmp_path):

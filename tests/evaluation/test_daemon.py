@@ -13,12 +13,12 @@ import pytest
 from pytest import approx
 
 from metaserver.evaluation.protein_data_bank import fetch_native
-from metaserver.scoring.profile import SHIPPED, profile_path
+from metaserver.scoring.calibration.profile import SHIPPED, profile_path
 from metaserver.store.layout import target_path
 from metaserver.store.records import TargetRecord
 from metaserver.store.target_file import TargetFile
+from metaserver.structures.mapping.natives import map_native
 from metaserver.structures.model import RawFile
-from metaserver.structures.natives import map_native
 from metaserver.testing.pools import simulated_pool
 from tests.support.daemon import Daemon, eventually
 from tests.support.seasons import PLUGIN, evaluate, table

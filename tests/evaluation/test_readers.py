@@ -13,7 +13,7 @@ from metaserver.evaluation.matching import values_for
 from metaserver.evaluation.qa_files import read_submission
 from metaserver.evaluation.tables import read_groups, read_results
 from metaserver.structures.model import Prediction, RawFile
-from metaserver.structures.naming import model_name
+from metaserver.structures.predictors.naming import model_name
 from tests.support.outside import shared, unpacked
 
 

@@ -10,7 +10,7 @@ from metaserver.evaluation.jury import MODES, analyse_jury, improvement, true_po
 from metaserver.evaluation.lines import Points, fit_line, textbook_half_widths
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB
 from metaserver.evaluation.summary import summarise
-from metaserver.scoring.profile import LEVELS, Line
+from metaserver.scoring.calibration.profile import LEVELS, Regression
 from tests.support.seasons import outcome
 
 nan = np.nan
@@ -76,7 +76,7 @@ def test_q_from_the_papers_grand_totals():
 def test_lm2_intervals_from_the_papers_residual_error(jscore, level, printed):
     """The paper prints the error and the count of models. Its line is taken from the intervals' middles."""
     slope = (60 - 47.5) / (59 - 44.5)
-    line = Line(
+    line = Regression(
         name="LM2",
         scores=(30, 100),
         intercept=60 - 59 * slope,

@@ -5,9 +5,9 @@ from pytest import approx
 
 from metaserver.config.root import load_config
 from metaserver.errors import InputError
-from metaserver.scoring.molecules import Molecule, group_molecules
-from metaserver.scoring.priors import load_priors
-from metaserver.scoring.track_records import Result, store_results
+from metaserver.scoring.calibration.target_groups import TargetGroup, group_targets
+from metaserver.scoring.calibration.track_records import Result, store_results
+from metaserver.scoring.context import load_context
 from tests.support.seasons import evaluate, run, write_target
 
 LYSOZYME = "KVFGRCELAAAMKRHGLDNYRGYSLGNWVCAAKFESNFNTQATNRNTDGSTDYGILQINSRWWCNDGRTPGSRNLCNIPC"
@@ -23,7 +23,7 @@ T0002-D1,poor_TS1,40
 
 
 def records(target="", sequence=""):
-    return load_priors(load_config(), target, sequence).track_records
+    return load_context(load_config(), target, sequence).track_records
 
 
 def test_there_are_none_until_a_table_is_imported(tmp_path):
@@ -66,7 +66,7 @@ def test_molecules_are_joined_by_id_or_by_sequence():
         ("x", ""),
         ("y", ""),
     ]
-    labels = group_molecules([Molecule(*each) for each in named])
+    labels = group_targets([TargetGroup(*each) for each in named])
     assert labels[0] == labels[2] == labels[3]
     assert len(set(labels)) == 4
 

@@ -8,7 +8,7 @@ import pytest
 from Bio.SVDSuperimposer import SVDSuperimposer
 
 from metaserver.hookspecs import PairBatch, RawFile
-from metaserver.structures.natives import map_native
+from metaserver.structures.mapping.natives import map_native
 from metaserver.structures.reading import read_paths
 from metaserver_plugins.similarity.distances import Lddt
 from metaserver_plugins.similarity.rmsd import Rmsd

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from metaserver.store.records import TargetRecord
-from metaserver.structures.fasta import parse_target
+from metaserver.structures.io.fasta import parse_target
 from tests.support.archives import tar
 from tests.support.collecting import DIMER, POOL, QUICK, collecting, host_of, until, website
 from tests.support.outside import shared

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from metaserver.errors import PluginFailed
-from metaserver.scoring.blame import Culprits
+from metaserver.scoring.failed_models import FailedModels
 from tests.support.daemon import Daemon, eventually
 from tests.support.kills import have_ended
 
@@ -172,7 +172,7 @@ Method.score = score
 
 
 @pytest.mark.parametrize(
-    ("fails", "models", "culprits"),
+    ("fails", "models", "failed_models"),
     [
         (lambda later, earlier: 2 in (later, earlier), 6, {2}),
         (lambda later, earlier: 0 in (later, earlier), 2, {0}),
@@ -182,8 +182,8 @@ Method.score = score
         (lambda later, earlier: True, 6, None),
     ],
 )
-def test_no_model_is_blamed_for_a_broken_plugin(fails, models, culprits):
-    failure, blamed = PluginFailed("plugin", "it broke"), Culprits("plugin", "1", None)
+def test_no_model_is_blamed_for_a_broken_plugin(fails, models, failed_models):
+    failure, blamed = PluginFailed("plugin", "it broke"), FailedModels("plugin", "1", None)
 
     def attempt(jobs):
         if any(fails(*job) for job in jobs.tolist()):
@@ -191,9 +191,9 @@ def test_no_model_is_blamed_for_a_broken_plugin(fails, models, culprits):
         return {"value": np.ones(len(jobs))}
 
     jobs = np.argwhere(np.tri(models))
-    if culprits is None:
+    if failed_models is None:
         with pytest.raises(PluginFailed):
-            blamed.salvage(failure, jobs, attempt, models)
+            blamed.bisect(failure, jobs, attempt, models)
     else:
-        assert (blamed.salvage(failure, jobs, attempt, models)["value"][blamed.spared(jobs)] == 1).all()
-    assert set(blamed.reasons) == (culprits or set())
+        assert (blamed.bisect(failure, jobs, attempt, models)["value"][blamed.spared(jobs)] == 1).all()
+    assert set(blamed.reasons) == (failed_models or set())

@@ -9,9 +9,9 @@ import pytest
 
 from metaserver.config.root import Config
 from metaserver.registry import Registry
+from metaserver.runtime.background import Interrupted
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.runners import Threads
-from metaserver.season.background import Interrupted
 from metaserver.season.season import Season
 from metaserver.store.database import DamagedFile
 from metaserver.store.records import TargetRecord
@@ -58,10 +58,10 @@ async def test_damage_that_only_an_upload_meets_is_named(season, pool, caplog):
     await season.receive("SIM1", pool.files[:3])
     await scored(season, 3)
     live = await season.open("SIM1")
-    while live.chores.busy:
+    while live.tasks.busy:
         await asyncio.sleep(0.01)
-    live.holdings.file.database.close()
-    live.holdings.file.database.path.write_bytes(b"rubbish" * 1000)
+    live.stored.file.database.close()
+    live.stored.file.database.path.write_bytes(b"rubbish" * 1000)
     with pytest.raises(DamagedFile):
         await season.receive("SIM1", pool.files[3:4])
     assert "SIM1.db is damaged" in season.damaged["SIM1"] and "SIM1 is unavailable" in caplog.text

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
-from metaserver.scoring.clusters import MOST_COMPUTED_AFRESH, cluster, diverse
-from metaserver.scoring.guests import score_guests
-from metaserver.scoring.lead import assess_lead
+from metaserver.scoring.analysis.clusters import MOST_COMPUTED_AFRESH, cluster, diverse
+from metaserver.scoring.analysis.external_models import score_external_models
+from metaserver.scoring.analysis.lead import assess_lead
+from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.local import estimated_error, local_confidence, local_consensus, member_agreement
-from metaserver.scoring.sampling import Sampler
-from tests.support.pools import REGISTRY, choice_of, pool_of, ranked, scores, simulated_models
+from tests.support.pools import REGISTRY, pool_of, ranked, scores, simulated_models, spec_of
 
 
 def variant(model, server, number=1, shifted=slice(0), by=30.0):
@@ -68,10 +68,10 @@ def test_guests_are_placed_without_joining_the_pool(method):
     ranking = ranked(pool, method)
     good = variant(ranking.entries[0].model, "good")
     bad = replace(variant(good, "bad"), ca=good.ca * 5)
-    (first, good_entry), (last, bad_entry) = score_guests(ranking, [bad, good])
+    (first, good_entry), (last, bad_entry) = score_external_models(ranking, [bad, good])
     assert (good_entry.name, bad_entry.name, last) == ("good1", "bad1", 13)
     assert first <= 6
-    assert score_guests(ranking, [good])[0][1].score == good_entry.score
+    assert score_external_models(ranking, [good])[0][1].score == good_entry.score
     assert scores(ranked(pool, method)) == scores(ranking)
 
 
@@ -116,8 +116,8 @@ def test_clusters_and_the_diverse_pick_find_each_fold(one):
 def test_a_sample_finds_the_exact_winner_with_fewer_pairs(method):
     target, models = simulated_models(models=400, servers=8, residues=80)
     exact, pool = ranked(pool_of(target, models), method), pool_of(target, models)
-    choice = choice_of(pool, method)
-    sampled = Sampler(pool, 60, choice.needs.measures).rank(choice)
+    spec = spec_of(pool, method)
+    sampled = Sampler(pool, 60, spec.needs.measures).rank(spec)
     assert max(pool.engine.runner.pairs.values()) < 400 * 401 // 2 * 0.7
     assert sampled.entries[0].name == exact.entries[0].name
     assert sampled.entries[0].score == pytest.approx(

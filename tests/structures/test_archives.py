@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from metaserver.structures.limits import MEBIBYTE, Limits
+from metaserver.structures.io.limits import MEBIBYTE, Limits
 from metaserver.structures.reading import read_paths
 from tests.structures.files import chain, find, pdb, statuses, ts, write
 from tests.support.archives import tar, zipped

@@ -1,7 +1,7 @@
 import pytest
 
 from metaserver.errors import InputError
-from metaserver.structures.fasta import parse_target
+from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.target import Subunit
 
 

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metaserver.errors import InputError
-from metaserver.structures.atoms import all_atoms
-from metaserver.structures.fasta import parse_target
+from metaserver.structures.io.fasta import parse_target
+from metaserver.structures.mapping.atoms import all_atoms
 from metaserver.structures.reading import map_predictions
 from metaserver.structures.target import Subunit, Target
 from tests.structures.files import SEQUENCE, chain, changed, find, mmcif, pdb, ts

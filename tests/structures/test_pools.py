@@ -7,10 +7,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from metaserver.errors import InputError
-from metaserver.structures import spool
+from metaserver.structures.io import spool
 from metaserver.structures.model import RawFile
-from metaserver.structures.naming import unique_names
-from metaserver.structures.reading import find_predictions, map_predictions, pool_copies, read_paths
+from metaserver.structures.predictors.naming import unique_names
+from metaserver.structures.reading import find_predictions, infer_copies, map_predictions, read_paths
 from metaserver.structures.target import Subunit, Target
 from tests.structures.files import (
     OTHER_SEQUENCE,
@@ -83,7 +83,7 @@ def test_variant_is_a_subunit_only_if_most_models_hold_it(tmp_path, variant):
 
 def test_given_copies_are_kept_and_absent_chains_do_not_vote():
     target = Target("H1", (Subunit("AAAA", 3), Subunit("CCCC"), Subunit("DDDD")))
-    assert pool_copies(target, [(1, 0, 0), (1, 0, 0), (1, 2, 0)]).stoichiometry == "A3B2C1"
+    assert infer_copies(target, [(1, 0, 0), (1, 0, 0), (1, 2, 0)]).stoichiometry == "A3B2C1"
 
 
 def test_several_proteins_are_listed(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from metaserver.structures.atoms import all_atoms
+from metaserver.structures.mapping.atoms import all_atoms
 from metaserver.structures.target import Subunit, Target
 from tests.structures.files import (
     OTHER_SEQUENCE,

@@ -54,7 +54,7 @@ class Collecting:
         """The prediction of every stored model, revised ones included."""
         if target_id not in self.season.records:
             return []
-        return [model.prediction for model in (await self.season.open(target_id)).holdings.pool.models]
+        return [model.prediction for model in (await self.season.open(target_id)).stored.pool.models]
 
     async def names(self, target_id="T1"):
         return sorted((prediction.server, prediction.name) for prediction in await self.stored(target_id))

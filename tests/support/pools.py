@@ -7,10 +7,10 @@ import sys
 from collections import Counter
 
 from metaserver.registry import Registry
-from metaserver.scoring.choice import choose
+from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
+from metaserver.scoring.method_spec import resolve_method
 from metaserver.scoring.pool import Pool
-from metaserver.scoring.priors import Priors
 from metaserver.scoring.ranking import rank
 from metaserver.scoring.runners import Threads
 from metaserver.structures.reading import find_predictions, map_predictions
@@ -43,12 +43,12 @@ def pool_of(target, models, threads=2, store=None):
     return Pool(target, models, Engine(REGISTRY, CountingThreads(threads)), store)
 
 
-def choice_of(pool, method="refall", **parameters):
-    return choose(REGISTRY, Priors(), pool.target, method, parameters)
+def spec_of(pool, method="refall", **parameters):
+    return resolve_method(REGISTRY, RankingContext(), pool.target, method, parameters)
 
 
 def ranked(pool, method="refall", **parameters):
-    return rank(pool, choice_of(pool, method, **parameters))
+    return rank(pool, spec_of(pool, method, **parameters))
 
 
 def scores(ranking):

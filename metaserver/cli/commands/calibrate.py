@@ -21,7 +21,7 @@ from metaserver.errors import InputError
 
 if TYPE_CHECKING:
     from metaserver.evaluation.selcon_fit import ClassFit
-    from metaserver.scoring.profile import Line
+    from metaserver.scoring.calibration.profile import Regression
 
 
 @click.command()
@@ -56,9 +56,9 @@ def calibrate(
     from metaserver.evaluation.outcome import GDT_TS
     from metaserver.evaluation.plans import make_plan
     from metaserver.evaluation.selcon_fit import fit_selcon, grid_contenders
-    from metaserver.scoring.learnt import write_learnt
-    from metaserver.scoring.priors import configured_priors
-    from metaserver.scoring.profile import profile_path
+    from metaserver.scoring.calibration.json_files import write_json_file
+    from metaserver.scoring.calibration.profile import profile_path
+    from metaserver.scoring.context import configured_context
 
     config = read_config(config_file, data, plugin_folder, scoring={"threads": threads})
     with engine_for(config) as engine, ExitStack() as stack:
@@ -66,7 +66,7 @@ def calibrate(
         plan = replace(
             plan,
             contenders={**plan.contenders, **(grid_contenders() if selcon else {})},
-            priors=lambda _: configured_priors(config),  # the profile that is being replaced has no say
+            context=lambda _: configured_context(config),  # the profile that is being replaced has no say
         )
         opened = [stack.enter_context(open_season(season, engine, config.limits)) for season in seasons]
         outcomes, _ = assess_season(seasons, [case for cases in opened for case in cases], plan)
@@ -84,7 +84,7 @@ def calibrate(
         click.echo()
     if not (lines or profile.parameters):
         raise InputError(f"nothing could be fitted: a line needs {FEWEST_MOLECULES} different molecules")
-    write_learnt(path := output or profile_path(config.data), profile)
+    write_json_file(path := output or profile_path(config.data), profile)
     note("Half-widths and coverages are for the 90, 95 and 99% intervals, on molecules left out whole.")
     note("± is in GDT_TS, or for the correct residues of LM1 and LM2 a share of the target's length.")
     note(f"Wrote {path}, fitted on {len(outcomes)} targets. Reload a running daemon to apply it.")
@@ -101,7 +101,7 @@ def _fit_row(fit: ClassFit) -> dict[str, Any]:
     }
 
 
-def _line_row(method: str, line: Line) -> dict[str, Any]:
+def _line_row(method: str, line: Regression) -> dict[str, Any]:
     def coverage(kind: str) -> str:
         return " ".join(f"{100 * getattr(band.coverage, kind):5.1f}" for band in line.bands.values())
 

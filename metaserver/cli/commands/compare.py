@@ -24,7 +24,7 @@ def compare(
     Residues are matched by sequence, and scores are divided by the reference's length.
     """
     from metaserver.local_pool import local_engine
-    from metaserver.structures.natives import read_pair
+    from metaserver.structures.mapping.natives import read_pair
 
     engine = local_engine(read_config(config_file, plugins=plugin_folder))
     target, model, reference = read_pair(model_file, reference_file)

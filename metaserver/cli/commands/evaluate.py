@@ -66,7 +66,7 @@ def evaluate(
     from metaserver.evaluation import plans
     from metaserver.evaluation.cases import open_season
     from metaserver.evaluation.summary import summarise
-    from metaserver.scoring.track_records import stored_results
+    from metaserver.scoring.calibration.track_records import stored_results
 
     config = read_config(config_file, data, plugin_folder, scoring={"threads": threads})
     with engine_for(config) as engine:

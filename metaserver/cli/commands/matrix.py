@@ -25,7 +25,7 @@ def matrix(options: PoolOptions, similarity: str) -> None:
         note(f"{similarity} applies only to complexes, so every value is blank.")
     with progress_bar("Comparing", pool.pending(needs)) as progress:
         values = local.matrix(similarity, residues=options.residues, progress=progress)
-    for culprits in pool.culprits(needs):
-        for position, reason in culprits.reasons.items():
-            note(f"{pool.names[position]} is blank: {culprits.plugin} fails on it: {reason}")
+    for failed_models in pool.failed_models(needs):
+        for position, reason in failed_models.reasons.items():
+            note(f"{pool.names[position]} is blank: {failed_models.plugin} fails on it: {reason}")
     sys.stdout.writelines(matrix_lines(local.names, values))

@@ -27,13 +27,13 @@ def plugins(
     config = read_config(config_file, plugins=plugin_folder)
     registry = vetted_registry(config.plugins, config.scoring)
     rows: list[dict[str, Any]] = []
-    for shelf in registry.shelves():
-        for name, plugin in shelf.items():
+    for table in registry.tables():
+        for name, plugin in table.items():
             description = getattr(plugin, "description", "")
             rows.append(
-                {"kind": shelf.kind, "name": name, "from": shelf.providers[name], "description": description}
+                {"kind": table.kind, "name": name, "from": table.providers[name], "description": description}
             )
-            if verbose and shelf is registry.methods:
+            if verbose and table is registry.methods:
                 rows += [
                     {
                         "kind": "",

@@ -73,7 +73,7 @@ def rank(
     """Rank the models in files, folders and archives, best first."""
     from metaserver.cli import rank_output
     from metaserver.cli.rank_methods import parameters_by_method, rank_by_each
-    from metaserver.scoring.clusters import diverse as pick_diverse
+    from metaserver.scoring.analysis.clusters import diverse as pick_diverse
 
     if clusters and output.startswith("casp"):
         raise click.UsageError(f"--clusters adds a column, and --format {output} has no place for one")
@@ -82,8 +82,10 @@ def rank(
         options.engine.registry, methods or [options.config.scoring.method], settings
     )
     local = options.load()
-    choices = [local.choose(method, parameters, options.residues) for method, parameters in wanted.items()]
-    rankings = rank_by_each(local, choices, options.residues, sample)
+    specs = [
+        local.resolve_method(method, parameters, options.residues) for method, parameters in wanted.items()
+    ]
+    rankings = rank_by_each(local, specs, options.residues, sample)
     if (export_folder or output.startswith("casp")) and not rankings[0].scored:
         raise InputError(f"no model has a score, so there is nothing to write. {' '.join(rankings[0].notes)}")
     picked = pick_diverse(rankings[0], diverse) if diverse else None

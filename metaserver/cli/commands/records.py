@@ -21,7 +21,7 @@ def records(tables: tuple[Path, ...], config_file: Path | None, data: Path | Non
     from metaserver.evaluation.cases import raw_file
     from metaserver.evaluation.imported_results import results_in
     from metaserver.evaluation.plans import group_names
-    from metaserver.scoring.track_records import store_results, stored_results
+    from metaserver.scoring.calibration.track_records import store_results, stored_results
 
     config = read_config(config_file, data)
     if tables:

@@ -16,7 +16,7 @@ from metaserver.config.mail import ImapSection
 from metaserver.contract.failures import CredentialsRefused, TryLater
 from metaserver.contract.partner import PartnerSettings
 from metaserver.errors import StoreError
-from metaserver.season.background import in_own_thread
+from metaserver.runtime.background import in_own_thread
 
 log = logging.getLogger(__name__)
 

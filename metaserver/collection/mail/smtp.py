@@ -13,7 +13,7 @@ from email.utils import formatdate, make_msgid
 from metaserver.config.mail import MailSection
 from metaserver.contract.failures import CredentialsRefused, JobRejected, PartnerError, TryLater
 from metaserver.contract.secrets import scrubbed
-from metaserver.season.background import in_own_thread
+from metaserver.runtime.background import in_own_thread
 
 USUAL_PORTS = {"tls": 465, "starttls": 587, "none": 25}
 LONGEST_LINE = 998  # that mail servers must accept

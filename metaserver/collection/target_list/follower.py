@@ -18,7 +18,7 @@ from metaserver.errors import InputError, MetaserverError
 from metaserver.season.season import Season
 from metaserver.store.jobs import HealthRecord
 from metaserver.store.records import TARGET_ID, TargetRecord, now
-from metaserver.structures.fasta import parse_target
+from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.target import Subunit
 
 log = logging.getLogger(__name__)

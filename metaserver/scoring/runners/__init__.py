@@ -15,11 +15,11 @@ Result = TypeVar("Result")
 Label = TypeVar("Label")
 
 # Separate queues, so that a ranking never waits for pairs, nor a small target for a large one.
-Lane = Literal["instant", "quick", "bulk"]
+Priority = Literal["instant", "quick", "bulk"]
 QUICK_WORK = 8_000_000  # pairs times residues: about half a second of superposition search
 
 
-def lane_for(pairs: int, residues: int) -> Lane:
+def priority_for(pairs: int, residues: int) -> Priority:
     return "quick" if pairs * residues <= QUICK_WORK else "bulk"
 
 
@@ -34,7 +34,7 @@ class Task(Generic[Result]):
     call: Callable[[], Result]
     plugin: str  # who is blamed if it hangs or crashes
     provider: str = BUILT_IN
-    lane: Lane = "quick"
+    priority: Priority = "quick"
     is_block: bool = False  # much work on little data, and so worth sending to another machine
 
 

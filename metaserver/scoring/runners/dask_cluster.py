@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from metaserver.errors import InputError, PluginFailed, describe
-from metaserver.scoring.runners import Lane, Result, Runner, Task
+from metaserver.scoring.runners import Priority, Result, Runner, Task
 
 CONNECT_SECONDS = 20
 
@@ -16,7 +16,7 @@ CONNECT_SECONDS = 20
 class Cluster:
     """Dask hands a lost worker's blocks to another. All other tasks stay with the local runner."""
 
-    def __init__(self, address: str, local: Runner, lanes: Collection[Lane] = ("quick", "bulk")) -> None:
+    def __init__(self, address: str, local: Runner, lanes: Collection[Priority] = ("quick", "bulk")) -> None:
         try:
             from distributed import Client
         except ImportError as error:
@@ -31,7 +31,7 @@ class Cluster:
         self.width = 2 * sum(self._client.nthreads().values())
 
     def submit(self, task: Task[Result]) -> Future[Result]:
-        if not task.is_block or task.lane not in self._lanes:
+        if not task.is_block or task.priority not in self._lanes:
             return self._local.submit(task)
         result: Future[Result] = Future()
         result.set_running_or_notify_cancel()

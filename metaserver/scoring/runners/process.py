@@ -22,7 +22,7 @@ import psutil
 from metaserver.config.scoring import ScoringConfig
 from metaserver.errors import MetaserverError, PluginFailed, describe
 from metaserver.registry import BUILT_IN, Registry
-from metaserver.scoring.runners import Lane, Result, Task
+from metaserver.scoring.runners import Priority, Result, Task
 
 START_TIMEOUT = 300.0  # for Python and our own imports, which don't count against a plugin
 BUILT_IN_TIMEOUT = 1800.0  # their first call may have to compile a kernel on a busy machine
@@ -44,10 +44,10 @@ def allowance(config: ScoringConfig, provider: str) -> tuple[float, int]:
 
 
 class Worker:
-    def __init__(self, lane: Lane) -> None:
+    def __init__(self, priority: Priority) -> None:
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, lane), daemon=True)
+        self._process = context.Process(target=_serve, args=(theirs, priority), daemon=True)
         self._process.start()
         theirs.close()
         assert self._process.pid
@@ -113,12 +113,12 @@ def _cause_of_death(exit_code: int | None) -> str:
     return f"its process died ({cause})"
 
 
-def _serve(connection: Connection, lane: Lane) -> None:
+def _serve(connection: Connection, priority: Priority) -> None:
     os.setpgid(0, 0)  # a group to be killed as one, which Ctrl-C does not reach
     _die_with_parent()
     with suppress(OSError):  # if the machine runs out of memory, Linux picks this process and not the daemon
         Path("/proc/self/oom_score_adj").write_text("1000")
-    if lane == "bulk":
+    if priority == "bulk":
         os.nice(BULK_NICENESS)
     with suppress(EOFError, OSError):
         while True:

@@ -12,9 +12,9 @@ import numpy as np
 from metaserver.config.scoring import ScoringConfig
 from metaserver.errors import MetaserverError, PluginFailed
 from metaserver.registry import BUILT_IN, Registry
-from metaserver.scoring.choice import choose
+from metaserver.scoring.context import RankingContext
 from metaserver.scoring.evidence import as_similarity
-from metaserver.scoring.priors import Priors
+from metaserver.scoring.method_spec import resolve_method
 from metaserver.scoring.runners import Task
 from metaserver.scoring.runners.process import Worker, allowance
 from metaserver.structures.target import Subunit, Target
@@ -29,7 +29,7 @@ def vetted_registry(folder: Path | None, config: ScoringConfig) -> Registry:
     with ThreadPool(8) as trials:  # unlike an executor's, its threads don't delay an exit
         objections = zip(added, trials.map(partial(_objection, Registry(folder), config), added), strict=True)
         registry = Registry(folder, {provider: reason for provider, reason in objections if reason})
-    registry.shelves()
+    registry.tables()
     return registry
 
 
@@ -48,11 +48,11 @@ def _objection(registry: Registry, config: ScoringConfig, provider: str) -> str 
 
 def _rehearse(registry: Registry, provider: str) -> None:
     """Make each call that the daemon makes in its own process. One that merely raises is no danger there."""
-    registry.shelves()
+    registry.tables()
     for name in registry.methods:
         if registry.methods.providers[name] == provider:
             with suppress(MetaserverError):
-                choose(registry, Priors(), PROBE, name)
+                resolve_method(registry, RankingContext(), PROBE, name)
     for name, measure in registry.measures.items():
         if registry.measures.providers[name] == provider:
             with suppress(MetaserverError):

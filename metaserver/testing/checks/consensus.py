@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from metaserver.hookspecs import Consensus, Evidence, Quality, Scores, Similarity
-from metaserver.scoring.calls import ROUNDING, judge_models, reach_verdict
-from metaserver.scoring.choice import choose
+from metaserver.scoring.calls import ROUNDING, judge_models, run_method
+from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.evidence import gather_evidence
-from metaserver.scoring.priors import Priors
+from metaserver.scoring.method_spec import resolve_method
 from metaserver.structures.model import Indexes
 from metaserver.testing.checks.rules import (
     Speed,
@@ -67,8 +67,8 @@ class _Hearing:
         self.rows = np.arange(len(sample.models))
         target, models = sample.target, sample.models
         with self.trial.calling(NEEDS):
-            self.choice = choose(self.registry, Priors(), target, method.name, parameters)
-            needs = self.choice.needs
+            self.spec = resolve_method(self.registry, RankingContext(), target, method.name, parameters)
+            needs = self.spec.needs
             self.matrices = engine.compare(target, models, models, needs.measures)
             self.quality = {
                 name: judge_models(self.registry, name, target, models) for name in needs.qualities
@@ -80,7 +80,7 @@ class _Hearing:
         references = np.arange(len(rows)) if references is None else references
         return gather_evidence(
             self.registry,
-            self.choice.priors,
+            self.spec.context,
             self.sample.target,
             [(self.sample.names[row], self.sample.models[row]) for row in rows],
             references,
@@ -91,7 +91,7 @@ class _Hearing:
     def scores(self, trial: Trial, evidence: Evidence) -> Scores:
         """As fractions, whatever the method's unit."""
         with trial.calling(RESULTS):
-            scores = reach_verdict(self.registry, self.method.name, evidence, self.choice.parameters).scores
+            scores = run_method(self.registry, self.method.name, evidence, self.spec.parameters).scores
         top = evidence.target.length if self.method.unit == "residues" else 1
         trial.require(
             scores.min() >= -ROUNDING and scores.max() <= top + ROUNDING,

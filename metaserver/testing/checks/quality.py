@@ -53,4 +53,4 @@ def _check_on(sample: Sample, engine: Engine, quality: Quality, tolerance: float
 
 def _judged(engine: Engine, quality: Quality, sample: Sample, models: list[Model]) -> Floats:
     with Trial(quality.name, sample.situation).calling(RESULTS):
-        return Pool(sample.target, [], engine).quality(quality.name).of_guests(models)
+        return Pool(sample.target, [], engine).quality(quality.name).of_external(models)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from metaserver.errors import PluginFailed, describe
 from metaserver.hookspecs import Consensus, Quality, Similarity
-from metaserver.registry import Registry, Shelf
+from metaserver.registry import PluginTable, Registry
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.runners import Threads
 
@@ -154,9 +154,9 @@ def engine_with(*plugins: object) -> Iterator[Engine]:
     for attribute, kind in (("similarities", Similarity), ("qualities", Quality), ("methods", Consensus)):
         installed = getattr(registry, attribute)
         given = {plugin.name: plugin for plugin in plugins if isinstance(plugin, kind)}
-        shelf: Shelf[Any] = Shelf(installed.kind)
+        table: PluginTable[Any] = PluginTable(installed.kind)
         for name, plugin in {**installed, **given}.items():
-            shelf.add(name, plugin, installed.providers.get(name, "the check"))
-        setattr(registry, attribute, shelf)
+            table.add(name, plugin, installed.providers.get(name, "the check"))
+        setattr(registry, attribute, table)
     with closing(Threads(THREADS)) as runner:
         yield Engine(registry, runner)

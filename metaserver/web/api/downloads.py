@@ -12,8 +12,8 @@ from metaserver.export.casp import Header
 from metaserver.export.qa import Style, qa_text
 from metaserver.export.structures import as_file, with_confidence
 from metaserver.export.ts import ts_answer
+from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.season.background import in_own_thread
 from metaserver.structures.model import Prediction
 from metaserver.web.openapi import described
 from metaserver.web.replies import download
@@ -67,7 +67,7 @@ async def report(request: web.Request) -> web.Response:
     """The target's page as one self-contained file."""
     view = await Viewing.of(request)
     rankings = [await _scored(view), *await view.other_rankings()]
-    receipts = [receipt for _, receipt in await in_own_thread(view.live.holdings.file.receipts)]
+    receipts = [receipt for _, receipt in await in_own_thread(view.live.stored.file.receipts)]
     text = await in_own_thread(target_report, rankings, receipts, view.live.config)
     return download(text, f"{view.live.id}.html", "text/html")
 

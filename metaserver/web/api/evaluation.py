@@ -10,8 +10,8 @@ from metaserver.errors import NotFound
 from metaserver.evaluation.outcome import GDT_TS
 from metaserver.evaluation.rankers import TargetSummary
 from metaserver.evaluation.summary import Evaluation
-from metaserver.scoring.track_records import TrackRecord, stored_results
-from metaserver.season.background import in_own_thread
+from metaserver.runtime.background import in_own_thread
+from metaserver.scoring.calibration.track_records import TrackRecord, stored_results
 from metaserver.web.evaluation_view import report_html
 from metaserver.web.keys import EVALUATOR, SEASON
 from metaserver.web.openapi import described

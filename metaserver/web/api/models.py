@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from metaserver.scoring.guests import score_guests
+from metaserver.runtime.background import in_own_thread
+from metaserver.scoring.analysis.external_models import score_external_models
 from metaserver.scoring.ranking import Ranking
-from metaserver.season.background import in_own_thread
 from metaserver.structures.model import Receipt
 from metaserver.structures.reading import find_predictions, map_predictions
 from metaserver.web.access import changes_nothing
@@ -80,7 +80,7 @@ async def hear_guests(view: Viewing) -> tuple[Hearing, Ranking]:
     def hear() -> Hearing:
         found = find_predictions(files, _server(view.request), limits=limits)
         reading = map_predictions(found.predictions, ranking.pool.whole.target, limits=limits)
-        guests = score_guests(ranking, reading.models) if reading.models else []
+        guests = score_external_models(ranking, reading.models) if reading.models else []
         return hearing_of(ranking, guests, [*found.receipts, *reading.receipts], view.live.config)
 
     return await in_own_thread(hear), ranking

@@ -18,7 +18,7 @@ def partners_in(app: web.Application) -> list[PartnerRow]:
 
 def plugins_in(app: web.Application) -> Plugins:
     season = app[SEASON]
-    return plugins_of(season.registry, {live.id: live.troubles.reasons() for live in season.loaded()})
+    return plugins_of(season.registry, {live.id: live.plugin_failures.reasons() for live in season.loaded()})
 
 
 @routes.get("/api/partners")

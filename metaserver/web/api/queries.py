@@ -11,7 +11,7 @@ from metaserver.answers.reading import Fields, Question
 from metaserver.answers.status import QueryStatus, query_status
 from metaserver.config.queries import QueriesSection
 from metaserver.contract.fields import MailAddress
-from metaserver.structures.fasta import parse_target
+from metaserver.structures.io.fasta import parse_target
 from metaserver.web import access
 from metaserver.web.keys import DESK, SEASON
 from metaserver.web.openapi import described

@@ -11,10 +11,10 @@ from aiohttp import web
 
 from metaserver.evaluation.expectations import expectations
 from metaserver.export.tables import ranking_rows
-from metaserver.scoring.lead import assess_lead
-from metaserver.scoring.profile import profile_in_use
+from metaserver.runtime.background import in_own_thread
+from metaserver.scoring.analysis.lead import assess_lead
+from metaserver.scoring.calibration.profile import profile_in_use
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.season.background import in_own_thread
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
 from metaserver.web.viewing import NUMBERS_KEY, Viewing, query_of
@@ -74,16 +74,16 @@ async def ranking(request: web.Request) -> web.Response:
     if wanted_format(request) != "json":
         return await _table(view, result, listing)
     unknown = ignored_keys(query_of(request), view.question)
-    notes = [*result.notes, *(f"{result.choice.method} has no parameter {key}: ignored." for key in unknown)]
+    notes = [*result.notes, *(f"{result.spec.method} has no parameter {key}: ignored." for key in unknown)]
 
     def reply() -> bytes:
-        shown = listed(placed(result), listing, {result.choice.method: result})
+        shown = listed(placed(result), listing, {result.spec.method: result})
         expected = expectations(result, view.live.config, [entry for _, entry in shown.items])
         return encoded(
             RankingReply(
                 target=view.live.id,
-                method=result.choice.method,
-                parameters=result.choice.parameters,
+                method=result.spec.method,
+                parameters=result.spec.parameters,
                 range=result.pool.region.name if result.pool.region else None,
                 sample=result.sample,
                 pending_pairs=result.pending_pairs,
@@ -94,7 +94,7 @@ async def ranking(request: web.Request) -> web.Response:
         )
 
     profile = profile_in_use(view.live.config.data)
-    basis = result.entries, result.choice.parameters, result.pending_pairs, notes, profile
+    basis = result.entries, result.spec.parameters, result.pending_pairs, notes, profile
     key = RankingReply, view.question, listing
     return json_reply(await view.commons.shared.result(key, basis, partial(in_own_thread, reply)))
 
@@ -156,7 +156,7 @@ async def _about_chosen(
 
 
 async def _table(view: Viewing, result: Ranking, listing: Listing) -> web.Response:
-    rankings = {each.choice.method: each for each in [result, *await view.other_rankings()]}
+    rankings = {each.spec.method: each for each in [result, *await view.other_rankings()]}
     rows = {row["model"]: row for row in ranking_rows(list(rankings.values()))}
     shown = listed(placed(result), listing, rankings)
     return table_reply(

@@ -12,12 +12,12 @@ from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from metaserver.errors import InputError
 from metaserver.evaluation.expectations import standing_calibration
-from metaserver.scoring.profile import Calibration
-from metaserver.season.background import in_own_thread
+from metaserver.runtime.background import in_own_thread
+from metaserver.scoring.calibration.profile import Calibration
 from metaserver.season.live_target import LiveTarget
 from metaserver.store.packing import number_of
 from metaserver.store.records import TargetRecord
-from metaserver.structures.fasta import parse_target
+from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.model import Receipt
 from metaserver.structures.target import Subunit
 from metaserver.web.keys import COLLECTOR, SEASON
@@ -87,8 +87,8 @@ def board_of(app: web.Application, *only: str) -> list[BoardRow]:
 
 
 def facts_of(app: web.Application, live: LiveTarget) -> TargetFacts:
-    record, holdings = app[SEASON].record(live.id), live.holdings
-    excluded = [model for model in live.pool.models if number_of(model) in holdings.excluded]
+    record, stored = app[SEASON].record(live.id), live.stored
+    excluded = [model for model in live.pool.models if number_of(model) in stored.excluded]
     return TargetFacts(
         summary=board_of(app, live.id)[0],
         subunits=live.pool.target.subunits,
@@ -98,7 +98,7 @@ def facts_of(app: web.Application, live: LiveTarget) -> TargetFacts:
         excluded=[
             Sidelined(number_of(each), each.prediction.name, each.prediction.server) for each in excluded
         ],
-        failing_plugins=live.troubles.reasons(),
+        failing_plugins=live.plugin_failures.reasons(),
         stalled=str(live.stalled) if live.stalled else None,
     )
 
@@ -140,5 +140,5 @@ async def target(request: web.Request) -> web.Response:
 async def receipts(request: web.Request) -> web.Response:
     """What became of each file, newest first."""
     live = await request.app[SEASON].open(request.match_info["id"])
-    found = await in_own_thread(live.holdings.file.receipts)
+    found = await in_own_thread(live.stored.file.receipts)
     return json_reply([DatedReceipt(**asdict(receipt), time=time) for time, receipt in found])

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from aiohttp import web
 
-from metaserver.scoring.profile import profile_in_use
-from metaserver.scoring.track_records import stored_results
-from metaserver.season.background import in_own_thread
+from metaserver.runtime.background import in_own_thread
+from metaserver.scoring.calibration.profile import profile_in_use
+from metaserver.scoring.calibration.track_records import stored_results
 from metaserver.web.api.evaluation import asked_evaluation
 from metaserver.web.evaluation_view import analyses
 from metaserver.web.keys import EVALUATOR, SEASON

@@ -8,7 +8,7 @@ from functools import partial
 
 from aiohttp import web
 
-from metaserver.season.background import in_own_thread
+from metaserver.runtime.background import in_own_thread
 from metaserver.structures.model import Receipt
 from metaserver.web.access import changes_nothing
 from metaserver.web.api.models import hear_guests
@@ -40,7 +40,7 @@ async def target(request: web.Request) -> web.Response:
             view.latest(History, history),
             view.latest(Receipt, partial(in_own_thread, _unused_receipts, view)),
         )
-        configured = sheet.ranking.choice.priors.parameters if sheet.ranking else view.live.config.methods
+        configured = sheet.ranking.spec.context.parameters if sheet.ranking else view.live.config.methods
         return page_text(
             request,
             "target.html",
@@ -93,6 +93,6 @@ async def score(request: web.Request) -> web.Response:
 
 def _unused_receipts(view: Viewing) -> list[tuple[datetime, Receipt]]:
     """A file that was refused and has since been accepted needs no attention."""
-    newest = {(each[1].server, each[1].path): each for each in reversed(view.live.holdings.file.receipts())}
+    newest = {(each[1].server, each[1].path): each for each in reversed(view.live.stored.file.receipts())}
     unused = [each for each in newest.values() if each[1].status in ("refused", "set aside")]
     return sorted(unused, key=lambda each: each[0], reverse=True)

@@ -8,7 +8,7 @@ from datetime import datetime
 from operator import attrgetter
 
 from metaserver.evaluation.expectations import expected_gdt_ts
-from metaserver.scoring.profile import Calibration
+from metaserver.scoring.calibration.profile import Calibration
 from metaserver.store.jobs import JobRecord
 from metaserver.store.records import Summary, TargetRecord
 from metaserver.web.views.question import Listing, Slice

@@ -50,4 +50,4 @@ def hearing_of(
         )
         for (place, entry), profile in zip(guests, profiles(ranking, entries, STRIP_REFERENCES), strict=True)
     ]
-    return Hearing(ranking.choice.method, len(ranking.scored), ranking.pending_pairs, models, receipts)
+    return Hearing(ranking.spec.method, len(ranking.scored), ranking.pending_pairs, models, receipts)

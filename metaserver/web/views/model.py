@@ -8,7 +8,7 @@ from datetime import datetime
 import numpy as np
 
 from metaserver.scoring.interfaces import chain_pair_consensus
-from metaserver.scoring.local import jurors, member_agreement
+from metaserver.scoring.local import member_agreement, reference_weights
 from metaserver.scoring.pair_table import runs
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.web.views.agreement import (
@@ -143,7 +143,7 @@ def _members(ranking: Ranking, entry: Entry) -> list[Member]:
     """Each server's best reference comes before any server's second."""
     if not any(each.weight > 0 for each in ranking.entries):
         return []
-    references, say = jurors(ranking, [entry])
+    references, say = reference_weights(ranking, [entry])
     voters = [reference for reference, share in zip(references, say[0], strict=True) if share > 0]
     firsts = {voter.server: voter.position for voter in reversed(voters)}
     chosen = sorted(voters, key=lambda voter: voter.position != firsts[voter.server])[:MOST_MEMBERS]

@@ -93,14 +93,14 @@ def plugins_of(registry: Registry, troubles: Mapping[str, Mapping[str, str]]) ->
     """`troubles` is target -> plugin -> reason."""
     rows = [
         PluginRow(
-            shelf.kind,
+            table.kind,
             name,
-            shelf.providers[name],
+            table.providers[name],
             plugin.description,
-            plugin.parameters.model_json_schema() if shelf is registry.methods else None,
+            plugin.parameters.model_json_schema() if table is registry.methods else None,
         )
-        for shelf in registry.shelves()
-        for name, plugin in shelf.items()
+        for table in registry.tables()
+        for name, plugin in table.items()
     ]
     failures = [PluginFailure(provider, None, reason) for provider, reason in registry.failures.items()]
     for target_id, reasons in troubles.items():

@@ -9,7 +9,7 @@ import gemmi
 import numpy as np
 
 from metaserver.export.structures import as_file, with_confidence
-from metaserver.scoring.clusters import MEASURE, cluster
+from metaserver.scoring.analysis.clusters import MEASURE, cluster
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.web.views.rows import stable_number
 

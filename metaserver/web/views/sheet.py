@@ -9,7 +9,7 @@ from functools import cached_property
 
 from metaserver.evaluation.expectations import Expectation
 from metaserver.hookspecs import Consensus
-from metaserver.scoring.lead import Lead
+from metaserver.scoring.analysis.lead import Lead
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import FEWEST_INDEPENDENT_SOURCES, Entry, Ranking
 from metaserver.web.views.agreement import MODEL_REFERENCES, Flaws, Strip, flaws_of, profiles
@@ -67,7 +67,7 @@ class Sheet:
         """The share of the pairs that is known."""
         if not self.ranking:
             return 0
-        measures = filter(self.pool.applies, self.ranking.choice.needs.measures)
+        measures = filter(self.pool.applies, self.ranking.spec.needs.measures)
         passes = len({self.pool.engine.registry.source_of(measure).name for measure in measures})
         pairs = passes * math.comb(len(self.pool.names) + 1, 2)
         return max(0, 1 - self.ranking.pending_pairs / max(pairs, 1))

@@ -1,0 +1,82 @@
+"""Is the lead real?"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from metaserver.hookspecs import Evidence
+from metaserver.registry import BUILT_IN, Registry
+from metaserver.scoring.calls import run_method
+from metaserver.scoring.ranking import DECIMALS, FEWEST_INDEPENDENT_SOURCES, Entry, Ranking, evidence_among
+from metaserver.scoring.runners import Task
+
+NEAR_TIE = 0.01  # on a scale of 0 to 1
+MOST_CELLS = 50_000_000  # matrix cells read over all trials; a larger pool tries its largest servers only
+MOST_TRIALS = 100
+
+
+@dataclass(frozen=True)
+class Lead:
+    near_ties: Sequence[Entry]  # runners-up within NEAR_TIE of the leader
+    overturned_by: Mapping[str, Entry]  # server -> who leads once that server has no vote
+    servers_tried: int  # of `servers`; none where there are too few, or the ranking is sampled
+    servers: int
+    independent_servers: int  # a declared family counts once
+
+
+def assess_lead(ranking: Ranking) -> Lead:
+    """Take each server off the jury in turn. Its models stay in the race."""
+    votes = Counter(entry.server for entry in ranking.scored if entry.weight > 0)
+    families = {ranking.spec.context.families.get(server, server) for server in votes}
+    shares = [ranking.fraction(entry) or 0 for entry in ranking.scored]
+    near_ties = [
+        entry for entry, share in zip(ranking.scored, shares, strict=True) if shares[0] - share <= NEAR_TIE
+    ][1:]
+
+    # Of two servers, the one left on the jury would merely be judging itself.
+    is_testable = len(votes) >= FEWEST_INDEPENDENT_SOURCES and not ranking.sample
+    trials = min(MOST_TRIALS, max(1, MOST_CELLS // len(shares) ** 2)) if is_testable else 0
+    tried = [server for server, _ in votes.most_common(trials)]
+    return Lead(
+        near_ties, _other_winners(ranking, tried) if tried else {}, len(tried), len(votes), len(families)
+    )
+
+
+def _other_winners(ranking: Ranking, servers: Sequence[str]) -> dict[str, Entry]:
+    pool, spec = ranking.pool, ranking.spec
+    entries = sorted(ranking.scored, key=lambda entry: entry.name)
+    leader = next(row for row, entry in enumerate(entries) if entry is ranking.scored[0])
+    models = {entry.position: (entry.name, entry.model) for entry in entries}
+    evidence = evidence_among(
+        pool, spec, models, {name: ranking.matrix(name, entries) for name in spec.needs.measures}
+    )
+    registry = pool.engine.registry
+    provider = registry.methods.providers[spec.method]
+    # One task spares sending the matrices for each trial, but an added method has a deadline to keep.
+    batches = [servers] if provider == BUILT_IN else [[server] for server in servers]
+    winners = {}
+    for batch in batches:
+        call = partial(_scores_without_each, batch, registry, spec.method, evidence, spec.parameters)
+        trials = pool.engine.runner.submit(Task(call, spec.method, provider, "bulk")).result()
+        for server, scores in zip(batch, trials, strict=True):
+            if scores.max() > scores[leader]:
+                winners[server] = entries[int(scores.argmax())]
+    return winners
+
+
+def _scores_without_each(
+    servers: Sequence[str], registry: Registry, method: str, evidence: Evidence, parameters: Mapping[str, Any]
+) -> list[np.ndarray]:
+    def without(server: str) -> Evidence:
+        kept = np.flatnonzero(evidence.servers != server)
+        similarity = {name: values.take(kept, axis=1) for name, values in evidence.similarity.items()}
+        return replace(evidence, references=kept, similarity=similarity)
+
+    verdicts = (run_method(registry, method, without(server), parameters) for server in servers)
+    return [verdict.scores.round(DECIMALS) for verdict in verdicts]

@@ -1,0 +1,1 @@
+"""What earlier targets taught: the meaning of scores, and servers' track records."""

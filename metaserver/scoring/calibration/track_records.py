@@ -1,0 +1,99 @@
+"""How far each server's models fell below the best one on earlier targets."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from pydantic import Field
+
+from metaserver.scoring.calibration.json_files import JsonFile, read_json_file, write_json_file
+from metaserver.scoring.calibration.target_groups import TargetGroup
+from metaserver.store.layout import TRACK_RECORDS
+
+# Every record starts with this many targets of average performance, so one lucky target counts for little.
+PRIOR_TARGETS = 2
+FEWEST_SERVERS = 2  # a server that ran alone is never behind
+
+
+class Result(JsonFile):
+    """One evaluated target."""
+
+    sequence: str = ""
+    gaps: dict[str, float]  # server -> the best model's GDT_TS minus the mean of its own, from 0 to 1
+
+    @classmethod
+    def of(cls, gdt_ts: Iterable[tuple[str, float]], sequence: str = "") -> Result:
+        """From the server and true GDT_TS of each model."""
+        by_server = defaultdict(list)
+        for server, value in gdt_ts:
+            by_server[server].append(value)
+        best = max(map(max, by_server.values()), default=0)
+        gaps = {server: round(best - fmean(values), 4) for server, values in by_server.items()}
+        return cls(sequence=sequence, gaps=gaps if len(gaps) >= FEWEST_SERVERS else {})
+
+
+@dataclass(frozen=True)
+class TrackRecord:
+    server: str
+    targets: int
+    gap: float
+
+
+class Results(JsonFile):
+    targets: dict[str, Result] = Field({})
+
+    def track_records(self, leaving_out: TargetGroup | None = None) -> dict[str, float]:
+        """Each server's mean gap, drawn towards the mean of all."""
+        by_server = defaultdict(list)
+        for result in self._others(leaving_out):
+            for server, gap in result.gaps.items():
+                by_server[server].append(gap)
+        if not by_server:
+            return {}
+        usual = fmean(gap for gaps in by_server.values() for gap in gaps)
+        return {
+            server: (sum(gaps) + PRIOR_TARGETS * usual) / (len(gaps) + PRIOR_TARGETS)
+            for server, gaps in by_server.items()
+        }
+
+    def adding(self, results: Mapping[str, Result]) -> Results:
+        """A target that is known already is replaced, but a table doesn't make it forget its sequence."""
+        added = {
+            name: Result(
+                sequence=result.sequence or self.targets.get(name, result).sequence, gaps=result.gaps
+            )
+            for name, result in results.items()
+        }
+        return Results(targets=self.targets | added)
+
+    def best_first(self) -> list[TrackRecord]:
+        targets = Counter(server for result in self.targets.values() for server in result.gaps)
+        records = [TrackRecord(server, targets[server], gap) for server, gap in self.track_records().items()]
+        return sorted(records, key=lambda record: (record.gap, record.server))
+
+    def _others(self, molecule: TargetGroup | None) -> Iterable[Result]:
+        if molecule is None:
+            return self.targets.values()
+        if not molecule.sequence and molecule.id in self.targets:
+            molecule = TargetGroup(molecule.id, self.targets[molecule.id].sequence)
+        known = {name: TargetGroup(name, result.sequence) for name, result in self.targets.items()}
+        # A table may name no sequences, so a variant's namesakes go too.
+        stems = {each.stem for each in known.values() if molecule.matches(each)}
+        return [result for name, result in self.targets.items() if known[name].stem not in stems]
+
+
+def stored_results(data: Path) -> Results:
+    return read_json_file(data / TRACK_RECORDS, Results) or Results.model_construct()
+
+
+def store_results(data: Path, results: Mapping[str, Result]) -> None:
+    """The daemon and a command may do so at the same time."""
+    from filelock import FileLock
+
+    data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with FileLock(data / "track-records.lock"):
+        write_json_file(data / TRACK_RECORDS, stored_results(data).adding(results))

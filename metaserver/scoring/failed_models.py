@@ -1,0 +1,96 @@
+"""After a plugin fails on many models at once: is the plugin broken, or is one model to blame?"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from metaserver.errors import PluginFailed
+from metaserver.store.scores import ScoreStore
+from metaserver.structures.model import Floats, Indexes
+
+Attempt = Callable[[Indexes], Mapping[str, Floats]]  # (jobs, 2) positions -> values, or PluginFailed
+MOST_CULPRITS, MOST_CULPRIT_SHARE = 10, 0.05  # past both, the fault is the plugin's
+
+
+class FailedModels:
+    """The models that one plugin fails on. They are set aside for that plugin alone."""
+
+    def __init__(self, plugin: str, version: str, store: ScoreStore | None) -> None:
+        self.plugin, self.version, self._store = plugin, version, store
+        self.reasons = store.failed_models(plugin, version) if store else {}
+        self.inquiry: PluginFailed | None = None  # being looked into, which is slow if the plugin hangs
+
+    def spared(self, jobs: Indexes) -> Indexes:
+        """Indexes of the jobs that involve no culprit."""
+        if not self.reasons:
+            return np.arange(len(jobs))
+        return np.flatnonzero(~np.isin(jobs, list(self.reasons)).any(axis=1))
+
+    def bisect(
+        self, failure: PluginFailed, jobs: Indexes, attempt: Attempt, models: int
+    ) -> dict[str, Floats]:
+        """Halve the work until each part succeeds or names a culprit, whose values are then NaN.
+
+        A job is a pair of positions; a single model is a pair with itself. Halving also gets a plugin
+        through that was merely too slow for the whole.
+        """
+        self.inquiry = failure
+        try:
+            innocent = self._innocent(models)
+            _require_one_success(attempt, innocent, len(innocent) > 3, failure)
+            return self._halve(jobs, attempt, models)
+        finally:
+            self.inquiry = None
+
+    def _halve(self, jobs: Indexes, attempt: Attempt, models: int) -> dict[str, Floats]:
+        values: dict[str, Floats] = {}
+        parts = [np.arange(len(jobs))]
+        while parts:
+            part = parts.pop()
+            part = part[self.spared(jobs[part])]
+            try:
+                for name, found in attempt(jobs[part]).items() if len(part) else ():
+                    values.setdefault(name, np.full(len(jobs), np.nan, np.float32))[part] = found
+            except PluginFailed as failure:
+                if len(part) > 1:
+                    parts += np.array_split(part, 2)
+                else:
+                    self._blame(jobs[part[0]], attempt, failure, models)
+        return values
+
+    def _innocent(self, models: int) -> list[int]:
+        return [position for position in range(models) if position not in self.reasons]
+
+    def _blame(self, job: Indexes, attempt: Attempt, failure: PluginFailed, models: int) -> None:
+        """Blame is for good, so the plugin must show that it still does the same job on other models."""
+        if len(self.reasons) >= max(MOST_CULPRITS, MOST_CULPRIT_SHARE * models):
+            raise failure
+        later, earlier = job.tolist()
+        failing_alone = (each for each in (later, earlier) if not _succeeds(attempt, each, each))
+        guilty = later if later == earlier else next(failing_alone, None)
+        culprit = later if guilty is None else guilty
+        others = [position for position in self._innocent(models) if position != culprit]
+        _require_one_success(attempt, others, guilty is None, failure)
+        if self._store:
+            self._store.add_failed_model(self.plugin, self.version, culprit, failure.reason)
+        self.reasons = self.reasons | {culprit: failure.reason}
+
+
+def _require_one_success(
+    attempt: Attempt, positions: list[int], in_pairs: bool, failure: PluginFailed
+) -> None:
+    """Try the plugin at the start, at the end and in the middle of the pool."""
+    jobs = list(zip(positions[1:] if in_pairs else positions, positions, strict=False))
+    trials = dict.fromkeys(jobs[place] for place in (0, -1, len(jobs) // 2) if jobs)
+    if not any(_succeeds(attempt, *job) for job in trials):
+        raise failure
+
+
+def _succeeds(attempt: Attempt, later: int, earlier: int) -> bool:
+    try:
+        attempt(np.array([[later, earlier]]))
+    except PluginFailed:
+        return False
+    return True

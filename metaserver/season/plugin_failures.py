@@ -1,0 +1,66 @@
+"""The plugins that have failed on a target. Each rests a while before it is tried again."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from metaserver.errors import PluginFailed
+
+log = logging.getLogger(__name__)
+# The rest follows the time that was lost: a plugin that raises is tried at once, and one that hangs seldom.
+REST_PER_SECOND_LOST = 5
+LONGEST_REST = 300
+MOST_KEPT = 100
+
+
+@dataclass(frozen=True)
+class Failure:
+    plugin: str
+    reason: str
+    rests_until: float
+
+
+class PluginFailures:
+    def __init__(self, target_id: str, on_change: Callable[[], None]) -> None:
+        self.target_id, self._on_change = target_id, on_change
+        self._failures: dict[Hashable, Failure] = {}
+
+    @contextmanager
+    def attempt(self, work: Hashable) -> Iterator[None]:
+        """Remember how the work inside ends. While it rests, its last failure is raised instead."""
+        started = time.monotonic()
+        if work in self._failures and started < self._failures[work].rests_until:
+            self.check(work)
+        try:
+            yield
+        except PluginFailed as failure:
+            rest = min(REST_PER_SECOND_LOST * (time.monotonic() - started), LONGEST_REST)
+            self.note(work, failure, rest)
+            raise
+        self.clear(work)
+
+    def note(self, work: Hashable, failure: PluginFailed, rest: float = 0) -> None:
+        is_news = failure.plugin not in self.reasons()
+        known = Failure(failure.plugin, failure.reason, time.monotonic() + rest)
+        self._failures = dict([*self._failures.items(), (work, known)][-MOST_KEPT:])
+        if is_news:
+            log.warning("%s: %s", self.target_id, failure)
+            self._on_change()
+
+    def clear(self, work: Hashable) -> None:
+        if earlier := self._failures.pop(work, None):
+            log.info("%s: plugin %s works again", self.target_id, earlier.plugin)
+            self._on_change()
+
+    def check(self, work: Hashable) -> None:
+        """Raise this work's failure again, unless it has succeeded since."""
+        if known := self._failures.get(work):
+            raise PluginFailed(known.plugin, known.reason)
+
+    def reasons(self) -> dict[str, str]:
+        """Plugin name -> what went wrong."""
+        return {known.plugin: known.reason for known in self._failures.values()}

@@ -1,0 +1,1 @@
+"""Bytes to atoms: archives, PDB, mmCIF and FASTA."""

@@ -1,0 +1,230 @@
+"""Folders and archives in, plain files out. Nothing is extracted, and no archived link is followed."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from metaserver.errors import TooLarge
+from metaserver.structures.io.limits import MEBIBYTE, Limits, in_words
+from metaserver.structures.model import Status
+from metaserver.structures.predictors.naming import tidy_path
+from metaserver.wording import printable
+
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+}
+# The standard library unpacks a zip's other methods without a bound on memory.
+_BOUNDED_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    *(OSError, EOFError, ValueError, OverflowError, NotImplementedError, RecursionError),
+)
+_FAILED_CHECKSUM = ("CRC check failed", "Corrupt input data", "Invalid data stream")  # gzip, xz, bzip2
+_MAIL_HEADER = re.compile(rb"From |[A-Za-z-]+: ")
+_ENCODED_MAIL = re.compile(
+    rb"(?im)^content-(type: *multipart/|transfer-encoding: *(base64|quoted-printable))"
+)
+_ZIP_MAGIC = (b"PK\3\4", b"PK\5\6")
+_TAR_BLOCK = 512
+_LONGEST_TAR_HEADER = MEBIBYTE
+_LINK = "a link or special file, which is never followed"
+
+
+@dataclass(frozen=True)
+class Member:
+    """One plain file, decompressed. Its path continues that of the archive that holds it."""
+
+    path: str
+    content: bytes
+    archive: str | None = None  # the outermost one
+    is_verbatim: bool = False  # whether the source holds these very bytes
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    status: Status
+    reason: str
+
+
+class Corrupt(Skipped):
+    """An archive that fails its checksum. Any of the members that it has yielded may be wrong."""
+
+
+def walk(folder: str, entered: set[str]) -> Iterator[str]:
+    """Every file below a folder, in a fixed order. Linked folders are entered once; hidden ones are not."""
+    entered.add(os.path.realpath(folder))
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_symlink(), entry.name))
+    except OSError:
+        yield folder  # failing to open it again gives it a receipt
+        return
+    for entry in entries:
+        is_broken_link = entry.is_symlink() and not os.access(entry, os.F_OK)
+        if is_broken_link or entry.is_file():  # not a pipe, which would never end
+            yield entry.path
+        elif entry.is_dir() and not entry.name.startswith(".") and os.path.realpath(entry) not in entered:
+            yield from walk(entry.path, entered)
+
+
+class Unpacker:
+    """Unpacks one source within the limits. `why_unread` spares it the files that can't matter.
+
+    A damaged or oversized member is skipped. TooLarge means that the source as a whole is past a limit.
+    """
+
+    def __init__(self, packed_bytes: int, limits: Limits, why_unread: Callable[[str], str | None]) -> None:
+        self._limits = limits
+        self._why_unread = why_unread
+        self._allowance = limits.unpacked_allowance(packed_bytes)
+        self._unpacked_bytes = 0
+        self._members = 0
+        self._outermost: str | None = None
+
+    def unpack(
+        self, path: str, open_stream: Callable[[], IO[bytes]], depth: int = 0
+    ) -> Iterator[Member | Skipped]:
+        if reason := self._why_unread(path):
+            yield Skipped(path, "set aside", reason)
+            return
+        try:
+            with open_stream() as stream:
+                yield from self._contents(path, stream, depth, is_verbatim=depth == 0)
+        except _DAMAGE as error:
+            reason = getattr(error, "strerror", None) or f"damaged or cut off ({printable(str(error))})"
+            kind = Corrupt if str(error).startswith(_FAILED_CHECKSUM) else Skipped
+            yield kind(path, "refused", reason)
+
+    def count(self, size: int) -> None:
+        self._unpacked_bytes += size
+        if self._unpacked_bytes > self._allowance:
+            raise TooLarge(f"unpacks to more than {in_words(self._allowance)}, the limit for its size")
+
+    def _contents(
+        self, path: str, stream: IO[bytes], depth: int, *, is_verbatim: bool, layers: int = 0
+    ) -> Iterator[Member | Skipped]:
+        head = stream.read(_TAR_BLOCK)
+        if head.startswith(tuple(_DECOMPRESSORS)):
+            self._check_nesting(layers)
+            decompress = next(opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic))
+            inner = _stream(b"", decompress(_stream(head, stream)), self.count)
+            yield from self._contents(path, inner, depth, is_verbatim=False, layers=layers + 1)
+        elif head[257:262] == b"ustar" or (path.lower().endswith(".tar") and b"\0" in head):
+            yield from self._tar_members(path, _stream(head, stream), depth)
+        elif head.startswith(_ZIP_MAGIC) and is_verbatim and stream.seekable() and not path.endswith(".npz"):
+            yield from self._zip_members(path, stream, depth)
+        elif (content := self._whole(head, stream)) is None:
+            yield Skipped(path, "refused", f"larger than the limit of {in_words(self._limits.file_bytes)}")
+        elif head.startswith(_ZIP_MAGIC) and not path.endswith(".npz"):
+            yield from self._zip_members(path, io.BytesIO(content), depth)
+        elif _MAIL_HEADER.match(head) and _ENCODED_MAIL.search(content):
+            yield from self._mail_parts(path, content, depth)
+        else:
+            yield Member(path, content, self._outermost, is_verbatim)
+
+    def _whole(self, head: bytes, stream: IO[bytes]) -> bytes | None:
+        chunks, size = [head], len(head)
+        while size <= self._limits.file_bytes and (chunk := stream.read(MEBIBYTE // 4)):
+            chunks.append(chunk)
+            size += len(chunk)
+        return b"".join(chunks) if size <= self._limits.file_bytes else None
+
+    def _check_nesting(self, depth: int) -> None:
+        if depth >= self._limits.nesting:
+            raise TooLarge(f"archives are nested deeper than the limit of {self._limits.nesting}")
+
+    def _enter(self, archive: str, depth: int) -> None:
+        self._check_nesting(depth)
+        if depth == 0:
+            self._outermost = archive
+
+    def _member_path(self, archive: str, name: str) -> str:
+        self._members += 1
+        if self._members > self._limits.members:
+            raise TooLarge(f"holds more than the limit of {self._limits.members:,} files")
+        return f"{archive}/{tidy_path(name)}"
+
+    def _tar_members(self, archive: str, stream: IO[bytes], depth: int) -> Iterator[Member | Skipped]:
+        self._enter(archive, depth)
+        position = end_of_member = 0
+
+        def check_header(size: int) -> None:
+            """tarfile would hold a header of any length in memory."""
+            nonlocal position
+            position += size
+            if position > end_of_member + _LONGEST_TAR_HEADER:
+                raise TooLarge(f"has a tar header of more than {in_words(_LONGEST_TAR_HEADER)}")
+
+        with tarfile.open(fileobj=_stream(b"", stream, check_header), mode="r|", bufsize=1 << 16) as members:
+            for member in members:
+                end_of_member = member.offset_data + member.size
+                path = self._member_path(archive, member.name)
+                if member.isreg() and not member.issparse():
+                    yield from self.unpack(path, partial(members.extractfile, member), depth + 1)  # type: ignore[arg-type]
+                elif not member.isdir():
+                    yield Skipped(path, "set aside", _LINK)
+        while stream.read(MEBIBYTE):  # a compressed stream's checksum comes last
+            pass
+
+    def _zip_members(self, archive: str, stream: IO[bytes], depth: int) -> Iterator[Member | Skipped]:
+        self._enter(archive, depth)
+        with zipfile.ZipFile(stream) as members:
+            # A member never yields more than its declared size, so a bomb is refused unopened.
+            self.count(sum(member.file_size for member in members.infolist()))
+            for member in members.infolist():
+                path = self._member_path(archive, member.filename)
+                if stat.S_ISLNK(member.external_attr >> 16):
+                    yield Skipped(path, "set aside", _LINK)
+                elif member.flag_bits & 1:
+                    yield Skipped(path, "refused", "encrypted")
+                elif member.compress_type not in _BOUNDED_ZIP_METHODS:
+                    yield Skipped(path, "refused", "zipped with a method other than deflate")
+                elif not member.filename.endswith("/"):
+                    yield from self.unpack(path, partial(members.open, member), depth + 1)
+
+    def _mail_parts(self, archive: str, content: bytes, depth: int) -> Iterator[Member | Skipped]:
+        import email
+
+        self._enter(archive, depth)
+        for part in email.message_from_bytes(content).walk():
+            body = part.get_payload(decode=True)
+            if isinstance(body, bytes) and part.get_content_type() != "text/html":
+                name = part.get_filename() or f"{Path(archive).stem}.txt"
+                yield from self.unpack(self._member_path(archive, name), partial(io.BytesIO, body), depth + 1)
+
+
+class _Resumed(io.RawIOBase):
+    """A stream with its first bytes put back, which reports how much is read from it."""
+
+    def __init__(self, head: bytes, rest: IO[bytes], count: Callable[[int], None] | None) -> None:
+        self._head, self._rest, self._count = io.BytesIO(head), rest, count
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        window = memoryview(buffer)[:MEBIBYTE]
+        size = self._head.readinto(window) or self._rest.readinto(window)  # type: ignore[attr-defined]
+        if self._count:
+            self._count(size)
+        return size
+
+
+def _stream(head: bytes, rest: IO[bytes], count: Callable[[int], None] | None = None) -> IO[bytes]:
+    return io.BufferedReader(_Resumed(head, rest, count))

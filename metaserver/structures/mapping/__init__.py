@@ -1,0 +1,1 @@
+"""A model's chains, residues and atoms on the target's."""

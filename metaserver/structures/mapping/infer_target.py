@@ -1,0 +1,225 @@
+"""What a target leaves open, taken from its pool: the sequences, and the number of copies of each."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+
+from metaserver.errors import InputError
+from metaserver.structures.mapping.alignment import (
+    LONGEST_TAG,
+    UNPLACED,
+    Alignment,
+    may_be_same_protein,
+    place,
+)
+from metaserver.structures.mapping.chain_assignment import find_copies
+from metaserver.structures.mapping.to_target import describe_sequence
+from metaserver.structures.residues import UNKNOWN
+from metaserver.structures.target import Subunit, Target
+from metaserver.structures.trace import ModelChain, Trace
+
+# With this share of the models a protein is the target, and the other models are strays.
+_CLEAR_MAJORITY = 0.75
+# A residue that fewer of a protein's chains have is those models' own addition.
+_LEAST_SUPPORT = 0.1
+_HISTIDINE_TAG = "HHHHH"
+_PROTEINS_LISTED = 12
+
+
+class SeveralProteins(InputError):
+    """The pool has no one target."""
+
+
+def infer_copies(target: Target, copies: Iterable[tuple[int, ...]]) -> Target:
+    """The target with its open copy numbers set to the pool's commonest, the larger in a tie."""
+    pool = list(copies)
+
+    def commonest(index: int) -> int:
+        votes = Counter(counts[index] for counts in pool if counts[index])
+        return max(votes, key=lambda count: (votes[count], count), default=1)
+
+    subunits = (
+        replace(unit, copies=unit.copies or commonest(index)) for index, unit in enumerate(target.subunits)
+    )
+    return Target(target.id, tuple(subunits))
+
+
+def fitting_subunits(
+    candidates: Iterable[tuple[Subunit, ...]], traces: Mapping[str, Trace]
+) -> tuple[Subunit, ...]:
+    """The one candidate that describes the pool, or nothing. Each of its sequences must be in some model."""
+    fitting = []
+    for subunits in set(candidates):
+        sequences = [unit.sequence for unit in subunits]
+        found = [{copy.subunit for copy in find_copies(trace, sequences)} for trace in traces.values()]
+        matching = sum(map(bool, found))
+        if 2 * matching > len(found) and len(set().union(*found)) == len(subunits):
+            if matching < _CLEAR_MAJORITY * len(found):
+                infer_subunits(traces)  # raises unless the others are strays
+            fitting.append(subunits)
+    return fitting[0] if len(fitting) == 1 else ()
+
+
+def infer_subunits(traces: Mapping[str, Trace]) -> tuple[Subunit, ...]:
+    """The sequences of the protein or complex that these models, keyed by path, are of; longest first."""
+    groups = _group_by_protein(_families_of(traces))
+    if not groups:
+        return ()
+    (families, paths), *others = groups
+    are_strays = 2 * len(paths) > len(traces) and all(len(other) == 1 for _, other in others)
+    if len(paths) < _CLEAR_MAJORITY * len(traces) and not are_strays:
+        raise SeveralProteins(_list_proteins(groups))
+    return tuple(Subunit(sequence) for sequence in _sequences(families))
+
+
+def reference_subunits(reference: Trace, model: Trace) -> tuple[Subunit, ...]:
+    """The reference's sequences, filled out with the residues that only the model has."""
+    families = _families_of({"": reference})[""]
+    for chain in _chains_of(model):
+        _join_family(sorted(families, key=lambda family: family.outline), chain, 0)
+    outlines = sorted({family.outline for family in families}, key=_longest_first)
+    return tuple(map(Subunit, outlines))
+
+
+def _longest_first(sequence: str) -> tuple[int, str]:
+    return -len(sequence), sequence
+
+
+class _Family:
+    """The chains of one protein, lined up in columns that count the letters seen there."""
+
+    def __init__(self, strand: ModelChain, count: int) -> None:
+        self._columns = [Counter({letter: count}) for letter in strand.sequence]
+        self._chains = count
+        self.outline = strand.sequence
+
+    def admits(self, placement: Alignment) -> bool:
+        """Stricter than mapping, since similar subunits of one complex must stay apart."""
+        return placement.is_same_protein and placement.mismatches <= max(3, placement.matches // 10)
+
+    def add(self, strand: ModelChain, placement: Alignment, count: int) -> None:
+        letters, positions = strand.sequence, placement.positions.tolist()
+        head, tail = (placement.positions != UNPLACED).nonzero()[0][[0, -1]].tolist()
+        columns, done = self._columns[: positions[head]], positions[head]
+        # A tag adds no columns where other chains have residues of their own.
+        start = head if columns and _HISTIDINE_TAG in letters[:head] else 0
+        is_inner = positions[tail] + 1 < len(self._columns)
+        stop = tail + 1 if is_inner and _HISTIDINE_TAG in letters[tail + 1 :] else None
+        for letter, position in zip(letters[start:stop], positions[start:stop], strict=True):
+            if position == UNPLACED:
+                columns.append(Counter())
+            else:
+                columns += self._columns[done : position + 1]
+                done = position + 1
+            columns[-1][letter] += count
+        self._chains += count
+        if len(columns) > done:
+            self._columns = columns + self._columns[done:]
+            self.outline = "".join(map(_commonest_letter, self._columns))
+
+    @property
+    def sequence(self) -> str:
+        columns = [column for column in self._columns if column.total() >= _LEAST_SUPPORT * self._chains]
+        stretches = (
+            ("".join(map(_commonest_letter, stretch)), is_common)
+            for is_common, stretch in groupby(columns, lambda column: 2 * column.total() > self._chains)
+        )
+        # A stretch that most chains lack is kept, unless it is a purification tag.
+        kept = (letters for letters, is_common in stretches if is_common or _HISTIDINE_TAG not in letters)
+        return "".join(kept) or self.outline
+
+
+def _commonest_letter(column: Counter[str]) -> str:
+    return max(column, key=lambda letter: (letter != UNKNOWN, column[letter], letter))
+
+
+def _families_of(traces: Mapping[str, Trace]) -> dict[str, frozenset[_Family]]:
+    kinds: dict[tuple[str, bytes], list[tuple[str, ModelChain]]] = {}
+    chains = [(path, chain) for path, trace in sorted(traces.items()) for chain in _chains_of(trace)]
+    known = {chain.sequence for _, chain in chains}
+    for path, chain in chains:
+        for copy in _unfused(chain, known):
+            kinds.setdefault((copy.sequence, copy.numbers.tobytes()), []).append((path, copy))
+
+    families: list[_Family] = []
+    held: dict[str, set[_Family]] = {path: set() for path in traces}
+    for kind in sorted(kinds, key=lambda kind: (-_untagged_length(kind[0]) * len(kinds[kind]), kind)):
+        paths = {path for path, _ in kinds[kind]}
+        is_usual = len(paths) > max(1, len(traces) / 2)
+        partners = set.intersection(*(held[path] for path in paths)) if is_usual else set()
+        family = _join_family(families, kinds[kind][0][1], len(kinds[kind]), partners)
+        for path in paths:
+            held[path].add(family)
+    return {path: frozenset(members) for path, members in held.items()}
+
+
+def _untagged_length(sequence: str) -> int:
+    return len(sequence) - LONGEST_TAG * (_HISTIDINE_TAG in sequence)
+
+
+def _chains_of(trace: Trace) -> list[ModelChain]:
+    return [piece for strand in trace.strands for piece in strand.pieces(at_missing_residues=False)]
+
+
+def _unfused(chain: ModelChain, known: Container[str]) -> list[ModelChain]:
+    """Older predictors write a homomer as one chain. It is split if other models have its copies apart."""
+    period = (2 * chain.sequence).find(chain.sequence, 1)
+    if period < len(chain) and chain.sequence[:period] in known and chain.is_broken[period - 1]:
+        return [chain[start : start + period] for start in range(0, len(chain), period)]
+    return [chain]
+
+
+def _is_variant(strand: ModelChain, placement: Alignment) -> bool:
+    """Whether it differs by mutations or a closed deletion, rather than by unmodelled residues."""
+    positions = placement.positions
+    skips = (np.diff(positions) > 1) & (positions[:-1] != UNPLACED)
+    return bool(placement.mismatches or (skips & ~strand.is_broken).any())
+
+
+def _join_family(
+    families: list[_Family], strand: ModelChain, count: int, partners: Container[_Family] = ()
+) -> _Family:
+    """A variant of one of the `partners`, which most models hold beside it, is a subunit of its own."""
+    related = [family for family in families if may_be_same_protein(strand.sequence, family.outline)]
+    fits = [(family, found) for family in related if family.admits(found := place(strand, family.outline))]
+    fits = [
+        (family, found) for family, found in fits if not (family in partners and _is_variant(strand, found))
+    ]
+    if not fits:
+        families.append(_Family(strand, count))
+        return families[-1]
+    family, placement = max(fits, key=lambda fit: fit[1].matches)
+    family.add(strand, placement, count)
+    return family
+
+
+def _sequences(families: Iterable[_Family]) -> list[str]:
+    return sorted({family.sequence for family in families}, key=_longest_first)
+
+
+def _group_by_protein(held: dict[str, frozenset[_Family]]) -> list[tuple[frozenset[_Family], list[str]]]:
+    """Each commonest set of chains with all models that share one of them; the largest group first."""
+    votes = Counter(held.values())
+    groups, remaining = [], dict(held)
+    for families in sorted(votes, key=lambda chains: (-votes[chains], -len(chains), _sequences(chains))):
+        if families in remaining.values():
+            paths = sorted(path for path, chains in remaining.items() if chains & families)
+            groups.append((families, paths))
+            remaining = {path: chains for path, chains in remaining.items() if not chains & families}
+    return sorted(groups, key=lambda group: -len(group[1]))
+
+
+def _list_proteins(groups: Sequence[tuple[frozenset[_Family], list[str]]]) -> str:
+    proteins = [
+        f"{' + '.join(map(describe_sequence, _sequences(families)))} in {paths[0]}"
+        + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+        for families, paths in groups[:_PROTEINS_LISTED]
+    ]
+    listed = "; ".join(proteins) + "; ..." * (len(groups) > _PROTEINS_LISTED)
+    advice = "give the sequence of one, or only its files"
+    return f"the input holds {len(groups)} different proteins; {advice}: {listed}"

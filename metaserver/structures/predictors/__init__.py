@@ -1,0 +1,1 @@
+"""What a file's name, neighbours and header say: its predictor, rank, scores and duplicates."""
