@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from metaserver.runtime.lru import LruDict
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
 from metaserver.scoring.failed_models import FailedModels
 from metaserver.scoring.pair_scores import PairScores
@@ -19,6 +21,7 @@ from metaserver.structures.predictors.naming import unique_names
 from metaserver.structures.target import Target
 
 MOST_REGIONS = 8  # held in memory at once
+_revisions = itertools.count()  # shared, so that a pool is newer than the one that it replaces
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,23 @@ class Needs:
 
     measures: tuple[str, ...] = ()
     qualities: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PoolSnapshot:
+    """How far a pool had come, at one moment, with what something needs."""
+
+    pool: Pool
+    pool_revision: int
+    names: Mapping[int, str]
+    ready: Indexes
+    pending: int
+    failed: int  # models that a plugin fails on
+
+    @property
+    def revision(self) -> tuple[int, int, int]:
+        """It grows whenever a ranking of the ready models could change."""
+        return self.pool_revision, self.failed, len(self.ready)
 
 
 class Pool:
@@ -44,7 +64,7 @@ class Pool:
         self.names: dict[int, str] = {}  # by position, in order of name, for the models that take part
         self.region: Region | None = None
         self._whole: Pool | None = None
-        self._regions: dict[str, Pool] = {}
+        self._regions: LruDict[str, Pool] = LruDict(MOST_REGIONS)
         self._pairs: dict[str, PairScores] = {}
         self._qualities: dict[str, QualityScores] = {}
         self._lock = threading.RLock()
@@ -57,6 +77,7 @@ class Pool:
             positions = sorted(set(range(len(self.models))).difference(masked))
             names = unique_names([self.models[position].prediction for position in positions])
             self.names = {position: name for name, position in sorted(zip(names, positions, strict=True))}
+            self.revision = next(_revisions)
 
     def within(self, residue_range: str | None) -> Pool:
         """The same models, cut down to a range such as `10-120`. Ask again after an update."""
@@ -64,13 +85,13 @@ class Pool:
             return self
         region = parse_region(residue_range, self.target)
         with self._lock:
-            part = self._regions.pop(region.name, None)
+            part = self._regions.get(region.name)
             if part is None:
                 part = Pool(region.target, [], self.engine, self.store and self.store.within(region.name))
-                part.region, part._whole = region, self
-            self._regions = dict([*self._regions.items(), (region.name, part)][-MOST_REGIONS:])
+                part.region, part._whole, part._lock = region, self, self._lock
+            self._regions[region.name] = part
             part.models.extend([region.cut(model) for model in self.models[len(part.models) :]])
-            part.names = self.names
+            part.names, part.revision = self.names, self.revision
             return part
 
     @property
@@ -125,6 +146,14 @@ class Pool:
             scores = self.pairs(measure)
             by_plugin[scores] = max(by_plugin.get(scores, 0), scores.pending(measure))
         return sum(by_plugin.values()) + sum(len(self.quality(name).missing()) for name in needs.qualities)
+
+    def snapshot(self, needs: Needs) -> PoolSnapshot:
+        """No model arrives meanwhile, so with nothing pending every named model is ready or has failed."""
+        self.pending(needs)  # loads the stored values first, which would hold the lock too long
+        with self._lock:
+            pending, ready = self.pending(needs), self.ready(needs)
+            failed = sum(len(each.reasons) for each in self.failed_models(needs))
+            return PoolSnapshot(self, self.revision, self.names, ready, pending, failed)
 
     def fill(self, needs: Needs, progress: Progress = ignore_progress) -> None:
         """Compute whatever is needed and not yet known."""
