@@ -7,7 +7,7 @@ Its eigenvalue is the largest root of a quartic, which Newton's method finds (Th
 from typing import NamedTuple
 
 from metaserver.geometry.compiling import inlined
-from metaserver.geometry.lanes import Vector, absolute, if_less, maximum, sqrt
+from metaserver.geometry.simd import Vector, absolute, if_less, maximum, sqrt
 
 _TINY = 1e-30  # keeps 0 / 0 away when there is nothing to fit
 _ROOT_OF_3 = 3**0.5
@@ -35,7 +35,7 @@ class Quaternion(NamedTuple):
     z: Vector
 
 
-class Motion(NamedTuple):
+class Transform(NamedTuple):
     """Moves a point to `rotation @ point + translation`."""
 
     rotation: Matrix
@@ -82,10 +82,10 @@ def inner_product(a: Matrix, b: Matrix) -> Vector:
 
 
 @inlined
-def fit(moments: Moments) -> Motion:
-    """The motion that brings the mobile points closest to the fixed ones. It never mirrors.
+def fit(moments: Moments) -> Transform:
+    """The transform that brings the mobile points closest to the fixed ones. It never mirrors.
 
-    For sets that are alike it is exact to float32. For unlike ones it is a true motion but a rougher fit,
+    For sets that are alike it is exact to float32. For unlike ones it is a true transform but a rougher fit,
     so it serves a search, not an RMSD.
     """
     share = 1 / (moments.weight + _TINY)
@@ -96,7 +96,7 @@ def fit(moments: Moments) -> Motion:
         minus(scaled(moments.products.z, share), scaled(fixed_centre, mobile_centre.z)),
     )
     rotation = _rotation_matrix(_best_quaternion(_normalised(covariance)))
-    return Motion(rotation, minus(fixed_centre, rotated(mobile_centre, rotation)))
+    return Transform(rotation, minus(fixed_centre, rotated(mobile_centre, rotation)))
 
 
 @inlined

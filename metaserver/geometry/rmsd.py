@@ -17,7 +17,7 @@ _WHOLE_VECTORS = 8  # rows are padded to a multiple of this, which spares the su
 # Quartics are solved a chunk at a time, always a whole one, so every pair meets the same vector code.
 _CHUNK = 32
 _COUNT, _SPREAD, _SIZE, _BREADTH, _DETERMINANT, _ROOT = range(6)  # the rows of a chunk's terms
-_MOST_STEPS = 60  # a repeated root, as for points on a line, takes about 30; others about 4
+_MAX_STEPS = 60  # a repeated root, as for points on a line, takes about 30; others about 4
 _ROUNDING = 1e-14
 
 Sums = tuple[float, float, float, float, float]
@@ -133,7 +133,7 @@ def _solve(terms: Doubles) -> None:
     for place in range(_CHUNK):
         bound = np.sqrt(terms[_SIZE, place] + 2 * np.sqrt(3 * terms[_BREADTH, place]))
         terms[_ROOT, place] = min(bound, terms[_SPREAD, place] / 2)
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         moved = 0
         for place in range(_CHUNK):
             root, size, determinant = terms[_ROOT, place], terms[_SIZE, place], terms[_DETERMINANT, place]

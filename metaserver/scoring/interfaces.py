@@ -62,7 +62,7 @@ def _by_name(entry: Entry, chain_pairs: list[tuple[int, int]], values: Floats) -
 
 def _weighted_sums(stack: Stack, say: Floats) -> Floats:
     """(rows, chain pairs), NaN for the interfaces that a row's model lacks."""
-    from metaserver.geometry.interface_scores import qs_scores_by_chain_pair
+    from metaserver.geometry.interfaces.qs_score import qs_scores_by_chain_pair
 
     starts = stack.target.chain_starts
     first, second = grid_pairs(*say.shape)

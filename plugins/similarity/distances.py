@@ -26,7 +26,7 @@ class Lddt(Similarity):
     )
 
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
-        from metaserver.geometry.distance_lddt import lddt
+        from metaserver.geometry.distances.lddt import lddt
 
         references, subjects = _directions(batch)
         kept = np.fmax(lddt(batch.ca, references, subjects), 0)  # 0 for a reference without contacts
@@ -38,7 +38,7 @@ class Lddt(Similarity):
 
     def per_residue(self, batch: PairBatch, measure: str) -> Floats:
         """The same over each residue's own distances, without the factor for coverage."""
-        from metaserver.geometry.distance_lddt import lddt_per_residue
+        from metaserver.geometry.distances.lddt import lddt_per_residue
 
         kept = lddt_per_residue(batch.ca, *_directions(batch))
         if not batch.against_native:
@@ -61,7 +61,7 @@ class QScore(Similarity):
     measures = (Measure("q-score", "Mean of exp(-(d - d')²) over all Cα distances, scaled by coverage"),)
 
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
-        from metaserver.geometry.distance_q import q_sums
+        from metaserver.geometry.distances.q_score import q_sums
 
         shared = _shared_counts(batch)
         means = q_sums(batch.ca, batch.first, batch.second) / np.maximum(shared * (shared - 1) / 2, 1)

@@ -23,7 +23,7 @@ class QsScore(Similarity):
     )
 
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
-        from metaserver.geometry.interface_scores import qs_scores
+        from metaserver.geometry.interfaces.qs_score import qs_scores
 
         return {
             self.name: qs_scores(batch.ca, batch.cb, batch.first, batch.second, batch.target.chain_starts)
@@ -31,7 +31,7 @@ class QsScore(Similarity):
 
     def per_residue(self, batch: PairBatch, measure: str) -> Floats:
         """For each interface residue of the first model, 1 if it is one in the second, else 0."""
-        from metaserver.geometry.interface_contacts import interface_residues
+        from metaserver.geometry.interfaces.neighbours import interface_residues
 
         at_interface = interface_residues(batch.cb, batch.target.chain_starts)
         return np.where(at_interface[batch.first], at_interface[batch.second], np.float32(np.nan))

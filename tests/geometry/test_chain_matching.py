@@ -3,8 +3,8 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import pdist
 
-from metaserver.geometry.assignment import cheapest_assignment
 from metaserver.geometry.chain_matching import match_chains
+from metaserver.geometry.chain_matching.assignment import cheapest_assignment
 from tests.support.assemblies import RESIDUES, cage, disturbed, filament, ring, shuffled_order, without
 
 ASSEMBLIES = {
@@ -40,11 +40,11 @@ def assert_order_is_recovered(ideal, first, second, copies, random):
     (mapping,) = match([first[one], second[other]], [0], [1], copies)
     assert sorted(mapping) == list(range(len(subunits)))
     assert (subunits[mapping] == subunits).all()
-    facing = other[mapping]
-    has_first, has_second = (~np.isnan(chains).all(axis=(1, 2)) for chains in (first[one], second[facing]))
+    mapped = other[mapping]
+    has_first, has_second = (~np.isnan(chains).all(axis=(1, 2)) for chains in (first[one], second[mapped]))
     both = has_first & has_second
     assert both.sum() == min(has_first.sum(), has_second.sum())
-    distances = [pdist(ideal[chains[both], :4].reshape(-1, 3)) for chains in (one, facing)]
+    distances = [pdist(ideal[chains[both], :4].reshape(-1, 3)) for chains in (one, mapped)]
     np.testing.assert_allclose(*distances, atol=1e-6)
 
 

@@ -70,10 +70,10 @@ def test_a_second_process_loads_the_kernel_unless_its_processor_differs(call):
 
 def test_editing_a_helper_or_what_it_imports_compiles_the_kernel_again(geometry, call):
     call()
-    fitting, lanes = geometry / "fitting.py", geometry / "lanes.py"
+    fitting, simd = geometry / "fitting.py", geometry / "simd.py"
     fitting.write_text(fitting.read_text().replace(" + a.z * b.z\n", "\n", 1))
     assert call()["value"] == 8
-    lanes.write_text(lanes.read_text() + "# edited\n")
+    simd.write_text(simd.read_text() + "# edited\n")
     assert not call()["cached"]
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from metaserver.geometry.interface_contacts import interface_residues
-from metaserver.geometry.interface_scores import qs_scores, qs_scores_by_chain_pair
+from metaserver.geometry.interfaces.neighbours import interface_residues
+from metaserver.geometry.interfaces.qs_score import qs_scores, qs_scores_by_chain_pair
 from tests.support.assemblies import disturbed, ring
 
 STARTS = np.array([0, 37, 80, 81, 160])

@@ -1,6 +1,6 @@
 """The best superpositions of pairs of models, for GDT, TM-score, MaxSub and the S-score at once.
 
-Coordinates are in Å, with NaN where a model lacks the residue. Row i of one model faces row i of the other.
+Coordinates are in Å, with NaN where a model lacks the residue. Row i is the same residue in every model.
 """
 
 from typing import Any, NamedTuple
@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from metaserver.geometry.arrays import Doubles, Floats
 from metaserver.geometry.superposition.goals import GOALS, Goal, tm_scale
-from metaserver.geometry.superposition.plans import choose_looks
 from metaserver.geometry.superposition.search import measure_pairs, search_pairs
+from metaserver.geometry.superposition.settings import choose_passes
 
 __all__ = ["Goal", "PairSearch", "Superpositions", "superpose"]
 
@@ -48,33 +48,33 @@ class PairSearch:
         if pairs.size and not 0 <= pairs.min() <= pairs.max() < len(models):
             raise IndexError(f"a pair names a model outside the {len(models)} given")
         self._length = models.shape[1]
-        self._looks = choose_looks(self._length, thorough)
+        self._passes = choose_passes(self._length, thorough)
 
     def sums(self) -> Doubles:
         """(P, GOALS) the highest found for each goal."""
-        return self._search(keep_motions=False)[0]
+        return self._search(keep_transforms=False)[0]
 
     def superpositions(self) -> Superpositions:
         """The sums, and the superposition that gives each."""
-        sums, motions = self._search(keep_motions=True)
-        return Superpositions(sums, motions[:, :, :3], motions[:, :, 3])
+        sums, transforms = self._search(keep_transforms=True)
+        return Superpositions(sums, transforms[:, :, :3], transforms[:, :, 3])
 
     def squared_distances(self, goal: Goal) -> Floats:
         """(P, L) in Å² under the goal's best superposition; NaN where either model lacks the residue."""
-        _, motions = self._search(keep_motions=True)
+        _, transforms = self._search(keep_transforms=True)
         squares = np.empty((len(self._pairs), self._length), np.float32)
-        measure_pairs(self._models, self._pairs, motions[:, goal].copy(), squares)
+        measure_pairs(self._models, self._pairs, transforms[:, goal].copy(), squares)
         return squares
 
-    def _search(self, keep_motions: bool) -> tuple[Doubles, Doubles]:
+    def _search(self, keep_transforms: bool) -> tuple[Doubles, Doubles]:
         count = len(self._pairs)
         sums = np.zeros((count, GOALS))
-        motions = np.full((count if keep_motions else 0, GOALS, 4, 3), np.eye(4, 3))
-        for plan, doubtful_count in self._looks:
-            doubtful = np.flatnonzero(sums[:, Goal.WITHIN_4] < doubtful_count)
-            if len(doubtful):
-                search_pairs(self._models, self._pairs, self._d0, doubtful, plan, sums, motions)
-        return sums, motions
+        transforms = np.full((count if keep_transforms else 0, GOALS, 4, 3), np.eye(4, 3))
+        for settings, max_close_residues in self._passes:
+            poor_fits = np.flatnonzero(sums[:, Goal.WITHIN_4] < max_close_residues)
+            if len(poor_fits):
+                search_pairs(self._models, self._pairs, self._d0, poor_fits, settings, sums, transforms)
+        return sums, transforms
 
 
 def superpose(mobile: ArrayLike, fixed: ArrayLike) -> tuple[Doubles, Doubles]:

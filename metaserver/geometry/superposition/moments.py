@@ -7,11 +7,11 @@ nine products, so the moments of any weighted choice of residues are a weighted 
 import numpy as np
 
 from metaserver.geometry.compiling import inlined
-from metaserver.geometry.fitting import Matrix, Moments, Motion, Point, dot, minus
-from metaserver.geometry.lanes import LANES, Vector, load, splat, store
+from metaserver.geometry.fitting import Matrix, Moments, Point, Transform, dot, minus
+from metaserver.geometry.simd import LANES, Vector, load, splat, store
 from metaserver.geometry.superposition.tables import ROW_SIZE, Table
 
-_HORIZON = 1e7  # in Å
+_MAX_COORDINATE = 1e7  # in Å
 
 # Row k of each marks the columns in which element k of (1, x, y, z) is a factor.
 _MOBILE_FACTORS = np.repeat(np.eye(4, dtype=np.float32), 4, axis=1)
@@ -45,7 +45,7 @@ def position(points: Table, row: int) -> Point:
 @inlined
 def is_present(point: Point) -> bool:
     """Not NaN, nor so far out that its products would swamp those of every other residue."""
-    return dot(point, point) < _HORIZON**2
+    return dot(point, point) < _MAX_COORDINATE**2
 
 
 @inlined
@@ -56,31 +56,31 @@ def _spread(point: Point, factors: Table, column: int) -> Vector:
 
 
 @inlined
-def merge_into_beads(residues: Table, bead_size: int, rows: Table) -> Table:
+def merge_into_segments(residues: Table, segment_size: int, rows: Table) -> Table:
     """Fill `rows` with the mean of each run of residues, and return the part filled.
 
-    A bead keeps its residues' products, so even a fit on a single bead has a sense of direction.
+    A segment keeps its residues' products, so even a fit on a single segment has a sense of direction.
     """
-    count = (len(residues) + bead_size - 1) // bead_size
-    for bead in range(count):
+    count = (len(residues) + segment_size - 1) // segment_size
+    for segment in range(count):
         start = max(
-            min(bead * bead_size, len(residues) - bead_size), 0
+            min(segment * segment_size, len(residues) - segment_size), 0
         )  # the last may overlap the one before
-        stop = min(start + bead_size, len(residues))
+        stop = min(start + segment_size, len(residues))
         for column in range(0, ROW_SIZE, LANES):
             total = splat(0)
             for residue in range(start, stop):
                 total += load(residues, residue, column)
-            store(rows, bead, column, total / (stop - start))
+            store(rows, segment, column, total / (stop - start))
     return rows[:count]
 
 
 @inlined
-def squared_distance(rows: Table, row: int, motion: Motion) -> Vector:
-    """Between a row's two positions, once each lane's motion has moved the mobile one."""
+def squared_distance(rows: Table, row: int, transform: Transform) -> Vector:
+    """Between a row's two positions, once each lane's transform has moved the mobile one."""
     mobile = Point(rows[row, 4], rows[row, 8], rows[row, 12])
-    offset = minus(motion.translation, Point(rows[row, 1], rows[row, 2], rows[row, 3]))
-    rotation = motion.rotation
+    offset = minus(transform.translation, Point(rows[row, 1], rows[row, 2], rows[row, 3]))
+    rotation = transform.rotation
     gap = Point(
         offset.x + dot(rotation.x, mobile),
         offset.y + dot(rotation.y, mobile),

@@ -5,23 +5,29 @@ import numpy as np
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.fitting import Matrix, Point, dot, minus, rotated, scaled
-from metaserver.geometry.superposition.climbing import climb
 from metaserver.geometry.superposition.goals import GOALS
 from metaserver.geometry.superposition.moments import is_present, match_residues, position
-from metaserver.geometry.superposition.plans import Plan
-from metaserver.geometry.superposition.seeding import shortlist, sow
-from metaserver.geometry.superposition.tables import MOTION_ROWS, Table, best_column, new_workspace
+from metaserver.geometry.superposition.refinement import refine
+from metaserver.geometry.superposition.seeding import fit_seeds, select_seeds
+from metaserver.geometry.superposition.settings import SearchSettings
+from metaserver.geometry.superposition.tables import TRANSFORM_ROWS, Table, best_column, new_workspace
 
 
 @njit
 def search_pairs(
-    models: Floats, pairs: Indexes, d0: Floats, chosen: Indexes, plan: Plan, sums: Doubles, motions: Doubles
+    models: Floats,
+    pairs: Indexes,
+    d0: Floats,
+    chosen: Indexes,
+    settings: SearchSettings,
+    sums: Doubles,
+    transforms: Doubles,
 ) -> None:
-    """For the `chosen` pairs, improve on `sums` (P, GOALS) and, unless empty, `motions` (P, GOALS, 4, 3).
+    """For the `chosen` pairs, improve on `sums` (P, GOALS) and, unless empty, `transforms` (P, GOALS, 4, 3).
 
-    A motion is a rotation's three rows, then a translation.
+    A transform is a rotation's three rows, then a translation.
     """
-    space = new_workspace(models.shape[1], plan)
+    space = new_workspace(models.shape[1], settings)
     origins = _origins(models, pairs, chosen)
     for pair in chosen:
         mobile, fixed = pairs[pair, 0], pairs[pair, 1]
@@ -29,16 +35,16 @@ def search_pairs(
         residues = match_residues(models[mobile], mobile_origin, models[fixed], fixed_origin, space.residues)
         if len(residues) == 0:
             continue
-        sow(residues, plan, space)
-        shortlist(plan, space)
-        climb(residues, d0[pair], plan, space)
+        fit_seeds(residues, settings, space)
+        select_seeds(settings, space)
+        refine(residues, d0[pair], settings, space)
         for goal in range(GOALS):
             best = best_column(space.scores, goal)
             if space.scores[goal, best] <= sums[pair, goal]:
                 continue
             sums[pair, goal] = space.scores[goal, best]
-            if len(motions):
-                _export_motion(space.candidates, best, mobile_origin, fixed_origin, motions[pair, goal])
+            if len(transforms):
+                _export_transform(space.candidates, best, mobile_origin, fixed_origin, transforms[pair, goal])
 
 
 @inlined
@@ -66,23 +72,23 @@ def _centre(model: Table) -> Point:
 
 
 @inlined
-def _export_motion(
-    candidates: Table, column: int, mobile_origin: Point, fixed_origin: Point, motion: Doubles
+def _export_transform(
+    candidates: Table, column: int, mobile_origin: Point, fixed_origin: Point, transform: Doubles
 ) -> None:
     """Copy a candidate out, for coordinates that are not measured from the models' centres."""
-    for row in range(MOTION_ROWS):
-        motion[row // 3, row % 3] = candidates[row, column]
+    for row in range(TRANSFORM_ROWS):
+        transform[row // 3, row % 3] = candidates[row, column]
     for axis in range(3):
-        motion[3, axis] += fixed_origin[axis] - dot(position(motion, axis), mobile_origin)
+        transform[3, axis] += fixed_origin[axis] - dot(position(transform, axis), mobile_origin)
 
 
 @njit
-def measure_pairs(models: Floats, pairs: Indexes, motions: Doubles, squares: Floats) -> None:
-    """Fill in `squares` (P, L) with each residue's squared distance under its pair's motion (P, 4, 3)."""
+def measure_pairs(models: Floats, pairs: Indexes, transforms: Doubles, squares: Floats) -> None:
+    """Fill in `squares` (P, L) with each residue's squared distance under its pair's transform (P, 4, 3)."""
     for pair in range(len(pairs)):
-        mobile, fixed, motion = models[pairs[pair, 0]], models[pairs[pair, 1]], motions[pair]
-        rotation = Matrix(position(motion, 0), position(motion, 1), position(motion, 2))
+        mobile, fixed, transform = models[pairs[pair, 0]], models[pairs[pair, 1]], transforms[pair]
+        rotation = Matrix(position(transform, 0), position(transform, 1), position(transform, 2))
         for residue in range(len(mobile)):
-            aim = minus(position(fixed, residue), position(motion, 3))
+            aim = minus(position(fixed, residue), position(transform, 3))
             gap = minus(rotated(position(mobile, residue), rotation), aim)
             squares[pair, residue] = dot(gap, gap)

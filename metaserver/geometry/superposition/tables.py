@@ -6,15 +6,15 @@ import numpy as np
 
 from metaserver.geometry.arrays import Floats
 from metaserver.geometry.compiling import inlined
-from metaserver.geometry.fitting import Matrix, Motion, Point
-from metaserver.geometry.lanes import LANES, if_less, lane_numbers, largest_lane, load, maximum, splat, store
+from metaserver.geometry.fitting import Matrix, Point, Transform
+from metaserver.geometry.simd import LANES, if_less, lane_numbers, largest_lane, load, maximum, splat, store
 from metaserver.geometry.superposition.goals import GOALS
-from metaserver.geometry.superposition.plans import RATING_SCALES, Plan
+from metaserver.geometry.superposition.settings import RATING_SCALES, SearchSettings
 
 Table = Floats
 
-ROW_SIZE = 16  # of a residue or a bead; moments.py explains
-MOTION_ROWS = 12  # a rotation row by row, then a translation
+ROW_SIZE = 16  # of a residue or a segment; moments.py explains
+TRANSFORM_ROWS = 12  # a rotation row by row, then a translation
 _CACHE_LINE = 64  # bytes
 
 
@@ -22,28 +22,28 @@ class Workspace(NamedTuple):
     """Allocated once for a batch. Nothing that one pair leaves in it reaches the next."""
 
     residues: Table  # (L, ROW_SIZE)
-    beads: Table  # (L, ROW_SIZE)
-    weights: Table  # (L, LANES) of each residue or bead in the coming fit
-    squares: Table  # (L + 1, LANES) each residue's squared distance under the motions last tried
-    seeds: Table  # (MOTION_ROWS, seeds)
+    segments: Table  # (L, ROW_SIZE)
+    weights: Table  # (L, LANES) of each residue or segment in the coming fit
+    squares: Table  # (L + 1, LANES) each residue's squared distance under the transforms last tried
+    seeds: Table  # (TRANSFORM_ROWS, seeds)
     ratings: Table  # (3, seeds)
-    candidates: Table  # (MOTION_ROWS, candidates) every climber's motion, round after round
+    candidates: Table  # (TRANSFORM_ROWS, candidates) every refinement's transform, round after round
     scores: Table  # (GOALS, candidates)
 
 
 @inlined
-def new_workspace(length: int, plan: Plan) -> Workspace:
-    seeds = plan.windows.shape[1]
-    rounds, climbers = plan.radii.shape
-    candidates = (rounds + 1) * climbers
+def new_workspace(length: int, settings: SearchSettings) -> Workspace:
+    seeds = settings.windows.shape[1]
+    rounds, refinements = settings.radii.shape
+    candidates = (rounds + 1) * refinements
     return Workspace(
         residues=_new_table(length, ROW_SIZE),
-        beads=_new_table(length, ROW_SIZE),
+        segments=_new_table(length, ROW_SIZE),
         weights=_new_table(length, LANES),
         squares=_new_table(length + 1, LANES),
-        seeds=_new_table(MOTION_ROWS, seeds),
+        seeds=_new_table(TRANSFORM_ROWS, seeds),
         ratings=_new_table(len(RATING_SCALES), seeds),
-        candidates=_new_table(MOTION_ROWS, candidates),
+        candidates=_new_table(TRANSFORM_ROWS, candidates),
         scores=_new_table(GOALS, candidates),
     )
 
@@ -57,11 +57,11 @@ def _new_table(rows: int, columns: int) -> Table:
 
 
 @inlined
-def load_motion(table: Table, column: int) -> Motion:
+def load_transform(table: Table, column: int) -> Transform:
     rotation = Matrix(
         _load_point(table, 0, column), _load_point(table, 3, column), _load_point(table, 6, column)
     )
-    return Motion(rotation, _load_point(table, 9, column))
+    return Transform(rotation, _load_point(table, 9, column))
 
 
 @inlined
@@ -70,9 +70,9 @@ def _load_point(table: Table, row: int, column: int) -> Point:
 
 
 @inlined
-def store_motion(table: Table, column: int, motion: Motion) -> None:
+def store_transform(table: Table, column: int, transform: Transform) -> None:
     for index, point in enumerate(
-        (motion.rotation.x, motion.rotation.y, motion.rotation.z, motion.translation)
+        (transform.rotation.x, transform.rotation.y, transform.rotation.z, transform.translation)
     ):
         store(table, 3 * index, column, point.x)
         store(table, 3 * index + 1, column, point.y)

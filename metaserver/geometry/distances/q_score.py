@@ -4,9 +4,9 @@ import numpy as np
 
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.decay import decay
-from metaserver.geometry.distance_blocks import all_blocks, measure_block, plan_cells
-from metaserver.geometry.lanes import LANES, Vector, if_less, load, splat, store
+from metaserver.geometry.distances.blocks import all_blocks, measure_block, plan_cells
+from metaserver.geometry.exponential import exp_minus
+from metaserver.geometry.simd import LANES, Vector, if_less, load, splat, store
 
 _NEGLIGIBLE = 16  # exp(-16) is below float32's resolution at 1
 
@@ -61,5 +61,5 @@ def _compare(table: Floats, reference_table: Floats, reference_lane: int, size: 
     for row in range(size):
         error = load(table, row, 0) - reference_table[row, reference_lane]
         squared = error * error
-        total = if_less(squared, _NEGLIGIBLE, total + decay(squared), total)
+        total = if_less(squared, _NEGLIGIBLE, total + exp_minus(squared), total)
     return total

@@ -12,7 +12,7 @@ import numpy as np
 
 from metaserver.geometry.arrays import Floats, Indexes
 from metaserver.geometry.compiling import inlined
-from metaserver.geometry.lanes import LANES, load, sqrt, store
+from metaserver.geometry.simd import LANES, load, sqrt, store
 
 BLOCK_ROWS, BLOCK_COLUMNS = 16, 32
 BLOCK_SIZE = BLOCK_ROWS * BLOCK_COLUMNS

@@ -1,7 +1,7 @@
 """The local distance difference test (Mariani et al. 2013, Bioinformatics 29:2722) on Cα atoms.
 
-A *contact* is two residues of the reference, in any chains, less than 15 Å apart. The subject keeps it
-at a threshold if its own distance differs by less than that. A contact that the subject lacks is lost.
+A *local distance* joins two residues of the reference, in any chains, less than 15 Å apart. The subject keeps
+it at a threshold if its own distance differs by less than that. One that the subject lacks is lost.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from metaserver.geometry.arrays import Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.distance_blocks import (
+from metaserver.geometry.distances.blocks import (
     BLOCK_SIZE,
     Cells,
     all_blocks,
@@ -17,7 +17,7 @@ from metaserver.geometry.distance_blocks import (
     measure_block,
     plan_cells,
 )
-from metaserver.geometry.lanes import LANES, Vector, absolute, if_less, load, splat, store
+from metaserver.geometry.simd import LANES, Vector, absolute, if_less, load, splat, store
 
 RADIUS = np.float32(15)
 THRESHOLDS = (0.5, 1.0, 2.0, 4.0)
@@ -25,12 +25,12 @@ _LIST_SIZE = BLOCK_SIZE + 16  # not a power of two, or all models' lists would c
 
 
 def lddt(ca: Floats, references: Indexes, subjects: Indexes) -> Floats:
-    """(P,) the share of each reference's contacts that its subject keeps; NaN if it has none."""
+    """(P,) the share of each reference's local distances that its subject keeps; NaN if it has none."""
     return _share_kept(plan_cells(ca, references, subjects), all_blocks(ca.shape[1]))
 
 
 def lddt_per_residue(ca: Floats, references: Indexes, subjects: Indexes) -> Floats:
-    """(P, L) the same over the contacts of each residue."""
+    """(P, L) the same over the local distances of each residue."""
     cells, length = plan_cells(ca, references, subjects), ca.shape[1]
     shares = np.empty((length, len(references)), np.float32)
     for residue in range(length):
@@ -41,7 +41,7 @@ def lddt_per_residue(ca: Floats, references: Indexes, subjects: Indexes) -> Floa
 def _share_kept(cells: Cells, blocks: Indexes) -> Floats:
     model_count = len(cells.coordinates) * LANES
     kept = np.zeros((len(cells.groups), LANES), np.float32)
-    contact_totals = np.zeros(model_count, np.float32)
+    local_totals = np.zeros(model_count, np.float32)
     _count_kept(
         cells.coordinates,
         cells.tables,
@@ -52,10 +52,10 @@ def _share_kept(cells: Cells, blocks: Indexes) -> Floats:
         np.empty((model_count, _LIST_SIZE), np.uint16),
         np.empty((model_count, _LIST_SIZE), np.float32),
         kept,
-        contact_totals,
+        local_totals,
     )
     with np.errstate(invalid="ignore"):
-        return kept.take(cells.pair_places) / (len(THRESHOLDS) * contact_totals)[cells.pair_references]
+        return kept.take(cells.pair_places) / (len(THRESHOLDS) * local_totals)[cells.pair_references]
 
 
 @njit
@@ -66,36 +66,36 @@ def _count_kept(
     groups: Indexes,
     references: Indexes,
     counts: Floats,
-    contact_rows: NDArray[np.uint16],
-    contact_distances: Floats,
+    local_rows: NDArray[np.uint16],
+    local_distances: Floats,
     kept: Floats,
-    contact_totals: Floats,
+    local_totals: Floats,
 ) -> None:
-    """Add up each cell's kept contacts, once for every threshold, and each model's contacts.
+    """Add up each cell's kept local distances, once for every threshold, and each model's local distances.
 
-    `counts` and the two contact lists are room for one block: for each model, how many contacts it
+    `counts` and the two lists are room for one block: for each model, how many local distances it
     has there, their rows in the tables and their lengths.
     """
     for block in range(len(blocks)):
         for group in range(len(coordinates)):
             table = tables[group]
             size = measure_block(coordinates[group], blocks[block], table)
-            store(counts, group, 0, _count_contacts(table, size))
+            store(counts, group, 0, _count_local(table, size))
             for lane in range(LANES):
                 if counts[group, lane]:
                     model = group * LANES + lane
-                    contact_totals[model] += counts[group, lane]
-                    _list_contacts(table, size, lane, contact_rows[model], contact_distances[model])
+                    local_totals[model] += counts[group, lane]
+                    _list_local(table, size, lane, local_rows[model], local_distances[model])
         for cell in range(len(groups)):
             model = references[cell]
             count = int(counts[model // LANES, model % LANES])
             if count:
-                found = _compare(tables[groups[cell]], count, contact_rows[model], contact_distances[model])
+                found = _compare(tables[groups[cell]], count, local_rows[model], local_distances[model])
                 store(kept, cell, 0, load(kept, cell, 0) + found)
 
 
 @inlined
-def _count_contacts(table: Floats, size: int) -> Vector:
+def _count_local(table: Floats, size: int) -> Vector:
     count = splat(0)
     for row in range(size):
         count = if_less(load(table, row, 0), RADIUS, count + 1, count)
@@ -103,10 +103,10 @@ def _count_contacts(table: Floats, size: int) -> Vector:
 
 
 @inlined
-def _list_contacts(table: Floats, size: int, lane: int, rows: NDArray[np.uint16], distances: Floats) -> None:
+def _list_local(table: Floats, size: int, lane: int, rows: NDArray[np.uint16], distances: Floats) -> None:
     count = np.uintp(0)
     for row in range(size):
-        # Always writing, and advancing only on a contact, spares a branch that nothing could predict.
+        # Always writing, and advancing only on a local distance, spares a branch that nothing could predict.
         distance = table[row, lane]
         rows[count], distances[count] = row, distance
         count += np.uintp(distance < RADIUS)
@@ -116,8 +116,8 @@ def _list_contacts(table: Floats, size: int, lane: int, rows: NDArray[np.uint16]
 def _compare(table: Floats, count: int, rows: NDArray[np.uint16], distances: Floats) -> Vector:
     # A counter for each threshold, so that no addition waits for another.
     tightest = tight = loose = loosest = splat(0)
-    for contact in range(count):
-        error = absolute(load(table, rows[contact], 0) - distances[contact])
+    for index in range(count):
+        error = absolute(load(table, rows[index], 0) - distances[index])
         tightest = if_less(error, THRESHOLDS[0], tightest + 1, tightest)
         tight = if_less(error, THRESHOLDS[1], tight + 1, tight)
         loose = if_less(error, THRESHOLDS[2], loose + 1, loose)

@@ -1,7 +1,7 @@
-"""Couples: one chain of the first model with one equal chain of the second.
+"""A *match* is one chain of the first model with one equal chain of the second.
 
-A few moments of each couple give its superposition, and its deviation under any other couple's
-superposition, without going back to the residues. A table holds one couple in each column.
+A few moments of each match give its superposition, and its deviation under any other match's
+superposition, without going back to the residues. A table holds one match in each column.
 """
 
 from typing import NamedTuple
@@ -11,29 +11,29 @@ import numpy as np
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.fitting import Matrix, Moments, Point, dot, fit, inner_product, minus, rotated
-from metaserver.geometry.lanes import LANES, absolute, if_less, load, splat, store
+from metaserver.geometry.simd import LANES, absolute, if_less, load, splat, store
 
 # Rows of the table. All but the first and the rotation are means over the residues that both chains have.
 _SHARED, _SPREAD, _MOBILE, _FIXED, _COVARIANCE, _ROTATION, _ROWS = 0, 1, 2, 5, 8, 17, 26
-_UNRELATED = 1e8  # Å², the deviation of a couple that shares no residue
+_UNRELATED = 1e8  # Å², the deviation of a match that shares no residue
 _FULL_WEIGHT = 100  # residues: longer chains count no more than this, as in OpenStructure
 
 
-class Couples(NamedTuple):
-    """All N couples of a target with C chains, in order of their chain in the first model."""
+class Matches(NamedTuple):
+    """All N matches of a target with C chains, in order of their chain in the first model."""
 
     mobile: Indexes  # (N,) the chain of the first model
     fixed: Indexes  # (N,) the chain of the second
-    starts: Indexes  # (C + 1,) each chain's first couple
+    starts: Indexes  # (C + 1,) each chain's first match
     chain_starts: Indexes  # (C + 1,) each chain's first residue
     weights: Doubles  # (C,) each chain's share of a mean deviation
 
 
-def list_couples(chain_starts: Indexes, chain_subunits: Indexes) -> Couples:
+def list_matches(chain_starts: Indexes, chain_subunits: Indexes) -> Matches:
     mobile, fixed = np.array(np.nonzero(chain_subunits[:, None] == chain_subunits))
     weights = np.minimum(np.diff(chain_starts), _FULL_WEIGHT)
     starts = np.searchsorted(mobile, np.arange(len(chain_starts)))
-    return Couples(mobile, fixed, starts, chain_starts, weights / weights.sum())
+    return Matches(mobile, fixed, starts, chain_starts, weights / weights.sum())
 
 
 @njit
@@ -60,16 +60,16 @@ def centred_chains(ca: Floats, chain_starts: Indexes) -> tuple[Floats, Floats]:
 
 
 @njit
-def measure_couples(
-    couples: Couples, mobile: Floats, mobile_chains: Floats, fixed: Floats, fixed_chains: Floats
+def measure_matches(
+    matches: Matches, mobile: Floats, mobile_chains: Floats, fixed: Floats, fixed_chains: Floats
 ) -> Floats:
     """The table of two models, each as `centred_chains` gives it."""
-    table = np.zeros((_ROWS, -(-len(couples.mobile) // LANES) * LANES), np.float32)
-    starts = couples.chain_starts
-    for couple, chain in enumerate(couples.mobile):
-        partner, length = couples.fixed[couple], starts[chain + 1] - starts[chain]
-        _take_moments(table[:, couple], mobile, fixed, starts[chain], starts[partner], length)
-        _centre_moments(table[:, couple], mobile_chains[chain], fixed_chains[partner])
+    table = np.zeros((_ROWS, -(-len(matches.mobile) // LANES) * LANES), np.float32)
+    starts = matches.chain_starts
+    for match, chain in enumerate(matches.mobile):
+        partner, length = matches.fixed[match], starts[chain + 1] - starts[chain]
+        _take_moments(table[:, match], mobile, fixed, starts[chain], starts[partner], length)
+        _centre_moments(table[:, match], mobile_chains[chain], fixed_chains[partner])
     _superpose(table)
     return table
 
@@ -123,7 +123,7 @@ def _superpose(table: Floats) -> None:
 
 @njit
 def measure_deviations(table: Floats, seed: int, deviations: Floats) -> None:
-    """Fill `deviations[0]` with each couple's mean squared deviation when the couple `seed` is superposed."""
+    """Fill `deviations[0]` with each match's mean squared deviation when the match `seed` is superposed."""
     rotation = Matrix(
         _point(table, _ROTATION, seed), _point(table, _ROTATION + 3, seed), _point(table, _ROTATION + 6, seed)
     )
@@ -140,13 +140,13 @@ def measure_deviations(table: Floats, seed: int, deviations: Floats) -> None:
 
 
 @inlined
-def can_superpose(table: Floats, couple: int) -> bool:
-    return table[_SHARED, couple] >= 3
+def can_superpose(table: Floats, match: int) -> bool:
+    return table[_SHARED, match] >= 3
 
 
 @inlined
-def _point(table: Floats, row: int, couple: int) -> Point:
-    return Point(splat(table[row, couple]), splat(table[row + 1, couple]), splat(table[row + 2, couple]))
+def _point(table: Floats, row: int, match: int) -> Point:
+    return Point(splat(table[row, match]), splat(table[row + 1, match]), splat(table[row + 2, match]))
 
 
 @inlined

@@ -9,7 +9,7 @@ from typing import Any
 from llvmlite import ir
 from numba.extending import intrinsic
 
-from metaserver.geometry.lanes import LANES, VECTOR, Typed, lanewise
+from metaserver.geometry.simd import LANES, VECTOR, Typed, lanewise
 
 _WORDS = ir.VectorType(ir.IntType(32), LANES)
 _HALF_WORDS = ir.VectorType(ir.IntType(16), 2 * LANES)
@@ -23,26 +23,26 @@ def _upper_halves(builder: Any, first: Any, second: Any) -> Any:
 
 
 @intrinsic
-def tally_below(_: Any, tally: Any, first: Any, second: Any, limit: Any) -> Typed:
-    """Add to each lane's tally how many of its two values are below the limit. Start from `splat(0)`."""
+def count_below(_: Any, counter: Any, first: Any, second: Any, limit: Any) -> Typed:
+    """Add to each lane's counter how many of its two values are below the limit. Start from `splat(0)`."""
 
-    def emit(builder: Any, tally: Any, first: Any, second: Any, limit: Any) -> Any:
+    def emit(builder: Any, counter: Any, first: Any, second: Any, limit: Any) -> Any:
         below = builder.icmp_signed(
             "<", _upper_halves(builder, first, second), _upper_halves(builder, limit, limit)
         )
-        counts = builder.add(builder.bitcast(tally, _HALF_WORDS), builder.zext(below, _HALF_WORDS))
-        return builder.bitcast(counts, tally.type)
+        counts = builder.add(builder.bitcast(counter, _HALF_WORDS), builder.zext(below, _HALF_WORDS))
+        return builder.bitcast(counts, counter.type)
 
-    return VECTOR(tally, first, second, limit), lanewise(emit)
+    return VECTOR(counter, first, second, limit), lanewise(emit)
 
 
 @intrinsic
-def tally_total(_: Any, tally: Any) -> Typed:
-    """A tally as ordinary numbers. Each of its halves holds up to 65,535."""
+def counter_value(_: Any, counter: Any) -> Typed:
+    """A counter as ordinary numbers. Each of its halves holds up to 65,535."""
 
-    def emit(builder: Any, tally: Any) -> Any:
-        words = builder.bitcast(tally, _WORDS)
+    def emit(builder: Any, counter: Any) -> Any:
+        words = builder.bitcast(counter, _WORDS)
         low, high = builder.and_(words, _WORDS([0xFFFF] * LANES)), builder.lshr(words, _WORDS([16] * LANES))
-        return builder.sitofp(builder.add(low, high), tally.type)
+        return builder.sitofp(builder.add(low, high), counter.type)
 
-    return VECTOR(tally), lanewise(emit)
+    return VECTOR(counter), lanewise(emit)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from metaserver.geometry.arrays import Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.lanes import LANES, Vector, if_less, load, splat, store
+from metaserver.geometry.simd import LANES, Vector, if_less, load, splat, store
 
-INTERFACE_REACH = 8.0  # Å between Cβ atoms, as CASP defines an interface residue
+INTERFACE_CUTOFF = 8.0  # Å between Cβ atoms, as CASP defines an interface residue
 
 
 def in_blocks(points: Floats, chain_starts: Indexes) -> tuple[Floats, Indexes, Indexes]:
@@ -50,7 +50,7 @@ def _touching(models: Floats, starts: Indexes) -> NDArray[np.bool_]:
         for chain in range(len(starts) - 1):
             for other in range(len(starts) - 1):
                 if other != chain:
-                    for column, _ in near_strips(model, spheres, starts, chain, other, INTERFACE_REACH):
+                    for column, _ in near_strips(model, spheres, starts, chain, other, INTERFACE_CUTOFF):
                         touching[index, column] = True
     return touching
 
@@ -77,18 +77,18 @@ def bounding_spheres(model: Floats) -> Floats:
 
 @inlined
 def near_strips(
-    model: Floats, spheres: Floats, starts: Indexes, chain: int, other: int, reach: float
+    model: Floats, spheres: Floats, starts: Indexes, chain: int, other: int, cutoff: float
 ) -> list[tuple[int, int]]:
-    """Each (column of `chain`, first column of a block of `other`) with two residues nearer than `reach`."""
+    """Each (column of `chain`, first column of a block of `other`) with two residues nearer than `cutoff`."""
     strips = []
     nearest = np.empty((1, LANES), np.float32)
     for block in range(starts[chain], starts[chain + 1], LANES):
         for other_block in range(starts[other], starts[other + 1], LANES):
             sphere, other_sphere = spheres[block // LANES], spheres[other_block // LANES]
-            if _distance(sphere, other_sphere) < sphere[3] + other_sphere[3] + reach:
+            if _distance(sphere, other_sphere) < sphere[3] + other_sphere[3] + cutoff:
                 store(nearest, 0, 0, _nearest_squared(model, block, other_block))
                 for lane in range(LANES):
-                    if nearest[0, lane] < reach * reach:
+                    if nearest[0, lane] < cutoff * cutoff:
                         strips.append((block + lane, other_block))
     return strips
 

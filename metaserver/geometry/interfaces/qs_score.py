@@ -13,9 +13,14 @@ import numpy as np
 
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.decay import decay
-from metaserver.geometry.interface_contacts import bounding_spheres, in_blocks, near_strips, squared_distances
-from metaserver.geometry.lanes import (
+from metaserver.geometry.exponential import exp_minus
+from metaserver.geometry.interfaces.neighbours import (
+    bounding_spheres,
+    in_blocks,
+    near_strips,
+    squared_distances,
+)
+from metaserver.geometry.simd import (
     LANES,
     Vector,
     absolute,
@@ -28,8 +33,8 @@ from metaserver.geometry.lanes import (
     store,
 )
 
-CONTACT_REACH = 12.0
-FULL_WEIGHT_REACH = 5.0
+CONTACT_CUTOFF = 12.0
+FULL_WEIGHT_CUTOFF = 5.0
 WEIGHT_WIDTH = 4.28
 
 # A model's contacts: the (column, block) of each strip, its distances and weights side by side,
@@ -109,7 +114,7 @@ def _find_contacts(model: Floats, starts: Indexes) -> Contacts:
     strips, interfaces = [(0, 0) for _ in range(0)], []  # an empty list that Numba can type
     for chain in range(len(starts) - 1):
         for other in range(chain + 1, len(starts) - 1):
-            found = near_strips(model, spheres, starts, chain, other, CONTACT_REACH)
+            found = near_strips(model, spheres, starts, chain, other, CONTACT_CUTOFF)
             if found:
                 interfaces.append((chain, other, len(strips), len(strips) + len(found)))
                 strips.extend(found)
@@ -134,8 +139,8 @@ def _add_shared(contacts: Contacts, model: Floats, groups: Indexes, sums: Double
             other_distance = sqrt(squared_distances(model, column, block))
             other_weight = _weight(other_distance)
             lesser, greater = minimum(weight, other_weight), maximum(weight, other_weight)
-            likeness = 1 - absolute(distance - other_distance) * (1 / CONTACT_REACH)
-            agreement += if_less(0, lesser, greater * likeness, 0)
+            similarity = 1 - absolute(distance - other_distance) * (1 / CONTACT_CUTOFF)
+            agreement += if_less(0, lesser, greater * similarity, 0)
             overlap += lesser
         store(lanes, 0, 0, agreement)
         store(lanes, 1, 0, overlap)
@@ -147,5 +152,5 @@ def _add_shared(contacts: Contacts, model: Floats, groups: Indexes, sums: Double
 @inlined
 def _weight(distance: Vector) -> Vector:
     """0 where there is no contact."""
-    excess = maximum(distance - FULL_WEIGHT_REACH, 0)
-    return if_less(distance, CONTACT_REACH, decay(excess * excess * (2 / WEIGHT_WIDTH**2)), 0)
+    excess = maximum(distance - FULL_WEIGHT_CUTOFF, 0)
+    return if_less(distance, CONTACT_CUTOFF, exp_minus(excess * excess * (2 / WEIGHT_WIDTH**2)), 0)

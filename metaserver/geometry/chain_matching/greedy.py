@@ -1,0 +1,78 @@
+"""Chain mappings for assemblies that no single superposition fits: bent filaments, open rings, stray chains.
+
+From one match, the mapping grows by the match that fits best under the superposition of any match
+taken so far. That is as a rule a neighbour, so errors do not add up with distance.
+"""
+
+import numpy as np
+
+from metaserver.geometry.arrays import Doubles, Floats, Indexes
+from metaserver.geometry.chain_matching.matches import Matches, can_superpose, measure_deviations
+from metaserver.geometry.compiling import inlined, njit
+
+_MAX_EXTENSIONS = 8
+_HALF_CLOSE = 5.0**2  # Å²
+_CLEARLY_BETTER = 1.05
+
+
+@inlined
+def closeness(deviation: float) -> float:
+    """From 1 for chains that coincide towards 0."""
+    return _HALF_CLOSE / (_HALF_CLOSE + deviation)
+
+
+@njit
+def extend_greedily(
+    matches: Matches, table: Floats, seeds: list[int], coverage: Doubles, mapping: Indexes
+) -> Indexes:
+    """The best mapping grown from the most promising seeds, if it clearly beats the one given."""
+    best = _CLEARLY_BETTER * _local_agreement(matches, table, mapping)
+    for _ in range(_MAX_EXTENSIONS):
+        if len(seeds) == 0 or coverage.max() < 0:
+            break
+        grown = _extend(matches, table, seeds[coverage.argmax()])
+        for index, seed in enumerate(seeds):
+            if grown[matches.mobile[seed]] == matches.fixed[seed]:
+                coverage[index] = -1  # it would grow into much the same
+        agreement = _local_agreement(matches, table, grown)
+        if agreement > best:
+            best, mapping = agreement, grown
+    return mapping
+
+
+@inlined
+def _extend(matches: Matches, table: Floats, match: int) -> Indexes:
+    mapping = np.empty(len(matches.weights), np.intp)
+    deviations = np.empty((1, table.shape[1]), np.float32)
+    lowest = np.full(len(matches.mobile), np.inf, np.float32)
+    open_matches = np.arange(len(matches.mobile))
+    while len(open_matches):
+        chain, partner = matches.mobile[match], matches.fixed[match]
+        mapping[chain] = partner
+        if can_superpose(table, match):
+            measure_deviations(table, match, deviations)
+        count = 0
+        for other in open_matches:
+            if matches.mobile[other] != chain and matches.fixed[other] != partner:
+                lowest[other] = min(lowest[other], deviations[0, other])
+                if count == 0 or lowest[other] < lowest[match]:
+                    match = int(other)
+                open_matches[count] = other
+                count += 1
+        open_matches = open_matches[:count]
+    return mapping
+
+
+@njit
+def _local_agreement(matches: Matches, table: Floats, mapping: Indexes) -> float:
+    """How close the other chains come when each mapped match is superposed in turn."""
+    mapped = [match for match, chain in enumerate(matches.mobile) if mapping[chain] == matches.fixed[match]]
+    deviations = np.empty((1, table.shape[1]), np.float32)
+    agreement = 0.0
+    for seed in mapped:
+        if can_superpose(table, seed):
+            measure_deviations(table, seed, deviations)
+            for match in mapped:
+                if match != seed:
+                    agreement += matches.weights[matches.mobile[match]] * closeness(deviations[0, match])
+    return agreement

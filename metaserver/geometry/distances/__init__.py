@@ -1,0 +1,1 @@
+"""Scores that compare the distances within two models, and so need no superposition."""
