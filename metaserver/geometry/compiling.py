@@ -4,14 +4,11 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 Kernel = Callable[..., Any]
 
@@ -29,29 +26,18 @@ def njit(function: Kernel) -> Kernel:
     The machine code is kept beside the source, or else in the user's cache folder. Where neither can be
     written, each process compiles its own.
     """
-    kernel = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):
-        kernel._cache = _KernelCache(function)
-    return kernel
+    # Numba watches only the kernel's own file, though helpers from others are compiled into it.
+    # It files the code under the function's name, so that name stands for the helpers too.
+    function.__qualname__ += "_" + _source_digest(function.__code__.co_filename).hex()[:12]
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.njit(**_OPTIONS)(function)
 
 
 def inlined(function: Kernel) -> Kernel:
     """Compile a helper of kernels. It melts into its callers, so tuples of vectors stay in registers."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-
-
-class _KernelCache(FunctionCache):
-    """Numba's cache, which tells processors apart, made to notice edited helpers and to load sooner."""
-
-    def __init__(self, function: Kernel) -> None:
-        super().__init__(function)
-        # Numba watches only the kernel's own file, though helpers from others are compiled into it.
-        self._cache_file._source_stamp = _source_digest(function.__code__.co_filename)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import its whole compiler, and SciPy. Finished code needs only the allocator.
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
 
 
 @cache

@@ -27,10 +27,10 @@ def square(x):
     return dot(Point(x, x, x), Point(x, x, x))
 """
 CALL_KERNEL = """
-import json, sys
+import json
 from metaserver.geometry.kernel import square
 value, cached = square(2), bool(square.stats.cache_hits)
-print(json.dumps({"value": value, "cached": cached, "scipy": "scipy.linalg" in sys.modules}))
+print(json.dumps({"value": value, "cached": cached}))
 """
 CALL_SEARCH = """
 import numpy as np
@@ -64,7 +64,7 @@ def call(geometry, tmp_path):
 
 def test_a_second_process_loads_the_kernel_unless_its_processor_differs(call):
     assert not call()["cached"]
-    assert call() == {"value": 12, "cached": True, "scipy": False}
+    assert call() == {"value": 12, "cached": True}
     assert not call(**GENERIC)["cached"]
 
 
@@ -75,6 +75,12 @@ def test_editing_a_helper_or_what_it_imports_compiles_the_kernel_again(geometry,
     assert call()["value"] == 8
     simd.write_text(simd.read_text() + "# edited\n")
     assert not call()["cached"]
+
+
+def test_editing_a_module_that_the_kernel_does_not_use_leaves_it_cached(geometry, call):
+    call()
+    (geometry / "rmsd.py").write_text("# edited\n")
+    assert call()["cached"]
 
 
 def test_an_unwritable_install_caches_in_the_home_folder(geometry, call):
