@@ -47,23 +47,23 @@ class Stack:
                 target=self.target, ca=ca, cb=cb, first=firsts, second=seconds, against_native=against_native
             )
 
-    def facing_chains(self, first: Indexes, second: Indexes) -> Indexes:
-        """(P, chains): the chain of each second model that faces each chain of the first."""
+    def chain_mappings(self, first: Indexes, second: Indexes) -> Indexes:
+        """(P, chains): the chain of each second model that is mapped to each chain of the first."""
         from metaserver.geometry.chain_matching import match_chains
 
         subunits = np.array([chain.subunit for chain in self.target.chains])
         return match_chains(self.ca, first, second, self.target.chain_starts, subunits)
 
-    def facing_residues(self, facing_chains: Indexes) -> Indexes:
+    def residue_mappings(self, chain_mappings: Indexes) -> Indexes:
         """(P, L): the same, residue by residue."""
         starts = self.target.chain_starts[:-1]
         lengths = [len(chain.sequence) for chain in self.target.chains]
-        return np.repeat(starts[facing_chains] - starts, lengths, axis=1) + np.arange(self.target.length)
+        return np.repeat(starts[chain_mappings] - starts, lengths, axis=1) + np.arange(self.target.length)
 
     def _with_permuted_copies(self, first: Indexes, second: Indexes) -> tuple[Floats, Floats, Indexes]:
-        wanted = np.column_stack([second, self.facing_chains(first, second)])
+        wanted = np.column_stack([second, self.chain_mappings(first, second)])
         copies, copy_of_pair = np.unique(wanted, axis=0, return_inverse=True)
-        rows = copies[:, :1] * self.target.length + self.facing_residues(copies[:, 1:])
+        rows = copies[:, :1] * self.target.length + self.residue_mappings(copies[:, 1:])
         ca, cb = (
             np.concatenate([atoms, atoms.reshape(-1, 3).take(rows, axis=0)]) for atoms in (self.ca, self.cb)
         )

@@ -52,15 +52,15 @@ def trimer_pairs(trimers, engine):
     return [(models[one], models[other], scores[one, other]) for one, other in np.concatenate(pairs)]
 
 
-def facing_chains(target, first, second):
-    return Stack.of(target, [first, second]).facing_chains(np.array([0]), np.array([1]))[0]
+def chain_mappings(target, first, second):
+    return Stack.of(target, [first, second]).chain_mappings(np.array([0]), np.array([1]))[0]
 
 
 def tm_score_under_our_mapping(target, model, native, folder):
-    """TMscore's, on copies in which facing chains have one name."""
+    """TMscore's, on copies in which mapped chains have one name."""
     mappings = {
         "model.pdb": (model, range(len(target.chains))),
-        "native.pdb": (native, facing_chains(target, model, native)),
+        "native.pdb": (native, chain_mappings(target, model, native)),
     }
     for name, (structure, order) in mappings.items():
         lines = [
@@ -77,8 +77,8 @@ def tm_score_under_our_mapping(target, model, native, folder):
 def test_mapping_and_qs_score_against_natives_are_openstructures(native_pairs, engine):
     for paths, expected in zip(native_pairs, openstructure.compare(native_pairs), strict=True):
         target, model, native = read_pair(*paths)
-        facing = [native.chain_ids[chain] for chain in facing_chains(target, model, native)]
-        if dict(zip(model.chain_ids, facing, strict=True)) != expected["mapping"]:
+        mapped = [native.chain_ids[chain] for chain in chain_mappings(target, model, native)]
+        if dict(zip(model.chain_ids, mapped, strict=True)) != expected["mapping"]:
             assert paths[0].name in SYMMETRIC_TIES
         scores = engine.compare(target, [model], [native], ["qs-score"], against_native=True)
         assert scores["qs-score"].item() == pytest.approx(expected["qs_score"], abs=0.002), paths

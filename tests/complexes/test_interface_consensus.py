@@ -64,7 +64,7 @@ def test_an_interface_residue_gets_the_share_of_references_that_agree(trimers, e
         target, [leader.model, *(each.model for each in ranking.entries if each.server != leader.server)]
     )
     everyone = np.arange(len(stack.cb))
-    rows = stack.facing_residues(stack.facing_chains(np.zeros_like(everyone), everyone))
+    rows = stack.residue_mappings(stack.chain_mappings(np.zeros_like(everyone), everyone))
     chain_of = np.arange(target.length) // len(target.chains[0].sequence)
     own, *others = (
         ((cdist(cb, cb) < 8) & (chain_of[:, None] != chain_of)).any(axis=1)
