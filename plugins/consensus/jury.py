@@ -61,17 +61,17 @@ class Preset(Consensus):
 def jscores(
     evidence: Evidence, parameters: PresetParameters, servers: Sequence[str], selection: Selection
 ) -> Verdict:
-    benches = _benches(evidence, servers, selection)
+    by_server = _columns_by_server(evidence, servers, selection)
     similarity = evidence.similarity[parameters.similarity]
     totals, used = np.zeros(len(similarity)), np.zeros(len(similarity))
     on_jury = np.zeros(len(evidence.references))
-    for bench in benches:
-        on_jury[bench] = 1
-        residues = similarity[:, bench] * np.float32(evidence.target.length)
+    for columns in by_server:
+        on_jury[columns] = 1
+        residues = similarity[:, columns] * np.float32(evidence.target.length)
         residues[residues < parameters.cutoff - ROUNDING] = 0
-        itself = evidence.references[bench], np.arange(len(bench))
+        itself = evidence.references[columns], np.arange(len(columns))
         residues[itself] = 0
-        others = np.full(len(similarity), len(bench))
+        others = np.full(len(similarity), len(columns))
         others[itself[0]] -= 1
         totals += _vote(residues, selection)
         used += others if selection == "all" else others > 0
@@ -82,15 +82,17 @@ def _vote(residues: Floats, selection: Selection) -> NDArray[np.floating]:
     return residues.sum(axis=1, dtype=float) if selection == "all" else residues.max(axis=1)
 
 
-def _benches(evidence: Evidence, servers: Sequence[str], selection: Selection) -> list[NDArray[np.intp]]:
+def _columns_by_server(
+    evidence: Evidence, servers: Sequence[str], selection: Selection
+) -> list[NDArray[np.intp]]:
     """For each server on the jury, the columns of its references."""
     sources, orders = evidence.servers[evidence.references], evidence.orders[evidence.references]
-    benches = [
+    by_server = [
         np.flatnonzero(sources == name) for name in np.unique(sources) if not servers or name in servers
     ]
     if selection == "first":  # NaN sorts last, and a tie goes to the earlier name
-        return [bench[np.argsort(orders[bench], kind="stable")[:1]] for bench in benches]
-    return benches
+        return [columns[np.argsort(orders[columns], kind="stable")[:1]] for columns in by_server]
+    return by_server
 
 
 def _notes(

@@ -69,7 +69,7 @@ def test_confidence_is_half_the_score_among_few():
 
 
 def test_a_silent_model_claims_what_others_do_for_as_much_consensus():
-    # The others claim 1.5 times their consensus of 0.6 and 0.3, so 0.5 stands for a claim of 0.75.
+    # The others' confidence is 1.5 times their consensus of 0.6 and 0.3, so 0.5 stands for 0.75.
     found = scores(evidence_of(TRIO, "abc", [80, np.nan, 55]), sharpness=0)
     assert found[1] == pytest.approx(0.625)
 
@@ -198,7 +198,7 @@ def mixed_pool(servers, rows, references):
 
 
 @pytest.mark.parametrize("servers", [1, 2, 3, 12])
-def test_guests_change_no_one_elses_score(servers):
+def test_external_models_change_no_one_elses_score(servers):
     alone = verdict(mixed_pool(servers, np.arange(30), 30))
     joined = verdict(mixed_pool(servers, np.arange(40), 30))
     assert joined.scores[:30] == pytest.approx(alone.scores, abs=1e-12)

@@ -1,4 +1,4 @@
-"""The default method: what trusted, independent references say of a model, and what it says of itself."""
+"""The default method: a model's weighted consensus with independent references, and its own confidence."""
 
 from .method import Weighted
 

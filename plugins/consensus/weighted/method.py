@@ -1,4 +1,4 @@
-"""Puts the evidence together: consensus, claims, soundness and track records."""
+"""Puts the evidence together: consensus, confidence, geometry and track records."""
 
 from collections.abc import Sequence
 
@@ -7,15 +7,15 @@ from pydantic import Field
 
 from metaserver.hookspecs import Consensus, Evidence, Parameters, SimilarityName, Target, Verdict
 
-from .claims import claimed_confidence, core_residues, weigh_claims
-from .electorate import Doubles, Electorate
+from .confidence import blend_with_confidence, core_residues, mean_plddt
 from .notes import explain
+from .references import Doubles, References
 
 LONG_TAILS = 0.25  # of the target; from here on, `tail_similarity` alone compares folds
-LEAST_STANDING = 0.01  # so that no reference's weight is zero
-RECORD_ON_SAY = 10  # a server that is usually 0.07 further from the best model has half the say
-# How much of a server's usual gap its models lose. A crowd of references has seen most of it already.
-RECORD_IN_CROWD, RECORD_AMONG_FEW = 0.15, 1.0
+LEAST_FIRST_PASS = 0.01  # so that no reference's weight is zero
+RECORD_ON_WEIGHT = 10  # a server that is usually 0.07 further from the best model has half the weight
+# How much of a server's usual gap its models lose. In a large pool, consensus reflects most of it already.
+RECORD_IN_LARGE_POOL, RECORD_IN_SMALL_POOL = 0.15, 1.0
 
 
 class WeightedParameters(Parameters):
@@ -24,7 +24,7 @@ class WeightedParameters(Parameters):
         "lddt", description="Takes over where long disordered tails would sway a superposition."
     )
     sharpness: float = Field(
-        4, ge=0, le=16, description="A reference's say grows as this power of its own consensus."
+        4, ge=0, le=16, description="A reference's weight grows as this power of its own consensus."
     )
     confidence: float = Field(
         0.5, ge=0, le=1, description="The most that self-reported confidence can count for."
@@ -45,48 +45,54 @@ class Weighted(Consensus):
         return ["geometry"]
 
     def score(self, evidence: Evidence, parameters: WeightedParameters) -> Verdict:
-        electorate = Electorate(evidence)
-        core = core_residues(evidence, electorate)
+        references = References(evidence)
+        core = core_residues(evidence, references)
         tails = min(1.0, float(1 - core.mean()) / LONG_TAILS)
         interface = parameters.interface if evidence.target.is_complex else 0
-        soundness = evidence.quality["geometry"] * _share_of_chains(evidence)
-        gaps = _gaps_to_best_record(evidence, electorate)
+        geometry_factor = evidence.quality["geometry"] * _share_of_chains(evidence)
+        gaps = _gaps_to_best_record(evidence, references)
 
-        def poll(similarity: str, weights: Doubles) -> Doubles:
-            return electorate.poll(evidence.similarity[similarity], weights)
+        def mean_similarity(similarity: str, weights: Doubles) -> Doubles:
+            return references.mean_similarity(evidence.similarity[similarity], weights)
 
         def on_fold(weights: Doubles) -> Doubles:
-            whole = poll(parameters.similarity, weights)
-            return _mix(whole, poll(parameters.tail_similarity, weights), tails) if tails else whole
+            whole = mean_similarity(parameters.similarity, weights)
+            return (
+                _mix(whole, mean_similarity(parameters.tail_similarity, weights), tails) if tails else whole
+            )
 
-        standing = on_fold(electorate.votes)
+        first_pass = on_fold(references.family_weights)
         if interface:
-            standing = _mix(standing, poll("qs-score", electorate.votes), interface)
-        merit = np.maximum(standing * soundness, LEAST_STANDING) ** parameters.sharpness
-        weights = electorate.votes * (merit * np.exp(-RECORD_ON_SAY * gaps))[evidence.references]
+            first_pass = _mix(first_pass, mean_similarity("qs-score", references.family_weights), interface)
+        sharpened = np.maximum(first_pass * geometry_factor, LEAST_FIRST_PASS) ** parameters.sharpness
+        weights = (
+            references.family_weights * (sharpened * np.exp(-RECORD_ON_WEIGHT * gaps))[evidence.references]
+        )
 
-        fold = weigh_claims(
+        fold = blend_with_confidence(
             on_fold(weights),
-            claimed_confidence(evidence, core),
+            mean_plddt(evidence, core),
             evidence.similarity[parameters.similarity],
-            electorate,
+            references,
             parameters.confidence,
         )
         estimate, interfaces = fold.estimate, None
         if interface:
-            interfaces = weigh_claims(
-                poll("qs-score", weights),
+            interfaces = blend_with_confidence(
+                mean_similarity("qs-score", weights),
                 evidence.interface_scores.astype(float),
                 evidence.similarity["qs-score"],
-                electorate,
+                references,
                 parameters.confidence,
             )
             estimate = _mix(estimate, interfaces.estimate, interface)
 
-        record = np.exp(-_mix(RECORD_IN_CROWD, RECORD_AMONG_FEW, electorate.scarcity) * gaps)
-        scores = (estimate * soundness * record).clip(0, 1)
-        factors = {"a sounder structure": soundness, "a better track record": record}
-        notes = explain(evidence, electorate, scores, fold, interfaces, factors)
+        record_factor = np.exp(
+            -_mix(RECORD_IN_LARGE_POOL, RECORD_IN_SMALL_POOL, references.small_pool_factor) * gaps
+        )
+        scores = (estimate * geometry_factor * record_factor).clip(0, 1)
+        factors = {"a sounder structure": geometry_factor, "a better track record": record_factor}
+        notes = explain(evidence, references, scores, fold, interfaces, factors)
         return Verdict(scores, weights / weights.max(), notes)
 
 
@@ -100,10 +106,10 @@ def _share_of_chains(evidence: Evidence) -> Doubles:
     return np.asarray(has_chain.mean(axis=1))
 
 
-def _gaps_to_best_record(evidence: Evidence, electorate: Electorate) -> Doubles:
+def _gaps_to_best_record(evidence: Evidence, references: References) -> Doubles:
     """(N,) how much GDT_TS each model's server usually trails the best one here. Unknown is average."""
     gaps = np.array([evidence.track_records.get(server, np.nan) for server in evidence.servers.tolist()])
-    average = electorate.mean(gaps)
+    average = references.mean(gaps)
     if np.isnan(average):
         return np.zeros(len(gaps))
     gaps[np.isnan(gaps)] = average

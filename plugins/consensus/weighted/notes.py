@@ -6,8 +6,8 @@ import numpy as np
 
 from metaserver.hookspecs import Evidence
 
-from .claims import Opinion
-from .electorate import Doubles, Electorate
+from .confidence import Blend
+from .references import Doubles, References
 
 LEAST_EDGE = 0.01  # a factor nearer the average than this explains nothing
 WORTH_MENTIONING = 0.05  # a smaller share of the score explains nothing either
@@ -16,10 +16,10 @@ STRONG, WEAK = 0.7, 0.4  # consensus
 
 def explain(
     evidence: Evidence,
-    electorate: Electorate,
+    references: References,
     scores: Doubles,
-    fold: Opinion,
-    interfaces: Opinion | None,
+    fold: Blend,
+    interfaces: Blend | None,
     factors: Mapping[str, Doubles],
 ) -> list[str]:
     """`factors` multiply the scores, and are keyed by what to say of a leader that they favour."""
@@ -31,25 +31,25 @@ def explain(
     if interfaces:
         reasons += _reasons(interfaces, leader, "interface consensus", "ipTM")
     reasons += [
-        name for name, factor in factors.items() if factor[leader] > electorate.mean(factor) + LEAST_EDGE
+        name for name, factor in factors.items() if factor[leader] > references.mean(factor) + LEAST_EDGE
     ]
-    trust = _reliability(fold.consensus[leader], electorate)
-    return [f"{evidence.names[leader]} leads on {', '.join(reasons)}.", trust]
+    reliability = _reliability(fold.consensus[leader], references)
+    return [f"{evidence.names[leader]} leads on {', '.join(reasons)}.", reliability]
 
 
-def _reasons(opinion: Opinion, leader: int, consensus_name: str, claim_name: str) -> list[str]:
+def _reasons(blend: Blend, leader: int, consensus_name: str, confidence_name: str) -> list[str]:
     def against_median(name: str, values: Doubles) -> str:
         known = np.sort(values[~np.isnan(values)])
         return f"{name} {values[leader]:.2f} (median {known[(len(known) - 1) // 2]:.2f})"
 
-    reasons = [against_median(consensus_name, opinion.consensus)]
-    if opinion.trust >= WORTH_MENTIONING and not np.isnan(opinion.claims[leader]):
-        reasons.append(against_median(claim_name, opinion.claims))
+    reasons = [against_median(consensus_name, blend.consensus)]
+    if blend.confidence_weight >= WORTH_MENTIONING and not np.isnan(blend.confidence[leader]):
+        reasons.append(against_median(confidence_name, blend.confidence))
     return reasons
 
 
-def _reliability(consensus: float, electorate: Electorate) -> str:
-    if not electorate.is_independent:
+def _reliability(consensus: float, references: References) -> str:
+    if not references.is_independent:
         return "There are too few servers to confirm its fold."
     if consensus >= STRONG:
         return "Other servers bear out most of it, so its fold is probably right."
