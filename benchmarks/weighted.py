@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metaserver.evaluation.assessment import NamedMethod, Plan, assess_all
+from metaserver.evaluation.assessment import EvaluationPlan, NamedMethod, assess_all
 from metaserver.evaluation.cases import open_season
 from metaserver.evaluation.outcome import GDT_TS, Outcome
 from metaserver.evaluation.statistics import loss, pearson
@@ -35,7 +35,7 @@ GRID = {
 
 def outcomes_of(season: Path, engine: Engine) -> list[Outcome]:
     with open_season(season, engine, DEFAULT_LIMITS) as cases:
-        return assess_all(cases, Plan(GRID, [GDT_TS], lambda _: RankingContext()))[0]
+        return assess_all(cases, EvaluationPlan(GRID, [GDT_TS], lambda _: RankingContext()))[0]
 
 
 def marks(outcome: Outcome, setting: str) -> list[float | None]:

@@ -46,7 +46,7 @@ def _ranker_tables(evaluation: Evaluation, servers: int | None) -> Iterator[Tabl
     yield f"By difficulty ({classes}):", rows, 3
     yield (
         f"League table ({len(league)} of {len(evaluation.league)} servers), beside the pick of {first}:",
-        [asdict(standing) for standing in league],
+        [asdict(row) for row in league],
         3,
     )
 

@@ -12,7 +12,7 @@ from metaserver.errors import InputError
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
-    from metaserver.evaluation.assessment import Plan
+    from metaserver.evaluation.assessment import EvaluationPlan
     from metaserver.evaluation.cases import Case
     from metaserver.evaluation.outcome import Outcome
     from metaserver.scoring.engine import Engine
@@ -29,7 +29,7 @@ def engine_for(config: Config) -> Iterator[Engine]:
 
 
 def assess_season(
-    seasons: Sequence[Path], cases: Sequence[Case], plan: Plan
+    seasons: Sequence[Path], cases: Sequence[Case], plan: EvaluationPlan
 ) -> tuple[list[Outcome], dict[str, str]]:
     """Say on standard error which targets were skipped, and what was odd about the others."""
     from metaserver.evaluation.assessment import assess_all

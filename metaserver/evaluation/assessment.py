@@ -15,7 +15,7 @@ from metaserver.evaluation.cases import Case
 from metaserver.evaluation.expectations import stored_form
 from metaserver.evaluation.matching import Values, values_for
 from metaserver.evaluation.outcome import GDT_TS, Outcome
-from metaserver.evaluation.qa_files import Submission, read_submission
+from metaserver.evaluation.qa_files import QaFile, read_qa_file
 from metaserver.evaluation.tables import read_results
 from metaserver.evaluation.truth import Truth, from_native, from_table, is_copy, rows_of
 from metaserver.scoring.context import RankingContext
@@ -26,7 +26,7 @@ from metaserver.structures.mapping.natives import map_native
 from metaserver.structures.model import Model
 from metaserver.structures.target import Target
 
-RIVAL_PREFIX = "qa:"
+QA_PREFIX = "qa:"
 TARGETS_AT_ONCE = 2  # one is read while another is scored
 
 
@@ -37,18 +37,18 @@ class NamedMethod:
 
 
 @dataclass(frozen=True)
-class Plan:
+class EvaluationPlan:
     """What to find out about each target."""
 
-    contenders: Mapping[str, NamedMethod]  # by the name to report
+    methods: Mapping[str, NamedMethod]  # by the name to report
     measures: Sequence[str]  # of the truth; a target without the first is skipped
     context: Callable[[Target], RankingContext]
     groups: Mapping[str, str] = field(default_factory=dict)  # CASP group number -> server
-    submissions: Sequence[Submission] = ()  # beyond those that lie with their targets
+    qa_files: Sequence[QaFile] = ()  # beyond those that lie with their targets
 
 
 def assess_all(
-    cases: Sequence[Case], plan: Plan, progress: Callable[[int], None] | None = None
+    cases: Sequence[Case], plan: EvaluationPlan, progress: Callable[[int], None] | None = None
 ) -> tuple[list[Outcome], dict[str, str]]:
     """The outcomes, and why each other target was skipped."""
     outcomes, skipped = [], {}
@@ -66,7 +66,7 @@ def assess_all(
     return outcomes, skipped
 
 
-def assess(case: Case, plan: Plan) -> Outcome:
+def assess(case: Case, plan: EvaluationPlan) -> Outcome:
     """InputError says why the target can't be evaluated."""
     if not (case.native or case.table):
         raise InputError("it has neither a native nor a table of scores")
@@ -74,7 +74,7 @@ def assess(case: Case, plan: Plan) -> Outcome:
 
 
 class _Assessment:
-    def __init__(self, case: Case, plan: Plan) -> None:
+    def __init__(self, case: Case, plan: EvaluationPlan) -> None:
         self.case, self.plan = case, plan
         self.notes: list[str] = []
         self.pool, refused = case.load()
@@ -109,7 +109,7 @@ class _Assessment:
             own_scores=np.array([_own_score(model) for model in self.models], float),
             truth=truth.values,
             sources=truth.sources,
-            scores=scores | self._rivals(),
+            scores=scores | self._qa_scores(),
             parameters=parameters,
             notes=self.notes,
         )
@@ -154,7 +154,7 @@ class _Assessment:
         self.notes.append(f"{reason}, so the native is the truth")
 
     def _rank(self) -> tuple[dict[str, Values], dict[str, Any]]:
-        pool, specs = self.pool, self._choices()
+        pool, specs = self.pool, self._specs()
         for needs in {Needs((GDT_TS,)), *(spec.needs for spec in specs.values())}:
             pool.pending(needs)  # opens every table first, so that one search fills them all
         scores = {}
@@ -171,11 +171,11 @@ class _Assessment:
                 scores[label] = np.array(found, float)
         return scores, {label: stored_form(spec.parameters) for label, spec in specs.items()}
 
-    def _choices(self) -> dict[str, MethodSpec]:
+    def _specs(self) -> dict[str, MethodSpec]:
         """A plugin that can't say what it needs costs only its own row."""
         target, specs = self.pool.target, {}
         context = self.plan.context(target)
-        for label, each in self.plan.contenders.items():
+        for label, each in self.plan.methods.items():
             try:
                 specs[label] = resolve_method(
                     self.pool.engine.registry, context, target, each.method, each.overrides
@@ -192,22 +192,22 @@ class _Assessment:
             return None, None
         return difficulty(self.pool.matrix(GDT_TS, positions), np.arange(len(positions)))
 
-    def _rivals(self) -> dict[str, Values]:
+    def _qa_scores(self) -> dict[str, Values]:
         predictions = [model.prediction for model in self.models]
-        rivals = {}
-        for each in sorted(self._submissions(), key=lambda submission: submission.stage):
+        scores = {}
+        for each in sorted(self._qa_files(), key=lambda qa_file: qa_file.stage):
             values = values_for(predictions, each.scores, self.plan.groups)
             if np.isnan(values).all():
                 self.notes.append(f"the QA file of {each.group} names none of the models")
             else:
-                rivals[RIVAL_PREFIX + each.group] = values
-        return rivals
+                scores[QA_PREFIX + each.group] = values
+        return scores
 
-    def _submissions(self) -> Iterable[Submission]:
-        yield from (each for each in self.plan.submissions if each.target.lower() == self.case.id.lower())
-        for file in self.case.rivals:
+    def _qa_files(self) -> Iterable[QaFile]:
+        yield from (each for each in self.plan.qa_files if each.target.lower() == self.case.id.lower())
+        for file in self.case.qa_files:
             try:
-                yield read_submission(file)
+                yield read_qa_file(file)
             except InputError as error:
                 self.notes.append(str(error))
 

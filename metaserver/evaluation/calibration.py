@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from metaserver.config.root import Config
-from metaserver.evaluation.jury import MODES, answers_by_server, reliability, residue_lines
-from metaserver.evaluation.lines import Points, fit_line
+from metaserver.evaluation.jury import MODES, models_by_server, reliability, residue_regressions
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome
+from metaserver.evaluation.regression import Points, fit_regression
 from metaserver.evaluation.selcon_fit import ClassFit
 from metaserver.scoring.calibration.profile import Calibration, CalibrationProfile, Regression
 
@@ -20,7 +20,7 @@ JURY_METHODS = (*MODES, "jury")
 WITH_DEFAULT_SERVERS = ("3j1a", "3jaa")
 FEWEST_TARGETS_FOR_J0 = 5
 # Ranges of the number of servers. The default's score means one thing among a handful, and another among
-# dozens. Jscores share their lines, as in the paper, since natives are too scarce to divide.
+# dozens. Jscores share their regressions, as in the paper, since natives are too scarce to divide.
 GDT_TS_POOLS = ((3, 9), (10, None))
 JURY_POOLS = ((3, None),)
 
@@ -28,7 +28,7 @@ JURY_POOLS = ((3, None),)
 def fit_profile(
     outcomes: Sequence[Outcome], fits: Sequence[ClassFit], config: Config, fitted_on: str
 ) -> CalibrationProfile:
-    """Complexes are left out of the lines, since their scores are made differently."""
+    """Complexes are left out of the regressions, since their scores are made differently."""
     parameters: dict[str, dict[str, Any]] = defaultdict(dict)
     for fit in fits:
         if fit.parameters:
@@ -51,8 +51,8 @@ def _calibrate(method: str, outcomes: Sequence[Outcome], config: Config) -> Cali
     ranked = [each for each in outcomes if method in each.scores]
     with_native = [each for each in ranked if CORRECT in each.truth and method in JURY_METHODS]
     by_default = ranked if method == config.scoring.method else []
-    gdt_ts = _by_pool_size(partial(_gdt_ts_lines, method), by_default, GDT_TS_POOLS)
-    correct_residues = _by_pool_size(partial(_residue_lines, method), with_native, JURY_POOLS)
+    gdt_ts = _by_pool_size(partial(_gdt_ts_regressions, method), by_default, GDT_TS_POOLS)
+    correct_residues = _by_pool_size(partial(_residue_regressions, method), with_native, JURY_POOLS)
     if not (gdt_ts or correct_residues):
         return None
     default_servers = tuple(sorted(config.scoring.default_servers))
@@ -71,26 +71,28 @@ def _by_pool_size(
     sizes: Sequence[tuple[int, int | None]],
 ) -> tuple[Regression, ...]:
     return tuple(
-        line.model_copy(update={"servers": (fewest, most)})
+        regression.model_copy(update={"servers": (fewest, most)})
         for fewest, most in sizes
-        for line in fit([each for each in outcomes if fewest <= len(set(each.servers)) <= (most or np.inf)])
+        for regression in fit(
+            [each for each in outcomes if fewest <= len(set(each.servers)) <= (most or np.inf)]
+        )
     )
 
 
-def _gdt_ts_lines(method: str, outcomes: Sequence[Outcome]) -> list[Regression]:
-    line = fit_line("GDT_TS", Points.of(outcomes, method, GDT_TS), (0, None), tested=True)
-    return [line] if line else []
+def _gdt_ts_regressions(method: str, outcomes: Sequence[Outcome]) -> list[Regression]:
+    regression = fit_regression("GDT_TS", Points.of(outcomes, method, GDT_TS), (0, None), tested=True)
+    return [regression] if regression else []
 
 
-def _residue_lines(method: str, outcomes: Sequence[Outcome]) -> list[Regression]:
+def _residue_regressions(method: str, outcomes: Sequence[Outcome]) -> list[Regression]:
     """LM2 goes first, as the one to use within its range."""
-    return residue_lines(outcomes, method, tested=True)[::-1]
+    return residue_regressions(outcomes, method, tested=True)[::-1]
 
 
 def _thresholds(outcomes: Sequence[Outcome], method: str, bad_below: int) -> dict[str, float]:
     found = {
-        server: reliability(server, answers, method, bad_below).j0
-        for server, answers in answers_by_server(outcomes).items()
-        if len(answers) >= FEWEST_TARGETS_FOR_J0
+        server: reliability(server, by_target, method, bad_below).j0
+        for server, by_target in models_by_server(outcomes).items()
+        if len(by_target) >= FEWEST_TARGETS_FOR_J0
     }
     return {server: j0 for server, j0 in found.items() if j0}

@@ -22,7 +22,7 @@ from metaserver.structures.predictors.naming import model_name
 from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Target
 
-NATIVE, TABLE, RIVAL = "native", "labels", "qa/"  # the names of a stored target's attachments
+NATIVE, TABLE, QA_FOLDER = "native", "labels", "qa/"  # the names of a stored target's attachments
 TABLE_SUFFIXES = (".tsv", ".csv", ".txt", ".xls", ".xlsx")  # a workbook is refused, not overlooked
 TABLE_NAMES = [TABLE + suffix for suffix in TABLE_SUFFIXES]
 
@@ -37,7 +37,7 @@ class Case:
     load: Callable[[], Loaded]
     native: RawFile | None = None
     table: RawFile | None = None
-    rivals: Sequence[RawFile] = ()  # QA files
+    qa_files: Sequence[RawFile] = ()
 
 
 @contextmanager
@@ -68,8 +68,8 @@ def files_in(path: Path) -> list[Path]:
 
 
 def case_of(target_id: str, load: Callable[[], Loaded], files: Mapping[str, RawFile]) -> Case:
-    rivals = [file for name, file in files.items() if name.startswith(RIVAL)]
-    return Case(target_id, load, files.get(NATIVE), files.get(TABLE), rivals)
+    qa_files = [file for name, file in files.items() if name.startswith(QA_FOLDER)]
+    return Case(target_id, load, files.get(NATIVE), files.get(TABLE), qa_files)
 
 
 def _unpack(archive: Path, folder: Path, limits: Limits) -> Path:
@@ -115,11 +115,11 @@ def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
         refused = [receipt for receipt in reading.receipts if receipt.status == "refused"]
         return Pool(reading.target, reading.models, engine), refused
 
-    rivals = [
+    qa_files = [
         file for path in (*sorted(folder.glob("*.qa")), *_named(folder, "qa")) for file in files_in(path)
     ]
     table = first(*TABLE_NAMES)
-    return Case(target_id, load, first(NATIVE), table, [raw_file(file, file.name) for file in rivals])
+    return Case(target_id, load, first(NATIVE), table, [raw_file(file, file.name) for file in qa_files])
 
 
 def _stored_case(path: Path, engine: Engine) -> Case:

@@ -14,11 +14,11 @@ from metaserver.collection.collector import Collector
 from metaserver.errors import InputError, MetaserverError
 from metaserver.evaluation import plans
 from metaserver.evaluation.assessment import assess
-from metaserver.evaluation.cases import NATIVE, RIVAL, TABLE, TABLE_SUFFIXES, case_of
+from metaserver.evaluation.cases import NATIVE, QA_FOLDER, TABLE, TABLE_SUFFIXES, case_of
 from metaserver.evaluation.imported_results import results_in
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome
 from metaserver.evaluation.protein_data_bank import fetch_native
-from metaserver.evaluation.qa_files import read_submission
+from metaserver.evaluation.qa_files import read_qa_file
 from metaserver.evaluation.summary import Evaluation, summarise
 from metaserver.registry import BUILT_IN
 from metaserver.runtime.background import CoalescingTasks, in_own_thread
@@ -190,8 +190,8 @@ class Evaluator:
 def _attachment_name(file: RawFile, target: Target) -> str:
     """What kind of file it is. InputError if it is no good as that kind."""
     if QA_FILE.search(file.content):
-        submission = read_submission(file)
-        return f"{RIVAL}{submission.group}/{submission.stage}"
+        submission = read_qa_file(file)
+        return f"{QA_FOLDER}{submission.group}/{submission.stage}"
     if file.path.lower().endswith(TABLE_SUFFIXES):
         return TABLE
     if not target.is_complete:

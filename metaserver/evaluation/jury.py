@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaserver.evaluation.lines import Points, fit_line
 from metaserver.evaluation.matching import Values
 from metaserver.evaluation.outcome import CORRECT, MAXSUB, Outcome
+from metaserver.evaluation.regression import Points, fit_regression
 from metaserver.evaluation.statistics import mean, pearson, pick
 from metaserver.scoring.calibration.profile import Regression
 
@@ -19,7 +19,7 @@ ONLINE_MODE = MODES[0]  # the one that the paper's tables are about
 MAXSUB_SCALE = 10  # as in the paper
 MOST_FALSE_POSITIVES = 10
 FEWEST_TARGETS = 2
-LINES = {"LM1": (1e-9, None), "LM2": (30, 100)}  # every Jscore above 0, and those of hard targets
+JSCORE_RANGES = {"LM1": (1e-9, None), "LM2": (30, 100)}  # every Jscore above 0, and those of hard targets
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class JuryAnalysis:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ServerModels:
     """One server's models for one target, its first model first."""
 
     outcome: Outcome
@@ -85,35 +85,39 @@ def analyse_jury(outcomes: Sequence[Outcome], bad_below: int) -> JuryAnalysis | 
     usable = [each for each in outcomes if CORRECT in each.truth and each.scores.keys() >= set(MODES)]
     if not usable:
         return None
-    answers = answers_by_server(usable)
+    by_server = models_by_server(usable)
     with_choice = {
         server: some
-        for server, some in answers.items()
-        if len(some) >= FEWEST_TARGETS and any(len(answer.rows) > 1 for answer in some)
+        for server, some in by_server.items()
+        if len(some) >= FEWEST_TARGETS and any(len(models.rows) > 1 for models in some)
     }
     selections = [_selection(server, some) for server, some in with_choice.items()]
-    reliabilities = [reliability(server, some, ONLINE_MODE, bad_below) for server, some in answers.items()]
+    reliabilities = [reliability(server, some, ONLINE_MODE, bad_below) for server, some in by_server.items()]
     return JuryAnalysis(
         len(usable),
         bad_below,
-        residue_lines(usable, ONLINE_MODE, tested=False),
-        _summed_maxsub([answer for some in with_choice.values() for answer in some]),
+        residue_regressions(usable, ONLINE_MODE, tested=False),
+        _summed_maxsub([models for some in with_choice.values() for models in some]),
         sorted(selections, key=lambda each: (each.ns - each.nj, each.server)),
         sorted(reliabilities, key=lambda each: (-each.tp_jury, each.server)),
     )
 
 
-def answers_by_server(outcomes: Sequence[Outcome]) -> dict[str, list[Answer]]:
-    answers = defaultdict(list)
+def models_by_server(outcomes: Sequence[Outcome]) -> dict[str, list[ServerModels]]:
+    by_server = defaultdict(list)
     for outcome in outcomes:
         for server, rows in outcome.rows_by_server().items():
-            answers[server].append(Answer(outcome, rows))
-    return answers
+            by_server[server].append(ServerModels(outcome, rows))
+    return by_server
 
 
-def residue_lines(outcomes: Sequence[Outcome], mode: str, *, tested: bool) -> list[Regression]:
+def residue_regressions(outcomes: Sequence[Outcome], mode: str, *, tested: bool) -> list[Regression]:
     points = Points.of(outcomes, mode, CORRECT)
-    return [line for name, span in LINES.items() if (line := fit_line(name, points, span, tested=tested))]
+    return [
+        line
+        for name, span in JSCORE_RANGES.items()
+        if (line := fit_regression(name, points, span, tested=tested))
+    ]
 
 
 def improvement(chosen: float, first: float) -> float | None:
@@ -128,20 +132,24 @@ def true_positives(scores: Values, good: np.ndarray) -> list[int]:
     return (before_bad + [int(good.sum())] * (MOST_FALSE_POSITIVES + 1))[: MOST_FALSE_POSITIVES + 1]
 
 
-def reliability(server: str, answers: Sequence[Answer], mode: str, bad_below: int) -> Reliability:
-    def curve(some: Sequence[Answer], by: str | None, sign: int = 1) -> list[int]:
+def reliability(server: str, by_target: Sequence[ServerModels], mode: str, bad_below: int) -> Reliability:
+    def curve(some: Sequence[ServerModels], by: str | None, sign: int = 1) -> list[int]:
         scores, correct = _top_models(some, by, sign)
         return true_positives(scores, correct >= bad_below) if some else []
 
-    all_own = np.concatenate([answer.scores(None) for answer in answers])
-    all_correct = np.concatenate([answer.truth(CORRECT) for answer in answers])
+    all_own = np.concatenate([models.scores(None) for models in by_target])
+    all_correct = np.concatenate([models.truth(CORRECT) for models in by_target])
     sign = -1 if (pearson(all_own, all_correct) or 0) < 0 else 1
-    with_own = [answer for answer in answers if not np.isnan(answer.scores(None)).all()]
-    by_jury, by_jury_there, by_own = curve(answers, mode), curve(with_own, mode), curve(with_own, None, sign)
-    jscores, _ = _top_models(answers, mode, 1)
+    with_own = [models for models in by_target if not np.isnan(models.scores(None)).all()]
+    by_jury, by_jury_there, by_own = (
+        curve(by_target, mode),
+        curve(with_own, mode),
+        curve(with_own, None, sign),
+    )
+    jscores, _ = _top_models(by_target, mode, 1)
     return Reliability(
         server=server,
-        targets=len(answers),
+        targets=len(by_target),
         tp_jury=float(np.mean(by_jury)),
         j0=float(np.sort(jscores)[-by_jury[0]]) if by_jury[0] else None,
         tp_j0=by_jury[0],
@@ -154,27 +162,27 @@ def reliability(server: str, answers: Sequence[Answer], mode: str, bad_below: in
     )
 
 
-def _top_models(answers: Sequence[Answer], mode: str | None, sign: int) -> Values:
+def _top_models(by_target: Sequence[ServerModels], mode: str | None, sign: int) -> Values:
     """(2, targets) the score and the correct residues of the top-scored model."""
     tops = []
-    for answer in answers:
-        scores, correct = sign * answer.scores(mode), answer.truth(CORRECT)
+    for models in by_target:
+        scores, correct = sign * models.scores(mode), models.truth(CORRECT)
         if (top := pick(scores, correct)) is not None:
             tops.append((scores[top], correct[top]))
     return np.reshape(tops, (-1, 2)).T
 
 
-def _choices(answers: Sequence[Answer], mode: str) -> Values:
-    """(3, answers) the MaxSub of the first model, of 3D-Jury's choice and of the best model."""
-    rows = [(each.truth(MAXSUB)[0], each.chosen_maxsub(mode), each.truth(MAXSUB).max()) for each in answers]
+def _choices(by_target: Sequence[ServerModels], mode: str) -> Values:
+    """(3, targets) the MaxSub of the first model, of 3D-Jury's choice and of the best model."""
+    rows = [(each.truth(MAXSUB)[0], each.chosen_maxsub(mode), each.truth(MAXSUB).max()) for each in by_target]
     return np.transpose(rows)
 
 
-def _selection(server: str, answers: Sequence[Answer]) -> Selection:
-    first, chosen, best = _choices(answers, ONLINE_MODE)
+def _selection(server: str, by_target: Sequence[ServerModels]) -> Selection:
+    first, chosen, best = _choices(by_target, ONLINE_MODE)
     return Selection(
         server=server,
-        targets=len(answers),
+        targets=len(by_target),
         ns=int((first > chosen).sum()),
         nj=int((chosen > first).sum()),
         improvable=int((best > first).sum()),
@@ -183,9 +191,9 @@ def _selection(server: str, answers: Sequence[Answer]) -> Selection:
     )
 
 
-def _summed_maxsub(answers: Sequence[Answer]) -> dict[str, float]:
-    if not answers:
+def _summed_maxsub(by_target: Sequence[ServerModels]) -> dict[str, float]:
+    if not by_target:
         return {}
-    sums = {mode: (MAXSUB_SCALE * _choices(answers, mode).sum(axis=1)).tolist() for mode in MODES}
+    sums = {mode: (MAXSUB_SCALE * _choices(by_target, mode).sum(axis=1)).tolist() for mode in MODES}
     first, _, best = sums[ONLINE_MODE]
     return {mode: chosen for mode, (_, chosen, _) in sums.items()} | {"first": first, "best": best}

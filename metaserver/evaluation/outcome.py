@@ -34,7 +34,7 @@ class Outcome(BaseModel):
     own_scores: Column  # the server's score for its model, or else its mean confidence
     truth: Mapping[str, Column]  # by measure, from 0 to 1; `CORRECT` is a count
     sources: Mapping[str, str]  # by measure: "table" or "native"
-    scores: Mapping[str, Column]  # by method, or `qa:` and a rival group
+    scores: Mapping[str, Column]  # by method, or `qa:` and a QA group's name
     parameters: Mapping[str, Mapping[str, Any]] = {}  # by method
     notes: list[str] = []
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError
-from metaserver.evaluation.assessment import NamedMethod, Plan, assess_all
+from metaserver.evaluation.assessment import EvaluationPlan, NamedMethod, assess_all
 from metaserver.evaluation.cases import Case, files_in, raw_file
 from metaserver.evaluation.jury import MODES
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB
-from metaserver.evaluation.qa_files import Submission, read_submission
+from metaserver.evaluation.qa_files import QaFile, read_qa_file
 from metaserver.evaluation.tables import read_groups
 from metaserver.registry import Registry
 from metaserver.scoring.calibration.profile import stored_profile
@@ -33,7 +33,7 @@ def group_names(config: Config) -> dict[str, str]:
 
 def make_plan(
     config: Config, registry: Registry, methods: Sequence[str], measures: Sequence[str], *, jury: bool = False
-) -> Plan:
+) -> EvaluationPlan:
     """It ranks without track records. `jury` adds what the 3D-Jury paper's analyses need."""
     methods = [*methods, *(MODES if jury else ())]
     for name in methods:
@@ -41,7 +41,7 @@ def make_plan(
     for name in measures:
         registry.measures.named(name)
     context = replace(load_context(config, ""), track_records={})
-    return Plan(
+    return EvaluationPlan(
         {name: NamedMethod(name) for name in methods},
         list(dict.fromkeys([*measures, *((MAXSUB, CORRECT) if jury else ())])),
         lambda _: context,
@@ -49,7 +49,7 @@ def make_plan(
     )
 
 
-def with_track_records(plan: Plan, results: Results) -> Plan:
+def with_track_records(plan: EvaluationPlan, results: Results) -> EvaluationPlan:
     """Each target is ranked with the records from other molecules."""
 
     def context(target: Target) -> RankingContext:
@@ -59,25 +59,25 @@ def with_track_records(plan: Plan, results: Results) -> Plan:
     return replace(plan, context=context)
 
 
-def season_results(cases: Sequence[Case], plan: Plan) -> dict[str, Result]:
+def season_results(cases: Sequence[Case], plan: EvaluationPlan) -> dict[str, Result]:
     """A pass over the truth alone, since pools are too large to keep until all of it is known."""
-    outcomes, _ = assess_all(cases, replace(plan, contenders={}, measures=[GDT_TS]))
+    outcomes, _ = assess_all(cases, replace(plan, methods={}, measures=[GDT_TS]))
     return {each.target: each.result() for each in outcomes}
 
 
-def read_submissions(paths: Iterable[Path], cases: Sequence[Case]) -> tuple[list[Submission], list[str]]:
+def read_qa_files(paths: Iterable[Path], cases: Sequence[Case]) -> tuple[list[QaFile], list[str]]:
     """The season's QA files among some files and folders, and a note on each other file."""
-    submissions, notes = [], []
+    qa_files, notes = [], []
     targets = {case.id.lower() for case in cases}
     for file in (file for path in paths for file in files_in(path)):
         try:
-            submissions.append(submission := read_submission(raw_file(file)))
+            qa_files.append(qa_file := read_qa_file(raw_file(file)))
         except InputError as error:
             notes.append(str(error))
         else:
-            if submission.target.lower() not in targets:
-                notes.append(f"{file}: its TARGET, {submission.target!r}, is not in the season")
-    return submissions, notes
+            if qa_file.target.lower() not in targets:
+                notes.append(f"{file}: its TARGET, {qa_file.target!r}, is not in the season")
+    return qa_files, notes
 
 
 def cautions(config: Config, targets: Iterable[str]) -> list[str]:

@@ -20,14 +20,14 @@ REGISTRATION_CODE = re.compile(r"(?i)\w{4}-\w{4}-\w{4}|x*")  # a group's passwor
 
 
 @dataclass(frozen=True)
-class Submission:
+class QaFile:
     group: str
     target: str
     stage: int  # its MODEL number; a later stage covers more models
     scores: Mapping[str, float]  # by model name, higher being better
 
 
-def read_submission(file: RawFile) -> Submission:
+def read_qa_file(file: RawFile) -> QaFile:
     header: dict[str, str] = {}
     rows = []
     for number, line in enumerate(text_of(file).splitlines(), 1):
@@ -51,7 +51,7 @@ def read_submission(file: RawFile) -> Submission:
         raise InputError(f"{file.path}: it scores no model")
     target, stage = header.get("TARGET", ""), header.get("MODEL", "")
     group = _group(file, header.get("AUTHOR", ""), target)
-    return Submission(group, target, int(stage) if re.fullmatch("[0-9]{1,3}", stage) else 1, scores)
+    return QaFile(group, target, int(stage) if re.fullmatch("[0-9]{1,3}", stage) else 1, scores)
 
 
 def _score(tokens: list[str], place: str) -> float:

@@ -34,7 +34,7 @@ class Metrics:
 
 
 @dataclass(frozen=True)
-class TargetMarks(Metrics):
+class TargetMetrics(Metrics):
     pick: str
 
 
@@ -57,11 +57,11 @@ class TargetSummary:
     difficulty: str | None
     mean_pair_gdt_ts: float | None
     best: float
-    methods: Mapping[str, TargetMarks]
+    methods: Mapping[str, TargetMetrics]
 
 
 @dataclass(frozen=True)
-class Standing:
+class LeagueRow:
     """A server's line in the league table. All values are means over the targets that it answered."""
 
     server: str
@@ -77,7 +77,7 @@ class Standing:
 def summarise_target(outcome: Outcome, measure: str) -> TargetSummary:
     truth = outcome.truth[measure]
     methods = {
-        method: TargetMarks(
+        method: TargetMetrics(
             pearson(scores, truth), spearman(scores, truth), loss(scores, truth), outcome.models[picked]
         )
         for method, scores in outcome.scores.items()
@@ -109,7 +109,7 @@ def summarise_method(method: str, first: str, targets: Sequence[TargetSummary]) 
     )
 
 
-def league(outcomes: Sequence[Outcome], measure: str, method: str) -> list[Standing]:
+def league(outcomes: Sequence[Outcome], measure: str, method: str) -> list[LeagueRow]:
     """Smallest gap first, since a mean of scores would reward skipping the hard targets.
 
     Servers that answered under half of the targets come last.
@@ -127,13 +127,13 @@ def league(outcomes: Sequence[Outcome], measure: str, method: str) -> list[Stand
             ours = None if picked is None else truth[picked]
             gap = np.nanmax(truth) - values[0]
             by_server[server].append((values[0], values.max(), gap, ours, values[0] == best_first))
-    standings = [_standing(server, *zip(*rows, strict=True)) for server, rows in by_server.items()]
-    return sorted(standings, key=lambda each: (2 * each.targets < len(outcomes), each.gap, each.server))
+    table = [_league_row(server, *zip(*rows, strict=True)) for server, rows in by_server.items()]
+    return sorted(table, key=lambda each: (2 * each.targets < len(outcomes), each.gap, each.server))
 
 
-def _standing(server: str, first: tuple, best: tuple, gaps: tuple, picks: tuple, wins: tuple) -> Standing:
+def _league_row(server: str, first: tuple, best: tuple, gaps: tuple, picks: tuple, wins: tuple) -> LeagueRow:
     first_model, best_model, gap = (float(np.mean(values)) for values in (first, best, gaps))
-    return Standing(
+    return LeagueRow(
         server,
         len(first),
         first_model,

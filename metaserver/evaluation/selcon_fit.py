@@ -40,7 +40,7 @@ class ClassFit:
     default_pearson: float | None = None
 
 
-def grid_contenders() -> dict[str, NamedMethod]:
+def grid_requests() -> dict[str, NamedMethod]:
     """Every point of every grid, set for all classes at once, and each method as it is."""
     points = {
         _label(method, setting): NamedMethod(method, _for_classes(setting, CLASSES))

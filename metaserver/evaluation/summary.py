@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from metaserver.evaluation.jury import JuryAnalysis, analyse_jury
 from metaserver.evaluation.outcome import Outcome
 from metaserver.evaluation.rankers import (
+    LeagueRow,
     MethodSummary,
-    Standing,
     TargetSummary,
     league,
     summarise_method,
@@ -22,7 +22,7 @@ class Evaluation:
     truth: str  # the measure
     methods: Mapping[str, MethodSummary]  # the others are tested against the first
     targets: Mapping[str, TargetSummary]
-    league: list[Standing]
+    league: list[LeagueRow]
     jury: JuryAnalysis | None
     skipped: Mapping[str, str]  # target -> why
     notes: list[str]
@@ -36,14 +36,14 @@ def summarise(
     skipped: Mapping[str, str],
     notes: Sequence[str] = (),
 ) -> Evaluation:
-    """Rival groups follow the methods. 3D-Jury's analyses are made if the outcomes hold what they need."""
+    """QA groups follow the methods. 3D-Jury's analyses are made if the outcomes hold what they need."""
     known = [each for each in outcomes if truth in each.truth]
     unknown = {each.target: f"its true {truth} is not known" for each in outcomes if truth not in each.truth}
-    rivals = sorted({name for each in known for name in each.scores if name not in each.parameters})
+    qa_groups = sorted({name for each in known for name in each.scores if name not in each.parameters})
     targets = {each.target: summarise_target(each, truth) for each in known}
     return Evaluation(
         truth,
-        {name: summarise_method(name, methods[0], list(targets.values())) for name in (*methods, *rivals)},
+        {name: summarise_method(name, methods[0], list(targets.values())) for name in (*methods, *qa_groups)},
         targets,
         league(known, truth, methods[0]),
         analyse_jury(outcomes, bad_below),

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metaserver.evaluation.lines import Points, textbook_half_widths
 from metaserver.evaluation.rankers import TargetSummary
+from metaserver.evaluation.regression import Points, textbook_half_widths
 from metaserver.scoring.calibration.profile import Regression
 from metaserver.web.views.charts import levels_around
 

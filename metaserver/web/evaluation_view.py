@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from metaserver.evaluation.jury import ONLINE_MODE
-from metaserver.evaluation.lines import Points
 from metaserver.evaluation.outcome import CORRECT, Outcome
 from metaserver.evaluation.rankers import STATISTICS
+from metaserver.evaluation.regression import Points
 from metaserver.evaluation.summary import Evaluation
 from metaserver.web.evaluation_plots import Axis, difficulty_plot, line_plot, score_plot
 from metaserver.web.templating import standalone

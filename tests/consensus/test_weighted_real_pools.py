@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from metaserver.evaluation import statistics
-from metaserver.evaluation.assessment import NamedMethod, Plan, assess_all
+from metaserver.evaluation.assessment import EvaluationPlan, NamedMethod, assess_all
 from metaserver.evaluation.cases import open_season
 from metaserver.evaluation.plans import season_results, with_track_records
 from metaserver.scoring.calibration.track_records import Results
@@ -20,7 +20,7 @@ from tests.support.outside import shared, unpacked
 from tests.support.pools import REGISTRY
 
 SELCON = ["selcon-sigmoid", "selcon-step", "selcon-band"]
-PLAN = Plan(
+PLAN = EvaluationPlan(
     {name: NamedMethod(name) for name in ["weighted", "refall", *SELCON]},
     ["gdt-ts"],
     lambda _: RankingContext(),

@@ -13,7 +13,7 @@ from metaserver.errors import InputError
 from metaserver.evaluation.calibration import fit_profile
 from metaserver.evaluation.expectations import expectations
 from metaserver.evaluation.outcome import CORRECT, GDT_TS
-from metaserver.evaluation.selcon_fit import fit_selcon, grid_contenders, split
+from metaserver.evaluation.selcon_fit import fit_selcon, grid_requests, split
 from metaserver.local_pool import load_pool
 from metaserver.scoring.calibration.json_files import write_json_file
 from metaserver.scoring.calibration.profile import SHIPPED, profile_path
@@ -37,13 +37,13 @@ def grid_outcomes(count, level):
     """Targets on which a step at 0.7 alone ranks perfectly."""
     random = np.random.default_rng(0)
     best = next(
-        label for label, each in grid_contenders().items() if each.overrides.get("hard_threshold") == 0.7
+        label for label, each in grid_requests().items() if each.overrides.get("hard_threshold") == 0.7
     )
     return [
         outcome(
             f"{level}{number}",
             {GDT_TS: (truth := random.random(20))},
-            {label: random.random(20) for label in grid_contenders()} | {best: truth},
+            {label: random.random(20) for label in grid_requests()} | {best: truth},
             difficulty=level,
         )
         for number in range(count)

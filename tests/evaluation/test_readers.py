@@ -10,7 +10,7 @@ from pytest import approx
 from metaserver.errors import InputError
 from metaserver.evaluation.imported_results import results_in
 from metaserver.evaluation.matching import values_for
-from metaserver.evaluation.qa_files import read_submission
+from metaserver.evaluation.qa_files import read_qa_file
 from metaserver.evaluation.tables import read_groups, read_results
 from metaserver.structures.model import Prediction, RawFile
 from metaserver.structures.predictors.naming import model_name
@@ -100,7 +100,7 @@ QA = "PFRMAT QA\nTARGET T1\nAUTHOR 1234-5678-9012\nMETHOD one\nMODEL 2\n{}\nEND\
     ],
 )
 def test_every_qa_dialect_gives_its_global_scores_and_no_registration_code(rows):
-    submission = read_submission(file(QA.format(rows), "rival_T1.qa"))
+    submission = read_qa_file(file(QA.format(rows), "rival_T1.qa"))
     assert (submission.group, submission.target, submission.stage) == ("rival", "T1", 2)
     assert submission.scores == {"a": 0.5, "b": 0.25}
 
@@ -110,7 +110,7 @@ def test_every_qa_dialect_gives_its_global_scores_and_no_registration_code(rows)
 )
 def test_a_broken_qa_file_names_its_cause(rows, cause):
     with pytest.raises(InputError, match=cause):
-        read_submission(file(QA.format(rows)))
+        read_qa_file(file(QA.format(rows)))
 
 
 def test_real_qa_files_give_a_score_for_each_line_that_starts_with_a_model():
@@ -118,7 +118,7 @@ def test_real_qa_files_give_a_score_for_each_line_that_starts_with_a_model():
     assert len(files) == 10
     for path in files:
         rows = [line.split() for line in path.read_text().splitlines() if line.startswith("C1908TS")]
-        submission = read_submission(RawFile(path.name, path.read_bytes()))
+        submission = read_qa_file(RawFile(path.name, path.read_bytes()))
         assert submission.scores == {row[0]: float(row[1]) for row in rows}
         assert submission.group == path.name[7:10]
 
@@ -144,6 +144,6 @@ def test_any_bytes_give_scores_in_range_or_a_message(pieces):
     with suppress(InputError):
         assert all(0 <= value <= 1 for row in read_results(nonsense) for value in row.scores.values())
     with suppress(InputError):
-        assert read_submission(nonsense).scores
+        assert read_qa_file(nonsense).scores
     with suppress(InputError):
         read_groups(nonsense)

@@ -7,8 +7,8 @@ from scipy import stats
 
 from metaserver.evaluation import statistics
 from metaserver.evaluation.jury import MODES, analyse_jury, improvement, true_positives
-from metaserver.evaluation.lines import Points, fit_line, textbook_half_widths
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB
+from metaserver.evaluation.regression import Points, fit_regression, textbook_half_widths
 from metaserver.evaluation.summary import summarise
 from metaserver.scoring.calibration.profile import LEVELS, Regression
 from tests.support.seasons import outcome
@@ -94,7 +94,7 @@ def test_lm2_intervals_from_the_papers_residual_error(jscore, level, printed):
 
 
 def test_line_equals_scipys(tied_pair):
-    line = fit_line("LM1", Points(*tied_pair, np.arange(60), np.ones(60)), EVERYWHERE, tested=False)
+    line = fit_regression("LM1", Points(*tied_pair, np.arange(60), np.ones(60)), EVERYWHERE, tested=False)
     theirs = stats.linregress(*tied_pair)
     assert (line.slope, line.intercept, line.correlation) == approx(
         (theirs.slope, theirs.intercept, theirs.rvalue)
@@ -122,14 +122,14 @@ def test_the_interval_is_students_on_the_molecules_left_out():
         theirs = stats.linregress(points.scores[~own], points.truth[~own])
         errors = (points.truth - theirs.intercept - theirs.slope * points.scores) / points.scales
         mean_squares.append(np.mean(errors[own] ** 2))
-    band = fit_line("L", points, EVERYWHERE, tested=True).bands[99]
+    band = fit_regression("L", points, EVERYWHERE, tested=True).bands[99]
     assert band.half_width == approx(stats.t.ppf(0.995, 4) * np.sqrt(np.mean(mean_squares)))
 
 
 def test_intervals_cover_fresh_molecules_where_the_textbook_fails():
     random, textbook, widened = np.random.default_rng(3), [], []
     for _ in range(300):
-        line = fit_line("L", molecules_that_err_together(random, 5), EVERYWHERE, tested=True)
+        line = fit_regression("L", molecules_that_err_together(random, 5), EVERYWHERE, tested=True)
         fresh = molecules_that_err_together(random, 50)
         errors = np.abs(fresh.truth - line.at(fresh.scores))
         textbook.append(np.mean(errors <= textbook_half_widths(line, fresh.scores), axis=1))

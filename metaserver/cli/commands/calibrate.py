@@ -52,10 +52,10 @@ def calibrate(
     """Fit what scores mean, and SelCon's parameters, for `rank` and the daemon to use."""
     from metaserver.evaluation.calibration import JURY_METHODS, fit_profile
     from metaserver.evaluation.cases import open_season
-    from metaserver.evaluation.lines import FEWEST_MOLECULES
     from metaserver.evaluation.outcome import GDT_TS
     from metaserver.evaluation.plans import make_plan
-    from metaserver.evaluation.selcon_fit import fit_selcon, grid_contenders
+    from metaserver.evaluation.regression import FEWEST_MOLECULES
+    from metaserver.evaluation.selcon_fit import fit_selcon, grid_requests
     from metaserver.scoring.calibration.json_files import write_json_file
     from metaserver.scoring.calibration.profile import profile_path
     from metaserver.scoring.context import configured_context
@@ -65,7 +65,7 @@ def calibrate(
         plan = make_plan(config, engine.registry, [config.scoring.method, *JURY_METHODS], [GDT_TS], jury=True)
         plan = replace(
             plan,
-            contenders={**plan.contenders, **(grid_contenders() if selcon else {})},
+            methods={**plan.methods, **(grid_requests() if selcon else {})},
             context=lambda _: configured_context(config),  # the profile that is being replaced has no say
         )
         opened = [stack.enter_context(open_season(season, engine, config.limits)) for season in seasons]
@@ -75,7 +75,7 @@ def calibrate(
     source = fitted_on or ", ".join(f"the season {season.resolve().name!r}" for season in seasons)
     profile = fit_profile(outcomes, fits, config, source)
     lines = [
-        _line_row(method, line)
+        _regression_row(method, line)
         for method, calibration in profile.calibrations.items()
         for line in (*calibration.gdt_ts, *calibration.correct_residues)
     ]
@@ -101,7 +101,7 @@ def _fit_row(fit: ClassFit) -> dict[str, Any]:
     }
 
 
-def _line_row(method: str, line: Regression) -> dict[str, Any]:
+def _regression_row(method: str, line: Regression) -> dict[str, Any]:
     def coverage(kind: str) -> str:
         return " ".join(f"{100 * getattr(band.coverage, kind):5.1f}" for band in line.bands.values())
 

@@ -35,7 +35,9 @@ from metaserver.cli.settings import (
     help="Also write all analyses and plots to one HTML file.",
 )
 @click.option("--truth", metavar="NAME", default="gdt-ts", show_default=True, help="Any similarity.")
-@click.option("--qa", multiple=True, type=EXISTING_PATH, help="Rivals' CASP QA files, or a folder of them.")
+@click.option(
+    "--qa", multiple=True, type=EXISTING_PATH, help="Other groups' CASP QA files, or a folder of them."
+)
 @click.option("--full", is_flag=True, help="Print every server, and the 3D-Jury paper's analyses too.")
 @click.option("--track-records", is_flag=True, help="Rank with track records from the other targets.")
 @threads_option
@@ -74,8 +76,8 @@ def evaluate(
         jury = full or form == "json" or bool(report)
         plan = plans.make_plan(config, engine.registry, names, [truth], jury=jury)
         with open_season(season, engine, config.limits) as cases:
-            submissions, remarks = plans.read_submissions(qa, cases)
-            plan = replace(plan, submissions=submissions)
+            qa_files, remarks = plans.read_qa_files(qa, cases)
+            plan = replace(plan, qa_files=qa_files)
             if track_records:
                 results = stored_results(config.data).adding(plans.season_results(cases, plan))
                 plan = plans.with_track_records(plan, results)

@@ -77,13 +77,13 @@ class _Fit:
         return np.abs(points.truth - self.intercept - self.slope * points.scores)
 
 
-def fit_line(name: str, points: Points, scores: Span, *, tested: bool) -> Regression | None:
+def fit_regression(name: str, points: Points, scores: Span, *, tested: bool) -> Regression | None:
     """A line through the points in a range of scores. If it is to be tested, it needs several molecules."""
     points = points.within(scores)
     fit = _Fit.to(points)
     if fit is None:
         return None
-    bands = _tested_bands(points) if tested else {}
+    bands = _tested_intervals(points) if tested else {}
     if tested and not bands:
         return None
     return Regression(
@@ -102,7 +102,7 @@ def textbook_half_widths(line: Regression | _Fit, scores: Values) -> Values:
     return np.outer(_student(line.models - 2), line.residual_error * np.sqrt(1 + leverage))
 
 
-def _tested_bands(points: Points) -> dict[int, PredictionInterval]:
+def _tested_intervals(points: Points) -> dict[int, PredictionInterval]:
     """Empty if there are too few molecules."""
     owns = [points.molecules == molecule for molecule in np.unique(points.molecules)]
     fits = {left: fit for left, own in enumerate(owns) if (fit := _Fit.to(points.where(~own)))}
