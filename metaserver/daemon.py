@@ -28,7 +28,7 @@ from metaserver.scoring.runners.dask_cluster import Cluster
 from metaserver.scoring.runners.vetting import vetted_registry
 from metaserver.scoring.runners.workers import Workers
 from metaserver.scoring.warm_up import warm_up
-from metaserver.season.live_target import standing_methods
+from metaserver.season.live_target import maintained_methods
 from metaserver.season.season import Season
 from metaserver.store.claim import claimed
 from metaserver.web.app import make_app
@@ -129,7 +129,7 @@ async def _with_cluster(workers: Workers, stack: AsyncExitStack) -> Runner:
 def _warm_up_soon(season: Season, stack: AsyncExitStack) -> None:
     providers = season.registry.methods.providers
     methods = [
-        name for name in standing_methods(season.config, season.registry) if providers[name] == BUILT_IN
+        name for name in maintained_methods(season.config, season.registry) if providers[name] == BUILT_IN
     ]
     tasks = CoalescingTasks()
     tasks.request(warm_up, lambda: in_own_thread(warm_up, season.engine, methods))

@@ -58,7 +58,7 @@ def expectations(
     return found
 
 
-def standing_calibration(config: Config, method: Consensus) -> Calibration | None:
+def configured_calibration(config: Config, method: Consensus) -> Calibration | None:
     """The one that fits a method as it is configured."""
     settings = standing_parameters(config).get(method.name, {})
     parameters = method.parameters.model_validate(settings).model_dump(mode="json")

@@ -31,7 +31,7 @@ from metaserver.store.records import Summary
 PROGRESS_INTERVAL = 1.0  # seconds between notices during a long computation
 
 
-def standing_methods(config: Config, registry: Registry) -> list[str]:
+def maintained_methods(config: Config, registry: Registry) -> list[str]:
     """The methods that every target is kept ranked by, the default first."""
     added = [name for name, provider in registry.methods.providers.items() if provider != BUILT_IN]
     wanted = dict.fromkeys([config.scoring.method, *config.scoring.columns, *added])
@@ -77,9 +77,9 @@ class LiveTarget:
         return await self._ranking(*asked)
 
     def refresh(self) -> None:
-        """Bring the standing methods and the summary up to date, in the background."""
+        """Bring the maintained methods and the summary up to date, in the background."""
         self.stalled = None
-        for method in standing_methods(self.config, self.stored.engine.registry):
+        for method in maintained_methods(self.config, self.stored.engine.registry):
             self.tasks.request(method, partial(self._prepare, method))
         self._summarise_soon()
 
@@ -127,7 +127,7 @@ class LiveTarget:
             await self._look_ahead(method)
 
     def _start_filling(self, pool: Pool, needs: Needs) -> None:
-        """A chore for each need, so that a slow or broken plugin holds up no other."""
+        """A task for each need, so that a slow or broken plugin holds up no other."""
         singles: Sequence[Needs] = [
             *(Needs(measures=(name,)) for name in needs.measures),
             *(Needs(qualities=(name,)) for name in needs.qualities),

@@ -7,10 +7,10 @@ from aiohttp.typedefs import Handler
 
 from metaserver.web.credentials import Credentials
 from metaserver.web.origins import require_known_host, require_own_page, see_through_proxies, server_config
-from metaserver.web.rate_limits import RateLimit
+from metaserver.web.rate_limits import ClientRateLimit
 
 TOKEN = web.AppKey[Credentials | None]("token")  # None opens the site to all, as in the demo
-SCORINGS = web.AppKey("anonymous scorings", RateLimit)
+SCORINGS = web.AppKey("anonymous scorings", ClientRateLimit)
 SIGNED_IN = web.RequestKey("signed in", bool)
 
 HEADERS = {
@@ -86,7 +86,7 @@ async def _add_headers(request: web.Request, reply: web.StreamResponse) -> None:
 
 def install(app: web.Application, token: str | None) -> None:
     app[TOKEN] = None if token is None else Credentials(token)
-    app[SCORINGS] = RateLimit("requests for scoring")
+    app[SCORINGS] = ClientRateLimit("requests for scoring")
     app.middlewares.insert(0, see_through_proxies)
     app.middlewares.append(guard)
     app.on_response_prepare.append(_add_headers)

@@ -2,18 +2,34 @@
 
 from __future__ import annotations
 
-import importlib
-import pkgutil
-from collections.abc import Awaitable, Callable, Iterator
-from types import ModuleType
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
 from metaserver.collection.collector import Collector
 from metaserver.season.season import Season
-from metaserver.web import access, api, pages
+from metaserver.web import access
+from metaserver.web.api import (
+    about,
+    downloads,
+    evaluation,
+    events,
+    models,
+    operations,
+    partners,
+    queries,
+    rankings,
+    targets,
+)
 from metaserver.web.failures import explain_failures
 from metaserver.web.keys import COLLECTOR, RELOAD, SEASON
+from metaserver.web.pages import evaluation as evaluation_pages
+from metaserver.web.pages import season as season_pages
+from metaserver.web.pages import sign_in, static
+from metaserver.web.pages import target as target_pages
+
+API = (about, downloads, evaluation, events, models, operations, partners, queries, rankings, targets)
+PAGES = (evaluation_pages, season_pages, sign_in, static, target_pages)
 
 
 def make_app(
@@ -22,14 +38,9 @@ def make_app(
     app = web.Application(middlewares=[explain_failures], client_max_size=4 << 20)
     app[SEASON], app[COLLECTOR], app[RELOAD] = season, collector, reload
     access.install(app, token)
-    for module in _modules_of(api, pages):
-        app.add_routes(getattr(module, "routes", ()))
-        if hasattr(module, "install"):
-            module.install(app)
+    events.install(app)
+    season_pages.install(app)
+    sign_in.install(app)
+    for module in (*API, *PAGES):
+        app.add_routes(module.routes)
     return app
-
-
-def _modules_of(*packages: ModuleType) -> Iterator[ModuleType]:
-    for package in packages:
-        for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-            yield importlib.import_module(found.name)

@@ -8,7 +8,7 @@ import time
 from aiohttp import web
 
 from metaserver.web.origins import came_by_tls, server_config
-from metaserver.web.rate_limits import RateLimit
+from metaserver.web.rate_limits import ClientRateLimit
 
 COOKIE_SECONDS = 30 * 24 * 3600
 WRONG_TOKENS_PER_MINUTE = 20
@@ -18,7 +18,7 @@ UNGUESSABLE_LENGTH = 32
 class Credentials:
     def __init__(self, token: str) -> None:
         self._token = token
-        self._guesses = RateLimit("wrong tokens")
+        self._guesses = ClientRateLimit("wrong tokens")
 
     def is_token(self, request: web.Request, offered: str) -> bool:
         """Past the limit on guesses a short token is refused even if right, or guessing would go on.

@@ -14,9 +14,9 @@ WINDOW_SECONDS = 60
 MOST_CLIENTS = 10_000
 
 
-class RateLimit:
-    def __init__(self, deeds: str) -> None:
-        self.deeds = deeds  # as the refusal calls them
+class ClientRateLimit:
+    def __init__(self, actions: str) -> None:
+        self.actions = actions  # as the refusal calls them
         self._recent: dict[Hashable, dict[Hashable, float]] = {}
 
     def check(self, request: web.Request, most: int) -> None:
@@ -24,19 +24,20 @@ class RateLimit:
         if len(times := self._of(request)) >= most:
             seconds = int(min(times.values()) + WINDOW_SECONDS - time.monotonic()) + 1
             raise web.HTTPTooManyRequests(
-                text=f"too many {self.deeds}; try again in {seconds} s", headers={"Retry-After": str(seconds)}
+                text=f"too many {self.actions}; try again in {seconds} s",
+                headers={"Retry-After": str(seconds)},
             )
 
-    def spend(self, request: web.Request, most: int, deed: Hashable = None) -> None:
-        """Count one more, or refuse it. The same `deed` again is free."""
-        deed = object() if deed is None else hash(deed)
-        if deed not in self._of(request):
+    def spend(self, request: web.Request, most: int, action: Hashable = None) -> None:
+        """Count one more, or refuse it. The same `action` again is free."""
+        action = object() if action is None else hash(action)
+        if action not in self._of(request):
             self.check(request, most)
-        self._of(request)[deed] = time.monotonic()
+        self._of(request)[action] = time.monotonic()
 
     def _of(self, request: web.Request) -> dict[Hashable, float]:
         client, oldest = _client(request), time.monotonic() - WINDOW_SECONDS
-        times = {deed: when for deed, when in self._recent.pop(client, {}).items() if when > oldest}
+        times = {action: when for action, when in self._recent.pop(client, {}).items() if when > oldest}
         if len(self._recent) >= MOST_CLIENTS:
             del self._recent[next(iter(self._recent))]
         self._recent[client] = times

@@ -16,9 +16,9 @@ from metaserver.structures.model import Receipt
 from metaserver.web.templating import standalone
 from metaserver.web.views.agreement import strips
 from metaserver.web.views.pictures import LEADERS_SHOWN, backbones, heat_map
-from metaserver.web.views.question import Listing
-from metaserver.web.views.rows import listed, placed
-from metaserver.web.views.sheet import Column, Sheet, leaders_flaws
+from metaserver.web.views.query_string import Listing
+from metaserver.web.views.ranking_table import MethodColumn, RankingTable, leaders_unreliable_regions
+from metaserver.web.views.rows import listed, with_ranks
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
@@ -32,17 +32,17 @@ def target_report(
     """The first ranking orders the models. With a config, scores come with what its profile expects."""
     ranking = rankings[0]
     methods = ranking.pool.engine.registry.methods
-    columns = [Column(methods[each.spec.method], each) for each in rankings]
-    sheet = Sheet(ranking.pool, columns, listed(placed(ranking), Listing(), {}))
+    columns = [MethodColumn(methods[each.spec.method], each) for each in rankings]
+    table = RankingTable(ranking.pool, columns, listed(with_ranks(ranking), Listing(), {}))
     sources = {}
     if ranking.scored:
-        sheet.expectations = expectations(ranking, config) if config else {}
-        sheet.strips = strips(ranking, ranking.scored[:MOST_STRIPS])
-        sheet.lead, sheet.flaws = assess_lead(ranking), leaders_flaws(ranking)
+        table.expectations = expectations(ranking, config) if config else {}
+        table.strips = strips(ranking, ranking.scored[:MOST_STRIPS])
+        table.lead, table.unreliable = assess_lead(ranking), leaders_unreliable_regions(ranking)
         sources["leaders"] = _data_url(backbones(ranking, ranking.scored[:LEADERS_SHOWN]))
         sources["heat"] = _data_url(heat_map(ranking))
     unused = [(None, receipt) for receipt in receipts if receipt.status != "accepted"]
-    return standalone("report.html", sheet=sheet, sources=sources, receipts=unused, written=now())
+    return standalone("report.html", table=table, sources=sources, receipts=unused, written=now())
 
 
 def _data_url(content: object) -> str:

@@ -9,10 +9,10 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+from metaserver.runtime.cache import ResultCache
 from metaserver.season.events import Changes, Events
 from metaserver.web import access
 from metaserver.web.replies import html_reply
-from metaserver.web.sharing import Shared
 
 SHORTEST_ROUND = 0.3  # seconds between announcements
 SECONDS_PER_VIEWER = 0.005  # a crowd is told less often and in turns, as each viewer then asks for its page
@@ -82,8 +82,8 @@ def epoch() -> int:
     return int(time.monotonic() // LONGEST_REUSE)
 
 
-async def shared_page(
-    request: web.Request, shared: Shared, target_id: str | None, draw: Callable[[int], Awaitable[str]]
+async def cached_page(
+    request: web.Request, cache: ResultCache, target_id: str | None, draw: Callable[[int], Awaitable[str]]
 ) -> web.Response:
     """A page is drawn once for each revision. A viewer who names one takes any that is at least as new.
 
@@ -92,7 +92,7 @@ async def shared_page(
     revisions, now = request.app[REVISIONS], time.monotonic()
     revision, named = revisions.of_pages(target_id), request.headers.get("X-Revision", "")
 
-    def will_do(earlier: tuple[int, float]) -> bool:
+    def accepts(earlier: tuple[int, float]) -> bool:
         its_revision, age = earlier[0], now - earlier[1]
         if age > LONGEST_REUSE:
             return False
@@ -104,4 +104,4 @@ async def shared_page(
         return (await draw(revision)).encode()
 
     key = request.path_qs, access.is_signed_in(request)
-    return html_reply(await shared.result(key, (revision, now), encoded, will_do))
+    return html_reply(await cache.result(key, (revision, now), encoded, accepts))

@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from metaserver.web.views.question import PAGE_SIZE
+from metaserver.web.views.query_string import PAGE_SIZE
 from metaserver.wording import count, in_utc, some_of
 
 STATIC = Path(__file__).parent / "static"

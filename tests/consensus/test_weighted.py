@@ -48,7 +48,7 @@ def scores(evidence, **parameters):
     return verdict(evidence, **parameters).scores
 
 
-def crowd(models, seed=0):
+def large_pool(models, seed=0):
     """Each model's accuracy, and similarities that follow from it."""
     accuracy = np.random.default_rng(seed).uniform(0.3, 0.95, models)
     matrix = 1 - np.abs(accuracy[:, None] - accuracy) - 0.3 * (1 - np.maximum.outer(accuracy, accuracy))
@@ -68,13 +68,13 @@ def test_confidence_is_half_the_score_among_few():
     assert found == pytest.approx([0.6, 0.7, 0.5])
 
 
-def test_a_silent_model_claims_what_others_do_for_as_much_consensus():
+def test_a_missing_confidence_is_what_others_report_at_the_same_consensus():
     # The others' confidence is 1.5 times their consensus of 0.6 and 0.3, so 0.5 stands for 0.75.
     found = scores(evidence_of(TRIO, "abc", [80, np.nan, 55]), sharpness=0)
     assert found[1] == pytest.approx(0.625)
 
 
-def test_track_records_set_the_say_and_the_score():
+def test_track_records_set_the_weight_and_the_score():
     result = verdict(evidence_of(TRIO, "abc", track_records={"a": 0.25, "b": 0.05}), sharpness=0)
     gaps = np.array([0.2, 0, 0.1])  # the unknown server is average
     a, b, c = np.exp(-10 * gaps)
@@ -90,12 +90,12 @@ def test_the_notes_say_why_the_leader_leads_and_how_far_to_trust_it():
     ]
 
 
-def test_a_short_entry_gets_less_of_a_vote():
+def test_a_short_entry_gets_less_weight():
     weights = verdict(evidence_of(np.ones((7, 7)), "aabbbbc")).weights
     assert weights == pytest.approx([1, 1, 0.5, 0.5, 0.5, 0.5, 1])
 
 
-def test_poor_geometry_costs_score_and_say():
+def test_poor_geometry_costs_score_and_weight():
     flawed = {"geometry": np.array([0.5, 1, 1], np.float32)}
     result = verdict(evidence_of(np.full((3, 3), 0.8), "abc", quality=flawed))
     assert result.scores == pytest.approx([0.4, 0.8, 0.8])
@@ -138,8 +138,8 @@ def test_a_thousand_copies_change_no_score(as_family):
     assert scores(flooded)[:3] == pytest.approx(scores(evidence_of(TRIO, "abc", plddt)))
 
 
-def test_a_crowd_heeds_consistent_confidence_and_ignores_noise():
-    accuracy, matrix = crowd(60)
+def test_a_large_pool_heeds_consistent_confidence_and_ignores_noise():
+    accuracy, matrix = large_pool(60)
     servers = [f"s{row}" for row in range(60)]
     silent = scores(evidence_of(matrix, servers))
     noise = np.random.default_rng(1).uniform(50, 100, 60)
@@ -183,7 +183,7 @@ def test_any_similarity_will_do():
 
 def mixed_pool(servers, rows, references):
     """Some rows of a pool of complexes with every kind of evidence, each kind missing somewhere."""
-    accuracy, matrix = crowd(40)
+    accuracy, matrix = large_pool(40)
     plddt = np.where(np.arange(40) % 7 == 3, np.nan, 100 * accuracy)
     evidence = evidence_of(
         matrix[rows][:, rows[:references]],
@@ -217,7 +217,7 @@ def test_neither_order_nor_names_matter(servers):
 
 
 def test_a_large_matrix_is_never_copied():
-    accuracy, matrix = crowd(3000)
+    accuracy, matrix = large_pool(3000)
     evidence = evidence_of(matrix, [f"s{row % 50}" for row in range(3000)], 100 * accuracy)
     tracemalloc.start()
     verdict(evidence)

@@ -18,8 +18,8 @@ from metaserver.structures.model import Prediction
 from metaserver.web.openapi import described
 from metaserver.web.replies import download
 from metaserver.web.report import target_report
-from metaserver.web.viewing import MODEL_PATH, NUMBERS_KEY, Viewing
-from metaserver.web.views.question import QUESTION_KEYS
+from metaserver.web.target_view import MODEL_PATH, NUMBERS_KEY, TargetView
+from metaserver.web.views.query_string import RANKING_KEYS
 from metaserver.web.views.rows import unscored_entry
 
 routes = web.RouteTableDef()
@@ -28,32 +28,30 @@ PACKED = (".gz", ".bz2", ".xz", ".zst")
 
 
 @routes.get("/api/targets/{id}/qa")
-@described(
-    "text/plain", query=QUESTION_KEYS | {"qmode": "1, or by default 2, which adds values per residue."}
-)
+@described("text/plain", query=RANKING_KEYS | {"qmode": "1, or by default 2, which adds values per residue."})
 async def casp_qa(request: web.Request) -> web.Response:
     """The ranking in CASP's QA format."""
-    view = await Viewing.of(request)
+    view = await TargetView.of(request)
     if (mode := request.query.get("qmode", "2")) not in ("1", "2"):
         raise InputError("qmode: choose 1 or 2")
-    text = await view.worked_out(qa_text, await _scored(view), _header(view), Style(mode=int(mode)))
+    text = await view.cached(qa_text, await _scored(view), _header(view), Style(mode=int(mode)))
     return download(text, f"{view.live.id}.qa")
 
 
 @routes.get("/api/targets/{id}/ts")
-@described("text/plain", query=QUESTION_KEYS)
+@described("text/plain", query=RANKING_KEYS)
 async def casp_ts(request: web.Request) -> web.Response:
     """Five models in CASP's TS format: the leader, and runners-up that differ."""
-    view = await Viewing.of(request)
-    answer = await view.worked_out(ts_answer, await _scored(view), _header(view))
+    view = await TargetView.of(request)
+    answer = await view.cached(ts_answer, await _scored(view), _header(view))
     return download(answer.text(), f"{view.live.id}.ts")
 
 
 @routes.get("/api/targets/{id}/superposed")
-@described("text/plain", query=QUESTION_KEYS | NUMBERS_KEY)
+@described("text/plain", query=RANKING_KEYS | NUMBERS_KEY)
 async def superposed(request: web.Request) -> web.Response:
     """The top five models in one file, superposed on the best."""
-    view = await Viewing.of(request)
+    view = await TargetView.of(request)
     ranking = await _scored(view)
     suffix, text = await in_own_thread(
         _structure_file, ranking, view.chosen(ranking, TOP_MODELS, MOST_MODELS)
@@ -62,10 +60,10 @@ async def superposed(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/targets/{id}/report")
-@described("text/html", query=QUESTION_KEYS)
+@described("text/html", query=RANKING_KEYS)
 async def report(request: web.Request) -> web.Response:
     """The target's page as one self-contained file."""
-    view = await Viewing.of(request)
+    view = await TargetView.of(request)
     rankings = [await _scored(view), *await view.other_rankings()]
     receipts = [receipt for _, receipt in await in_own_thread(view.live.stored.file.receipts)]
     text = await in_own_thread(target_report, rankings, receipts, view.live.config)
@@ -76,16 +74,16 @@ async def report(request: web.Request) -> web.Response:
 @described("text/plain")
 async def as_received(request: web.Request) -> web.Response:
     """A model as it was received, unpacked."""
-    view = await Viewing.of(request)
+    view = await TargetView.of(request)
     prediction = view.live.pool.models[view.position].prediction
     return download(await in_own_thread(prediction.read), _file_name(prediction))
 
 
 @routes.get(f"/api{MODEL_PATH}/with-confidence")
-@described("text/plain", query=QUESTION_KEYS)
+@described("text/plain", query=RANKING_KEYS)
 async def with_agreement(request: web.Request) -> web.Response:
     """A model numbered as the target, with its agreement in the B column."""
-    view = await Viewing.of(request)
+    view = await TargetView.of(request)
     ranking = await _scored(view)
     entry = ranking.by_position.get(view.position)
     if entry is None:
@@ -94,14 +92,14 @@ async def with_agreement(request: web.Request) -> web.Response:
     return download(text, f"{entry.model.prediction.name}-confidence{suffix}")
 
 
-async def _scored(view: Viewing) -> Ranking:
+async def _scored(view: TargetView) -> Ranking:
     ranking = await view.ranking()
     if not ranking.scored:
         raise Conflict(f"{view.live.id} has no ranked model yet")
     return ranking
 
 
-def _header(view: Viewing) -> Header:
+def _header(view: TargetView) -> Header:
     author = view.live.config.answers.author
     return Header(view.live.id, author) if author else Header(view.live.id)
 

@@ -15,11 +15,11 @@ from metaserver.web.access import changes_nothing
 from metaserver.web.keys import SEASON
 from metaserver.web.openapi import described
 from metaserver.web.replies import json_reply
+from metaserver.web.target_view import MODEL_PATH, TargetView
 from metaserver.web.uploads import reading_limits, uploaded_files
-from metaserver.web.viewing import MODEL_PATH, Viewing
-from metaserver.web.views.guests import Hearing, hearing_of
-from metaserver.web.views.model import Details
-from metaserver.web.views.question import QUESTION_KEYS
+from metaserver.web.views.model import ModelDetails
+from metaserver.web.views.query_string import RANKING_KEYS
+from metaserver.web.views.upload_scores import UploadScores, upload_scores
 
 routes = web.RouteTableDef()
 SERVER_KEY = {"server": "Whose models they are. Without it, the file names tell."}
@@ -43,10 +43,10 @@ async def add_models(request: web.Request) -> web.Response:
 
 
 @routes.get(f"/api{MODEL_PATH}")
-@described(Details, query=QUESTION_KEYS)
+@described(ModelDetails, query=RANKING_KEYS)
 async def model(request: web.Request) -> web.Response:
     """One model: its residues, the jury's alignment to it, its chains and interfaces."""
-    details, _ = await (await Viewing.of(request)).model()
+    details, _ = await (await TargetView.of(request)).model()
     return json_reply(details)
 
 
@@ -66,24 +66,24 @@ async def include(request: web.Request) -> web.Response:
 
 @routes.post("/api/targets/{id}/score")
 @changes_nothing
-@described(Hearing, query=QUESTION_KEYS | SERVER_KEY, files=True)
+@described(UploadScores, query=RANKING_KEYS | SERVER_KEY, files=True)
 async def score(request: web.Request) -> web.Response:
     """Where uploaded models would rank. They join no jury and aren't kept."""
-    hearing, _ = await hear_guests(await Viewing.of(request))
-    return json_reply(hearing) if hearing.models else _nothing_usable(hearing.receipts)
+    scores, _ = await score_uploads(await TargetView.of(request))
+    return json_reply(scores) if scores.models else _nothing_usable(scores.receipts)
 
 
-async def hear_guests(view: Viewing) -> tuple[Hearing, Ranking]:
+async def score_uploads(view: TargetView) -> tuple[UploadScores, Ranking]:
     files, limits = await uploaded_files(view.request), reading_limits(view.request)
     ranking = await view.ranking()
 
-    def hear() -> Hearing:
+    def score_files() -> UploadScores:
         found = find_predictions(files, _server(view.request), limits=limits)
         reading = map_predictions(found.predictions, ranking.pool.whole.target, limits=limits)
-        guests = score_external_models(ranking, reading.models) if reading.models else []
-        return hearing_of(ranking, guests, [*found.receipts, *reading.receipts], view.live.config)
+        uploads = score_external_models(ranking, reading.models) if reading.models else []
+        return upload_scores(ranking, uploads, [*found.receipts, *reading.receipts], view.live.config)
 
-    return await in_own_thread(hear), ranking
+    return await in_own_thread(score_files), ranking
 
 
 async def _set_excluded(request: web.Request, excluded: bool) -> web.Response:

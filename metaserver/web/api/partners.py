@@ -7,7 +7,7 @@ from aiohttp import web
 from metaserver.web.keys import COLLECTOR, RELOAD, SEASON
 from metaserver.web.openapi import described
 from metaserver.web.replies import json_reply
-from metaserver.web.views.partners import Job, PartnerRow, Plugins, job_of, partner_row, plugins_of
+from metaserver.web.views.partners import JobRow, PartnerRow, Plugins, job_of, partner_row, plugins_of
 
 routes = web.RouteTableDef()
 
@@ -52,7 +52,7 @@ async def resume(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/targets/{id}/jobs/{partner}/retry")
-@described(Job)
+@described(JobRow)
 async def retry(request: web.Request) -> web.Response:
     """Ask a partner about a target again."""
     job = await request.app[COLLECTOR].retry(request.match_info["id"], request.match_info["partner"])

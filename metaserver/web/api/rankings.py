@@ -17,22 +17,22 @@ from metaserver.scoring.calibration.profile import profile_in_use
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
-from metaserver.web.viewing import NUMBERS_KEY, Viewing, query_of
-from metaserver.web.views.agreement import STRIP_REFERENCES, profiles, rounded
-from metaserver.web.views.history import Moment
+from metaserver.web.target_view import NUMBERS_KEY, TargetView, query_of
+from metaserver.web.views.agreement import STRIP_REFERENCES, local_scores, rounded
+from metaserver.web.views.history import HistoryPoint
 from metaserver.web.views.pictures import (
     LEADERS_SHOWN,
     MOST_SUPERPOSED,
-    Backbone,
+    BackboneFile,
     HeatMap,
     backbones,
     heat_map,
 )
-from metaserver.web.views.question import LISTING_KEYS, PAGE_SIZE, QUESTION_KEYS, Listing, ignored_keys
-from metaserver.web.views.rows import Row, listed, placed, row_of, stable_number
+from metaserver.web.views.query_string import LISTING_KEYS, PAGE_SIZE, RANKING_KEYS, Listing, ignored_keys
+from metaserver.web.views.rows import ModelRow, listed, row_of, stable_number, with_ranks
 
 routes = web.RouteTableDef()
-MOST_PROFILES = 1000
+MOST_STRIPS = 1000
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class RankingReply:
     pending_pairs: int
     notes: Sequence[str]
     total: int
-    models: list[Row]
+    models: list[ModelRow]
 
 
 @dataclass(frozen=True)
@@ -66,18 +66,18 @@ class Agreement:
 
 
 @routes.get("/api/targets/{id}/ranking")
-@described(RankingReply, query=QUESTION_KEYS | LISTING_KEYS | FORMAT_KEY)
+@described(RankingReply, query=RANKING_KEYS | LISTING_KEYS | FORMAT_KEY)
 async def ranking(request: web.Request) -> web.Response:
     """The models whose pairs are known, best first. CSV and TSV add the page's other methods."""
-    view, listing = await Viewing.of(request), Listing.read(query_of(request))
+    view, listing = await TargetView.of(request), Listing.read(query_of(request))
     result = await view.ranking()
     if wanted_format(request) != "json":
         return await _table(view, result, listing)
-    unknown = ignored_keys(query_of(request), view.question)
+    unknown = ignored_keys(query_of(request), view.rank_request)
     notes = [*result.notes, *(f"{result.spec.method} has no parameter {key}: ignored." for key in unknown)]
 
     def reply() -> bytes:
-        shown = listed(placed(result), listing, {result.spec.method: result})
+        shown = listed(with_ranks(result), listing, {result.spec.method: result})
         expected = expectations(result, view.live.config, [entry for _, entry in shown.items])
         return encoded(
             RankingReply(
@@ -94,18 +94,18 @@ async def ranking(request: web.Request) -> web.Response:
         )
 
     profile = profile_in_use(view.live.config.data)
-    basis = result.entries, result.spec.parameters, result.pending_pairs, notes, profile
-    key = RankingReply, view.question, listing
-    return json_reply(await view.commons.shared.result(key, basis, partial(in_own_thread, reply)))
+    revision = result.entries, result.spec.parameters, result.pending_pairs, notes, profile
+    key = RankingReply, view.rank_request, listing
+    return json_reply(await view.cache.results.result(key, revision, partial(in_own_thread, reply)))
 
 
 @routes.get("/api/targets/{id}/lead")
-@described(LeadReply, query=QUESTION_KEYS)
+@described(LeadReply, query=RANKING_KEYS)
 async def lead(request: web.Request) -> web.Response:
     """Near-ties, and who leads when each server in turn loses its vote."""
-    view = await Viewing.of(request)
+    view = await TargetView.of(request)
     result = await view.ranking()
-    found = await view.worked_out(assess_lead, result)
+    found = await view.cached(assess_lead, result)
     return json_reply(
         LeadReply(
             result.scored[0].name if result.scored else None,
@@ -119,46 +119,46 @@ async def lead(request: web.Request) -> web.Response:
 
 
 @routes.get("/api/targets/{id}/agreement")
-@described(list[Agreement], query=QUESTION_KEYS | NUMBERS_KEY)
+@described(list[Agreement], query=RANKING_KEYS | NUMBERS_KEY)
 async def agreement(request: web.Request) -> web.Response:
     """The strips: each residue's agreement with the jury, 0-100, by default for the best 50 models."""
-    return await _about_chosen(request, _agreement, PAGE_SIZE, MOST_PROFILES)
+    return await _about_chosen(request, _agreement, PAGE_SIZE, MOST_STRIPS)
 
 
 @routes.get("/api/targets/{id}/similarity")
-@described(HeatMap, query=QUESTION_KEYS)
+@described(HeatMap, query=RANKING_KEYS)
 async def similarity(request: web.Request) -> web.Response:
     """The heat map: GDT_TS among the best 300 models, clustered."""
-    view = await Viewing.of(request)
-    return json_reply(await view.worked_out(_heat_map, await view.ranking()))
+    view = await TargetView.of(request)
+    return json_reply(await view.cached(_heat_map, await view.ranking()))
 
 
 @routes.get("/api/targets/{id}/backbones")
-@described(list[Backbone], query=QUESTION_KEYS | NUMBERS_KEY)
+@described(list[BackboneFile], query=RANKING_KEYS | NUMBERS_KEY)
 async def superposed_backbones(request: web.Request) -> web.Response:
     """What the 3D view draws: backbones superposed on the best of them."""
     return await _about_chosen(request, backbones, LEADERS_SHOWN, MOST_SUPERPOSED)
 
 
 @routes.get("/api/targets/{id}/history")
-@described(list[Moment])
+@described(list[HistoryPoint])
 async def history(request: web.Request) -> web.Response:
     """The default method's leaders as models arrived, oldest first."""
-    return json_reply(await (await Viewing.of(request)).history())
+    return json_reply(await (await TargetView.of(request)).history())
 
 
 async def _about_chosen(
     request: web.Request, work: Callable[[Ranking, Sequence[Entry]], object], by_default: int, most: int
 ) -> web.Response:
-    view = await Viewing.of(request)
+    view = await TargetView.of(request)
     result = await view.ranking()
-    return json_reply(await view.worked_out(work, result, view.chosen(result, by_default, most)))
+    return json_reply(await view.cached(work, result, view.chosen(result, by_default, most)))
 
 
-async def _table(view: Viewing, result: Ranking, listing: Listing) -> web.Response:
+async def _table(view: TargetView, result: Ranking, listing: Listing) -> web.Response:
     rankings = {each.spec.method: each for each in [result, *await view.other_rankings()]}
     rows = {row["model"]: row for row in ranking_rows(list(rankings.values()))}
-    shown = listed(placed(result), listing, rankings)
+    shown = listed(with_ranks(result), listing, rankings)
     return table_reply(
         view.request, [rows[entry.name] for _, entry in shown.items], f"{view.live.id}-ranking"
     )
@@ -166,8 +166,8 @@ async def _table(view: Viewing, result: Ranking, listing: Listing) -> web.Respon
 
 def _agreement(ranking: Ranking, entries: Sequence[Entry]) -> list[Agreement]:
     return [
-        Agreement(entry.name, stable_number(entry), rounded(profile.agreement))
-        for entry, profile in zip(entries, profiles(ranking, entries, STRIP_REFERENCES), strict=True)
+        Agreement(entry.name, stable_number(entry), rounded(local.agreement))
+        for entry, local in zip(entries, local_scores(ranking, entries, STRIP_REFERENCES), strict=True)
     ]
 
 

@@ -11,7 +11,7 @@ from aiohttp import web
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from metaserver.errors import InputError
-from metaserver.evaluation.expectations import standing_calibration
+from metaserver.evaluation.expectations import configured_calibration
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.calibration.profile import Calibration
 from metaserver.season.live_target import LiveTarget
@@ -23,10 +23,10 @@ from metaserver.structures.target import Subunit
 from metaserver.web.keys import COLLECTOR, SEASON
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, json_reply, table_reply, wanted_format
-from metaserver.web.viewing import query_of
+from metaserver.web.target_view import query_of
 from metaserver.web.views.board import BoardRow, board_row, listed_targets
-from metaserver.web.views.partners import Job, job_of
-from metaserver.web.views.question import LISTING_KEYS, Listing
+from metaserver.web.views.partners import JobRow, job_of
+from metaserver.web.views.query_string import LISTING_KEYS, Listing
 
 routes = web.RouteTableDef()
 
@@ -58,7 +58,7 @@ class TargetFacts:
     subunits: tuple[Subunit, ...]
     source: str
     pdb_codes: tuple[str, ...]
-    jobs: list[Job]
+    jobs: list[JobRow]
     excluded: list[Sidelined]
     failing_plugins: dict[str, str]
     stalled: str | None  # why scores can't be saved at present
@@ -76,7 +76,7 @@ def board_of(app: web.Application, *only: str) -> list[BoardRow]:
     @cache
     def calibration(method: str | None) -> Calibration | None:
         with suppress(InputError, ValidationError):  # the target's page says what is wrong with a profile
-            return standing_calibration(season.config, methods.named(method)) if method else None
+            return configured_calibration(season.config, methods.named(method)) if method else None
         return None
 
     for target_id in only or season.records:

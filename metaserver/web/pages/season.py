@@ -6,22 +6,22 @@ from collections import Counter
 
 from aiohttp import web
 
+from metaserver.runtime.cache import ResultCache
 from metaserver.web.api.partners import partners_in, plugins_in
 from metaserver.web.api.targets import board_of
 from metaserver.web.keys import SEASON
 from metaserver.web.replies import page_text, render
-from metaserver.web.revisions import shared_page
-from metaserver.web.sharing import Shared
-from metaserver.web.viewing import query_of
+from metaserver.web.revisions import cached_page
+from metaserver.web.target_view import query_of
 from metaserver.web.views.board import listed_targets
-from metaserver.web.views.question import Listing
+from metaserver.web.views.query_string import Listing
 
 routes = web.RouteTableDef()
-BOARDS = web.AppKey("boards", Shared)
+BOARDS = web.AppKey("boards", ResultCache)
 
 
 def install(app: web.Application) -> None:
-    app[BOARDS] = Shared()
+    app[BOARDS] = ResultCache()
 
 
 @routes.get("/")
@@ -41,7 +41,7 @@ async def board(request: web.Request) -> web.Response:
             default_method=season.config.scoring.method,
         )
 
-    return await shared_page(request, request.app[BOARDS], None, draw)
+    return await cached_page(request, request.app[BOARDS], None, draw)
 
 
 @routes.get("/partners")

@@ -11,57 +11,59 @@ from aiohttp import web
 from metaserver.runtime.background import in_own_thread
 from metaserver.structures.model import Receipt
 from metaserver.web.access import changes_nothing
-from metaserver.web.api.models import hear_guests
+from metaserver.web.api.models import score_uploads
 from metaserver.web.api.targets import facts_of
 from metaserver.web.replies import page_text, render
-from metaserver.web.revisions import shared_page
-from metaserver.web.viewing import MODEL_PATH, Viewing, query_of
+from metaserver.web.revisions import cached_page
+from metaserver.web.target_view import MODEL_PATH, TargetView, query_of
 from metaserver.web.views.controls import controls_for
 from metaserver.web.views.history import History, history_of
 from metaserver.web.views.pictures import picture_versions
-from metaserver.web.views.question import Listing
+from metaserver.web.views.query_string import Listing
+from metaserver.web.views.ranking_table import MethodColumn
 from metaserver.web.views.rows import unscored_entry
-from metaserver.web.views.sheet import Column
 
 routes = web.RouteTableDef()
 
 
 @routes.get("/targets/{id}")
 async def target(request: web.Request) -> web.Response:
-    view = await Viewing.of(request)
+    view = await TargetView.of(request)
 
     async def history() -> History | None:
         return history_of(await view.history())
 
     async def draw(revision: int) -> str:
         listing = Listing.read(query_of(request), page=1)
-        sheet, past, receipts = await asyncio.gather(
-            view.sheet(listing),
+        table, past, receipts = await asyncio.gather(
+            view.table(listing),
             view.latest(History, history),
             view.latest(Receipt, partial(in_own_thread, _unused_receipts, view)),
         )
-        configured = sheet.ranking.spec.context.parameters if sheet.ranking else view.live.config.methods
+        configured = table.ranking.spec.context.parameters if table.ranking else view.live.config.methods
         return page_text(
             request,
             "target.html",
             revision=revision,
-            question=view.question,
+            rank_request=view.rank_request,
             default_method=view.live.config.scoring.method,
             listing=listing,
-            sheet=sheet,
+            table=table,
             facts=facts_of(request.app, view.live),
-            controls=controls_for(view.question, view.live.pool, configured.get(view.question.method, {})),
+            controls=controls_for(
+                view.rank_request, view.live.pool, configured.get(view.rank_request.method, {})
+            ),
             history=past.value,
             receipts=receipts.value or [],
-            versions=picture_versions(sheet.ranking),
+            versions=picture_versions(table.ranking),
         )
 
-    return await shared_page(request, view.commons.shared, view.live.id, draw)
+    return await cached_page(request, view.cache.results, view.live.id, draw)
 
 
 @routes.get(MODEL_PATH)
 async def model(request: web.Request) -> web.Response:
-    view = await Viewing.of(request)
+    view = await TargetView.of(request)
 
     async def draw(revision: int) -> str:
         details, drawings = await view.model()
@@ -70,7 +72,7 @@ async def model(request: web.Request) -> web.Response:
             request,
             "model.html",
             revision=revision,
-            question=view.question,
+            rank_request=view.rank_request,
             target=view.live.pool.target,
             model=details,
             drawings=drawings,
@@ -79,19 +81,19 @@ async def model(request: web.Request) -> web.Response:
             version=hash(tuple(residue.agreement for residue in details.residues)),
         )
 
-    return await shared_page(request, view.commons.shared, view.live.id, draw)
+    return await cached_page(request, view.cache.results, view.live.id, draw)
 
 
 @routes.post("/targets/{id}/score")
 @changes_nothing
 async def score(request: web.Request) -> web.Response:
-    view = await Viewing.of(request)
-    hearing, ranking = await hear_guests(view)
-    column = Column(ranking.pool.engine.registry.methods[hearing.method], ranking)
-    return render(request, "guests.html", target_id=view.live.id, hearing=hearing, column=column)
+    view = await TargetView.of(request)
+    scores, ranking = await score_uploads(view)
+    column = MethodColumn(ranking.pool.engine.registry.methods[scores.method], ranking)
+    return render(request, "upload_scores.html", target_id=view.live.id, uploads=scores, column=column)
 
 
-def _unused_receipts(view: Viewing) -> list[tuple[datetime, Receipt]]:
+def _unused_receipts(view: TargetView) -> list[tuple[datetime, Receipt]]:
     """A file that was refused and has since been accepted needs no attention."""
     newest = {(each[1].server, each[1].path): each for each in reversed(view.live.stored.file.receipts())}
     unused = [each for each in newest.values() if each[1].status in ("refused", "set aside")]

@@ -27,7 +27,7 @@ STRIP_CELLS = 150
 
 
 @dataclass(frozen=True)
-class Profile:
+class LocalScores:
     """One model against its jury."""
 
     agreement: Floats  # (L,) from 0 to 100: the local S-score. NaN where there is nothing to say
@@ -43,12 +43,12 @@ class Profile:
         return np.where(self.present, np.where(np.isnan(self.agreement), UNKNOWN, known), ABSENT)
 
 
-def profiles(ranking: Ranking, entries: Sequence[Entry], most_references: int) -> list[Profile]:
+def local_scores(ranking: Ranking, entries: Sequence[Entry], most_references: int) -> list[LocalScores]:
     if not entries or not any(entry.weight > 0 for entry in ranking.entries):
         values = np.full((len(entries), ranking.pool.target.length), np.nan, np.float32)
     else:
         values = 100 * local_consensus(ranking, entries, "s-score", most_references)
-    return [Profile(row, entry.model.present) for row, entry in zip(values, entries, strict=True)]
+    return [LocalScores(row, entry.model.present) for row, entry in zip(values, entries, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ class Strip:
     paths: dict[int, str]  # band -> SVG path
 
 
-def strip_of(profile: Profile, cells: int = STRIP_CELLS) -> Strip:
-    bands = profile.bands
+def strip_of(local: LocalScores, cells: int = STRIP_CELLS) -> Strip:
+    bands = local.bands
     if len(bands) > cells:
         bands = bands[np.linspace(0, len(bands) - 1, cells).round().astype(int)]
     paths = {
@@ -70,12 +70,12 @@ def strip_of(profile: Profile, cells: int = STRIP_CELLS) -> Strip:
 
 def strips(ranking: Ranking, entries: Sequence[Entry]) -> dict[int, Strip]:
     """By position in the pool."""
-    found = profiles(ranking, entries, STRIP_REFERENCES)
-    return {entry.position: strip_of(profile) for entry, profile in zip(entries, found, strict=True)}
+    found = local_scores(ranking, entries, STRIP_REFERENCES)
+    return {entry.position: strip_of(local) for entry, local in zip(entries, found, strict=True)}
 
 
 @dataclass(frozen=True)
-class Flaws:
+class UnreliableRegions:
     """Where a model is probably wrong, as ranges that the range control takes, longest first."""
 
     strip: Strip
@@ -84,10 +84,12 @@ class Flaws:
     missing: list[str]
 
 
-def flaws_of(profile: Profile, pool: Pool) -> Flaws:
-    bands = profile.bands
+def unreliable_regions(local: LocalScores, pool: Pool) -> UnreliableRegions:
+    bands = local.bands
     share = float((bands > WORST).mean()) if (bands > UNKNOWN).any() else None
-    return Flaws(strip_of(profile, 600), share, _ranges(bands == WORST, pool), _ranges(bands == ABSENT, pool))
+    return UnreliableRegions(
+        strip_of(local, 600), share, _ranges(bands == WORST, pool), _ranges(bands == ABSENT, pool)
+    )
 
 
 def places(pool: Pool) -> list[tuple[Chain, int]]:

@@ -11,7 +11,7 @@ from metaserver.evaluation.expectations import expected_gdt_ts
 from metaserver.scoring.calibration.profile import Calibration
 from metaserver.store.jobs import JobRecord
 from metaserver.store.records import Summary, TargetRecord
-from metaserver.web.views.question import Listing, Slice
+from metaserver.web.views.query_string import Listing, Slice
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic_core import to_jsonable_python
 
 from metaserver.scoring.pool import Pool
-from metaserver.web.views.question import Question, declared, key_of
+from metaserver.web.views.query_string import Question, declared, key_of
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Control:
     bounds: Mapping[str, object]  # min, max and step
 
 
-def controls_for(question: Question, pool: Pool, configured: Mapping[str, Any]) -> list[Control]:
+def controls_for(rank_request: Question, pool: Pool, configured: Mapping[str, Any]) -> list[Control]:
     """`configured` holds the values from the config or a profile, which replace the plugin's defaults."""
     registry = pool.engine.registry
     choices = {
@@ -33,9 +33,9 @@ def controls_for(question: Question, pool: Pool, configured: Mapping[str, Any]) 
             {pool.models[position].prediction.server for position in pool.names}, key=str.lower
         ),
     }
-    given = dict(question.parameters)
+    given = dict(rank_request.parameters)
     controls = []
-    for name, schema in declared(registry.methods[question.method].parameters).items():
+    for name, schema in declared(registry.methods[rank_request.method].parameters).items():
         default = _texts(configured.get(name, schema.get("default")))
         values = _texts(given[name]) if name in given else default
         options = _options(schema, choices)

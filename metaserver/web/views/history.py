@@ -13,7 +13,7 @@ from metaserver.store.target_file import Snapshot
 from metaserver.web.views.charts import Chart, across, levels_around, series, y_ticks
 
 MOST_LINES = 6
-MOST_MOMENTS = 120
+MOST_POINTS = 120
 X_LABELS = 5
 
 
@@ -25,7 +25,7 @@ class Leader:
 
 
 @dataclass(frozen=True)
-class Moment:
+class HistoryPoint:
     time: datetime
     method: str
     models: int
@@ -35,15 +35,15 @@ class Moment:
 @dataclass(frozen=True)
 class History:
     chart: Chart
-    latest: Moment
-    since: Moment  # when the present leader took over
+    latest: HistoryPoint
+    since: HistoryPoint  # when the present leader took over
     changes: int
 
 
-def moments_of(snapshots: Sequence[Snapshot], names: Mapping[int, str]) -> list[Moment]:
+def history_points(snapshots: Sequence[Snapshot], names: Mapping[int, str]) -> list[HistoryPoint]:
     """`names` is by model number."""
     return [
-        Moment(
+        HistoryPoint(
             snapshot.time,
             snapshot.method,
             snapshot.models,
@@ -56,32 +56,31 @@ def moments_of(snapshots: Sequence[Snapshot], names: Mapping[int, str]) -> list[
     ]
 
 
-def history_of(moments: Sequence[Moment]) -> History | None:
+def history_of(points: Sequence[HistoryPoint]) -> History | None:
     """Scores of different methods don't share an axis, so only the latest method's are drawn."""
-    moments = [moment for moment in moments if moment.method == moments[-1].method]
-    if not moments:
+    points = [point for point in points if point.method == points[-1].method]
+    if not points:
         return None
     takeovers = [
-        moment
-        for index, moment in enumerate(moments)
-        if index == 0 or moment.leaders[0].number != moments[index - 1].leaders[0].number
+        point
+        for index, point in enumerate(points)
+        if index == 0 or point.leaders[0].number != points[index - 1].leaders[0].number
     ]
-    notable = [*moments[-1].leaders[:3], *(moment.leaders[0] for moment in reversed(takeovers))]
+    notable = [*points[-1].leaders[:3], *(point.leaders[0] for point in reversed(takeovers))]
     names = dict(list({leader.number: leader.model for leader in notable}.items())[:MOST_LINES])
-    chart = _chart([moments[index] for index in _spread(len(moments), MOST_MOMENTS)], names)
-    return History(chart, moments[-1], takeovers[-1], len(takeovers) - 1)
+    chart = _chart([points[index] for index in _spread(len(points), MOST_POINTS)], names)
+    return History(chart, points[-1], takeovers[-1], len(takeovers) - 1)
 
 
-def _chart(moments: Sequence[Moment], names: Mapping[int, str]) -> Chart:
-    scores = [{leader.number: leader.score for leader in moment.leaders} for moment in moments]
+def _chart(points: Sequence[HistoryPoint], names: Mapping[int, str]) -> Chart:
+    scores = [{leader.number: leader.score for leader in point.leaders} for point in points]
     levels = levels_around(score for each in scores for number, score in each.items() if number in names)
     lines = [
         series(name, colour, [each.get(number, math.nan) for each in scores], levels[0], levels[-1])
         for colour, (number, name) in enumerate(names.items(), 1)
     ]
     labels = [
-        (across(index, len(moments)), f"{moments[index].models:,}")
-        for index in _spread(len(moments), X_LABELS)
+        (across(index, len(points)), f"{points[index].models:,}") for index in _spread(len(points), X_LABELS)
     ]
     return Chart(lines, labels, y_ticks(levels))
 

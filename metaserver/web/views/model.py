@@ -14,16 +14,16 @@ from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.web.views.agreement import (
     MODEL_REFERENCES,
     UNKNOWN,
-    Flaws,
-    Profile,
-    flaws_of,
+    LocalScores,
+    UnreliableRegions,
+    local_scores,
     places,
-    profiles,
     rounded,
+    unreliable_regions,
 )
 from metaserver.web.views.charts import Chart, across, round_step, series, y_ticks
-from metaserver.web.views.pictures import Backbone, backbones
-from metaserver.web.views.rows import Row, stable_number
+from metaserver.web.views.pictures import BackboneFile, backbones
+from metaserver.web.views.rows import ModelRow, stable_number
 
 MOST_MEMBERS = 30
 PERCENTS = (0, 25, 50, 75, 100)
@@ -41,7 +41,7 @@ class Residue:
 
 
 @dataclass(frozen=True)
-class Member:
+class AlignmentRow:
     """A jury member's line in the model-centred alignment."""
 
     model: str
@@ -77,61 +77,61 @@ class Interface:
 
 
 @dataclass(frozen=True)
-class Details:
-    row: Row
+class ModelDetails:
+    row: ModelRow
     status: str  # ranked, waiting, excluded or revised
     path: str
     received: datetime
     notes: tuple[str, ...]
     residues: list[Residue]
-    jury: list[Member]
+    jury: list[AlignmentRow]
     chains: list[ChainRow]
     interfaces: list[Interface]
-    backbone: Backbone
+    backbone: BackboneFile
 
 
 @dataclass(frozen=True)
-class Drawings:
-    flaws: Flaws
+class ModelFigures:
+    unreliable: UnreliableRegions
     chart: Chart
     ruler: str
     letters: str
 
 
 def details_of(
-    ranking: Ranking, entry: Entry, row: Row, status: str, received: datetime
-) -> tuple[Details, Drawings]:
-    (profile,) = profiles(ranking, [entry], MODEL_REFERENCES)
+    ranking: Ranking, entry: Entry, row: ModelRow, status: str, received: datetime
+) -> tuple[ModelDetails, ModelFigures]:
+    (local,) = local_scores(ranking, [entry], MODEL_REFERENCES)
     members = _members(ranking, entry)
     interfaces = chain_pair_consensus(ranking, [entry], MODEL_REFERENCES)[0] if members else {}
-    details = Details(
+    details = ModelDetails(
         row=row,
         status=status,
         path=entry.model.prediction.path,
         received=received,
         notes=entry.model.notes,
-        residues=_residues(ranking, entry, profile),
+        residues=_residues(ranking, entry, local),
         jury=members,
-        chains=_chains(ranking, entry, profile),
+        chains=_chains(ranking, entry, local),
         interfaces=[Interface((min(pair), max(pair)), round(score, 4)) for pair, score in interfaces.items()],
         backbone=backbones(ranking, [entry])[0],
     )
     letters = _letters(ranking, entry, entry.model.present)
-    chart = _chart(ranking, entry, profile)
-    return details, Drawings(flaws_of(profile, ranking.pool), chart, _ruler(ranking), letters)
+    chart = _chart(ranking, entry, local)
+    return details, ModelFigures(unreliable_regions(local, ranking.pool), chart, _ruler(ranking), letters)
 
 
-def _residues(ranking: Ranking, entry: Entry, profile: Profile) -> list[Residue]:
+def _residues(ranking: Ranking, entry: Entry, local: LocalScores) -> list[Residue]:
     model, target = entry.model, ranking.pool.target
     confidence = np.full(target.length, np.nan) if model.confidence is None else model.confidence
-    values = zip(*map(rounded, (profile.agreement, profile.errors, confidence)), strict=True)
-    bands = np.maximum(profile.bands, UNKNOWN).tolist()
+    values = zip(*map(rounded, (local.agreement, local.errors, confidence)), strict=True)
+    bands = np.maximum(local.bands, UNKNOWN).tolist()
     residues = []
     for row, ((chain, position), measured) in enumerate(zip(places(ranking.pool), values, strict=True)):
         prefix = f"{chain.id}:" if ranking.pool.whole.target.is_complex else ""
         label = f"{prefix}{target.sequence[row]}{position}"
         in_file = f"{model.numbers[row]}{model.insertion_codes[row].decode(errors='replace').strip()}"
-        if not profile.present[row]:
+        if not local.present[row]:
             label += " (not modelled)"
         elif in_file != str(position):
             label += f" ({in_file} in the file)"
@@ -139,16 +139,16 @@ def _residues(ranking: Ranking, entry: Entry, profile: Profile) -> list[Residue]
     return residues
 
 
-def _members(ranking: Ranking, entry: Entry) -> list[Member]:
+def _members(ranking: Ranking, entry: Entry) -> list[AlignmentRow]:
     """Each server's best reference comes before any server's second."""
     if not any(each.weight > 0 for each in ranking.entries):
         return []
-    references, say = reference_weights(ranking, [entry])
-    voters = [reference for reference, share in zip(references, say[0], strict=True) if share > 0]
+    references, weights = reference_weights(ranking, [entry])
+    voters = [reference for reference, share in zip(references, weights[0], strict=True) if share > 0]
     firsts = {voter.server: voter.position for voter in reversed(voters)}
     chosen = sorted(voters, key=lambda voter: voter.position != firsts[voter.server])[:MOST_MEMBERS]
     members = [
-        Member(member.name, stable_number(member), int(agrees.sum()), _letters(ranking, member, agrees))
+        AlignmentRow(member.name, stable_number(member), int(agrees.sum()), _letters(ranking, member, agrees))
         for member, agrees in zip(chosen, member_agreement(ranking, entry, chosen) > 0.5, strict=True)
     ]
     return sorted(members, key=lambda member: -member.agreeing)
@@ -159,20 +159,20 @@ def _letters(ranking: Ranking, entry: Entry, marked: np.ndarray) -> str:
     return "".join(letter if mark else letter.lower() if there else "-" for letter, mark, there in columns)
 
 
-def _chains(ranking: Ranking, entry: Entry, profile: Profile) -> list[ChainRow]:
+def _chains(ranking: Ranking, entry: Entry, local: LocalScores) -> list[ChainRow]:
     labels = places(ranking.pool)
     rows = []
     for chain, in_file in zip(ranking.pool.target.chains, entry.model.chain_ids, strict=True):
-        known = profile.agreement[chain.span][~np.isnan(profile.agreement[chain.span])]
-        coverage = round(float(profile.present[chain.span].mean()), 4)
+        known = local.agreement[chain.span][~np.isnan(local.agreement[chain.span])]
+        coverage = round(float(local.present[chain.span].mean()), 4)
         agreement = round(float(known.mean()), 1) if len(known) else None
         rows.append(ChainRow(labels[chain.start][0].id, in_file, len(chain.sequence), coverage, agreement))
     return rows
 
 
-def _chart(ranking: Ranking, entry: Entry, profile: Profile) -> Chart:
+def _chart(ranking: Ranking, entry: Entry, local: LocalScores) -> Chart:
     target, labels = ranking.pool.target, places(ranking.pool)
-    lines = [series("Agreement with the jury", 1, profile.agreement.tolist(), 0, 100)]
+    lines = [series("Agreement with the jury", 1, local.agreement.tolist(), 0, 100)]
     if entry.model.confidence is not None:
         lines.append(series("Its own confidence", 2, entry.model.confidence.tolist(), 0, 100))
     if target.is_complex:

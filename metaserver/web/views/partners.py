@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Job:
+class JobRow:
     """A job without its token and ticket, which would let a reader pose as the partner."""
 
     target: str
@@ -30,8 +30,8 @@ class Job:
     ended: datetime | None
 
 
-def job_of(job: JobRecord) -> Job:
-    return Job(
+def job_of(job: JobRecord) -> JobRow:
+    return JobRow(
         job.target, job.partner, job.state, job.is_active, job.detail, job.models, job.submitted, job.ended
     )
 
@@ -45,7 +45,7 @@ class PartnerRow:
     median_response_seconds: float | None
     median_job_seconds: float | None  # from submitting to the last model
     job_states: dict[str, int]
-    failed_jobs: list[Job]
+    failed_jobs: list[JobRow]
 
 
 def partner_row(report: PartnerReport) -> PartnerRow:
@@ -89,8 +89,8 @@ class Plugins:
     failures: list[PluginFailure]
 
 
-def plugins_of(registry: Registry, troubles: Mapping[str, Mapping[str, str]]) -> Plugins:
-    """`troubles` is target -> plugin -> reason."""
+def plugins_of(registry: Registry, by_target: Mapping[str, Mapping[str, str]]) -> Plugins:
+    """`by_target` is target -> plugin -> reason."""
     rows = [
         PluginRow(
             table.kind,
@@ -103,6 +103,6 @@ def plugins_of(registry: Registry, troubles: Mapping[str, Mapping[str, str]]) ->
         for name, plugin in table.items()
     ]
     failures = [PluginFailure(provider, None, reason) for provider, reason in registry.failures.items()]
-    for target_id, reasons in troubles.items():
+    for target_id, reasons in by_target.items():
         failures += [PluginFailure(plugin, target_id, reason) for plugin, reason in reasons.items()]
     return Plugins(rows, failures)

@@ -49,7 +49,7 @@ def heat_map(ranking: Ranking) -> HeatMap:
 
 
 @dataclass(frozen=True)
-class Backbone:
+class BackboneFile:
     """N, Cα, C and O atoms, named and numbered as the target."""
 
     model: str
@@ -59,7 +59,7 @@ class Backbone:
     text: str
 
 
-def backbones(ranking: Ranking, entries: Sequence[Entry]) -> list[Backbone]:
+def backbones(ranking: Ranking, entries: Sequence[Entry]) -> list[BackboneFile]:
     """Each superposed on the first."""
     # Nobody sees the B column, so the models are spared a comparison with the whole jury.
     among_themselves = replace(ranking, entries=[replace(entry, weight=1) for entry in entries])
@@ -71,5 +71,7 @@ def backbones(ranking: Ranking, entries: Sequence[Entry]) -> list[Backbone]:
     for entry, structure, gdt_ts in zip(entries, structures, likeness, strict=True):
         gemmi.Selection("//*/*/N,CA,C,O").remove_not_selected(structure)
         suffix, text = as_file([structure])
-        drawn.append(Backbone(entry.name, stable_number(entry), round(gdt_ts, 3), suffix.lstrip("."), text))
+        drawn.append(
+            BackboneFile(entry.name, stable_number(entry), round(gdt_ts, 3), suffix.lstrip("."), text)
+        )
     return drawn

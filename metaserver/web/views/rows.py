@@ -15,20 +15,20 @@ from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.store.packing import Arrival
 from metaserver.structures.model import Model
-from metaserver.web.views.question import Listing, Slice
+from metaserver.web.views.query_string import Listing, Slice
 
-Placed = tuple[int | None, Entry]  # None for a model without a score
+RankedEntry = tuple[int | None, Entry]  # None for a model without a score
 _mean_confidences: WeakKeyDictionary[Model, float | None] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class Row:
+class ModelRow:
     rank: int | None
     model: str
     server: str
     score: float | None
     number: int  # names the model in URLs, and never changes
-    weight: float  # its say as a reference
+    weight: float  # its weight as a reference
     confidence: float | None  # the mean of its own per-residue confidence, 0-100
     self_score: float | None  # on its predictor's scale
     coverage: float
@@ -36,8 +36,8 @@ class Row:
     expected: Expectation | None
 
 
-def row_of(place: int | None, entry: Entry, expected: Expectation | None = None) -> Row:
-    return Row(
+def row_of(place: int | None, entry: Entry, expected: Expectation | None = None) -> ModelRow:
+    return ModelRow(
         rank=place,
         model=entry.name,
         server=entry.server,
@@ -65,11 +65,11 @@ def mean_confidence(model: Model) -> float | None:
     return _mean_confidences[model]
 
 
-def placed(ranking: Ranking) -> list[Placed]:
+def with_ranks(ranking: Ranking) -> list[RankedEntry]:
     return [(None if entry.score is None else place, entry) for place, entry in enumerate(ranking.entries, 1)]
 
 
-def waiting(pool: Pool, ranking: Ranking | None) -> list[Placed]:
+def waiting(pool: Pool, ranking: Ranking | None) -> list[RankedEntry]:
     """The models that take part but are not in the ranking yet."""
     ranked = ranking.by_position if ranking else {}
     return [(None, unscored_entry(pool, position)) for position in pool.names if position not in ranked]
@@ -80,21 +80,21 @@ def unscored_entry(pool: Pool, position: int) -> Entry:
     return Entry(position, pool.names.get(position, model.prediction.name), model, None, 0)
 
 
-def twin_in(ranking: Ranking | None, entry: Entry) -> Entry | None:
+def same_model_in(ranking: Ranking | None, entry: Entry) -> Entry | None:
     """The same model in another ranking."""
     return ranking.by_position.get(entry.position) if ranking else None
 
 
 def listed(
-    models: Sequence[Placed], listing: Listing, rankings: Mapping[str, Ranking | None]
-) -> Slice[Placed]:
+    models: Sequence[RankedEntry], listing: Listing, rankings: Mapping[str, Ranking | None]
+) -> Slice[RankedEntry]:
     """They can be sorted by what a row says of itself, or by any of the rankings."""
 
-    def score(ranking: Ranking | None, model: Placed) -> float | None:
-        twin = twin_in(ranking, model[1])
-        return twin.score if twin else None
+    def score(ranking: Ranking | None, model: RankedEntry) -> float | None:
+        same = same_model_in(ranking, model[1])
+        return same.score if same else None
 
-    columns: dict[str, Callable[[Placed], Any]] = {
+    columns: dict[str, Callable[[RankedEntry], Any]] = {
         **{method: partial(score, ranking) for method, ranking in rankings.items()},
         "rank": lambda each: each[0],
         "model": lambda each: each[1].name,

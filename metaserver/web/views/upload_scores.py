@@ -11,15 +11,22 @@ import numpy as np
 from metaserver.evaluation.expectations import expectations
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.model import Receipt
-from metaserver.web.views.agreement import STRIP_REFERENCES, Profile, Strip, profiles, rounded, strip_of
-from metaserver.web.views.rows import Row, row_of
+from metaserver.web.views.agreement import (
+    STRIP_REFERENCES,
+    LocalScores,
+    Strip,
+    local_scores,
+    rounded,
+    strip_of,
+)
+from metaserver.web.views.rows import ModelRow, row_of
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
 
 
 @dataclass(frozen=True)
-class Guest(Row):
+class UploadRow(ModelRow):
     """Its `number` is negative, since it is not stored."""
 
     agreement: list[float | None]
@@ -27,27 +34,29 @@ class Guest(Row):
     @property
     def strip(self) -> Strip:
         values = np.array(self.agreement, np.float32)
-        return strip_of(Profile(values, ~np.isnan(values)))
+        return strip_of(LocalScores(values, ~np.isnan(values)))
 
 
 @dataclass(frozen=True)
-class Hearing:
+class UploadScores:
     method: str
     among: int  # the models that they were ranked against
     pending_pairs: int
-    models: list[Guest]
+    models: list[UploadRow]
     receipts: list[Receipt]
 
 
-def hearing_of(
-    ranking: Ranking, guests: Sequence[tuple[int, Entry]], receipts: list[Receipt], config: Config
-) -> Hearing:
-    entries = [entry for _, entry in guests]
+def upload_scores(
+    ranking: Ranking, uploads: Sequence[tuple[int, Entry]], receipts: list[Receipt], config: Config
+) -> UploadScores:
+    entries = [entry for _, entry in uploads]
     expected = expectations(ranking, config, entries)
     models = [
-        Guest(
-            **vars(row_of(place, entry, expected.get(entry.position))), agreement=rounded(profile.agreement)
+        UploadRow(
+            **vars(row_of(place, entry, expected.get(entry.position))), agreement=rounded(local.agreement)
         )
-        for (place, entry), profile in zip(guests, profiles(ranking, entries, STRIP_REFERENCES), strict=True)
+        for (place, entry), local in zip(
+            uploads, local_scores(ranking, entries, STRIP_REFERENCES), strict=True
+        )
     ]
-    return Hearing(ranking.spec.method, len(ranking.scored), ranking.pending_pairs, models, receipts)
+    return UploadScores(ranking.spec.method, len(ranking.scored), ranking.pending_pairs, models, receipts)

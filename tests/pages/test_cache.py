@@ -7,10 +7,10 @@ from aiohttp import web
 from aiohttp.test_utils import make_mocked_request
 
 from metaserver.errors import InputError
-from metaserver.web.revisions import REVISIONS, Revisions, shared_page
-from metaserver.web.sharing import Outcome, Patience, Shared
+from metaserver.runtime.cache import Latest, ResultCache, Timeouts
+from metaserver.web.revisions import REVISIONS, Revisions, cached_page
 
-NO_TIME, ALL_THE_TIME = Patience(0, 0), Patience(600, 600)
+NO_TIME, ALL_THE_TIME = Timeouts(0, 0), Timeouts(600, 600)
 
 
 class Work:
@@ -25,27 +25,27 @@ class Work:
         return self.runs
 
 
-async def test_viewers_share_one_run_for_each_basis():
-    shared, work = Shared(), Work()
+async def test_viewers_share_one_run_for_each_revision():
+    cache, work = ResultCache(), Work()
     work.let_go.set()
-    assert await asyncio.gather(*(shared.result("key", 1, work) for _ in range(200))) == [1] * 200
-    assert await shared.result("key", 2, work) == 2
-    assert await shared.result("key", 3, work, will_do=lambda earlier: earlier >= 2) == 2
+    assert await asyncio.gather(*(cache.result("key", 1, work) for _ in range(200))) == [1] * 200
+    assert await cache.result("key", 2, work) == 2
+    assert await cache.result("key", 3, work, accepts=lambda earlier: earlier >= 2) == 2
 
 
-async def test_late_work_is_announced_and_the_older_outcome_stands_in():
+async def test_late_work_is_announced_and_the_older_result_stands_in():
     announced = asyncio.Event()
-    shared, work = Shared(announced.set), Work()
-    assert await shared.latest("key", 1, work, NO_TIME) == Outcome()
-    assert await shared.latest("key", 2, work, NO_TIME) == Outcome()
+    cache, work = ResultCache(announced.set), Work()
+    assert await cache.latest("key", 1, work, NO_TIME) == Latest()
+    assert await cache.latest("key", 2, work, NO_TIME) == Latest()
     work.let_go.set()
     await announced.wait()
-    assert await shared.latest("key", 3, work, NO_TIME) == Outcome(1)
-    assert await shared.latest("key", 3, work, ALL_THE_TIME) == Outcome(2)
+    assert await cache.latest("key", 3, work, NO_TIME) == Latest(1)
+    assert await cache.latest("key", 3, work, ALL_THE_TIME) == Latest(2)
 
 
 async def test_only_a_crowd_makes_do_with_the_page_it_was_just_given():
-    app, shared, revisions = web.Application(), Shared(), Revisions()
+    app, cache, revisions = web.Application(), ResultCache(), Revisions()
     app[REVISIONS] = revisions
 
     async def draw(revision):
@@ -53,7 +53,7 @@ async def test_only_a_crowd_makes_do_with_the_page_it_was_just_given():
 
     async def shown(headers=None):
         request = make_mocked_request("GET", "/targets/T1", headers, app=app)
-        return int((await shared_page(request, shared, "T1", draw)).body)
+        return int((await cached_page(request, cache, "T1", draw)).body)
 
     await shown()
     revisions.page_changed("T1")
@@ -73,9 +73,9 @@ async def test_a_failure_is_shown_on_a_page_and_tried_again_by_the_api():
         attempts.append(None)
         raise InputError("no good")
 
-    shared = Shared()
-    assert await shared.latest("page", 1, fail, ALL_THE_TIME) == Outcome(trouble="no good")
+    cache = ResultCache()
+    assert await cache.latest("page", 1, fail, ALL_THE_TIME) == Latest(error="no good")
     for _ in range(2):
         with pytest.raises(InputError):
-            await shared.result("api", 1, fail)
+            await cache.result("api", 1, fail)
     assert len(attempts) == 3

@@ -14,10 +14,10 @@ from metaserver.hookspecs import Parameters
 from metaserver.registry import Registry
 
 Item = TypeVar("Item")
-Query = Sequence[tuple[str, str]]
+QueryPairs = Sequence[tuple[str, str]]
 
 PAGE_SIZE = 50
-QUESTION_KEYS = {
+RANKING_KEYS = {
     "method": "A consensus method. Each of its parameters is a further key.",
     "range": "Residues to rank on, such as 10-120 or A:10-120,B.",
     "sample": "While many pairs are pending, rank against this many references.",
@@ -28,7 +28,7 @@ LISTING_KEYS = {
     "page": "From 1. Without it, everything is listed.",
     "per_page": f"{PAGE_SIZE} by default.",
 }
-RESERVED_KEYS = {*QUESTION_KEYS, *LISTING_KEYS, "format", "numbers", "server", "qmode", "token", "version"}
+RESERVED_KEYS = {*RANKING_KEYS, *LISTING_KEYS, "format", "numbers", "server", "qmode", "token", "version"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Question:
     residue_range: str | None = None
     sample: int | None = None
 
-    def put_to(self, method: str) -> Question:
+    def with_method(self, method: str) -> Question:
         """The same residues by another method, as it is configured."""
         return self if method == self.method else replace(self, method=method, parameters=())
 
@@ -58,7 +58,7 @@ class _Sample(BaseModel):
     sample: PositiveInt | None = None
 
 
-def read_question(query: Query, registry: Registry, default_method: str) -> Question:
+def read_rank_request(query: QueryPairs, registry: Registry, default_method: str) -> Question:
     """Keys that the method does not declare are left alone; see `ignored_keys`."""
     filled = _filled(query)
     method = filled.get("method", default_method)
@@ -70,8 +70,10 @@ def read_question(query: Query, registry: Registry, default_method: str) -> Ques
     return Question(method, tuple(parameters.items()), filled.get("range"), sample)
 
 
-def ignored_keys(query: Query, question: Question) -> list[str]:
-    return sorted(_filled(query).keys() - RESERVED_KEYS - {key_of(name) for name, _ in question.parameters})
+def ignored_keys(query: QueryPairs, rank_request: Question) -> list[str]:
+    return sorted(
+        _filled(query).keys() - RESERVED_KEYS - {key_of(name) for name, _ in rank_request.parameters}
+    )
 
 
 @cache
@@ -93,7 +95,7 @@ class Listing(BaseModel, frozen=True):
     per_page: int = Field(PAGE_SIZE, ge=1, le=1000)
 
     @classmethod
-    def read(cls, query: Query, **defaults: object) -> Listing:
+    def read(cls, query: QueryPairs, **defaults: object) -> Listing:
         return cls.model_validate(defaults | _filled(query))
 
     @property
@@ -139,12 +141,12 @@ def _comparable(value: Any) -> Any:
     return value.casefold() if isinstance(value, str) else value
 
 
-def _filled(query: Query) -> dict[str, str]:
+def _filled(query: QueryPairs) -> dict[str, str]:
     """A form sends its empty fields too."""
     return {key: value.strip() for key, value in query if value.strip()}
 
 
-def _list_at(query: Query, name: str) -> tuple[str, ...]:
+def _list_at(query: QueryPairs, name: str) -> tuple[str, ...]:
     """A key given several times, or once with commas."""
     values = [value for key, value in query if key == name]
     return tuple(filter(None, map(str.strip, values if len(values) > 1 else values[0].split(","))))

@@ -12,46 +12,52 @@ from metaserver.hookspecs import Consensus
 from metaserver.scoring.analysis.lead import Lead
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import FEWEST_INDEPENDENT_SOURCES, Entry, Ranking
-from metaserver.web.views.agreement import MODEL_REFERENCES, Flaws, Strip, flaws_of, profiles
-from metaserver.web.views.question import Slice
-from metaserver.web.views.rows import Placed, Row, row_of, twin_in
+from metaserver.web.views.agreement import (
+    MODEL_REFERENCES,
+    Strip,
+    UnreliableRegions,
+    local_scores,
+    unreliable_regions,
+)
+from metaserver.web.views.query_string import Slice
+from metaserver.web.views.rows import ModelRow, RankedEntry, row_of, same_model_in
 
 
 @dataclass(frozen=True)
-class Column:
+class MethodColumn:
     method: Consensus
     ranking: Ranking | None
-    trouble: str | None = None
+    error: str | None = None
 
     @property
     def decimals(self) -> int:
         return 1 if self.method.unit == "residues" else 3
 
     def scored(self, entry: Entry) -> Entry | None:
-        return twin_in(self.ranking, entry)
+        return same_model_in(self.ranking, entry)
 
 
 @dataclass
-class Sheet:
+class RankingTable:
     pool: Pool
-    columns: Sequence[Column]  # the first one orders the models
-    shown: Slice[Placed]
+    columns: Sequence[MethodColumn]  # the first one orders the models
+    shown: Slice[RankedEntry]
     expectations: Mapping[int, Expectation] = field(default_factory=dict)
     strips: Mapping[int, Strip] = field(default_factory=dict)
     lead: Lead | None = None
-    flaws: Flaws | None = None  # the leader's
-    troubles: Sequence[str] = ()  # with any of the three above
+    unreliable: UnreliableRegions | None = None  # the leader's
+    errors: Sequence[str] = ()  # with any of the three above
 
     @property
     def ranking(self) -> Ranking | None:
         return self.columns[0].ranking
 
     @property
-    def leader(self) -> Row | None:
+    def leader(self) -> ModelRow | None:
         return self._row(1, self.ranking.scored[0]) if self.ranking and self.ranking.scored else None
 
     @property
-    def rows(self) -> list[tuple[Row, Entry]]:
+    def rows(self) -> list[tuple[ModelRow, Entry]]:
         return [(self._row(place, entry), entry) for place, entry in self.shown.items]
 
     @cached_property
@@ -81,11 +87,11 @@ class Sheet:
     def strip(self, entry: Entry) -> Strip | None:
         """The leader's is the one shown above the table, which rests on more references."""
         is_leader = self.ranking is not None and entry is next(iter(self.ranking.scored), None)
-        return self.flaws.strip if is_leader and self.flaws else self.strips.get(entry.position)
+        return self.unreliable.strip if is_leader and self.unreliable else self.strips.get(entry.position)
 
-    def _row(self, place: int | None, entry: Entry) -> Row:
+    def _row(self, place: int | None, entry: Entry) -> ModelRow:
         return row_of(place, entry, self.expectations.get(entry.position))
 
 
-def leaders_flaws(ranking: Ranking) -> Flaws:
-    return flaws_of(profiles(ranking, ranking.scored[:1], MODEL_REFERENCES)[0], ranking.pool)
+def leaders_unreliable_regions(ranking: Ranking) -> UnreliableRegions:
+    return unreliable_regions(local_scores(ranking, ranking.scored[:1], MODEL_REFERENCES)[0], ranking.pool)
