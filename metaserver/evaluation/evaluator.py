@@ -68,7 +68,7 @@ class Evaluator:
             )
         found = summaries[question]
         cautions = await in_own_thread(plans.cautions, config, list(found.targets))
-        return replace(found, skipped={**found.skipped, **self.troubles}, notes=[*cautions, *found.notes])
+        return replace(found, notes=[*cautions, *found.notes])
 
     async def take_truth(self, target_id: str, files: Sequence[RawFile]) -> None:
         """Store a native, a table or rivals' QA files, and evaluate. If one can't be used, none is kept."""

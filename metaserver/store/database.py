@@ -17,6 +17,12 @@ from metaserver.errors import StoreError
 SCHEMAS = Path(__file__).with_name("schema")
 LARGEST_IDLE_LOG = 64 << 20  # bytes; one large upload would otherwise leave its size behind in the WAL
 NO_ROOM_FOR_INDEX = (sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN)
+UNREADABLE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    zstandard.ZstdError,
+)  # raised by a damaged value
 REASONS = {
     sqlite3.SQLITE_FULL: "the disk is full, so nothing was stored",
     sqlite3.SQLITE_IOERR_WRITE: "the disk is full, over its quota or failing, so nothing was stored",
@@ -34,6 +40,10 @@ class DamagedFile(StoreError):
     @classmethod
     def missing(cls, path: Path) -> DamagedFile:
         return cls(f"{path.name} is missing; restore it from a backup")
+
+
+class NewerFile(StoreError):
+    """A later version wrote it."""
 
 
 class Database:
@@ -55,7 +65,7 @@ class Database:
         """SQLite checks its own structure only, so damage to a value shows when that is unpacked."""
         try:
             yield
-        except (ValueError, LookupError, TypeError, zstandard.ZstdError) as error:
+        except UNREADABLE as error:
             raise DamagedFile.at(self.path, error) from error
 
     def close(self) -> None:
@@ -108,7 +118,7 @@ class Database:
         if stored_version == 0 and not self._create:
             raise DamagedFile.at(self.path, "it is empty, or another program's")
         if stored_version > known:
-            raise StoreError(
+            raise NewerFile(
                 f"{self.path.name} was written by a newer metaserver (format {stored_version}; "
                 f"this one reads up to {known}) and is left untouched"
             )

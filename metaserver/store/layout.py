@@ -1,13 +1,15 @@
-"""Where a data folder keeps what a backup must hold."""
+"""Where a data folder keeps what."""
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 CATALOGUE = "catalogue.db"
 TARGETS = "targets"
 PROFILE = "profile.json"
 TRACK_RECORDS = "track-records.json"
+SIGN_INS = "sign-ins"
 
 
 def target_path(data: Path, target_id: str) -> Path:
@@ -16,3 +18,12 @@ def target_path(data: Path, target_id: str) -> Path:
 
 def target_paths(data: Path) -> list[Path]:
     return sorted(data.glob(f"{TARGETS}/*.db"))
+
+
+def flush(path: Path) -> None:
+    """Write a file, or a folder's list of names, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -64,7 +64,8 @@ class OutboxStore:
 
     def save(self, records: Iterable[Record], contents: Mapping[str, bytes]) -> None:
         """All or nothing, so that no query counts as answered without its letters."""
-        packed = [(letter_id, zstandard.compress(content)) for letter_id, content in contents.items()]
+        compressor = zstandard.ZstdCompressor(write_checksum=True)
+        packed = [(letter_id, compressor.compress(content)) for letter_id, content in contents.items()]
         with self.database.transaction() as db:
             for record in records:
                 db.execute(

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from metaserver.store.sign_ins import SignIns
 from metaserver.web.credentials import Credentials
+from metaserver.web.keys import SEASON
 from metaserver.web.origins import require_known_host, require_own_page, see_through_proxies, server_config
 from metaserver.web.rate_limits import ClientRateLimit
 
@@ -22,7 +26,6 @@ HEADERS = {
     "X-Frame-Options": "DENY",
     "Referrer-Policy": "same-origin",  # under "no-referrer", our own forms would send no Origin
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Cache-Control": "private, no-cache",
 }
 
 
@@ -40,6 +43,12 @@ def changes_nothing(handler: Handler) -> Handler:
 
 def is_signed_in(request: web.Request) -> bool:
     return request.get(SIGNED_IN, False)
+
+
+def while_signed_in(request: web.Request) -> AbstractContextManager[None]:
+    """For a reply that has no end of its own: it ends with the sign-in."""
+    credentials = request.app[TOKEN]
+    return credentials.while_signed_in(request) if credentials else nullcontext()
 
 
 @web.middleware
@@ -81,11 +90,17 @@ def _ration_scoring(request: web.Request) -> None:
 async def _add_headers(request: web.Request, reply: web.StreamResponse) -> None:
     for name, value in HEADERS.items():
         reply.headers.setdefault(name, value)
+    # Back shows a stored page without asking, even after signing out.
+    is_private = is_signed_in(request) and not hasattr(request.match_info.handler, "unguarded")
+    reply.headers.setdefault("Cache-Control", "no-store" if is_private else "private, no-cache")
     reply.headers["Server"] = "metaserver"
 
 
 def install(app: web.Application, token: str | None) -> None:
-    app[TOKEN] = None if token is None else Credentials(token)
+    async def read_sign_ins(app: web.Application) -> None:
+        app[TOKEN] = None if token is None else Credentials(token, SignIns(app[SEASON].config.data))
+
+    app.on_startup.append(read_sign_ins)
     app[SCORINGS] = ClientRateLimit("requests for scoring")
     app.middlewares.insert(0, see_through_proxies)
     app.middlewares.append(guard)

@@ -1,12 +1,10 @@
 import re
-import time
 
 import pytest
 
-from metaserver.web.app import make_app
-from metaserver.web.credentials import WRONG_TOKENS_PER_MINUTE, Credentials
+from metaserver.web.credentials import WRONG_TOKENS_PER_MINUTE
 from tests.support.daemon import TOKEN, Daemon, eventually
-from tests.support.visits import BEARER, OWN_PAGE, sign_in, visit
+from tests.support.visits import BEARER, OWN_PAGE, all_routes, sign_in, visit
 
 RANKING = "/api/targets/T1/ranking"
 OPEN_TO_ALL = ("/healthz", "/static/", "/sign-in", "/sign-out", "/query")
@@ -32,12 +30,6 @@ def public(tmp_path_factory):
     with Daemon(tmp_path_factory.mktemp("public"), config) as daemon:
         daemon.add_target("T1", "ACDEFGHIKLMNPQRSTVWY")
         yield daemon
-
-
-def all_routes():
-    for route in make_app(None, None, None, TOKEN).router.routes():
-        for method in ("GET", "POST") if route.method == "*" else (route.method,):
-            yield method, re.sub(r"{\w+}", "1", route.resource.canonical.replace("{id}", "T1")), route.handler
 
 
 def guarded_routes():
@@ -97,10 +89,10 @@ def test_signing_in_and_out(private):
     assert visit(private, RANKING, leaving.cookie).status == 401
 
 
-def test_an_expired_or_altered_cookie_opens_nothing(private):
+def test_an_altered_cookie_opens_nothing(private):
     name, value = sign_in(private).cookie["Cookie"].split("=")
-    past = str(int(time.time()) - 1)
-    for forged in (f"9{value}", f"{past}.{Credentials(TOKEN)._signature(past)}", TOKEN, "é.é", "."):
+    stored = [file.stem for file in (private.data / "sign-ins").iterdir()]
+    for forged in (f"9{value}", *stored, TOKEN, "é.é", ".", ""):
         assert visit(private, RANKING, {"Cookie": f"{name}={forged}"}).status == 401
 
 

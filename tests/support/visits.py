@@ -1,10 +1,12 @@
 """Single HTTP requests with every header in view, as a browser or a script would send them."""
 
 import http.client
+import re
 from dataclasses import dataclass
 from email.message import Message
 from urllib.parse import urlencode, urlsplit
 
+from metaserver.web.app import make_app
 from tests.support.daemon import TOKEN
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -20,6 +22,13 @@ class Reply:
     @property
     def cookie(self):
         return {"Cookie": self.headers["Set-Cookie"].partition(";")[0]}
+
+
+def all_routes():
+    """Each route's method, path and handler. The paths name target T1, and 1 for all else."""
+    for route in make_app(None, None, None, TOKEN).router.routes():
+        for method in ("GET", "POST") if route.method == "*" else (route.method,):
+            yield method, re.sub(r"{\w+}", "1", route.resource.canonical.replace("{id}", "T1")), route.handler
 
 
 def visit(site, path, headers=None, method="GET", body=None, source="127.0.0.1"):

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 
 import click
@@ -13,14 +12,14 @@ from metaserver.errors import StoreError
 @click.argument("destination", type=click.Path(file_okay=False, path_type=Path))
 @config_option
 @data_option
-@click.option("--keep", type=click.IntRange(1), help="Afterwards, delete all but this many newest backups.")
+@click.option("--keep", type=click.IntRange(1), help="If it succeeds, keep only this many complete backups.")
 def backup(destination: Path, config_file: Path | None, data: Path | None, keep: int | None) -> None:
     """Copy the season into a new, dated folder inside DESTINATION. The daemon may be running."""
-    from metaserver.store.backup import back_up, backups_in
+    from metaserver.backup.copies import back_up
 
-    made = back_up(read_config(config_file, data).data, destination)
+    made = back_up(read_config(config_file, data).data, destination, keep)
     click.echo(made.folder)
-    if made.problems:  # and so the older backups, which may have those targets, all stay
-        raise StoreError(f"the backup holds every target but these: {'. '.join(made.problems)}")
-    for old in backups_in(destination)[:-keep] if keep else ():
-        shutil.rmtree(old)
+    if made.problems:
+        raise StoreError(
+            f"the backup is incomplete, and no older one was deleted: {'. '.join(made.problems)}"
+        )

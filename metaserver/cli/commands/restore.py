@@ -16,18 +16,20 @@ from metaserver.wording import count
 @click.option("--target", "target_id", metavar="ID", help="Put only this target back, among the others.")
 def restore(backup: Path, config_file: Path | None, data: Path | None, target_id: str | None) -> None:
     """Fill an empty data folder from BACKUP, or from the newest backup inside it. Stop the daemon first."""
-    from metaserver.store import backup as backups
+    from metaserver.backup import copies
     from metaserver.store.claim import claimed
 
-    backup, data = backups.find_backup(backup), read_config(config_file, data).data
+    backups, data = copies.find_backups(backup), read_config(config_file, data).data
     with claimed(data):
         if target_id:
-            aside = backups.restore_target(backup, data, target_id)
+            source, aside = copies.restore_target(backups, data, target_id)
             click.echo(
-                f"Restored {target_id} from {backup}" + (f"; its former file is in {aside}" if aside else "")
+                f"Restored {target_id} from {source}" + (f"; its former file is in {aside}" if aside else "")
             )
             return
-        restored = backups.restore(backup, data)
-    click.echo(f"Restored {count(restored.targets, 'target')} from {backup} into {data}")
+        restored = copies.restore(backups, data)
+    click.echo(f"Restored {count(restored.targets, 'target')} from {backups[0]} into {data}")
+    for name, source in restored.from_older.items():
+        click.echo(f"{name} is from {source}, the newest backup in which it is intact")
     if restored.problems:
-        raise StoreError(f"try an older backup, with --target, for these: {'. '.join(restored.problems)}")
+        raise StoreError(f"found no intact copy of these: {'. '.join(restored.problems)}")

@@ -15,7 +15,9 @@ from metaserver.export.ts import ts_answer
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.model import Prediction
+from metaserver.web.access import is_signed_in
 from metaserver.web.openapi import described
+from metaserver.web.privacy import without_credentials
 from metaserver.web.replies import download
 from metaserver.web.report import target_report
 from metaserver.web.target_view import MODEL_PATH, NUMBERS_KEY, TargetView
@@ -34,7 +36,7 @@ async def casp_qa(request: web.Request) -> web.Response:
     view = await TargetView.of(request)
     if (mode := request.query.get("qmode", "2")) not in ("1", "2"):
         raise InputError("qmode: choose 1 or 2")
-    text = await view.cached(qa_text, await _scored(view), _header(view), Style(mode=int(mode)))
+    text = await view.cached(qa_text, await _scored(view), _header(request, view), Style(mode=int(mode)))
     return download(text, f"{view.live.id}.qa")
 
 
@@ -43,7 +45,7 @@ async def casp_qa(request: web.Request) -> web.Response:
 async def casp_ts(request: web.Request) -> web.Response:
     """Five models in CASP's TS format: the leader, and runners-up that differ."""
     view = await TargetView.of(request)
-    answer = await view.cached(ts_answer, await _scored(view), _header(view))
+    answer = await view.cached(ts_answer, await _scored(view), _header(request, view))
     return download(answer.text(), f"{view.live.id}.ts")
 
 
@@ -76,7 +78,10 @@ async def as_received(request: web.Request) -> web.Response:
     """A model as it was received, unpacked."""
     view = await TargetView.of(request)
     prediction = view.live.pool.models[view.position].prediction
-    return download(await in_own_thread(prediction.read), _file_name(prediction))
+    text = await in_own_thread(prediction.read)
+    if not is_signed_in(request):
+        text = await in_own_thread(without_credentials, text, view.live.config)
+    return download(text, _file_name(prediction))
 
 
 @routes.get(f"/api{MODEL_PATH}/with-confidence")
@@ -99,8 +104,9 @@ async def _scored(view: TargetView) -> Ranking:
     return ranking
 
 
-def _header(view: TargetView) -> Header:
-    author = view.live.config.answers.author
+def _header(request: web.Request, view: TargetView) -> Header:
+    """The registration code is the group's credential at CASP."""
+    author = view.live.config.answers.author if is_signed_in(request) else None
     return Header(view.live.id, author) if author else Header(view.live.id)
 
 

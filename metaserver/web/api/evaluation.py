@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aiohttp import web
 
@@ -12,9 +12,11 @@ from metaserver.evaluation.rankers import TargetSummary
 from metaserver.evaluation.summary import Evaluation
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.calibration.track_records import TrackRecord, stored_results
+from metaserver.web.access import is_signed_in
 from metaserver.web.evaluation_view import report_html
 from metaserver.web.keys import EVALUATOR, SEASON
 from metaserver.web.openapi import described
+from metaserver.web.privacy import reason_for
 from metaserver.web.replies import download, json_reply
 from metaserver.web.uploads import uploaded_files
 
@@ -29,7 +31,12 @@ class Evaluated:
 
 
 async def asked_evaluation(request: web.Request) -> Evaluation:
-    return await request.app[EVALUATOR].evaluation(request.query.get("truth") or GDT_TS)
+    evaluator = request.app[EVALUATOR]
+    found = await evaluator.evaluation(request.query.get("truth") or GDT_TS)
+    failures = {
+        name: reason_for(is_signed_in(request), reason) for name, reason in evaluator.troubles.items()
+    }
+    return replace(found, skipped={**found.skipped, **failures})
 
 
 @routes.get("/api/evaluation")

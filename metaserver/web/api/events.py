@@ -11,6 +11,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from metaserver.season.events import Changes
+from metaserver.web.access import while_signed_in
 from metaserver.web.keys import SEASON
 from metaserver.web.openapi import described
 from metaserver.web.revisions import REVISIONS, Revisions
@@ -34,12 +35,16 @@ async def events(request: web.Request) -> web.StreamResponse:
     if target_id:
         request.app[SEASON].record(target_id)
     reply = web.StreamResponse(headers=HEADERS)
-    await reply.prepare(request)
     this = asyncio.current_task()
     assert this
     revisions.streams.add(this)
     this.add_done_callback(revisions.streams.discard)
-    with suppress(ConnectionError), revisions.announcements.subscribe(target_id) as changes:
+    with (
+        suppress(ConnectionError),
+        while_signed_in(request),
+        revisions.announcements.subscribe(target_id) as changes,
+    ):
+        await reply.prepare(request)
         changed: set[str] = set()
         while True:
             news = {"revision": revisions.announced(target_id), "targets": sorted(changed)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from aiohttp import web
 
+from metaserver.web.access import is_signed_in
 from metaserver.web.keys import COLLECTOR, RELOAD, SEASON
 from metaserver.web.openapi import described
 from metaserver.web.replies import json_reply
@@ -12,8 +13,8 @@ from metaserver.web.views.partners import JobRow, PartnerRow, Plugins, job_of, p
 routes = web.RouteTableDef()
 
 
-def partners_in(app: web.Application) -> list[PartnerRow]:
-    return [partner_row(report) for report in app[COLLECTOR].partners()]
+def partners_in(request: web.Request) -> list[PartnerRow]:
+    return [partner_row(report, is_signed_in(request)) for report in request.app[COLLECTOR].partners()]
 
 
 def plugins_in(app: web.Application) -> Plugins:
@@ -25,7 +26,7 @@ def plugins_in(app: web.Application) -> Plugins:
 @described(list[PartnerRow])
 async def partners(request: web.Request) -> web.Response:
     """Each enabled partner's health, response times and jobs."""
-    return json_reply(partners_in(request.app))
+    return json_reply(partners_in(request))
 
 
 @routes.get("/api/plugins")
@@ -56,7 +57,7 @@ async def resume(request: web.Request) -> web.Response:
 async def retry(request: web.Request) -> web.Response:
     """Ask a partner about a target again."""
     job = await request.app[COLLECTOR].retry(request.match_info["id"], request.match_info["partner"])
-    return json_reply(job_of(job))
+    return json_reply(job_of(job, is_signed_in(request)))
 
 
 @routes.post("/api/reload")

@@ -20,6 +20,7 @@ from metaserver.store.records import TargetRecord
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.model import Receipt
 from metaserver.structures.target import Subunit
+from metaserver.web.access import is_signed_in
 from metaserver.web.keys import COLLECTOR, SEASON
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, json_reply, table_reply, wanted_format
@@ -86,7 +87,8 @@ def board_of(app: web.Application, *only: str) -> list[BoardRow]:
     return rows
 
 
-def facts_of(app: web.Application, live: LiveTarget) -> TargetFacts:
+def facts_of(request: web.Request, live: LiveTarget) -> TargetFacts:
+    app = request.app
     record, stored = app[SEASON].record(live.id), live.stored
     excluded = [model for model in live.pool.models if number_of(model) in stored.excluded]
     return TargetFacts(
@@ -94,7 +96,7 @@ def facts_of(app: web.Application, live: LiveTarget) -> TargetFacts:
         subunits=live.pool.target.subunits,
         source=record.source,
         pdb_codes=record.pdb_codes,
-        jobs=[job_of(job) for job in app[COLLECTOR].jobs_of(live.id)],
+        jobs=[job_of(job, is_signed_in(request)) for job in app[COLLECTOR].jobs_of(live.id)],
         excluded=[
             Sidelined(number_of(each), each.prediction.name, each.prediction.server) for each in excluded
         ],
@@ -132,7 +134,7 @@ async def add_target(request: web.Request) -> web.Response:
 @described(TargetFacts)
 async def target(request: web.Request) -> web.Response:
     """Sequences, partners' jobs, excluded models and failing plugins."""
-    return json_reply(facts_of(request.app, await request.app[SEASON].open(request.match_info["id"])))
+    return json_reply(facts_of(request, await request.app[SEASON].open(request.match_info["id"])))
 
 
 @routes.get("/api/targets/{id}/receipts")

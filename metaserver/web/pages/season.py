@@ -46,9 +46,7 @@ async def board(request: web.Request) -> web.Response:
 
 @routes.get("/partners")
 async def partners(request: web.Request) -> web.Response:
-    return render(
-        request, "partners.html", partners=partners_in(request.app), plugins=plugins_in(request.app)
-    )
+    return render(request, "partners.html", partners=partners_in(request), plugins=plugins_in(request.app))
 
 
 @routes.get("/tutorial")

@@ -9,7 +9,6 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from metaserver.web.access import TOKEN, guard, is_signed_in, unguarded
-from metaserver.web.credentials import take_cookie
 from metaserver.web.origins import require_known_host, require_own_page
 from metaserver.web.replies import render, site_root
 
@@ -29,7 +28,7 @@ async def form(request: web.Request) -> web.Response:
 async def sign_in(request: web.Request) -> web.Response:
     require_own_page(request, may_be_a_script=True)
     fields = dict(parse_qsl((await request.read()).decode(errors="replace")))
-    return _admit(request, fields.get("token", ""), fields.get("next", "/"))
+    return await _admit(request, fields.get("token", ""), fields.get("next", "/"))
 
 
 @routes.post("/sign-out")
@@ -37,14 +36,15 @@ async def sign_in(request: web.Request) -> web.Response:
 async def sign_out(request: web.Request) -> web.Response:
     require_own_page(request, may_be_a_script=True)
     reply = _redirect(request, "/")
-    take_cookie(request, reply)
+    if credentials := request.app[TOKEN]:
+        await credentials.sign_out(request, reply)
     return reply
 
 
 @web.middleware
 async def follow_link(request: web.Request, handler: Handler) -> web.StreamResponse:
     if request.method == "GET" and request.path == "/" and "token" in request.query:
-        return _admit(request, request.query["token"], "/")
+        return await _admit(request, request.query["token"], "/")
     return await handler(request)
 
 
@@ -52,13 +52,13 @@ def install(app: web.Application) -> None:
     app.middlewares.insert(app.middlewares.index(guard), follow_link)
 
 
-def _admit(request: web.Request, offered: str, destination: str) -> web.Response:
+async def _admit(request: web.Request, offered: str, destination: str) -> web.Response:
     require_known_host(request)
     reply = _redirect(request, destination)
     if credentials := request.app[TOKEN]:
         if not credentials.is_token(request, offered):
             return render(request, "sign_in.html", 401, error="That is not the token.", next=destination)
-        credentials.give_cookie(request, reply)
+        await credentials.sign_in(request, reply)
     return reply
 
 

@@ -49,7 +49,7 @@ async def target(request: web.Request) -> web.Response:
             default_method=view.live.config.scoring.method,
             listing=listing,
             table=table,
-            facts=facts_of(request.app, view.live),
+            facts=facts_of(request, view.live),
             controls=controls_for(
                 view.rank_request, view.live.pool, configured.get(view.rank_request.method, {})
             ),

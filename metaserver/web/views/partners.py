@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from metaserver.registry import Registry
 from metaserver.store.jobs import HealthRecord, JobRecord, JobState
+from metaserver.web.privacy import reason_for
 
 if TYPE_CHECKING:
     from metaserver.collection.collector import PartnerReport
@@ -30,9 +31,10 @@ class JobRow:
     ended: datetime | None
 
 
-def job_of(job: JobRecord) -> JobRow:
+def job_of(job: JobRecord, signed_in: bool) -> JobRow:
+    detail = reason_for(signed_in, job.detail)
     return JobRow(
-        job.target, job.partner, job.state, job.is_active, job.detail, job.models, job.submitted, job.ended
+        job.target, job.partner, job.state, job.is_active, detail, job.models, job.submitted, job.ended
     )
 
 
@@ -48,8 +50,11 @@ class PartnerRow:
     failed_jobs: list[JobRow]
 
 
-def partner_row(report: PartnerReport) -> PartnerRow:
-    health = report.health
+def partner_row(report: PartnerReport, signed_in: bool) -> PartnerRow:
+    reasons = {"last_error": report.health.last_error, "refused": report.health.refused}
+    health = report.health.model_copy(
+        update={name: reason_for(signed_in, reason) for name, reason in reasons.items() if reason}
+    )
     durations = [
         (job.ended - job.submitted).total_seconds()
         for job in report.jobs
@@ -63,7 +68,7 @@ def partner_row(report: PartnerReport) -> PartnerRow:
         median_response_seconds=median(health.response_times) if health.response_times else None,
         median_job_seconds=median(durations) if durations else None,
         job_states=dict(Counter(job.state for job in report.jobs)),
-        failed_jobs=[job_of(job) for job in report.jobs if job.state in ("failed", "expired")],
+        failed_jobs=[job_of(job, signed_in) for job in report.jobs if job.state in ("failed", "expired")],
     )
 
 

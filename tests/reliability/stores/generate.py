@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from metaserver.store.backup import back_up
+from metaserver.backup.copies import back_up
 from metaserver.store.database import SCHEMAS
 from metaserver.testing.pools import simulated_pool
 from tests.support.daemon import Daemon, eventually

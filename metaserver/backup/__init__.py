@@ -1,0 +1,1 @@
+"""Backups of a data folder: making them, checking them and putting them back."""
