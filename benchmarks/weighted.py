@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metaserver.evaluation.assessment import EvaluationPlan, NamedMethod, assess_all
+from metaserver.evaluation.assessment import EvaluationPlan, assess_all
 from metaserver.evaluation.cases import open_season
 from metaserver.evaluation.outcome import GDT_TS, Outcome
 from metaserver.evaluation.statistics import loss, pearson
@@ -21,12 +21,13 @@ from metaserver.registry import Registry
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
+from metaserver.scoring.request import RankRequest
 from metaserver.scoring.runners import Threads
 from metaserver.structures.io.limits import DEFAULT_LIMITS
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 GRID = {
-    f"sharpness {sharpness}, confidence {confidence}": NamedMethod(
+    f"sharpness {sharpness}, confidence {confidence}": RankRequest(
         "weighted", {"sharpness": sharpness, "confidence": confidence}
     )
     for sharpness, confidence in product([0, 2, 4, 8], [0, 0.3, 0.5, 0.7])

@@ -32,6 +32,13 @@ class StoreError(MetaserverError):
     """A database can't be read or written: the disk is full, or the file is damaged or too new."""
 
 
+class TargetRemapped(StoreError):
+    """The target's models were mapped anew, so work on the old ones was dropped."""
+
+    def __str__(self) -> str:
+        return "the target has changed; ask again"
+
+
 class PluginFailed(MetaserverError):
     """A plugin raised, hung, crashed or returned nonsense."""
 

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from metaserver.config.root import Config, load_config
-from metaserver.errors import InputError
+from metaserver.errors import InputError, PluginFailed
 from metaserver.registry import Registry
 from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.context import load_context
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
-from metaserver.scoring.method_spec import MethodSpec, check_methods, resolve_method
+from metaserver.scoring.method_spec import check_methods
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, rank
+from metaserver.scoring.request import RankRequest
 from metaserver.scoring.runners import Runner, Threads
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.model import Floats, Model, Receipt
@@ -26,6 +29,11 @@ from metaserver.structures.reading import MappingResult, read_paths
 from metaserver.structures.target import Target
 
 PathLike = str | os.PathLike[str]
+ProgressBar = Callable[[int], AbstractContextManager[Progress]]  # it is given the total
+
+
+def no_bar(total: int) -> AbstractContextManager[Progress]:
+    return nullcontext(ignore_progress)
 
 
 class NoUsableModels(InputError):
@@ -81,26 +89,36 @@ class LocalPool:
         **parameters: Any,
     ) -> Ranking:
         """Rank by one method, such as `rank("jury", models="all", cutoff=30, residues="10-120")`."""
-        spec = self.resolve_method(method, parameters, residues)
-        sampler = self.sampler([spec], residues, sample)
-        return sampler.rank(spec) if sampler else rank(self.pool.within(residues), spec)
+        return self.rankings(
+            [RankRequest(method or self.config.scoring.method, parameters, residues, sample)]
+        )[0]
 
-    def resolve_method(
-        self, method: str | None, parameters: Mapping[str, Any], residues: str | None = None
-    ) -> MethodSpec:
-        target = self.pool.within(residues).target
-        return resolve_method(
-            self.pool.engine.registry, self._context, target, method or self.config.scoring.method, parameters
-        )
+    def rankings(self, requests: Sequence[RankRequest], bar: ProgressBar = no_bar) -> list[Ranking]:
+        """Methods side by side, on the range and sample that they share.
 
-    def sampler(self, specs: Sequence[MethodSpec], residues: str | None, size: int | None) -> Sampler | None:
-        """None where exact scores cost no more."""
-        if size is None:
-            return None
-        sampler = Sampler(
-            self.pool.within(residues), size, (name for each in specs for name in each.needs.measures)
-        )
-        return sampler if sampler.saves_work else None
+        One that fails has no entries and says why in its notes, unless it is the first.
+        """
+        first = requests[0]
+        if any((each.residue_range, each.sample) != (first.residue_range, first.sample) for each in requests):
+            raise InputError("methods side by side need the same range and sample")
+        pools, specs = zip(*(each.resolve(self.pool, self._context) for each in requests), strict=True)
+        pool, measures = pools[0], tuple(name for spec in specs for name in spec.needs.measures)
+        sampler = None if first.sample is None else Sampler(pool, first.sample, measures)
+        if sampler and sampler.saves_work:
+            rank_by, total = sampler.rank, sampler.expected_pairs * pool.passes(measures)
+        else:
+            qualities = tuple({name for spec in specs for name in spec.needs.qualities})
+            rank_by, total = partial(rank, pool), pool.pending(Needs(measures, qualities))
+        rankings: list[Ranking] = []
+        with bar(total) as progress:
+            for spec in specs:
+                try:
+                    rankings.append(rank_by(spec, progress))
+                except PluginFailed as failure:
+                    if not rankings:
+                        raise
+                    rankings.append(Ranking(pool, spec, [], [str(failure)]))
+        return rankings
 
 
 def load_pool(

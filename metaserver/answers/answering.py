@@ -17,9 +17,10 @@ from metaserver.answers.timetable import Timetable, halfway
 from metaserver.collection.collector import Collector
 from metaserver.collection.reasons import one_line
 from metaserver.config.answers import Organiser
-from metaserver.errors import InputError, MetaserverError, PluginFailed
-from metaserver.runtime.background import CoalescingTasks, Interrupted, in_own_thread
+from metaserver.errors import InputError, MetaserverError, PluginFailed, TargetRemapped
+from metaserver.runtime.background import CoalescingTasks, in_own_thread
 from metaserver.scoring.ranking import Ranking
+from metaserver.scoring.request import RankRequest
 from metaserver.season.season import Season
 from metaserver.store.outbox import Letter
 from metaserver.store.queries import Progress, Query, SentPart
@@ -113,7 +114,7 @@ class Answering:
             else:
                 await self._answer(query)
             self.problems.pop(query_id, None)
-        except Interrupted:
+        except TargetRemapped:
             pass  # it is still due at the next look
         except Exception as error:
             await self._note_failure(query, error)
@@ -184,7 +185,7 @@ class Answering:
             reason = str(error)
         text = f"{query.target} is answered by {FALLBACK_METHOD}, not by scoring.method: {reason}"
         await self.alerts.raise_once(f"fallback {query.id}", text, query.target)
-        return await live.ranking(FALLBACK_METHOD)
+        return await live.ranking(RankRequest(FALLBACK_METHOD))
 
     async def _post_answer(self, query: Query, news: dict[int, Part], final_for: datetime | None) -> None:
         drafts, progress = Drafts(self.season.config.mail), self._progress(query)

@@ -19,9 +19,10 @@ from metaserver.evaluation.qa_files import QaFile, read_qa_file
 from metaserver.evaluation.tables import read_results
 from metaserver.evaluation.truth import Truth, from_native, from_table, is_copy, rows_of
 from metaserver.scoring.context import RankingContext
-from metaserver.scoring.method_spec import MethodSpec, resolve_method
-from metaserver.scoring.pool import Needs
+from metaserver.scoring.method_spec import MethodSpec
+from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import rank_ready
+from metaserver.scoring.request import RankRequest
 from metaserver.structures.mapping.natives import map_native
 from metaserver.structures.model import Model
 from metaserver.structures.target import Target
@@ -31,16 +32,10 @@ TARGETS_AT_ONCE = 2  # one is read while another is scored
 
 
 @dataclass(frozen=True)
-class NamedMethod:
-    method: str
-    overrides: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
 class EvaluationPlan:
     """What to find out about each target."""
 
-    methods: Mapping[str, NamedMethod]  # by the name to report
+    methods: Mapping[str, RankRequest]  # by the name to report
     measures: Sequence[str]  # of the truth; a target without the first is skipped
     context: Callable[[Target], RankingContext]
     groups: Mapping[str, str] = field(default_factory=dict)  # CASP group number -> server
@@ -154,11 +149,14 @@ class _Assessment:
         self.notes.append(f"{reason}, so the native is the truth")
 
     def _rank(self) -> tuple[dict[str, Values], dict[str, Any]]:
-        pool, specs = self.pool, self._specs()
-        for needs in {Needs((GDT_TS,)), *(spec.needs for spec in specs.values())}:
+        resolved = self._resolve_methods()
+        for pool, needs in {
+            (self.pool, Needs((GDT_TS,))),
+            *((pool, spec.needs) for pool, spec in resolved.values()),
+        }:
             pool.pending(needs)  # opens every table first, so that one search fills them all
         scores = {}
-        for label, spec in specs.items():
+        for label, (pool, spec) in resolved.items():
             try:
                 pool.fill(spec.needs)
                 ready = pool.ready(spec.needs)
@@ -169,20 +167,17 @@ class _Assessment:
             else:
                 found = [entries[each].score if each in entries else None for each in self.names]
                 scores[label] = np.array(found, float)
-        return scores, {label: stored_form(spec.parameters) for label, spec in specs.items()}
+        return scores, {label: stored_form(spec.parameters) for label, (_, spec) in resolved.items()}
 
-    def _specs(self) -> dict[str, MethodSpec]:
+    def _resolve_methods(self) -> dict[str, tuple[Pool, MethodSpec]]:
         """A plugin that can't say what it needs costs only its own row."""
-        target, specs = self.pool.target, {}
-        context = self.plan.context(target)
-        for label, each in self.plan.methods.items():
+        context, resolved = self.plan.context(self.pool.target), {}
+        for label, request in self.plan.methods.items():
             try:
-                specs[label] = resolve_method(
-                    self.pool.engine.registry, context, target, each.method, each.overrides
-                )
+                resolved[label] = request.resolve(self.pool, context)
             except (InputError, PluginFailed) as failure:
                 self.notes.append(str(failure))
-        return specs
+        return resolved
 
     def _difficulty(self) -> tuple[Difficulty | None, float | None]:
         needs = Needs((GDT_TS,))

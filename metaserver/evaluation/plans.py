@@ -8,7 +8,7 @@ from pathlib import Path
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError
-from metaserver.evaluation.assessment import EvaluationPlan, NamedMethod, assess_all
+from metaserver.evaluation.assessment import EvaluationPlan, assess_all
 from metaserver.evaluation.cases import Case, files_in, raw_file
 from metaserver.evaluation.jury import MODES
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB
@@ -19,6 +19,7 @@ from metaserver.scoring.calibration.profile import stored_profile
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.calibration.track_records import Result, Results
 from metaserver.scoring.context import RankingContext, load_context
+from metaserver.scoring.request import RankRequest
 from metaserver.structures.target import Target
 
 
@@ -42,7 +43,7 @@ def make_plan(
         registry.measures.named(name)
     context = replace(load_context(config, ""), track_records={})
     return EvaluationPlan(
-        {name: NamedMethod(name) for name in methods},
+        {name: RankRequest(name) for name in methods},
         list(dict.fromkeys([*measures, *((MAXSUB, CORRECT) if jury else ())])),
         lambda _: context,
         group_names(config),

@@ -10,10 +10,10 @@ from typing import get_args
 import numpy as np
 
 from metaserver.contract.consensus import Difficulty
-from metaserver.evaluation.assessment import NamedMethod
 from metaserver.evaluation.outcome import GDT_TS, Outcome
 from metaserver.evaluation.statistics import mean, pearson
 from metaserver.scoring.calibration.target_groups import group_targets
+from metaserver.scoring.request import RankRequest
 
 Setting = Mapping[str, float]
 
@@ -40,14 +40,14 @@ class ClassFit:
     default_pearson: float | None = None
 
 
-def grid_requests() -> dict[str, NamedMethod]:
+def grid_requests() -> dict[str, RankRequest]:
     """Every point of every grid, set for all classes at once, and each method as it is."""
     points = {
-        _label(method, setting): NamedMethod(method, _for_classes(setting, CLASSES))
+        _label(method, setting): RankRequest(method, _for_classes(setting, CLASSES))
         for method, grid in GRIDS.items()
         for setting in grid
     }
-    return points | {method: NamedMethod(method) for method in GRIDS}
+    return points | {method: RankRequest(method) for method in GRIDS}
 
 
 def fit_selcon(outcomes: Sequence[Outcome]) -> list[ClassFit]:

@@ -6,19 +6,13 @@ import asyncio
 import logging
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
-
-from metaserver.errors import StoreError
 
 log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-
-
-class Interrupted(StoreError):
-    """Work was dropped on purpose. Left as a cancellation, it would silently end whoever awaits it."""
 
 
 async def in_own_thread(
@@ -31,8 +25,6 @@ async def in_own_thread(
     def run() -> None:
         try:
             future.set_result(function(*args, **kwargs))
-        except CancelledError:
-            future.set_exception(Interrupted("the target has changed or the server is stopping; ask again"))
         except BaseException as error:
             future.set_exception(error)
 

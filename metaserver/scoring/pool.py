@@ -102,6 +102,10 @@ class Pool:
     def applies(self, measure: str) -> bool:
         return self.engine.registry.measures.named(measure).applies_to(self.target)
 
+    def passes(self, measures: Iterable[str]) -> int:
+        """How often each pair is compared for these measures: once for each plugin."""
+        return len({self.engine.registry.source_of(name).name for name in filter(self.applies, measures)})
+
     def pairs(self, measure: str) -> PairScores:
         similarity = self.engine.registry.source_of(measure)
         with self._lock:

@@ -3,32 +3,31 @@
 from __future__ import annotations
 
 import asyncio
-import time
-from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
-
-import numpy as np
 
 from metaserver.config.root import Config
-from metaserver.errors import InputError, PluginFailed, StoreError
+from metaserver.errors import InputError, PluginFailed, StoreError, TargetRemapped
 from metaserver.registry import BUILT_IN, Registry
-from metaserver.runtime.background import CoalescingTasks, Interrupted, in_own_thread
+from metaserver.runtime.background import CoalescingTasks, in_own_thread
+from metaserver.runtime.cache import ResultCache
+from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.context import RankingContext, load_context
 from metaserver.scoring.failed_models import FailedModels
-from metaserver.scoring.method_spec import resolve_method
-from metaserver.scoring.pool import Needs, Pool
-from metaserver.scoring.ranking import Ranking
+from metaserver.scoring.method_spec import MethodSpec
+from metaserver.scoring.pool import Needs, Pool, PoolSnapshot
+from metaserver.scoring.ranking import Ranking, rank_ready
+from metaserver.scoring.request import RankRequest
 from metaserver.scoring.runners.process import PluginHung
 from metaserver.season.plugin_failures import PluginFailures
-from metaserver.season.rankings import Outlook, Rankings
 from metaserver.season.stored_pool import StoredPool
 from metaserver.season.summary import record_leaders, summarise
 from metaserver.store.records import Summary
 
 PROGRESS_INTERVAL = 1.0  # seconds between notices during a long computation
+RANKINGS_KEPT = 32
 
 
 def maintained_methods(config: Config, registry: Registry) -> list[str]:
@@ -53,28 +52,22 @@ class LiveTarget:
         self.stalled: StoreError | None = None  # scoring could not be saved, and is tried again
         self._on_change, self._on_summary = on_change, on_summary
         self._context: dict[str, RankingContext] = {}  # by the target's sequence
-        self._rankings = Rankings(self.plugin_failures)
+        self._rankings = ResultCache(RANKINGS_KEPT)
 
     @property
     def pool(self) -> Pool:
         return self.stored.pool
 
-    async def ranking(
-        self,
-        method: str | None = None,
-        parameters: Mapping[str, Any] | None = None,
-        residue_range: str | None = None,
-        sample: int | None = None,
-    ) -> Ranking:
+    async def ranking(self, request: RankRequest | None = None) -> Ranking:
         """Rank the models whose pairs are known, and start on the rest. Equal requests share one result.
 
-        While pairs are pending, `sample` ranks all models against that many references instead.
+        While many pairs are pending, a request's `sample` ranks all models against that many references.
         """
-        asked = method or self.config.scoring.method, parameters, residue_range, sample
-        with suppress(Interrupted):  # the models were mapped anew meanwhile
-            return await self._ranking(*asked)
+        request = request or RankRequest(self.config.scoring.method)
+        with suppress(TargetRemapped):
+            return await self._ranking(request)
         await in_own_thread(self.stored.wait_for_writer)
-        return await self._ranking(*asked)
+        return await self._ranking(request)
 
     def refresh(self) -> None:
         """Bring the maintained methods and the summary up to date, in the background."""
@@ -85,46 +78,49 @@ class LiveTarget:
 
     def reconfigure(self, config: Config) -> None:
         self.config, self.stored.limits, self._context = config, config.limits, {}
+        self._rankings = ResultCache(RANKINGS_KEPT)
         self.refresh()
 
-    async def _ranking(
-        self, method: str, parameters: Mapping[str, Any] | None, residue_range: str | None, sample: int | None
-    ) -> Ranking:
-        outlook = await self._look_ahead(method, parameters, residue_range)
-        if sample and outlook.pending > len(outlook.names) * sample:
-            outlook = replace(outlook, sample=sample, ready=np.array(list(outlook.names)))
-        ranking = await self._rankings.of(outlook)
-        if self.stalled and ranking.pending_pairs:
-            return replace(ranking, notes=[*ranking.notes, f"Scoring is held up: {self.stalled}"])
-        return ranking
+    async def _ranking(self, request: RankRequest) -> Ranking:
+        cache = self._rankings  # taken first, so that a ranking by old settings never enters a new cache
+        spec, snapshot = await self._snapshot(request)
+        if request.sample and snapshot.pending <= len(snapshot.names) * request.sample:
+            request = replace(request, sample=None)
+        # A sample is compared afresh, whatever pairs the pool knows.
+        revision = snapshot.pool_revision if request.sample else snapshot.revision
 
-    async def _look_ahead(
-        self, method: str, parameters: Mapping[str, Any] | None = None, residue_range: str | None = None
-    ) -> Outlook:
+        async def compute() -> tuple[Ranking, PoolSnapshot]:
+            with self.plugin_failures.attempt(request):
+                return await in_own_thread(_rank, snapshot, spec, request.sample), snapshot
+
+        ranking, ranked = await cache.at_least(request, revision, compute)
+        pending = (ranked if ranked.revision > snapshot.revision else snapshot).pending
+        held_up = [f"Scoring is held up: {self.stalled}"] if self.stalled and pending else []
+        return replace(ranking, pending_pairs=pending, notes=[*ranking.notes, *held_up])
+
+    async def _snapshot(self, request: RankRequest) -> tuple[MethodSpec, PoolSnapshot]:
         """See what is pending, and start on it."""
-        outlook = await in_own_thread(self._outlook, method, parameters, residue_range)
-        if outlook.pending:
-            self._start_filling(outlook.pool, outlook.spec.needs)
-        return outlook
 
-    def _outlook(
-        self, method: str, parameters: Mapping[str, Any] | None, residue_range: str | None
-    ) -> Outlook:
-        moment, pool = time.monotonic(), self.pool.within(residue_range)
-        context, sequence = self._context, pool.whole.target.sequence
-        if sequence not in context:
-            context[sequence] = load_context(self.config, self.id, sequence)
-        spec = resolve_method(pool.engine.registry, context[sequence], pool.target, method, parameters)
-        while True:  # until no model arrives in between, so that "nothing pending" means all are ranked
-            names, pending, ready = pool.names, pool.pending(spec.needs), pool.ready(spec.needs)
-            if names is pool.names:
-                set_aside = sum(len(each.reasons) for each in pool.failed_models(spec.needs))
-                return Outlook(moment, pool, spec, names, ready, pending, set_aside)
+        def take() -> tuple[MethodSpec, PoolSnapshot]:
+            whole = self.pool
+            pool, spec = request.resolve(whole, self._context_for(whole.target.sequence))
+            return spec, pool.snapshot(spec.needs)
+
+        spec, snapshot = await in_own_thread(take)
+        if snapshot.pending:
+            self._start_filling(snapshot.pool, spec.needs)
+        return spec, snapshot
+
+    def _context_for(self, sequence: str) -> RankingContext:
+        contexts = self._context  # `reconfigure` may replace it meanwhile
+        if sequence not in contexts:
+            contexts[sequence] = load_context(self.config, self.id, sequence)
+        return contexts[sequence]
 
     async def _prepare(self, method: str) -> None:
         # Whoever asks for this ranking is told what is wrong with it.
         with suppress(InputError, PluginFailed, StoreError):
-            await self._look_ahead(method)
+            await self._snapshot(RankRequest(method))
 
     def _start_filling(self, pool: Pool, needs: Needs) -> None:
         """A task for each need, so that a slow or broken plugin holds up no other."""
@@ -148,7 +144,7 @@ class LiveTarget:
                     await in_own_thread(pool.fill, need, steps.append)
                 finally:
                     reporter.cancel()
-        except (PluginFailed, Interrupted):
+        except (PluginFailed, TargetRemapped):
             pass  # the one is remembered, and after the other a refresh follows
         except StoreError as error:
             self.stalled = error
@@ -181,6 +177,12 @@ class LiveTarget:
             await self._on_summary(await in_own_thread(summarise, self.pool, ranking))
         except StoreError as error:
             self.stalled = error
+
+
+def _rank(snapshot: PoolSnapshot, spec: MethodSpec, sample: int | None) -> Ranking:
+    if sample:
+        return Sampler(snapshot.pool, sample, spec.needs.measures, snapshot.names).rank(spec)
+    return rank_ready(snapshot.pool, spec, snapshot.ready, snapshot.names)
 
 
 def _work(pool: Pool, need: Needs) -> Hashable:

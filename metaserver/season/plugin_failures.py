@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from metaserver.errors import PluginFailed
+from metaserver.runtime.lru import LruDict
 
 log = logging.getLogger(__name__)
 # The rest follows the time that was lost: a plugin that raises is tried at once, and one that hangs seldom.
@@ -27,7 +28,7 @@ class Failure:
 class PluginFailures:
     def __init__(self, target_id: str, on_change: Callable[[], None]) -> None:
         self.target_id, self._on_change = target_id, on_change
-        self._failures: dict[Hashable, Failure] = {}
+        self._failures: LruDict[Hashable, Failure] = LruDict(MOST_KEPT)
 
     @contextmanager
     def attempt(self, work: Hashable) -> Iterator[None]:
@@ -45,8 +46,7 @@ class PluginFailures:
 
     def note(self, work: Hashable, failure: PluginFailed, rest: float = 0) -> None:
         is_news = failure.plugin not in self.reasons()
-        known = Failure(failure.plugin, failure.reason, time.monotonic() + rest)
-        self._failures = dict([*self._failures.items(), (work, known)][-MOST_KEPT:])
+        self._failures[work] = Failure(failure.plugin, failure.reason, time.monotonic() + rest)
         if is_news:
             log.warning("%s: %s", self.target_id, failure)
             self._on_change()

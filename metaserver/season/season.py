@@ -13,8 +13,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from metaserver.config.root import Config
-from metaserver.errors import Conflict, NotFound, StoreError
-from metaserver.runtime.background import Interrupted, in_own_thread, uninterrupted
+from metaserver.errors import Conflict, NotFound, StoreError, TargetRemapped
+from metaserver.runtime.background import in_own_thread, uninterrupted
 from metaserver.scoring.engine import Engine
 from metaserver.season.events import Events
 from metaserver.season.live_target import LiveTarget
@@ -251,7 +251,7 @@ class Season:
                 await in_own_thread(live.stored.file.database.close)
 
     def _log_stall(self, live: LiveTarget) -> None:
-        if live.stalled and not isinstance(live.stalled, Interrupted) and live.id not in self._stalled:
+        if live.stalled and not isinstance(live.stalled, TargetRemapped) and live.id not in self._stalled:
             log.error("%s: scoring is held up: %s", live.id, live.stalled)
             self._stalled.add(live.id)
         elif not live.stalled and not live.tasks.busy and live.id in self._stalled:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from metaserver.errors import TargetRemapped
 from metaserver.store.packing import sealed, unsealed
 from metaserver.structures.model import Floats
 
@@ -54,7 +54,7 @@ class ScoreStore:
     def _transaction(self) -> Iterator[sqlite_utils.Database]:
         with self.database.transaction() as db:
             if db.execute("SELECT value FROM facts WHERE name = 'mapping'").fetchone() != (self.mapping,):
-                raise CancelledError
+                raise TargetRemapped
             yield db
 
     def blocks(self, measure: str, version: str) -> Iterator[tuple[Block, Floats]]:

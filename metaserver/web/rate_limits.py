@@ -8,6 +8,7 @@ from ipaddress import IPv6Address
 
 from aiohttp import web
 
+from metaserver.runtime.lru import LruDict
 from metaserver.web.origins import as_address
 
 WINDOW_SECONDS = 60
@@ -17,7 +18,7 @@ MOST_CLIENTS = 10_000
 class ClientRateLimit:
     def __init__(self, actions: str) -> None:
         self.actions = actions  # as the refusal calls them
-        self._recent: dict[Hashable, dict[Hashable, float]] = {}
+        self._recent: LruDict[Hashable, dict[Hashable, float]] = LruDict(MOST_CLIENTS)
 
     def check(self, request: web.Request, most: int) -> None:
         """Refuse a client that has done `most` things in the last minute."""
@@ -37,9 +38,7 @@ class ClientRateLimit:
 
     def _of(self, request: web.Request) -> dict[Hashable, float]:
         client, oldest = _client(request), time.monotonic() - WINDOW_SECONDS
-        times = {action: when for action, when in self._recent.pop(client, {}).items() if when > oldest}
-        if len(self._recent) >= MOST_CLIENTS:
-            del self._recent[next(iter(self._recent))]
+        times = {action: when for action, when in self._recent.get(client, {}).items() if when > oldest}
         self._recent[client] = times
         return times
 

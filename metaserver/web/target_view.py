@@ -14,10 +14,12 @@ from aiohttp import web
 
 from metaserver.errors import InputError, NotFound
 from metaserver.evaluation.expectations import expectations
+from metaserver.registry import Registry
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.cache import Latest, ResultCache, Timeouts
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.scoring.request import RankRequest
 from metaserver.season.live_target import LiveTarget, maintained_methods
 from metaserver.store.packing import number_of
 from metaserver.web.keys import SEASON
@@ -25,7 +27,7 @@ from metaserver.web.revisions import REVISIONS, epoch
 from metaserver.web.views.agreement import strips
 from metaserver.web.views.history import HistoryPoint, history_points
 from metaserver.web.views.model import ModelDetails, ModelFigures, details_of
-from metaserver.web.views.query_string import Listing, QueryPairs, Question, read_rank_request
+from metaserver.web.views.query_string import Listing, QueryPairs, read_rank_request
 from metaserver.web.views.ranking_table import MethodColumn, RankingTable, leaders_unreliable_regions
 from metaserver.web.views.rows import listed, row_of, unscored_entry, waiting, with_ranks
 
@@ -45,7 +47,7 @@ class ViewCache:
     """What the viewers of one target share."""
 
     def __init__(self, on_late_result: Callable[[], None]) -> None:
-        self.results = ResultCache(on_late_result)
+        self.results = ResultCache(on_late_result=on_late_result)
         # Work that a page goes without runs one of a kind at a time, so as not to crowd out rankings.
         self.locks: dict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -61,7 +63,7 @@ def query_of(request: web.Request) -> QueryPairs:
 class TargetView:
     request: web.Request
     live: LiveTarget
-    rank_request: Question
+    rank_request: RankRequest
     cache: ViewCache
 
     @classmethod
@@ -74,10 +76,7 @@ class TargetView:
         return cls(request, live, rank_request, _caches[live])
 
     async def ranking(self, method: str | None = None) -> Ranking:
-        asked = self.rank_request.with_method(method or self.rank_request.method)
-        return await self.live.ranking(
-            asked.method, dict(asked.parameters), asked.residue_range, asked.sample
-        )
+        return await self.live.ranking(self.rank_request.with_method(method or self.rank_request.method))
 
     async def cached(self, work: Callable[..., Value], ranking: Ranking, *more: Hashable) -> Value:
         """`work(ranking, *more)`, done once for each state of the ranking."""
@@ -86,7 +85,7 @@ class TargetView:
 
     async def columns(self, timeouts: Timeouts = PART_TIMEOUTS) -> list[MethodColumn]:
         """The chosen method, then the maintained ones as far as they are ready."""
-        registry = self.live.stored.engine.registry
+        registry = self.registry
 
         async def column(method: str) -> MethodColumn:
             its_timeouts = ORDER_TIMEOUTS if method == self.rank_request.method else timeouts
@@ -146,6 +145,10 @@ class TargetView:
         compute = partial(in_own_thread, details_of, ranking, entry, row, status, received)
         key, revision = (details_of, self.rank_request, position), (ranking.entries, row, status)
         return await self.cache.results.result(key, revision, compute)
+
+    @property
+    def registry(self) -> Registry:
+        return self.request.app[SEASON].registry
 
     @property
     def number(self) -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from metaserver.web.views.query_string import PAGE_SIZE
+from metaserver.web.views.query_string import PAGE_SIZE, to_query
 from metaserver.wording import count, in_utc, some_of
 
 STATIC = Path(__file__).parent / "static"
@@ -56,7 +56,7 @@ environment = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-environment.filters |= {each.__name__: each for each in (number, percent, count, duration, when)}
+environment.filters |= {each.__name__: each for each in (number, percent, count, duration, when, to_query)}
 environment.filters["some"] = some_of
 environment.globals |= {"static_text": static_text, "page_size": PAGE_SIZE}
 

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from metaserver.evaluation import statistics
-from metaserver.evaluation.assessment import EvaluationPlan, NamedMethod, assess_all
+from metaserver.evaluation.assessment import EvaluationPlan, assess_all
 from metaserver.evaluation.cases import open_season
 from metaserver.evaluation.plans import season_results, with_track_records
 from metaserver.scoring.calibration.track_records import Results
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Pool
+from metaserver.scoring.request import RankRequest
 from metaserver.scoring.runners import Threads
 from metaserver.structures.io.limits import DEFAULT_LIMITS
 from tests.support.outside import shared, unpacked
@@ -21,7 +22,7 @@ from tests.support.pools import REGISTRY
 
 SELCON = ["selcon-sigmoid", "selcon-step", "selcon-band"]
 PLAN = EvaluationPlan(
-    {name: NamedMethod(name) for name in ["weighted", "refall", *SELCON]},
+    {name: RankRequest(name) for name in ["weighted", "refall", *SELCON]},
     ["gdt-ts"],
     lambda _: RankingContext(),
 )

@@ -37,7 +37,7 @@ def grid_outcomes(count, level):
     """Targets on which a step at 0.7 alone ranks perfectly."""
     random = np.random.default_rng(0)
     best = next(
-        label for label, each in grid_requests().items() if each.overrides.get("hard_threshold") == 0.7
+        label for label, each in grid_requests().items() if each.parameters.get("hard_threshold") == 0.7
     )
     return [
         outcome(

@@ -35,7 +35,7 @@ async def test_viewers_share_one_run_for_each_revision():
 
 async def test_late_work_is_announced_and_the_older_result_stands_in():
     announced = asyncio.Event()
-    cache, work = ResultCache(announced.set), Work()
+    cache, work = ResultCache(on_late_result=announced.set), Work()
     assert await cache.latest("key", 1, work, NO_TIME) == Latest()
     assert await cache.latest("key", 2, work, NO_TIME) == Latest()
     work.let_go.set()
@@ -79,3 +79,29 @@ async def test_a_failure_is_shown_on_a_page_and_tried_again_by_the_api():
         with pytest.raises(InputError):
             await cache.result("api", 1, fail)
     assert len(attempts) == 3
+
+
+async def test_slow_work_skips_the_revisions_that_are_overtaken():
+    cache, let_go, started = ResultCache(), asyncio.Event(), []
+
+    async def compute(revision):
+        started.append(revision)
+        await let_go.wait()
+        return revision
+
+    def ask(revision):
+        return asyncio.create_task(cache.at_least("key", revision, lambda: compute(revision)))
+
+    callers = [ask(revision) for revision in (1, 2, 4, 3, 1)]
+    await asyncio.wait(callers, timeout=0.01)
+    assert started == [1]
+    callers.pop(2).cancel()
+    let_go.set()
+    assert await asyncio.gather(*callers) == [1, 4, 4, 1]
+    assert await ask(2) == 4 and started == [1, 4]
+
+
+async def test_the_result_that_was_used_longest_ago_is_dropped():
+    cache, work = ResultCache(size=2), Work()
+    work.let_go.set()
+    assert [await cache.result(key, 1, work) for key in "abacab"] == [1, 2, 1, 3, 1, 4]

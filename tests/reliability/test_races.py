@@ -8,9 +8,10 @@ from dataclasses import replace
 import pytest
 
 from metaserver.config.root import Config
+from metaserver.errors import TargetRemapped
 from metaserver.registry import Registry
-from metaserver.runtime.background import Interrupted
 from metaserver.scoring.engine import Engine
+from metaserver.scoring.request import RankRequest
 from metaserver.scoring.runners import Threads
 from metaserver.season.season import Season
 from metaserver.store.database import DamagedFile
@@ -69,14 +70,14 @@ async def test_damage_that_only_an_upload_meets_is_named(season, pool, caplog):
 
 async def test_a_corrected_sequence_ends_no_viewer_and_leaves_no_stale_score(season, pool):
     async def finished():
-        while (ranking := await live.ranking("refall")).pending_pairs:
+        while (ranking := await live.ranking(RankRequest("refall"))).pending_pairs:
             await asyncio.sleep(0.01)
         return {entry.name: entry.score for entry in ranking.entries}
 
     async def watch():
         while True:
-            with suppress(Interrupted):
-                await live.ranking("refall", residue_range="1-30")
+            with suppress(TargetRemapped):
+                await live.ranking(RankRequest("refall", residue_range="1-30"))
 
     await season.receive("SIM1", pool.files)
     live = await season.open("SIM1")

@@ -128,3 +128,28 @@ def test_a_range_of_one_chain_applies_to_its_equal_copies():
 def test_a_bad_range_names_its_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         pool_of(*simulated_models(models=2, residues=50)).within(text)
+
+
+def test_a_snapshots_revision_grows_with_whatever_changes_a_ranking():
+    target, models = simulated_models(models=4, residues=30)
+    pool, seen = pool_of(target, models[:3]), []
+    for change in (
+        lambda: None,
+        lambda: pool.fill(GDT),
+        lambda: pool.update(models[3:]),
+        lambda: pool.update(masked=[0]),
+        lambda: pool.fill(GDT),
+    ):
+        change()
+        seen.append(pool.snapshot(GDT))
+        assert pool.snapshot(GDT).revision == seen[-1].revision
+    assert [(len(each.names), len(each.ready), each.pending) for each in seen] == [
+        (3, 0, 6),
+        (3, 3, 0),
+        (4, 3, 4),
+        (3, 2, 4),
+        (3, 3, 0),
+    ]
+    revisions = [each.revision for each in [*seen, pool_of(target, []).snapshot(GDT)]]
+    assert revisions == sorted(set(revisions))
+    assert pool.within("1-20").revision == pool.revision

@@ -1,9 +1,12 @@
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import click
 
+from metaserver.cli.output import progress_bar
+from metaserver.cli.parameters import parameters_by_method, set_option
 from metaserver.cli.pools import PoolOptions, pool_options
 from metaserver.errors import InputError
 
@@ -19,13 +22,7 @@ FORMATS = ["table", "tsv", "csv", "json", "casp-qa", "casp-ts"]
     multiple=True,
     help="Repeat for more columns; the first orders the rows.",
 )
-@click.option(
-    "--set",
-    "settings",
-    metavar="KEY=VALUE",
-    multiple=True,
-    help="A parameter of the methods, such as cutoff=30 or refall.similarity=lddt.",
-)
+@set_option
 @click.option("--similarity", metavar="NAME", help="Short for --set similarity=NAME.")
 @click.option("--format", "output", type=click.Choice(FORMATS), default="table", show_default=True)
 @click.option(
@@ -72,8 +69,8 @@ def rank(
 ) -> None:
     """Rank the models in files, folders and archives, best first."""
     from metaserver.cli import rank_output
-    from metaserver.cli.rank_methods import parameters_by_method, rank_by_each
     from metaserver.scoring.analysis.clusters import diverse as pick_diverse
+    from metaserver.scoring.request import RankRequest
 
     if clusters and output.startswith("casp"):
         raise click.UsageError(f"--clusters adds a column, and --format {output} has no place for one")
@@ -82,10 +79,10 @@ def rank(
         options.engine.registry, methods or [options.config.scoring.method], settings
     )
     local = options.load()
-    specs = [
-        local.resolve_method(method, parameters, options.residues) for method, parameters in wanted.items()
+    requests = [
+        RankRequest(method, parameters, options.residues, sample) for method, parameters in wanted.items()
     ]
-    rankings = rank_by_each(local, specs, options.residues, sample)
+    rankings = local.rankings(requests, partial(progress_bar, "Comparing"))
     if (export_folder or output.startswith("casp")) and not rankings[0].scored:
         raise InputError(f"no model has a score, so there is nothing to write. {' '.join(rankings[0].notes)}")
     picked = pick_diverse(rankings[0], diverse) if diverse else None

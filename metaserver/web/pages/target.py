@@ -47,11 +47,12 @@ async def target(request: web.Request) -> web.Response:
             revision=revision,
             rank_request=view.rank_request,
             default_method=view.live.config.scoring.method,
+            methods=view.registry.methods,
             listing=listing,
             table=table,
             facts=facts_of(request, view.live),
             controls=controls_for(
-                view.rank_request, view.live.pool, configured.get(view.rank_request.method, {})
+                view.rank_request, view.live.pool, view.registry, configured.get(view.rank_request.method, {})
             ),
             history=past.value,
             receipts=receipts.value or [],
@@ -89,7 +90,7 @@ async def model(request: web.Request) -> web.Response:
 async def score(request: web.Request) -> web.Response:
     view = await TargetView.of(request)
     scores, ranking = await score_uploads(view)
-    column = MethodColumn(ranking.pool.engine.registry.methods[scores.method], ranking)
+    column = MethodColumn(view.registry.methods[scores.method], ranking)
     return render(request, "upload_scores.html", target_id=view.live.id, uploads=scores, column=column)
 
 

@@ -8,8 +8,10 @@ from typing import Any, Literal
 
 from pydantic_core import to_jsonable_python
 
+from metaserver.registry import Registry
 from metaserver.scoring.pool import Pool
-from metaserver.web.views.query_string import Question, declared, key_of
+from metaserver.scoring.request import RankRequest
+from metaserver.web.views.query_string import declared, key_of
 
 
 @dataclass(frozen=True)
@@ -24,16 +26,17 @@ class Control:
     bounds: Mapping[str, object]  # min, max and step
 
 
-def controls_for(rank_request: Question, pool: Pool, configured: Mapping[str, Any]) -> list[Control]:
+def controls_for(
+    rank_request: RankRequest, pool: Pool, registry: Registry, configured: Mapping[str, Any]
+) -> list[Control]:
     """`configured` holds the values from the config or a profile, which replace the plugin's defaults."""
-    registry = pool.engine.registry
     choices = {
         "similarities": [name for name in registry.measures if pool.applies(name)],
         "servers": sorted(
             {pool.models[position].prediction.server for position in pool.names}, key=str.lower
         ),
     }
-    given = dict(rank_request.parameters)
+    given = rank_request.parameters
     controls = []
     for name, schema in declared(registry.methods[rank_request.method].parameters).items():
         default = _texts(configured.get(name, schema.get("default")))

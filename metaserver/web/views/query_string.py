@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, PositiveInt
 
 from metaserver.hookspecs import Parameters
 from metaserver.registry import Registry
+from metaserver.scoring.request import RankRequest
 
 Item = TypeVar("Item")
 QueryPairs = Sequence[tuple[str, str]]
@@ -31,22 +32,10 @@ LISTING_KEYS = {
 RESERVED_KEYS = {*RANKING_KEYS, *LISTING_KEYS, "format", "numbers", "server", "qmode", "token", "version"}
 
 
-@dataclass(frozen=True)
-class Question:
-    """Equal questions have equal rankings, so one serves as a cache key."""
-
-    method: str
-    parameters: tuple[tuple[str, str | tuple[str, ...]], ...] = ()
-    residue_range: str | None = None
-    sample: int | None = None
-
-    def with_method(self, method: str) -> Question:
-        """The same residues by another method, as it is configured."""
-        return self if method == self.method else replace(self, method=method, parameters=())
-
-    def query(self, **more: object) -> str:
-        keys = {"method": self.method, **{key_of(name): value for name, value in self.parameters}}
-        return _encoded(keys | {"range": self.residue_range, "sample": self.sample} | more)
+def to_query(request: RankRequest, **more: object) -> str:
+    """For a link to the same ranking."""
+    keys = {"method": request.method, **{key_of(name): value for name, value in request.parameters.items()}}
+    return _encoded(keys | {"range": request.residue_range, "sample": request.sample} | more)
 
 
 def key_of(parameter: str) -> str:
@@ -58,7 +47,7 @@ class _Sample(BaseModel):
     sample: PositiveInt | None = None
 
 
-def read_rank_request(query: QueryPairs, registry: Registry, default_method: str) -> Question:
+def read_rank_request(query: QueryPairs, registry: Registry, default_method: str) -> RankRequest:
     """Keys that the method does not declare are left alone; see `ignored_keys`."""
     filled = _filled(query)
     method = filled.get("method", default_method)
@@ -67,13 +56,11 @@ def read_rank_request(query: QueryPairs, registry: Registry, default_method: str
         if (key := key_of(name)) in filled:
             parameters[name] = _list_at(query, key) if schema.get("type") == "array" else filled[key]
     sample = _Sample.model_validate(filled).sample
-    return Question(method, tuple(parameters.items()), filled.get("range"), sample)
+    return RankRequest(method, parameters, filled.get("range"), sample)
 
 
-def ignored_keys(query: QueryPairs, rank_request: Question) -> list[str]:
-    return sorted(
-        _filled(query).keys() - RESERVED_KEYS - {key_of(name) for name, _ in rank_request.parameters}
-    )
+def ignored_keys(query: QueryPairs, rank_request: RankRequest) -> list[str]:
+    return sorted(_filled(query).keys() - RESERVED_KEYS - set(map(key_of, rank_request.parameters)))
 
 
 @cache

@@ -73,10 +73,14 @@ class RankingTable:
         """The share of the pairs that is known."""
         if not self.ranking:
             return 0
-        measures = filter(self.pool.applies, self.ranking.spec.needs.measures)
-        passes = len({self.pool.engine.registry.source_of(measure).name for measure in measures})
+        passes = self.pool.passes(self.ranking.spec.needs.measures)
         pairs = passes * math.comb(len(self.pool.names) + 1, 2)
         return max(0, 1 - self.ranking.pending_pairs / max(pairs, 1))
+
+    @property
+    def failed_plugins(self) -> Mapping[str, str]:
+        """Those that did not load, with the reason."""
+        return self.pool.engine.registry.failures
 
     @property
     def is_all_zero(self) -> bool:

@@ -1,0 +1,31 @@
+"""What is asked of a ranking: the same for the command line, Python, the daemon and evaluation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from metaserver.scoring.context import RankingContext
+from metaserver.scoring.method_spec import MethodSpec, resolve_method
+from metaserver.scoring.pool import Pool
+
+
+@dataclass(frozen=True)
+class RankRequest:
+    """Equal requests have equal rankings, so one serves as a cache key."""
+
+    method: str
+    # Those that differ from the configured ones. Values may be text, or lists, which have no hash.
+    parameters: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    residue_range: str | None = None
+    sample: int | None = None  # how many references may stand for all, where that saves work
+
+    def with_method(self, method: str) -> RankRequest:
+        """The same residues by another method, as it is configured."""
+        return self if method == self.method else replace(self, method=method, parameters={})
+
+    def resolve(self, pool: Pool, context: RankingContext) -> tuple[Pool, MethodSpec]:
+        """The part of the pool to rank, and the method with its parameters checked."""
+        part = pool.within(self.residue_range)
+        return part, resolve_method(pool.engine.registry, context, part.target, self.method, self.parameters)
