@@ -11,22 +11,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
-Indexes = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+from metaserver.structures.arrays import Floats, Indexes, Mask  # noqa: F401
+from metaserver.structures.files import RawFile, Receipt, Status  # noqa: F401
 
 ConfidenceUnit = Literal["auto", "plddt", "angstrom", "none"]
-Status = Literal["accepted", "duplicate", "set aside", "refused"]
 REPEATS = "repeats "  # in a duplicate's receipt, before the path of the model that stands for it
-
-
-@dataclass(frozen=True)
-class RawFile:
-    """Bytes as they arrived: a model, an archive or a predictor's score file."""
-
-    path: str
-    content: bytes = field(repr=False)
-    self_score: float | None = None  # of a single model, where its source states one beside the file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,13 +60,3 @@ class Model:
     def fingerprint(self) -> int:
         """A hash of the coordinates. It orders each pair, so that no score depends on arrival order."""
         return int.from_bytes(hashlib.sha256(self.ca.tobytes()).digest()[:7])
-
-
-@dataclass(frozen=True)
-class Receipt:
-    """What became of one file, or of one MODEL block in it."""
-
-    path: str
-    server: str
-    status: Status
-    detail: str  # the reason, or for an accepted model its coverage and what was left out

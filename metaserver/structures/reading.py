@@ -95,8 +95,8 @@ def find_predictions(
     """The first half of `read_paths`, which needs no target. `server` overrides what the files tell."""
     intake, stated_scores = Intake(limits), {}
     for file in files:
-        path, content = tidy_path(file.path) or "model", file.content
-        intake.add(path, partial(io.BytesIO, content), len(content), partial(bytes, content))
+        path = tidy_path(file.path) or "model"
+        intake.add(path, file.open, file.size, partial(getattr, file, "content"))
         if file.self_score is not None:
             stated_scores[path] = file.self_score
     traced, receipts = attribute(intake, server)

@@ -16,7 +16,7 @@ SHARED_WORDS = 0.4  # of the shorter sequence's: about one mutation in every six
 class TargetGroup:
     """A target's identity. Subunits, domains and versions of one CASP target count as one molecule.
 
-    >>> Molecule("T1137s1").matches(Molecule("H1137"))
+    >>> TargetGroup("T1137s1").matches(TargetGroup("H1137"))
     True
     """
 

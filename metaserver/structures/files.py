@@ -1,0 +1,56 @@
+"""A file as it arrives, and the receipt that says what became of it."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Literal
+
+Status = Literal["accepted", "duplicate", "set aside", "refused"]
+
+
+@dataclass(frozen=True, init=False)
+class RawFile:
+    """A model, an archive or a predictor's score file: bytes in memory, or a file on disk."""
+
+    path: str
+    source: bytes | Path = field(repr=False)
+    self_score: float | None  # of a single model, where its sender states one beside the file
+
+    def __init__(
+        self,
+        path: str,
+        content: bytes | None = None,
+        self_score: float | None = None,
+        *,
+        source: bytes | Path = b"",  # lets `dataclasses.replace` change a file without reading it
+    ) -> None:
+        vars(self).update(path=path, source=source if content is None else content, self_score=self_score)
+
+    @classmethod
+    def on_disk(cls, path: str, file: Path, self_score: float | None = None) -> RawFile:
+        """It is read as a stream, and must stay as it is until it has been stored."""
+        return cls(path, None, self_score, source=file)
+
+    @property
+    def content(self) -> bytes:
+        return self.source.read_bytes() if isinstance(self.source, Path) else self.source
+
+    @property
+    def size(self) -> int:
+        return self.source.stat().st_size if isinstance(self.source, Path) else len(self.source)
+
+    def open(self) -> IO[bytes]:
+        return self.source.open("rb") if isinstance(self.source, Path) else io.BytesIO(self.source)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of one file, or of one MODEL block in it."""
+
+    path: str
+    server: str
+    status: Status
+    detail: str  # the reason, or for an accepted model its coverage and what was left out
+    duplicate_of: str | None = None  # the path of the model that stands for it
