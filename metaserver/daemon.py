@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 
 from aiohttp import web
@@ -21,6 +21,7 @@ from metaserver.errors import InputError
 from metaserver.evaluation.evaluator import Evaluator
 from metaserver.registry import BUILT_IN, Registry
 from metaserver.runtime.background import CoalescingTasks, in_own_thread
+from metaserver.runtime.scheduler import Scheduler
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.method_spec import check_methods
 from metaserver.scoring.runners import Runner
@@ -69,7 +70,7 @@ class Daemon:
 
     async def reload(self) -> None:
         """Read the config again. If it has a mistake or can't be applied whole, the running one stays."""
-        config = await asyncio.to_thread(self.read_config)
+        config = await in_own_thread(self.read_config)
         for key in NEED_A_RESTART:
             if attrgetter(key)(config) != attrgetter(key)(self.season.config):
                 raise InputError(f"{key}: changing it needs a restart")
@@ -92,13 +93,16 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
 
         workers = Workers(config.scoring)
         stack.callback(workers.close)
-        season = Season(config, Engine(registry, await _with_cluster(workers, stack)))
+        scheduler = Scheduler()
+        scheduler.start()
+        stack.push_async_callback(scheduler.stop)
+        season = Season(config, Engine(registry, await _with_cluster(workers, stack)), scheduler)
         stack.push_async_callback(season.stop)
         await season.start()
         _warm_up_soon(season, stack)
 
         collector = Collector(season)
-        daemon = Daemon(season, collector, Desk(season, collector), Evaluator(season, collector), read_config)
+        daemon = Daemon(season, collector, Desk(season, collector), Evaluator(season), read_config)
         stack.push_async_callback(daemon.desk.stop)
         await daemon.desk.start()
         stack.push_async_callback(daemon.evaluator.stop)
@@ -107,7 +111,9 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
         await _listen(daemon, stack)
         stack.push_async_callback(collector.stop)
         await collector.start()
-        collector.scheduler.add_job(workers.retire_idle, "interval", [IDLE_WORKER_SECONDS], seconds=60)
+        scheduler.every(
+            "Ending idle workers", 60, partial(in_own_thread, workers.retire_idle, IDLE_WORKER_SECONDS)
+        )
         yield daemon
 
 
@@ -122,7 +128,7 @@ async def _with_cluster(workers: Workers, stack: AsyncExitStack) -> Runner:
     if not workers.config.cluster:
         return workers
     cluster = await in_own_thread(Cluster, workers.config.cluster, workers, ["bulk"])
-    stack.push_async_callback(asyncio.to_thread, cluster.close)
+    stack.push_async_callback(in_own_thread, cluster.close)
     return cluster
 
 

@@ -8,7 +8,7 @@ import textwrap
 
 from metaserver.answers.letters import Drafts
 from metaserver.answers.register import Register
-from metaserver.collection.reasons import one_line
+from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
 from metaserver.store.outbox import Alert, Letter
 

@@ -15,10 +15,10 @@ from metaserver.answers.qa_pools import fetch_members
 from metaserver.answers.register import Register
 from metaserver.answers.timetable import Timetable, halfway
 from metaserver.collection.collector import Collector
-from metaserver.collection.reasons import one_line
 from metaserver.config.answers import Organiser
 from metaserver.errors import InputError, MetaserverError, PluginFailed, TargetRemapped
 from metaserver.runtime.background import CoalescingTasks, in_own_thread
+from metaserver.runtime.reasons import one_line
 from metaserver.scoring.ranking import Ranking
 from metaserver.scoring.request import RankRequest
 from metaserver.season.season import Season

@@ -34,7 +34,7 @@ class Desk:
         self.outbox = Outbox(season, self.register)
         self.follower: ListFollower | None = None
         self._watch = Watch(season, self.register, self.answering)
-        self._chores, self._listing = CoalescingTasks(), CoalescingTasks()
+        self._chores = CoalescingTasks()
         self._stopping = False
 
     async def start(self) -> None:
@@ -42,11 +42,11 @@ class Desk:
         await self.register.load()
         await self.reload()
         incoming = Incoming(self.season, self.register, self.reception, self.alerts)
-        takers = self.collector.mailbox.takers
+        handlers = self.collector.mailbox.handlers
         # A bounced answer may hold a job's token, in the name of the model that it credits.
-        takers[:] = [incoming.take_reply, incoming.take_query, *takers, incoming.take_complaint]
-        self.collector.scheduler.add_job(self._tick, "interval", seconds=TICK)
-        self.collector.scheduler.add_job(self._review_soon, "interval", seconds=REVIEW_INTERVAL)
+        handlers[:] = [incoming.take_reply, incoming.take_query, *handlers, incoming.take_complaint]
+        self.season.scheduler.every("Answering", TICK, self._tick)
+        self.season.scheduler.every("Checking deadlines", REVIEW_INTERVAL, self._review_soon)
 
     async def reload(self) -> None:
         """Follow `season.config`."""
@@ -83,8 +83,6 @@ class Desk:
     async def _tick(self) -> None:
         if self._stopping:
             return
-        if self.follower and self.follower.is_due and not self._listing.busy:
-            self._listing.request(ListFollower, self.follower.poll)
         self.answering.dispatch()
         self._chores.request(Outbox, self.outbox.dispatch)
 
@@ -106,7 +104,6 @@ class Desk:
             await self.register.save()
 
     async def _stop_following(self) -> None:
-        self._listing.cancel()
         if follower := self.follower:
             self.follower = None
             await follower.close()

@@ -13,10 +13,10 @@ from metaserver.answers.letters import letters_quoted_in
 from metaserver.answers.reading import fields_in_mail, is_query
 from metaserver.answers.reception import Reception
 from metaserver.answers.register import Register
-from metaserver.collection.hosts import address_matches
 from metaserver.collection.mail.message import IncomingMail
-from metaserver.collection.reasons import one_line
 from metaserver.errors import InputError
+from metaserver.net.hosts import address_matches
+from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
 from metaserver.store.outbox import Letter
 from metaserver.store.records import now
@@ -25,7 +25,7 @@ MAIL_ROBOTS = ("mailer-daemon@", "postmaster@")
 
 
 class Incoming:
-    """Each `take_` method is one of the mailbox's takers."""
+    """Each `take_` method is one of the mailbox's handlers."""
 
     def __init__(self, season: Season, register: Register, reception: Reception, alerts: Alerts) -> None:
         self.season, self.register, self.reception, self.alerts = season, register, reception, alerts

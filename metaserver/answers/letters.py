@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from metaserver.collection.mail.smtp import Mailer
 from metaserver.config.mail import MailSection
+from metaserver.net.smtp import Mailer
 from metaserver.store.outbox import Letter
 
 QUOTED_ID = re.compile(rb"letter([0-9a-f]{24})@")

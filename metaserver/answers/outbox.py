@@ -13,17 +13,17 @@ from typing import Any
 
 from metaserver.answers.register import Register
 from metaserver.answers.timetable import deadline_of
-from metaserver.collection.health import Health
-from metaserver.collection.http import HttpClient
-from metaserver.collection.mail.smtp import Mailer
-from metaserver.collection.reasons import one_line
 from metaserver.config.alerts import AlertsSection
-from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater
-from metaserver.contract.partner import PartnerSettings
+from metaserver.contract.failures import CredentialsRefused
 from metaserver.errors import Conflict, NotFound, StoreError
+from metaserver.net.errors import NetworkError, Rejected
+from metaserver.net.http import HttpClient, HttpSettings
+from metaserver.net.smtp import Mailer
 from metaserver.runtime.background import CoalescingTasks, in_own_thread
+from metaserver.runtime.backoff import Backoff
+from metaserver.runtime.health import Health
+from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
-from metaserver.store.jobs import HealthRecord
 from metaserver.store.outbox import Letter
 from metaserver.store.records import now
 
@@ -37,7 +37,7 @@ class Outbox:
 
     def __init__(self, season: Season, register: Register) -> None:
         self.season, self.register = season, register
-        self.health = {name: Health(words, HealthRecord(), lambda: None) for name, words in CHANNELS.items()}
+        self.health = {name: Health(words, Backoff()) for name, words in CHANNELS.items()}
         # One for each channel, so that the webhook can tell of the mail server.
         self._lanes = CoalescingTasks()
         self._in_flight: set[str] = set()
@@ -121,13 +121,13 @@ class Outbox:
         attempts, started = letter.attempts + 1, now()
         try:
             await self._deliver(letter, await self.register.content(letter))
-        except JobRejected as error:
+        except Rejected as error:
             await self._update(letter, state="failed", detail=one_line(error), attempts=attempts)
-        except (TryLater, CredentialsRefused, StoreError, OSError) as error:
+        except (NetworkError, CredentialsRefused, StoreError, OSError) as error:
             # A refused login is tried again too: the password's file may be mended before the deadline.
             answers = self.season.config.answers
-            pace = PartnerSettings(backoff=answers.retry_interval, max_backoff=answers.max_retry_interval)
-            health.failed(TryLater(str(error)), pace)
+            health.backoff.first, health.backoff.longest = answers.retry_interval, answers.max_retry_interval
+            health.failed(str(error))
             await self._update(letter, detail=one_line(error), attempts=attempts)
         else:
             health.answered((now() - started).total_seconds())
@@ -150,9 +150,9 @@ class Outbox:
 
 async def call_webhook(alerts: AlertsSection, content: bytes) -> None:
     if alerts.webhook is None:
-        raise JobRejected("alerts.webhook is no longer set")
+        raise Rejected("alerts.webhook is no longer set")
     address = alerts.webhook.reveal()
-    async with aclosing(HttpClient(PartnerSettings(timeout=30, proxy=alerts.proxy))) as http:
+    async with aclosing(HttpClient(HttpSettings(timeout=30, proxy=alerts.proxy))) as http:
         http.own([address])
         await http.request("POST", address, json=json.loads(content))
 

@@ -6,11 +6,10 @@ import posixpath
 from collections.abc import Sequence
 from contextlib import aclosing
 
-from metaserver.collection.http import HttpClient
 from metaserver.config.queries import QueriesSection
-from metaserver.contract.failures import TryLater
-from metaserver.contract.partner import PartnerSettings
 from metaserver.export.qa import file_name
+from metaserver.net.errors import Unavailable
+from metaserver.net.http import HttpClient, HttpSettings
 from metaserver.season.season import Season
 from metaserver.store.queries import Query
 from metaserver.structures.model import REPEATS, RawFile, Receipt
@@ -20,7 +19,7 @@ ARCHIVE_NAME = "models.tar.gz"  # its real format shows in its first bytes
 
 def archive_client(queries: QueriesSection) -> HttpClient:
     return HttpClient(
-        PartnerSettings(
+        HttpSettings(
             allowed_hosts=queries.download_hosts, max_download_mb=queries.max_download_mb, proxy=queries.proxy
         )
     )
@@ -34,7 +33,7 @@ async def fetch_members(season: Season, query: Query) -> dict[str, str]:
     # An archive that is cut short has a receipt of its own, beside those of its first members.
     whole = [each.detail for each in receipts if each.path == ARCHIVE_NAME and each.status == "refused"]
     if whole or not any(receipt.status in ("accepted", "duplicate") for receipt in receipts):
-        raise TryLater(f"the archive can't be used: {(whole or [receipts[0].detail])[0]}")
+        raise Unavailable(f"the archive can't be used: {(whole or [receipts[0].detail])[0]}")
     return _members(receipts)
 
 

@@ -14,10 +14,10 @@ from metaserver.answers.qa_pools import archive_client
 from metaserver.answers.reading import Fields, Question, read_question
 from metaserver.answers.register import Register
 from metaserver.answers.timetable import deadline_of, expiry
-from metaserver.collection.hosts import address_matches
-from metaserver.collection.reasons import one_line
 from metaserver.collection.target_list.follower import keeping_copies
 from metaserver.errors import Conflict, InputError
+from metaserver.net.hosts import address_matches
+from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
 from metaserver.store.queries import Query
 from metaserver.store.records import TargetRecord, now

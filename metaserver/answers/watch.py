@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from metaserver.answers.answering import Answering
 from metaserver.answers.register import Register
 from metaserver.answers.timetable import shortly_before
-from metaserver.collection.http import MEGABYTE
+from metaserver.net.http import MEGABYTE
 from metaserver.season.season import Season
 from metaserver.store.jobs import HealthRecord
 from metaserver.store.outbox import Letter

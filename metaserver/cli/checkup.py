@@ -16,10 +16,6 @@ from yarl import URL
 from metaserver.answers.alerts import webhook_body
 from metaserver.answers.outbox import call_webhook
 from metaserver.collection.connection import Connection, secrets_in
-from metaserver.collection.http import MEGABYTE
-from metaserver.collection.mail.imap import Position, fetch_after
-from metaserver.collection.mail.smtp import Mailer
-from metaserver.collection.reasons import one_line
 from metaserver.collection.target_list.follower import list_address, list_client
 from metaserver.collection.target_list.rows import read_target_list
 from metaserver.config.mail import ImapSection
@@ -29,8 +25,12 @@ from metaserver.config.targets import CaspList
 from metaserver.contract.failures import JobRejected
 from metaserver.daemon import check_config
 from metaserver.errors import InputError, MetaserverError
+from metaserver.net.http import MEGABYTE
+from metaserver.net.imap import Position, fetch_after
+from metaserver.net.smtp import Mailer
 from metaserver.registry import Registry
 from metaserver.runtime.background import in_own_thread
+from metaserver.runtime.reasons import one_line
 from metaserver.scoring.runners.vetting import vetted_registry
 from metaserver.store.outbox import Alert
 

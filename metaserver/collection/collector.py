@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 from dataclasses import dataclass
-from datetime import UTC
-
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from metaserver.collection.connection import Connection
 from metaserver.collection.feed_runner import FeedRunner
-from metaserver.collection.hosts import address_matches
+from metaserver.collection.job_cache import JobCache
 from metaserver.collection.job_runner import JobRunner
-from metaserver.collection.ledger import Ledger
 from metaserver.collection.mail.mailbox import Mailbox
 from metaserver.collection.mail.message import IncomingMail
-from metaserver.collection.mail.smtp import Mailer
 from metaserver.collection.partner_runner import PartnerRunner
 from metaserver.config.partners import PartnerSetup, enabled_partners
 from metaserver.contract.partner import Feed
 from metaserver.errors import NotFound
+from metaserver.net.hosts import address_matches
+from metaserver.net.smtp import Mailer
+from metaserver.runtime.scheduler import Poller
 from metaserver.season.season import Season
 from metaserver.store.jobs import HealthRecord, JobRecord, JobStore
 from metaserver.store.records import TargetRecord
 
 TICK = 0.2  # seconds between looks at what is due
 SAVE_INTERVAL = 1
-CONTACT_SAVE_INTERVAL = 60  # routine contacts alone aren't worth a write each
+CONTACT_SAVE_INTERVAL = 60
 
 
 @dataclass(frozen=True)
@@ -41,25 +38,23 @@ class PartnerReport:
 class Collector:
     def __init__(self, season: Season) -> None:
         self.season = season
-        # It announces every run of every job otherwise.
-        logging.getLogger("apscheduler").setLevel(logging.ERROR)
-        self.scheduler = AsyncIOScheduler(
-            timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True}
-        )
-        self._ledger = Ledger(JobStore(season.catalogue.database), season.events.publish)
+        self._cache = JobCache(JobStore(season.catalogue.database), season.holdups, season.events.publish)
+        self._pollers: list[Poller] = []
         self.mailer = Mailer(season.config.mail)
-        self.mailbox = Mailbox(self._ledger)
-        self.mailbox.takers.append(self._take_mail)
+        self.mailbox = Mailbox(self._cache, season.scheduler)
+        self.mailbox.handlers.append(self._take_mail)
         self._runners: dict[str, PartnerRunner] = {}
         self._followed: dict[str, TargetRecord] = {}
 
     async def start(self) -> None:
-        await self._ledger.load()
+        await self._cache.load()
         await self.reload()
-        self.scheduler.add_job(self._tick, "interval", seconds=TICK)
-        self.scheduler.add_job(self._ledger.save, "interval", seconds=SAVE_INTERVAL)
-        self.scheduler.add_job(self._save_contacts, "interval", seconds=CONTACT_SAVE_INTERVAL)
-        self.scheduler.start()
+        every = self.season.scheduler.every
+        self._pollers = [
+            every("Starting partners' jobs", TICK, self._tick),
+            every("Saving changes to jobs", SAVE_INTERVAL, self._cache.save),
+            every("Saving partners' last contacts", CONTACT_SAVE_INTERVAL, self._cache.save_contacts),
+        ]
 
     async def reload(self) -> None:
         """Follow `season.config`. On a mistake in it, raise InputError and go on as before."""
@@ -67,7 +62,7 @@ class Collector:
         setups = enabled_partners(config.partners, config.mail, self.season.registry)
         connections = {name: self._connection(setup) for name, setup in setups.items()}
         self.mailer.section = config.mail
-        self.mailbox.configure(config.mail.imap)
+        await self.mailbox.configure(config.mail.imap)
         retired = [
             self._runners.pop(name)
             for name, runner in list(self._runners.items())
@@ -79,17 +74,18 @@ class Collector:
                 self._runners[name].reconnect(connection)
             else:
                 runner_type = FeedRunner if isinstance(connection.partner, Feed) else JobRunner
-                self._runners[name] = runner_type(connection, self.season, self._ledger)
+                self._runners[name] = runner_type(connection, self.season, self._cache)
         self._followed.clear()
         await self._tick()
 
     async def stop(self) -> None:
-        if self.scheduler.running:
-            self.scheduler.pause()
-        await asyncio.gather(self.mailbox.stop(), *(runner.stop() for runner in self._runners.values()))
-        if self.scheduler.running:
-            self.scheduler.shutdown(wait=False)
-        await self._save_contacts()
+        parts: list[Poller | Mailbox | PartnerRunner] = [
+            *self._pollers,
+            self.mailbox,
+            *self._runners.values(),
+        ]
+        await asyncio.gather(*(part.stop() for part in parts))
+        await self._cache.save_contacts()
 
     def partners(self) -> list[PartnerReport]:
         """The enabled partners."""
@@ -98,30 +94,32 @@ class Collector:
                 name,
                 runner.connection.setup.kind.name,
                 runner.health.record,
-                list(self._ledger.jobs[name].values()),
+                list(self._cache.jobs[name].values()),
             )
             for name, runner in self._runners.items()
         ]
 
     def jobs_of(self, target_id: str) -> list[JobRecord]:
         """A target's jobs at the enabled partners. Those that are active are still awaited."""
-        return [job for name in self._runners if (job := self._ledger.jobs[name].get(target_id))]
+        return [job for name in self._runners if (job := self._cache.jobs[name].get(target_id))]
 
     async def pause(self, partner: str) -> None:
         self._runner(partner).health.pause()
-        await self._ledger.save()
+        await self._cache.save()
 
     async def resume(self, partner: str) -> None:
         """This also ends a back-off, and a pause for refused credentials."""
-        self._runner(partner).health.resume()
-        await self._ledger.save()
+        runner = self._runner(partner)
+        runner.health.resume()
+        runner.try_again()
+        await self._cache.save()
 
     async def retry(self, target_id: str, partner: str) -> JobRecord:
         runner = self._runner(partner)
         if not isinstance(runner, JobRunner):
             raise NotFound(f"{partner} takes no jobs")
         job = runner.retry(self.season.record(target_id))
-        await self._ledger.save()
+        await self._cache.save()
         return job
 
     def _connection(self, setup: PartnerSetup) -> Connection:
@@ -144,22 +142,17 @@ class Collector:
                 self._followed[record.id] = record
                 for job_runner in self._job_runners():
                     job_runner.follow(record)
-        for runner in self._runners.values():
-            runner.dispatch()
-        self.mailbox.dispatch()
-
-    async def _save_contacts(self) -> None:
-        self._ledger.note_health()
-        await self._ledger.save()
+        for job_runner in self._job_runners():
+            job_runner.dispatch()
 
     async def _take_mail(self, mail: IncomingMail) -> bool:
         if job := self._job_by_token(mail) or self._job_by_sender(mail):
-            await self._ledger.add_mail(job, mail.content)
+            await self._cache.add_mail(job, mail.content)
         return job is not None
 
     def _job_by_token(self, mail: IncomingMail) -> JobRecord | None:
         # Jobs of disabled partners count too: their mail waits for them.
-        jobs = {job.token: job for jobs in self._ledger.jobs.values() for job in jobs.values()}
+        jobs = {job.token: job for jobs in self._cache.jobs.values() for job in jobs.values()}
         return next((jobs[token] for token in mail.tokens if token in jobs), None)
 
     def _job_by_sender(self, mail: IncomingMail) -> JobRecord | None:

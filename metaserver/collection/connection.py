@@ -8,23 +8,25 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from metaserver.collection.http import HttpClient
-from metaserver.collection.reasons import one_line
+from metaserver.collection.partner_tools import PartnerHttp, PartnerMail
 from metaserver.config.partners import PartnerSetup
 from metaserver.contract.failures import CredentialsRefused
 from metaserver.contract.partner import Ticket
 from metaserver.contract.secrets import Secret, spellings
-from metaserver.contract.tools import Mail, Tools
+from metaserver.contract.tools import Tools
 from metaserver.errors import InputError
+from metaserver.net.smtp import Mailer
+from metaserver.runtime.reasons import one_line
 
 
 class Connection:
     """New settings make a new one, while calls in flight end on the old."""
 
-    def __init__(self, setup: PartnerSetup, data: Path, mail: Mail) -> None:
+    def __init__(self, setup: PartnerSetup, data: Path, mailer: Mailer) -> None:
         self.setup = setup
         self.folder = data / "partners" / setup.name
-        self.http = HttpClient(setup.settings)
+        self.http = PartnerHttp(setup.settings)
+        mail = PartnerMail(mailer)
         tools = Tools(partner=setup.name, http=self.http, mail=mail, folder=self.folder, data_folder=data)
         try:
             self.partner = setup.kind(setup.settings, tools)

@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-import time
 from typing import cast
 
-from metaserver.collection.partner_runner import PartnerRunner
-from metaserver.contract.failures import CredentialsRefused, TryLater
+from metaserver.collection.connection import Connection
+from metaserver.collection.job_cache import JobCache
+from metaserver.collection.partner_runner import GRACE, PartnerRunner
 from metaserver.contract.partner import Feed, Offer
 from metaserver.errors import InputError, StoreError
+from metaserver.season.season import Season
 from metaserver.store.records import TargetRecord
 from metaserver.structures.model import Receipt
 
 
 class FeedRunner(PartnerRunner):
-    _due = 0.0
+    def __init__(self, connection: Connection, season: Season, cache: JobCache) -> None:
+        super().__init__(connection, season, cache)
+        self._poller = season.scheduler.every(
+            self.work, self.settings.poll_interval, self._sweep, self.health
+        )
 
-    def dispatch(self) -> None:
-        if not self._tasks and self.health.is_ready and time.time() >= self._due:
-            self._launch(self._sweep())
+    def try_again(self) -> None:
+        super().try_again()
+        self._poller.interval = self.settings.poll_interval
+        self._poller.run_soon()
+
+    async def stop(self) -> None:
+        await self._poller.stop(GRACE)
+        await super().stop()
 
     async def _sweep(self) -> None:
-        try:
-            await self._called(cast(Feed, self.connection.partner).sweep(self._deliver))
-        except (TryLater, CredentialsRefused) as error:
-            self.health.failed(error, self.settings)
-        except (Exception, SystemExit) as error:
-            self.health.erred(error)
-        self._due = time.time() + self.settings.poll_interval
+        await self._in_time(cast(Feed, self.connection.partner).sweep(self._deliver))
 
     async def _deliver(self, offer: Offer) -> list[Receipt]:
         try:

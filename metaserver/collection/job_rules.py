@@ -5,11 +5,9 @@ from __future__ import annotations
 import hashlib
 import re
 import secrets
-import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from metaserver.collection.pacing import backoff_delay
 from metaserver.contract.partner import PartnerSettings, Reply
 from metaserver.store.jobs import JobRecord, JobState
 from metaserver.store.records import TargetRecord, now
@@ -53,12 +51,18 @@ def end(job: JobRecord, state: JobState, detail: str = "") -> None:
 
 def reopen(job: JobRecord) -> None:
     job.state, job.detail, job.ended = "pending" if job.submitted else "queued", "", None
+    call_now(job)
+
+
+def call_now(job: JobRecord) -> None:
     job.due = 0
+    job.backoff.reset()
 
 
 def postpone(job: JobRecord, settings: PartnerSettings) -> None:
-    job.failures += 1
-    job.due = time.time() + backoff_delay(job.failures, settings.backoff, settings.max_backoff)
+    job.backoff.first, job.backoff.longest = settings.backoff, settings.max_backoff
+    job.backoff.failed()
+    job.due = job.backoff.until
 
 
 def asks_again(job: JobRecord, problem: str, settings: PartnerSettings) -> bool:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from email.message import EmailMessage
 
 from metaserver.collection import job_rules
 from metaserver.collection.connection import Connection
-from metaserver.collection.ledger import Ledger
+from metaserver.collection.job_cache import JobCache
 from metaserver.collection.partner_runner import PartnerRunner
-from metaserver.collection.reasons import one_line
 from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater, Unsuitable
 from metaserver.contract.partner import Job, Reply
 from metaserver.errors import Conflict, StoreError
+from metaserver.runtime.clock import monotonic
+from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
 from metaserver.store.jobs import JobRecord, JobState
 from metaserver.store.records import TargetRecord, now
@@ -26,9 +26,9 @@ FIRST_POLL = 2  # seconds after submitting: quick jobs shouldn't wait a whole in
 
 
 class JobRunner(PartnerRunner):
-    def __init__(self, connection: Connection, season: Season, ledger: Ledger) -> None:
-        super().__init__(connection, season, ledger)
-        self.jobs = ledger.jobs[self.name]
+    def __init__(self, connection: Connection, season: Season, cache: JobCache) -> None:
+        super().__init__(connection, season, cache)
+        self.jobs = cache.jobs[self.name]
         self._records: dict[str, TargetRecord] = {}
         self._calls: dict[str, asyncio.Task[None]] = {}  # by target
         self._unstored: dict[str, Reply] = {}  # by token: replies that the store had no room for
@@ -53,34 +53,53 @@ class JobRunner(PartnerRunner):
         job = self.jobs.get(record.id)
         if job is None or not job.is_active:
             job = self._start(record, retried=True)
-        job.due = job.failures = 0
+        job_rules.call_now(job)
         self.health.try_again()
         return job
 
+    def try_again(self) -> None:
+        super().try_again()
+        for job in self.jobs.values():
+            job_rules.call_now(job)
+
     def dispatch(self) -> None:
+        """Start the calls that are due. It never waits, so no partner can delay another."""
         if self._stopping:
             return
         waiting = []
         for job in self.jobs.values():
             if job.target not in self._records:
                 continue
-            if job.state != "queued" and self.ledger.has_mail(job):  # read even when it is late
+            if job.state != "queued" and self.cache.has_mail(job):  # read even when it is late
                 waiting.append(job)
             elif job.is_active and self._is_over(job):
                 self._give_up(job)
             elif job.is_active:
                 waiting.append(job)
+        self._report_holdup(waiting)
         if self.health.is_ready:
             self._call_due(waiting)
+
+    def _report_holdup(self, waiting: list[JobRecord]) -> None:
+        failing = (f"{job.target}: {job.detail}" for job in waiting if job.backoff.failures)
+        why = self.health.obstacle or next(failing, None)
+        if waiting and why and not self.health.record.paused:
+            self.season.holdups.report(self.work, why)
+        else:
+            self.season.holdups.clear(self.work)
 
     def _call_due(self, waiting: list[JobRecord]) -> None:
         at_partner = sum(job.state == "pending" or job.target in self._calls for job in waiting)
         places = 1 if self.health.record.down_since else self.settings.concurrency
-        moment = time.time()
+        moment = monotonic()
         idle = [job for job in waiting if job.target not in self._calls]
-        due = [job for job in idle if job.due <= moment or (self.ledger.has_mail(job) and not job.failures)]
+        due = [
+            job
+            for job in idle
+            if job.due <= moment or (self.cache.has_mail(job) and not job.backoff.failures)
+        ]
         # A job that keeps failing goes last, so that it can't starve the others.
-        for job in sorted(due, key=lambda job: (job.failures, job.due, self._deadline(job))):
+        for job in sorted(due, key=lambda job: (job.backoff.failures, job.due, self._deadline(job))):
             if len(self._calls) >= places:
                 return
             if job.state == "queued":
@@ -102,13 +121,13 @@ class JobRunner(PartnerRunner):
             job_rules.end(job, "skipped", reason)
         elif self._is_over(job):
             job_rules.end(job, "skipped", "the deadline had passed")
-        self.ledger.note(job)
+        self.cache.note(job)
 
     def _deadline(self, job: JobRecord) -> float:
         return job_rules.deadline(job, self._records[job.target], self.settings).timestamp()
 
     def _is_over(self, job: JobRecord) -> bool:
-        return not _is_wanted(self._records[job.target]) or self._deadline(job) <= time.time()
+        return not _is_wanted(self._records[job.target]) or self._deadline(job) <= now().timestamp()
 
     def _give_up(self, job: JobRecord) -> None:
         self._abandon(job)
@@ -127,7 +146,7 @@ class JobRunner(PartnerRunner):
 
     def _end(self, job: JobRecord, state: JobState, detail: str = "") -> None:
         job_rules.end(job, state, detail)
-        self.ledger.note(job)
+        self.cache.note(job)
         level = logging.WARNING if state in ("failed", "expired") else logging.INFO
         log.log(level, "%s at %s: %s (%s)", job.target, self.name, state, detail or f"{job.models} models")
 
@@ -143,12 +162,12 @@ class JobRunner(PartnerRunner):
         try:
             await self._advance(job)
         except (TryLater, CredentialsRefused) as error:
-            self.health.failed(error, self.settings)
+            (self.health.failed if isinstance(error, TryLater) else self.health.refused)(error)
             job.detail = one_line(error)
             if isinstance(error, TryLater) and not error.retry_after:
                 job_rules.postpone(job, self.settings)
-            if self._is_over(job) and job.failures >= self.settings.attempts:
-                await self.ledger.mail_was_read(job)  # or its dead link would be tried for ever
+            if self._is_over(job) and job.backoff.failures >= self.settings.attempts:
+                await self.cache.mail_was_read(job)  # or its dead link would be tried for ever
         except StoreError as error:
             job.detail = one_line(error)
             job_rules.postpone(job, self.settings)
@@ -159,7 +178,7 @@ class JobRunner(PartnerRunner):
         except (Exception, SystemExit) as error:
             if not job_rules.asks_again(job, self.health.erred(error), self.settings):
                 await self._fail(job, "failed", job.detail)
-        await self.ledger.save()
+        await self.cache.save()
         self._calls.pop(job.target, None)
         self.dispatch()
 
@@ -175,26 +194,40 @@ class JobRunner(PartnerRunner):
         problem = job_rules.complaint(reply, receipts)
         if not (problem and job_rules.asks_again(job, self.health.erred(problem), self.settings)):
             self._accept(job, reply, one_line(problem or ""))
-            await self.ledger.mail_was_read(job)
+            await self.cache.mail_was_read(job)
         if job.model_dump() != before:
-            self.ledger.note(job)
+            self.cache.note(job)
 
     async def _ask(self, job: JobRecord) -> Reply:
         partner = self.connection.partner
         if job.state != "queued":
-            return await self._called(partner.poll(self._view(job, await self.ledger.unread_mail(job))))
-        if not await self.ledger.save():
+            return await self._called(partner.poll(self._view(job, await self.cache.unread_mail(job))))
+        if not await self.cache.save():
             raise StoreError("the job can't be saved, so it isn't submitted yet")
         return await self._called(partner.submit(self._view(job)))
+
+    async def _called(self, call: Awaitable[Reply]) -> Reply:
+        """Count the plugin's answer towards the partner's health."""
+        started = monotonic()
+        try:
+            reply = await self._in_time(call)
+        except JobRejected as error:
+            if not isinstance(error, Unsuitable):  # a no is an answer too
+                self.health.answered(monotonic() - started)
+            raise
+        if reply.contact:
+            self.health.answered(monotonic() - started)
+        return reply
 
     def _accept(self, job: JobRecord, reply: Reply, problem: str) -> None:
         if reply.ticket is not None:
             job.ticket = self.connection.packed(reply.ticket)
-        job.bad_replies = job.failures = 0
-        job.due = time.time() + self.settings.poll_interval
+        job.bad_replies = 0
+        job.backoff.reset()
+        job.due = monotonic() + self.settings.poll_interval
         if job.state == "queued":
             job.state, job.submitted = "pending", now()
-            job.due = min(job.due, time.time() + FIRST_POLL)
+            job.due = min(job.due, monotonic() + FIRST_POLL)
         if reply.files and not reply.done:  # a late mail has brought some models, and links to more
             job.state, job.ended = "pending", None
         if job.is_active:
@@ -207,7 +240,7 @@ class JobRunner(PartnerRunner):
     async def _fail(self, job: JobRecord, state: JobState, reason: str) -> None:
         if job.state != "done":  # a late mail can't undo its models
             self._end(job, state, reason)
-        await self.ledger.mail_was_read(job)
+        await self.cache.mail_was_read(job)
 
     def _view(self, job: JobRecord, mails: Sequence[EmailMessage] = ()) -> Job:
         record = self._records[job.target]

@@ -5,12 +5,10 @@ from __future__ import annotations
 import asyncio
 import logging
 import re
-import time
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from metaserver.collection.collector import Collector
 from metaserver.errors import InputError, MetaserverError
 from metaserver.evaluation import plans
 from metaserver.evaluation.assessment import assess
@@ -21,7 +19,9 @@ from metaserver.evaluation.protein_data_bank import fetch_native
 from metaserver.evaluation.qa_files import read_qa_file
 from metaserver.evaluation.summary import Evaluation, summarise
 from metaserver.registry import BUILT_IN
-from metaserver.runtime.background import CoalescingTasks, in_own_thread
+from metaserver.runtime.background import in_own_thread
+from metaserver.runtime.backoff import Backoff
+from metaserver.runtime.scheduler import Poller
 from metaserver.scoring.calibration.track_records import Result, store_results, stored_results
 from metaserver.scoring.pool import Pool
 from metaserver.season.season import Season
@@ -40,21 +40,22 @@ QA_FILE = re.compile(rb"(?i)PFRMAT\s+QA\b")
 
 
 class Evaluator:
-    def __init__(self, season: Season, collector: Collector) -> None:
-        self.season, self._scheduler = season, collector.scheduler
+    def __init__(self, season: Season) -> None:
+        self.season = season
         self.outcomes: dict[str, Outcome] = {}  # replaced, never changed, so that a reader needs no lock
         self.troubles: dict[str, str] = {}  # target -> why it has no native, or no outcome
-        self._attempts: dict[str, tuple[Hashable, float]] = {}  # target -> how it stood then, and when
+        self._attempts: dict[str, tuple[Hashable, Backoff]] = {}  # target -> how it stood, and its wait
         self._summaries: dict[Hashable, Evaluation] = {}
-        self._chores = CoalescingTasks()
+        self._poller: Poller | None = None
         self._turn = asyncio.Lock()
 
     async def start(self) -> None:
         self.outcomes = await in_own_thread(self._stored_outcomes)
-        self._scheduler.add_job(self._tick, "interval", seconds=TICK)
+        self._poller = self.season.scheduler.every("Evaluation", TICK, self._sweep)
 
     async def stop(self) -> None:
-        self._chores.cancel()
+        if self._poller:
+            await self._poller.stop()
 
     async def evaluation(self, truth: str = GDT_TS) -> Evaluation:
         config, registry = self.season.config, self.season.registry
@@ -86,12 +87,11 @@ class Evaluator:
         await self._learn(results)
         return list(results)
 
-    async def _tick(self) -> None:
-        self._chores.request("sweep", self._sweep)
-
     async def _sweep(self) -> None:
         for record in filter(self._is_due, list(self.season.records.values())):
-            self._attempts[record.id] = self._standing(record), time.monotonic()
+            backoff = Backoff()
+            backoff.failed(self.season.config.evaluation.retry_hours * 3600)
+            self._attempts[record.id] = self._standing(record), backoff
             try:
                 await self._attend(record)
             except MetaserverError as error:
@@ -101,10 +101,9 @@ class Evaluator:
         return record.state == "closed", record.pdb_codes, self.season.summaries[record.id].models
 
     def _is_due(self, record: TargetRecord) -> bool:
-        standing, then = self._attempts.get(record.id, (None, 0.0))
-        waited = time.monotonic() - then > self.season.config.evaluation.retry_hours * 3600
+        standing, backoff = self._attempts.get(record.id, (None, Backoff()))
         models = self.season.summaries[record.id].models
-        if record.cancelled or not models or (standing == self._standing(record) and not waited):
+        if record.cancelled or not models or (standing == self._standing(record) and backoff.is_waiting):
             return False
         outcome = self.outcomes.get(record.id)
         is_stale = self._is_stale(outcome, models) if outcome else record.state == "evaluated"

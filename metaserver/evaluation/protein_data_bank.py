@@ -6,10 +6,9 @@ import re
 from collections.abc import Sequence
 from contextlib import aclosing
 
-from metaserver.collection.http import HttpClient
-from metaserver.contract.failures import PartnerError
-from metaserver.contract.partner import PartnerSettings
 from metaserver.errors import InputError, NotFound
+from metaserver.net.errors import NetworkError
+from metaserver.net.http import HttpClient, HttpSettings
 from metaserver.runtime.background import in_own_thread
 from metaserver.structures.mapping.natives import map_native
 from metaserver.structures.model import RawFile
@@ -22,13 +21,12 @@ WITHDRAWN = re.compile(rb"(?m)^_pdbx_database_status\.status_code\s+(OBS|WDRN)\b
 async def fetch_native(base_url: str, codes: Sequence[str], target: Target) -> RawFile:
     """The entry that has most of the target's residues. NotFound says what was wrong with each."""
     usable, failures = [], []
-    async with aclosing(HttpClient(PartnerSettings())) as client:
-        client.own([base_url])
+    async with aclosing(HttpClient(HttpSettings(), own=[base_url])) as client:
         for code in codes:
             try:
                 file = await _download(client, base_url, code.lower(), target)
                 native = await in_own_thread(map_native, file, target)
-            except (PartnerError, InputError) as error:
+            except (NetworkError, InputError) as error:
                 failures.append(f"{code}: {error}")
             else:
                 usable.append((native.present.sum(), file))

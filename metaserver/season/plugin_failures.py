@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from metaserver.errors import PluginFailed
+from metaserver.runtime.backoff import Backoff
+from metaserver.runtime.clock import monotonic
 from metaserver.runtime.lru import LruDict
 
 log = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ MOST_KEPT = 100
 class Failure:
     plugin: str
     reason: str
-    rests_until: float
+    backoff: Backoff
 
 
 class PluginFailures:
@@ -33,20 +34,22 @@ class PluginFailures:
     @contextmanager
     def attempt(self, work: Hashable) -> Iterator[None]:
         """Remember how the work inside ends. While it rests, its last failure is raised instead."""
-        started = time.monotonic()
-        if work in self._failures and started < self._failures[work].rests_until:
+        started = monotonic()
+        if work in self._failures and self._failures[work].backoff.is_waiting:
             self.check(work)
         try:
             yield
         except PluginFailed as failure:
-            rest = min(REST_PER_SECOND_LOST * (time.monotonic() - started), LONGEST_REST)
+            rest = min(REST_PER_SECOND_LOST * (monotonic() - started), LONGEST_REST)
             self.note(work, failure, rest)
             raise
         self.clear(work)
 
     def note(self, work: Hashable, failure: PluginFailed, rest: float = 0) -> None:
         is_news = failure.plugin not in self.reasons()
-        self._failures[work] = Failure(failure.plugin, failure.reason, time.monotonic() + rest)
+        known = Failure(failure.plugin, failure.reason, Backoff())
+        known.backoff.failed(rest)
+        self._failures[work] = known
         if is_news:
             log.warning("%s: %s", self.target_id, failure)
             self._on_change()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing, suppress
@@ -15,6 +14,8 @@ from weakref import WeakValueDictionary
 from metaserver.config.root import Config
 from metaserver.errors import Conflict, NotFound, StoreError, TargetRemapped
 from metaserver.runtime.background import in_own_thread, uninterrupted
+from metaserver.runtime.clock import monotonic
+from metaserver.runtime.scheduler import Poller, Scheduler
 from metaserver.scoring.engine import Engine
 from metaserver.season.events import Events
 from metaserver.season.live_target import LiveTarget
@@ -37,7 +38,8 @@ CLOSING_SECONDS = 0.7
 
 
 class Season:
-    def __init__(self, config: Config, engine: Engine) -> None:
+    def __init__(self, config: Config, engine: Engine, scheduler: Scheduler) -> None:
+        self.scheduler, self.holdups = scheduler, scheduler.holdups
         self.config, self.engine, self.registry = config, engine, engine.registry
         self.catalogue = Catalogue(config.data)
         self.events = Events()
@@ -51,13 +53,17 @@ class Season:
         self._opening: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._declaring: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._tasks: list[asyncio.Task[None]] = []
+        self._tidying: Poller | None = None
 
     async def start(self) -> None:
-        await asyncio.to_thread(self._read_catalogue)
-        self._tasks = [asyncio.create_task(self._resume()), asyncio.create_task(self._keep_tidy())]
+        await in_own_thread(self._read_catalogue)
+        self._tasks = [asyncio.create_task(self._resume())]
+        self._tidying = self.scheduler.every("Closing idle targets", TIDY_INTERVAL, self._tidy)
 
     async def stop(self) -> None:
         """A long write is not waited for: no one has been told of it, and the next start undoes it."""
+        if self._tidying:
+            await self._tidying.stop()
         for task in self._tasks:
             task.cancel()
         for live in self.loaded():
@@ -84,13 +90,13 @@ class Season:
                 (each for each in self.records.values() if each.id.lower() == record.id.lower()), None
             )
             if known is None:
-                await asyncio.to_thread(self._create, record)
+                await in_own_thread(self._create, record)
                 self._remember(record)
                 return True
         if known.id != record.id:
             raise Conflict(f"target {known.id} exists, and ids may not differ by case alone")
         if record.id in self.damaged and not target_path(self.config.data, record.id).exists():
-            await asyncio.to_thread(self._create, known)  # there was no backup, so it starts afresh
+            await in_own_thread(self._create, known)  # there was no backup, so it starts afresh
             await self.open(record.id)
         if record.subunits and not known.subunits:
             await self.update_target(record.id, subunits=record.subunits)
@@ -109,7 +115,7 @@ class Season:
             if record != self.records[target_id] or record != live.stored.record:
                 await in_own_thread(live.stored.redeclare, record)
                 live.refresh()
-                await asyncio.to_thread(self.catalogue.save_record, record)
+                await in_own_thread(self.catalogue.save_record, record)
                 self._remember(record)
         return record
 
@@ -142,7 +148,7 @@ class Season:
         async with self._opening[target_id]:
             live = self._loaded.get(target_id) or await self._load(target_id)
         self._recent.pop(live, None)
-        self._recent[live] = time.monotonic()
+        self._recent[live] = monotonic()
         for stale in list(self._recent)[:-MOST_OPEN]:
             await self._release(stale)
         return live
@@ -219,7 +225,7 @@ class Season:
 
     async def _save_summary(self, target_id: str, summary: Summary) -> None:
         if summary != self.summaries[target_id]:
-            await asyncio.to_thread(self.catalogue.save_summary, target_id, summary)
+            await in_own_thread(self.catalogue.save_summary, target_id, summary)
             self.summaries[target_id] = summary
             self.events.publish(target_id)
 
@@ -230,33 +236,32 @@ class Season:
                 with suppress(StoreError):
                     await self.open(record.id)
 
-    async def _keep_tidy(self) -> None:
-        while True:
-            await asyncio.sleep(TIDY_INTERVAL)
-            await self._tidy()
-
     async def _tidy(self) -> None:
         for live in self.loaded():
             last_used = self._recent.get(live)
-            self._log_stall(live)
+            self._report_stall(live)
             if isinstance(live.stalled, DamagedFile):
                 self._note_damage(live.id, live.stalled)
                 await self._release(live)
             elif live.stalled:
-                self._recent.setdefault(live, time.monotonic())
+                self._recent.setdefault(live, monotonic())
                 live.refresh()
-            elif last_used is None or time.monotonic() - last_used > IDLE_SECONDS:
+            elif last_used is None or monotonic() - last_used > IDLE_SECONDS:
                 await self._release(live)
             elif not self.records[live.id].is_open and not live.tasks.busy:
                 await in_own_thread(live.stored.file.database.close)
 
-    def _log_stall(self, live: LiveTarget) -> None:
-        if live.stalled and not isinstance(live.stalled, TargetRemapped) and live.id not in self._stalled:
-            log.error("%s: scoring is held up: %s", live.id, live.stalled)
-            self._stalled.add(live.id)
+    def _report_stall(self, live: LiveTarget) -> None:
+        work = f"Scoring {live.id}"
+        if live.stalled and not isinstance(live.stalled, TargetRemapped):
+            self.holdups.report(work, live.stalled, live.id)
+            if live.id not in self._stalled:
+                log.error("%s: scoring is held up: %s", live.id, live.stalled)
+                self._stalled.add(live.id)
         elif not live.stalled and not live.tasks.busy and live.id in self._stalled:
             log.info("%s: scoring has caught up", live.id)
             self._stalled.remove(live.id)
+            self.holdups.clear(work)
 
     async def _release(self, live: LiveTarget) -> None:
         self._recent.pop(live, None)

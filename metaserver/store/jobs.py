@@ -7,8 +7,10 @@ from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, Field
 
+from metaserver.runtime.backoff import Backoff
+from metaserver.runtime.clock import now
+from metaserver.runtime.health import HealthRecord
 from metaserver.store.database import Database
-from metaserver.store.records import now
 
 JobState = Literal["queued", "pending", "done", "failed", "skipped", "expired"]
 
@@ -30,33 +32,12 @@ class JobRecord(BaseModel):
     retried: bool = False  # by the operator, which lifts the deadline
     bad_replies: int = 0
     # Not stored, or every poll would be a write. After a restart, each job is due once.
-    due: float = Field(0, exclude=True)
-    failures: int = Field(0, exclude=True)
+    due: float = Field(0, exclude=True)  # on the monotonic clock
+    backoff: Backoff = Field(default_factory=Backoff, exclude=True)
 
     @property
     def is_active(self) -> bool:
         return self.state in ("queued", "pending")
-
-
-class HealthRecord(BaseModel):
-    paused: bool = False  # by the operator
-    refused: str | None = None  # why its credentials don't work
-    down_since: AwareDatetime | None = None
-    next_try: AwareDatetime | None = None
-    last_contact: AwareDatetime | None = None
-    last_error: str | None = None
-    last_error_at: AwareDatetime | None = None
-    response_times: list[float] = []  # seconds that the latest calls took
-
-    @property
-    def status(self) -> Literal["paused", "refused", "down", "up", "untried"]:
-        if self.paused:
-            return "paused"
-        if self.refused:
-            return "refused"
-        if self.down_since:
-            return "down"
-        return "up" if self.last_contact else "untried"
 
 
 class JobStore:

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime
 from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from metaserver.errors import InputError
+from metaserver.runtime.clock import now
 from metaserver.structures.target import Subunit, Target
 
 State = Literal["collecting", "answered", "closed", "evaluated"]
 TARGET_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")  # it names a file and a URL
-
-
-def now() -> datetime:
-    return datetime.now(UTC)
 
 
 def check_target_id(target_id: str, called: str = "target id") -> None:

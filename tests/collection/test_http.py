@@ -7,11 +7,11 @@ import pytest
 from aiohttp import web
 
 from metaserver.collection.connection import Connection
-from metaserver.collection.http import HttpClient, retry_after
-from metaserver.collection.pacing import backoff_delay
+from metaserver.collection.partner_tools import PartnerHttp
 from metaserver.config.mail import MailSection
 from metaserver.config.partners import PartnerSection, enabled_partners
 from metaserver.hookspecs import CredentialsRefused, JobRejected, PartnerSettings, TryLater
+from metaserver.net.http import retry_after
 from metaserver.registry import Registry
 from tests.support.collecting import host_of, website
 
@@ -19,7 +19,7 @@ KEY = {"X-Key": "open-sesame"}
 
 
 def client(own, **settings):
-    http = HttpClient(PartnerSettings(**settings))
+    http = PartnerHttp(PartnerSettings(**settings))
     http.own([own])
     return aclosing(http)
 
@@ -83,7 +83,7 @@ async def test_credentials_and_submissions_stay_with_the_partner(sites):
     ],
 )
 def test_which_addresses_are_allowed(url, allowed):
-    http = HttpClient(PartnerSettings(allowed_hosts=["*.example.net"]))
+    http = PartnerHttp(PartnerSettings(allowed_hosts=["*.example.net"]))
     http.own(["https://api.example.org/v1"])
     assert http.allows(url) == allowed
 
@@ -117,13 +117,6 @@ def test_retry_after_is_seconds_or_a_date():
     assert retry_after("120") == 120
     assert retry_after(formatdate(time.time() + 3600, usegmt=True)) == pytest.approx(3600, abs=60)
     assert retry_after("soon") is retry_after("") is None
-
-
-def test_backoff_doubles_with_jitter_up_to_its_cap():
-    for failures, most in [(1, 10), (3, 40), (5000, 900)]:
-        delays = {backoff_delay(failures, 10, 900) for _ in range(20)}
-        assert len(delays) > 1
-        assert all(most / 2 <= delay <= most for delay in delays)
 
 
 def test_a_ticket_is_stored_without_its_secret_and_comes_back_whole(tmp_path, monkeypatch):

@@ -7,10 +7,10 @@ from contextlib import suppress
 import pytest
 from aiosmtpd.smtp import AuthResult
 
-from metaserver.collection.mail.imap import Position, fetch_after
-from metaserver.collection.mail.smtp import Mailer
 from metaserver.config.mail import ImapSection, MailSection
-from metaserver.hookspecs import CredentialsRefused, TryLater
+from metaserver.net.errors import LoginRefused, Unavailable
+from metaserver.net.imap import Position, fetch_after
+from metaserver.net.smtp import Mailer
 from tests.support import mail
 from tests.support.certificates import certify
 from tests.support.mail import imap, imap_port  # noqa: F401
@@ -41,7 +41,7 @@ async def test_the_mailbox_is_read_over_tls_if_its_certificate_holds(tmp_path, t
         settings = imap.section() | {"port": server.sockets[0].getsockname()[1]}
         del settings["security"]
         section = ImapSection.model_validate(settings)
-        with pytest.raises(TryLater, match="certificate"):
+        with pytest.raises(Unavailable, match="certificate"):
             await asyncio.to_thread(fetch_after, section, Position())
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "fullchain.pem"))
         [(_, content)] = await asyncio.to_thread(fetch_after, section, Position())
@@ -57,12 +57,12 @@ async def test_mail_leaves_after_starttls_and_a_login(tmp_path, tls, monkeypatch
         login = {"user": mail.USER, "password": {"env": mail.PASSWORD_VARIABLE}}
         section = {"address": mail.ADDRESS, "smtp": {"host": "127.0.0.1", "port": smtp.port, **login}}
         mailer = Mailer(MailSection.model_validate(section))
-        with pytest.raises(TryLater, match="certificate"):
+        with pytest.raises(Unavailable, match="certificate"):
             await mailer.check()
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "fullchain.pem"))
         for wrong in ("mistyped-4711", "pässword-4711"):
             monkeypatch.setenv(mail.PASSWORD_VARIABLE, wrong)
-            with pytest.raises(CredentialsRefused):
+            with pytest.raises(LoginRefused):
                 await mailer.check()
         monkeypatch.setenv(mail.PASSWORD_VARIABLE, mail.PASSWORD)
         await mailer.send_text("a@example.net", "T1", "sealed")

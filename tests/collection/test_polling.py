@@ -225,7 +225,7 @@ async def test_a_reply_waits_for_room_on_the_disk(tmp_path, server, monkeypatch)
     async with collecting(tmp_path, lab=server.section(attempts=1)) as run:
         monkeypatch.setattr(run.season, "receive", full)
         await run.add()
-        await until(lambda: (job := run.job("lab")) and job.failures >= 2)
+        await until(lambda: (job := run.job("lab")) and job.backoff.failures >= 2)
         monkeypatch.undo()
         await run.reaches("done", "lab")
     assert server.downloads.total() == 2

@@ -6,9 +6,10 @@ import pytest
 from aiohttp import web
 
 from metaserver.collection.mail.message import IncomingMail
-from metaserver.collection.mail.smtp import Mailer
+from metaserver.collection.partner_tools import PartnerMail
 from metaserver.config.mail import MailSection
 from metaserver.hookspecs import JobRejected, RawFile, TryLater
+from metaserver.net.smtp import Mailer
 from metaserver_plugins.partners.mail_contents import models_in
 from tests.support.archives import zipped
 from tests.support.collecting import POOL, QUICK, collecting, host_of, until, website
@@ -83,7 +84,7 @@ async def test_mail_needs_a_token_or_a_known_sender_and_is_read_once(tmp_path, s
 
     section = {**BY_MAIL, "senders": ["@example.net"]}
     async with collecting(tmp_path, mail_section(smtp, imap), old=section) as run:
-        run.collector.mailbox.takers.append(take_the_rest)
+        run.collector.mailbox.handlers.append(take_the_rest)
         await run.add()
         await run.reaches("pending", "old")
         imap.deliver(letter(FIRST.content.decode(), "T1", sender="server@example.net <stranger@example.com>"))
@@ -92,7 +93,7 @@ async def test_mail_needs_a_token_or_a_known_sender_and_is_read_once(tmp_path, s
         await run.reaches("done", "old")
     imap.deliver(letter("While the daemon was down", sender="late@example.com"))
     async with collecting(tmp_path, mail_section(smtp, imap), old=section) as run:
-        run.collector.mailbox.takers.append(take_the_rest)
+        run.collector.mailbox.handlers.append(take_the_rest)
         await until(lambda: "late@example.com" in others)
         assert await run.names() == [("old", "old_TS2")]
     assert len(others) == 3
@@ -150,7 +151,7 @@ async def test_a_late_mails_link_is_tried_again_but_not_for_ever(tmp_path, smtp,
             await run.season.update_target("T1", state="closed")
             imap.deliver(letter(f"{url}/dead.pdb", token))
             imap.deliver(message_from_string(BOUNCE.format(to=smtp.received[0]["Reply-To"])))
-            await until(lambda: visits["/dead.pdb"] and not run.collector._ledger.has_mail(job))
+            await until(lambda: visits["/dead.pdb"] and not run.collector._cache.has_mail(job))
             assert job.state == "done"
 
 
@@ -176,7 +177,9 @@ async def test_atom_records_arrive_unfolded_and_a_subject_stays_one_header(smtp)
 async def test_a_mail_servers_refusals_differ(smtp, answer, failure):
     smtp.answer = answer
     with pytest.raises(failure, match=re.escape(answer[4:])):
-        await Mailer(MailSection.model_validate(mail_section(smtp))).send_text("a@example.net", "T1", "text")
+        await PartnerMail(Mailer(MailSection.model_validate(mail_section(smtp)))).send_text(
+            "a@example.net", "T1", "text"
+        )
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 from metaserver.config.root import Config
 from metaserver.errors import TargetRemapped
 from metaserver.registry import Registry
+from metaserver.runtime.scheduler import Scheduler
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.request import RankRequest
 from metaserver.scoring.runners import Threads
@@ -21,11 +22,14 @@ from metaserver.structures.target import Subunit
 
 @pytest.fixture
 async def season(tmp_path, pool):
-    season = Season(Config(data=tmp_path), Engine(Registry(), Threads(1)))
+    scheduler = Scheduler()
+    scheduler.start()
+    season = Season(Config(data=tmp_path), Engine(Registry(), Threads(1)), scheduler)
     await season.start()
     await season.add_target(TargetRecord(id="SIM1", subunits=pool.target.subunits))
     yield season
     await season.stop()
+    await scheduler.stop()
     season.engine.runner.close()
 
 

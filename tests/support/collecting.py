@@ -11,6 +11,7 @@ from aiohttp.test_utils import TestServer
 from metaserver.collection.collector import Collector
 from metaserver.config.root import Config
 from metaserver.registry import Registry
+from metaserver.runtime.scheduler import Scheduler
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.runners import Threads
 from metaserver.season.season import Season
@@ -77,7 +78,9 @@ def config_for(data, partners, mail=None):
 
 @asynccontextmanager
 async def collecting(data, mail=None, plugins=None, **partners):
-    season = Season(config_for(data, partners, mail), Engine(Registry(plugins), Threads(1)))
+    scheduler = Scheduler()
+    scheduler.start()
+    season = Season(config_for(data, partners, mail), Engine(Registry(plugins), Threads(1)), scheduler)
     await season.start()
     collector = Collector(season)
     try:
@@ -87,6 +90,7 @@ async def collecting(data, mail=None, plugins=None, **partners):
     finally:
         await collector.stop()
         await season.stop()
+        await scheduler.stop()
 
 
 @asynccontextmanager

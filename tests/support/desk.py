@@ -13,6 +13,7 @@ from metaserver.answers.status import status_of
 from metaserver.collection.collector import Collector
 from metaserver.config.root import Config
 from metaserver.registry import Registry
+from metaserver.runtime.scheduler import Scheduler
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.runners import Threads
 from metaserver.season.season import Season
@@ -85,12 +86,15 @@ class Office:
 @asynccontextmanager
 async def office(data, plugins=None, **sections):
     settings = merged({"data": data, "answers": ANSWERS, "alerts": {"min_free_mb": 0}}, sections)
-    season = Season(Config.model_validate(settings), Engine(Registry(plugins), Threads(1)))
+    scheduler = Scheduler()
+    scheduler.start()
+    season = Season(Config.model_validate(settings), Engine(Registry(plugins), Threads(1)), scheduler)
     collector = Collector(season)
     desk = Desk(season, collector)
     async with AsyncExitStack() as stack:
         for name in ("answers.desk.TICK", "answers.desk.REVIEW_INTERVAL", "collection.collector.TICK"):
             stack.enter_context(patch(f"metaserver.{name}", TICK))
+        stack.push_async_callback(scheduler.stop)
         for part in (season, desk, collector):
             stack.push_async_callback(part.stop)
             await part.start()

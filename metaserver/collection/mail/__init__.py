@@ -1,1 +1,1 @@
-"""Mail for partners and organisers alike: sending it, fetching it, and telling whose it is."""
+"""Reading the mailbox, and telling whose each mail is."""

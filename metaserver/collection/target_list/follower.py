@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import logging
-import time
 from datetime import date
 from typing import Any
 
-from metaserver.collection.health import Health
-from metaserver.collection.http import HttpClient
-from metaserver.collection.reasons import one_line
 from metaserver.collection.target_list.rows import Row, read_target_list
 from metaserver.config.targets import CaspList
-from metaserver.contract.failures import PartnerError, TryLater
-from metaserver.contract.partner import PartnerSettings
 from metaserver.errors import InputError, MetaserverError
+from metaserver.net.errors import Unavailable
+from metaserver.net.http import HttpClient, HttpSettings
+from metaserver.runtime.backoff import Backoff
+from metaserver.runtime.health import Health
+from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
-from metaserver.store.jobs import HealthRecord
 from metaserver.store.records import TARGET_ID, TargetRecord, now
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.target import Subunit
@@ -25,18 +23,13 @@ log = logging.getLogger(__name__)
 
 
 def list_client(casp: CaspList) -> HttpClient:
-    http = HttpClient(
-        PartnerSettings(
-            allowed_hosts=casp.allowed_hosts,
-            proxy=casp.proxy,
-            requests_per_minute=casp.requests_per_minute,
-            max_download_mb=16,
-            backoff=min(10, casp.poll_interval),
-            max_backoff=casp.poll_interval,
-        )
+    settings = HttpSettings(
+        allowed_hosts=casp.allowed_hosts,
+        proxy=casp.proxy,
+        requests_per_minute=casp.requests_per_minute,
+        max_download_mb=16,
     )
-    http.own([casp.url])
-    return http
+    return HttpClient(settings, own=[casp.url])
 
 
 def list_address(casp: CaspList) -> str:
@@ -46,31 +39,24 @@ def list_address(casp: CaspList) -> str:
 class ListFollower:
     def __init__(self, season: Season, casp: CaspList) -> None:
         self.season, self.casp = season, casp
-        self.health = Health("the CASP list", HealthRecord(), lambda: None)
+        self.health = Health("the CASP list", Backoff(min(10, casp.poll_interval), casp.poll_interval))
         self.skipped: dict[str, str] = {}  # target id -> why
         self._http = list_client(casp)
         self._shapes: dict[str, tuple[str, str]] = {}  # each row's size when its sequence was fetched
-        self._due = 0.0
-
-    @property
-    def is_due(self) -> bool:
-        return self.health.is_ready and time.time() >= self._due
+        self._poller = season.scheduler.every(
+            "Reading the CASP list", casp.poll_interval, self.poll, self.health
+        )
 
     async def close(self) -> None:
+        await self._poller.stop()
         await self._http.aclose()
 
     async def poll(self) -> None:
-        started, self._due = time.monotonic(), time.time() + self.casp.poll_interval
-        try:
-            listing = read_target_list((await self._http.request("GET", list_address(self.casp))).content)
-            self.health.answered(time.monotonic() - started)
-            for target_id, reason in listing.unreadable.items():
-                self._skip(target_id, reason)
-            for row in sorted(listing.rows, key=self._urgency):
-                await self._follow(row)
-        except (PartnerError, InputError) as error:
-            self.health.failed(TryLater(str(error), getattr(error, "retry_after", None)), self._http.settings)
-            self._due = 0  # the back-off decides
+        listing = read_target_list((await self._http.request("GET", list_address(self.casp))).content)
+        for target_id, reason in listing.unreadable.items():
+            self._skip(target_id, reason)
+        for row in sorted(listing.rows, key=self._urgency):
+            await self._follow(row)
 
     def _expiry(self, row: Row) -> date | None:
         if self.casp.deadline == "human":
@@ -90,7 +76,7 @@ class ListFollower:
         try:
             await (self._update(row, known) if known else self._add(row))
         except MetaserverError as error:
-            if isinstance(error, TryLater) and error.retry_after:
+            if isinstance(error, Unavailable) and error.retry_after:
                 raise
             self._skip(row.id, str(error))
         else:

@@ -15,10 +15,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from metaserver.collection.connection import Connection
-from metaserver.collection.mail.smtp import Mailer
 from metaserver.config.mail import MailSection
 from metaserver.config.partners import PartnerSetup
 from metaserver.hookspecs import Feed, Job, Offer, Partner, PartnerSettings, RawFile, Reply, Target, TryLater
+from metaserver.net.smtp import Mailer
 from metaserver.store.records import now
 from metaserver.structures.model import Model, Receipt
 from metaserver.structures.reading import find_predictions, map_predictions

@@ -11,8 +11,9 @@ from email.policy import SMTP
 from email.utils import formatdate, make_msgid
 
 from metaserver.config.mail import MailSection
-from metaserver.contract.failures import CredentialsRefused, JobRejected, PartnerError, TryLater
 from metaserver.contract.secrets import scrubbed
+from metaserver.net.errors import LoginRefused, NetworkError, Rejected, Unavailable
+from metaserver.net.login import password_in
 from metaserver.runtime.background import in_own_thread
 
 USUAL_PORTS = {"tls": 465, "starttls": 587, "none": 25}
@@ -20,7 +21,7 @@ LONGEST_LINE = 998  # that mail servers must accept
 
 
 class Mailer:
-    """Raises `TryLater` in an outage, `CredentialsRefused` for a bad login, `JobRejected` for a bad mail."""
+    """Raises `Unavailable` in an outage, `LoginRefused` for a bad login, `Rejected` for a bad mail."""
 
     def __init__(self, section: MailSection) -> None:
         self.section = section
@@ -64,13 +65,13 @@ class Mailer:
 
     def _own_address(self) -> str:
         if not self.section.address:
-            raise CredentialsRefused("mail.address isn't set")
+            raise LoginRefused("mail.address isn't set")
         return self.section.address
 
     @contextmanager
     def _connected(self) -> Iterator[smtplib.SMTP]:
         if not (smtp := self.section.smtp):
-            raise CredentialsRefused("no mail can be sent until [mail.smtp] is filled in")
+            raise LoginRefused("no mail can be sent until [mail.smtp] is filled in")
         port = smtp.port or USUAL_PORTS[smtp.security]
         try:
             if smtp.security == "tls":
@@ -84,7 +85,7 @@ class Mailer:
                 if smtp.security == "starttls":
                     server.starttls(context=ssl.create_default_context())
                 if smtp.user and smtp.password:
-                    _sign_in(server, smtp.user, smtp.password.reveal())
+                    _sign_in(server, smtp.user, password_in(smtp.password))
                 yield server
                 # The mail has been accepted by now: a failed goodbye must not send it again.
                 with suppress(OSError):
@@ -97,10 +98,10 @@ def _sign_in(server: smtplib.SMTP, user: str, password: str) -> None:
     try:
         server.login(user, password)
     except UnicodeError:  # which would quote the password
-        raise CredentialsRefused("mail.smtp: the user and the password must be ASCII") from None
+        raise LoginRefused("mail.smtp: the user and the password must be ASCII") from None
 
 
-def _failure(host: str, error: OSError) -> PartnerError:
+def _failure(host: str, error: OSError) -> NetworkError:
     code = 0
     words: str | bytes = str(error)
     if isinstance(error, smtplib.SMTPRecipientsRefused):
@@ -110,7 +111,7 @@ def _failure(host: str, error: OSError) -> PartnerError:
     text = words.decode(errors="replace") if isinstance(words, bytes) else words
     reason = scrubbed(f"mail server {host}: {code} {text}" if code else f"mail server {host}: {text}")
     if isinstance(error, smtplib.SMTPNotSupportedError) or code in (530, 534, 535, 538):
-        return CredentialsRefused(reason)
+        return LoginRefused(reason)
     if code >= 500 and not isinstance(error, smtplib.SMTPConnectError):
-        return JobRejected(reason)
-    return TryLater(reason)
+        return Rejected(reason)
+    return Unavailable(reason)

@@ -1,9 +1,8 @@
-"""How long to wait: between requests, and after failures."""
+"""How long to wait between requests."""
 
 from __future__ import annotations
 
 import asyncio
-import random
 import time
 
 
@@ -20,8 +19,3 @@ class RateLimit:
             while (wait := self._next_turn - time.monotonic()) > 0:
                 await asyncio.sleep(wait)
             self._next_turn = time.monotonic() + self._gap
-
-
-def backoff_delay(failures: int, first: float, longest: float) -> float:
-    """Doubles with each failure. Jitter takes off up to half, so that retries don't come in step."""
-    return min(longest, first * 2 ** min(failures - 1, 32)) * random.uniform(0.5, 1)

@@ -12,10 +12,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from metaserver.collection.http import MEGABYTE
 from metaserver.config.mail import ImapSection
-from metaserver.contract.failures import CredentialsRefused, TryLater
 from metaserver.contract.secrets import scrubbed
+from metaserver.net.errors import LoginRefused, Unavailable
+from metaserver.net.http import MEGABYTE
+from metaserver.net.login import password_in
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ def _ok(answer: tuple[str, list[Any]]) -> list[Any]:
 
 @contextmanager
 def _connected(imap: ImapSection) -> Iterator[imaplib.IMAP4]:
-    password = imap.password.reveal()
+    password = password_in(imap.password)
     try:
         if imap.security == "tls":
             server: imaplib.IMAP4 = imaplib.IMAP4_SSL(
@@ -93,7 +94,7 @@ def _connected(imap: ImapSection) -> Iterator[imaplib.IMAP4]:
             with suppress(OSError):
                 server.shutdown()
     except (OSError, imaplib.IMAP4.error) as error:
-        raise TryLater(scrubbed(f"mailbox at {imap.host}: {error}")) from None
+        raise Unavailable(scrubbed(f"mailbox at {imap.host}: {error}")) from None
 
 
 def _sign_in(server: imaplib.IMAP4, imap: ImapSection, password: str) -> None:
@@ -102,4 +103,4 @@ def _sign_in(server: imaplib.IMAP4, imap: ImapSection, password: str) -> None:
     except imaplib.IMAP4.abort:
         raise
     except (imaplib.IMAP4.error, UnicodeError):
-        raise CredentialsRefused(f"mailbox at {imap.host} refused the user or password") from None
+        raise LoginRefused(f"mailbox at {imap.host} refused the user or password") from None

@@ -14,17 +14,27 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from metaserver.collection.hosts import Hosts, origin
-from metaserver.collection.pacing import RateLimit
-from metaserver.contract.failures import CredentialsRefused, JobRejected, PartnerError, TryLater
-from metaserver.contract.partner import PartnerSettings
 from metaserver.contract.secrets import scrubbed
 from metaserver.contract.tools import Response
+from metaserver.net.errors import LoginRefused, NetworkError, Rejected, Unavailable
+from metaserver.net.hosts import Hosts, origin
+from metaserver.net.pacing import RateLimit
 
 MEGABYTE = 1_000_000
 MAX_REDIRECTS = 5
 REDIRECTS = (301, 302, 303, 307, 308)
 LONGEST_RETRY_AFTER = 24 * 3600
+
+
+@dataclass(frozen=True, kw_only=True)
+class HttpSettings:
+    timeout: float = 120  # seconds, for a connection or a silence within a reply
+    total_timeout: float = 3600
+    requests_per_minute: float | None = None
+    max_download_mb: float = 256
+    allowed_hosts: Collection[str] = ()
+    retry_statuses: Collection[int] = ()  # that mean busy, besides 408, 429 and 5xx
+    proxy: str | None = None
 
 
 @dataclass(frozen=True)
@@ -36,15 +46,14 @@ class _Request:
 
 
 class HttpClient:
-    """See `contract.tools.Http`. Its rate, time-out, size limit and proxy come from `settings`."""
+    """As `contract.tools.Http`, but it raises `NetworkError`. Only its `own` sites get headers."""
 
-    def __init__(self, settings: PartnerSettings) -> None:
+    def __init__(self, settings: HttpSettings, own: Collection[str] = ()) -> None:
         self.settings = settings
-        self.hosts = Hosts((), settings.allowed_hosts)
+        self.own(own)
         self._rate = RateLimit(settings.requests_per_minute)
 
     def own(self, addresses: Collection[str]) -> None:
-        """Name the sites that get the headers of a request."""
         self.hosts = Hosts(addresses, self.settings.allowed_hosts)
 
     async def aclose(self) -> None:
@@ -79,13 +88,13 @@ class HttpClient:
                 return response
             else:
                 raise self._failure(request, response)
-        raise JobRejected(f"{request.url.host} redirects more than {MAX_REDIRECTS} times")
+        raise Rejected(f"{request.url.host} redirects more than {MAX_REDIRECTS} times")
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
         silence = self.settings.timeout  # a reply that trickles is never silent, so there is a total too
         return aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(self.settings.call_timeout, connect=silence, sock_read=silence),
+            timeout=aiohttp.ClientTimeout(self.settings.total_timeout, connect=silence, sock_read=silence),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "metaserver"},
             proxy=self.settings.proxy,
@@ -95,10 +104,10 @@ class HttpClient:
         try:
             url = base.join(URL(link)) if base else URL(link)
         except ValueError:
-            raise JobRejected("a link isn't a web address") from None
+            raise Rejected("a link isn't a web address") from None
         if not self.hosts.allows(url):
             site = f"{url.scheme}://{url.host_port_subcomponent or ''}"
-            raise JobRejected(f"a link leads to {site}, which isn't in allowed_hosts")
+            raise Rejected(f"a link leads to {site}, which isn't in allowed_hosts")
         return url
 
     def _redirected(self, request: _Request, response: Response) -> _Request:
@@ -106,7 +115,7 @@ class HttpClient:
         if response.status not in (307, 308):
             return replace(request, method="GET", url=url, payload={})
         if request.payload and origin(url) != origin(request.url) and not self.hosts.is_own(url):
-            raise JobRejected(f"{request.url.host} wants the submission sent on to {url.origin()}")
+            raise Rejected(f"{request.url.host} wants the submission sent on to {url.origin()}")
         return replace(request, url=url)
 
     async def _send(self, request: _Request) -> Response:
@@ -119,15 +128,15 @@ class HttpClient:
             ) as reply:
                 return Response(str(url), reply.status, reply.headers, await self._read(reply))
         except aiohttp.ServerTimeoutError:
-            raise TryLater(f"{url.host} didn't answer within {self.settings.timeout:g} s") from None
+            raise Unavailable(f"{url.host} didn't answer within {self.settings.timeout:g} s") from None
         except TimeoutError:
-            raise TryLater(f"{url.host} didn't finish within {self.settings.call_timeout:g} s") from None
+            raise Unavailable(f"{url.host} didn't finish within {self.settings.total_timeout:g} s") from None
         except aiohttp.ClientError as error:
-            raise TryLater(scrubbed(f"{url.host}: {error}")) from None
+            raise Unavailable(scrubbed(f"{url.host}: {error}")) from None
 
     async def _read(self, reply: aiohttp.ClientResponse) -> bytes:
         limit = self.settings.max_download_mb
-        too_large = JobRejected(f"{reply.url.host} sends more than max_download_mb ({limit:g})")
+        too_large = Rejected(f"{reply.url.host} sends more than max_download_mb ({limit:g})")
         if (reply.content_length or 0) > limit * MEGABYTE:
             raise too_large
         content = io.BytesIO()
@@ -137,14 +146,14 @@ class HttpClient:
                 raise too_large
         return content.getvalue()
 
-    def _failure(self, request: _Request, response: Response) -> PartnerError:
+    def _failure(self, request: _Request, response: Response) -> NetworkError:
         status = response.status
         reason = f"{request.url.host} answered {status}: {response.excerpt}".removesuffix(": ")
         if status in (408, 429, *self.settings.retry_statuses) or status >= 500:
-            return TryLater(reason, retry_after(response.headers.get("Retry-After", "")))
+            return Unavailable(reason, retry_after(response.headers.get("Retry-After", "")))
         if status in (401, 403) and self.hosts.is_own(request.url):
-            return CredentialsRefused(reason)
-        return JobRejected(reason)
+            return LoginRefused(reason)
+        return Rejected(reason)
 
 
 def retry_after(header: str) -> float | None:

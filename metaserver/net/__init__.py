@@ -1,0 +1,1 @@
+"""HTTP and mail, for whatever part of the daemon reaches the outside."""

@@ -1,0 +1,1 @@
+from tests.support.clock import clock  # noqa: F401
