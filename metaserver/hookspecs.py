@@ -19,15 +19,16 @@ from metaserver.contract.consensus import (
 )
 from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater, Unsuitable
 from metaserver.contract.fields import AllowedHost, ConfigPath, MailAddress, MailPattern, WebAddress
+from metaserver.contract.measure import Measure, Need
 from metaserver.contract.partner import Deliver, Feed, Job, Offer, Partner, PartnerSettings, Reply
 from metaserver.contract.quality import Quality
 from metaserver.contract.secrets import Secret, environment_without_secrets
 from metaserver.contract.shortcuts import PairSimilarity, RankByQuality, RankBySimilarity
-from metaserver.contract.similarity import Measure, PairBatch, Similarity
+from metaserver.contract.similarity import PairBatch, Similarity
 from metaserver.contract.tools import Http, Response, Tools
 from metaserver.errors import InputError, MetaserverError
 from metaserver.structures.mapping.atoms import all_atoms
-from metaserver.structures.model import Floats, Model, RawFile
+from metaserver.structures.model import Floats, Indexes, Model, RawFile
 from metaserver.structures.predictors.score_files import is_score_file
 from metaserver.structures.target import Target
 
@@ -41,6 +42,7 @@ __all__ = [
     "Feed",
     "Floats",
     "Http",
+    "Indexes",
     "InputError",
     "Job",
     "JobRejected",
@@ -49,6 +51,7 @@ __all__ = [
     "Measure",
     "MetaserverError",
     "Model",
+    "Need",
     "Offer",
     "PairBatch",
     "PairSimilarity",

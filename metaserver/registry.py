@@ -88,7 +88,8 @@ class Registry:
     @cached_property
     def similarities(self) -> PluginTable[Similarity]:
         return self._fill(
-            PluginTable("similarity plugin", "measures", "version", "compare"), "register_similarities"
+            PluginTable("similarity plugin", "measures", "version", "needs", "compare"),
+            "register_similarities",
         )
 
     @cached_property
@@ -110,6 +111,10 @@ class Registry:
             provider = self.similarities.providers[name]
             try:
                 for measure in similarity.measures:
+                    if not (measure.is_fraction or measure.to_similarity):
+                        raise ValueError(
+                            f"{measure.name} does not rise from 0 to 1, so it needs `to_similarity`"
+                        )
                     table.add(measure.name, measure, provider)
             except Exception as error:
                 self.failures[provider] = describe(error)

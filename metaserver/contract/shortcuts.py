@@ -8,7 +8,8 @@ import numpy as np
 
 from metaserver.contract.consensus import Consensus, Evidence, Parameters, Verdict
 from metaserver.contract.descriptions import summary
-from metaserver.contract.similarity import Measure, PairBatch, Similarity
+from metaserver.contract.measure import Measure
+from metaserver.contract.similarity import PairBatch, Similarity
 from metaserver.structures.model import Floats
 from metaserver.structures.target import Target
 

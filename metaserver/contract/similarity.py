@@ -3,43 +3,21 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from metaserver.contract.measure import Measure, Need
 from metaserver.structures.model import Floats, Indexes
 from metaserver.structures.target import Target
 
 
-@dataclass(frozen=True)
-class Measure:
-    """One named value of a pair. The defaults describe a score from 0 to 1, 1 being identical."""
-
-    name: str
-    description: str
-    low: float = 0.0
-    high: float = 1.0
-    higher_is_better: bool = True
-    # Values and the target's length -> 0 to 1. Needed by any measure with another range or direction.
-    to_similarity: Callable[[Floats, int], Floats] | None = None
-    shared_residues_only: bool = False  # blind to missing residues; as a similarity it is scaled by coverage
-    complexes_only: bool = False
-    may_be_blank: bool = False  # whether NaN means "does not apply to this pair"; otherwise it is a fault
-    per_residue: bool = False  # whether `Similarity.per_residue` offers it
-
-    def __post_init__(self) -> None:
-        if self.to_similarity is None and (self.low, self.high, self.higher_is_better) != (0, 1, True):
-            raise ValueError(f"{self.name} does not rise from 0 to 1, so it needs `to_similarity`")
-
-    def applies_to(self, target: Target) -> bool:
-        return target.is_complex or not self.complexes_only
-
-
 @dataclass(frozen=True, kw_only=True)
 class PairBatch:
-    """P pairs among M models of L residues. Equal chains are already matched: row i faces row i."""
+    """P pairs among M models of L residues. Equal chains are already matched: row i goes with row i."""
 
     target: Target
     ca: Floats  # (M, L, 3) in Å, NaN where a model lacks the residue
@@ -48,6 +26,27 @@ class PairBatch:
     second: Indexes  # (P,)
     # The second model is the truth: divide by its length, not the target's, and spare no effort.
     against_native: bool = False
+    needed: Mapping[Need, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def atoms(self) -> Floats:
+        """(M, A, 3) the heavy atoms of `target.atoms`, NaN where a model lacks one."""
+        return self._needed("atoms")
+
+    @property
+    def ligands(self) -> Sequence[Any]:
+        """(M,) each model's `ligands`."""
+        return self._needed("ligands")
+
+    @property
+    def pae(self) -> Sequence[Floats | None]:
+        """(M,) each model's (L, L) predicted aligned error, or None."""
+        return self._needed("pae")
+
+    def _needed(self, need: Need) -> Any:
+        if need not in self.needed:
+            raise RuntimeError(f'set `needs = {{"{need}"}}` to read `batch.{need}`')
+        return self.needed[need]
 
     def normalising_lengths(self) -> NDArray[np.intp]:
         """(P,) the residue count that a perfect score stands for."""
@@ -62,6 +61,7 @@ class Similarity(ABC):
     name: str
     measures: Sequence[Measure]
     version = "1"  # change it when values change: stored ones are then computed again
+    needs: Collection[Need] = frozenset()
 
     @abstractmethod
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
@@ -72,5 +72,12 @@ class Similarity(ABC):
 
         It is 0 where only the second lacks the residue, and NaN where the first lacks it or the
         measure says nothing about it.
+        """
+        raise NotImplementedError
+
+    def per_chain_pair(self, batch: PairBatch, measure: str) -> Floats:
+        """(P, K) the measure on each interface alone, in the order of `itertools.combinations` of the chains.
+
+        It is NaN where it does not apply. A model's interfaces are those that aren't NaN against itself.
         """
         raise NotImplementedError

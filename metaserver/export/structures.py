@@ -95,7 +95,7 @@ def _motions(stack: Stack) -> list[tuple[np.ndarray, np.ndarray]]:
 
     others = np.arange(1, len(stack.ca))
     return [
-        superpose(batch.ca[second], batch.ca[0])
+        superpose(batch.ca[second], batch.ca[batch.first[0]])
         for batch in (stack.batches(np.zeros_like(others), others) if len(others) else ())
         for second in batch.second
     ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from math import comb
 from pathlib import Path
 from traceback import extract_tb
 from typing import Any
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 from metaserver.errors import InputError, PluginFailed, describe
 from metaserver.hookspecs import Evidence, Verdict
 from metaserver.registry import Registry
-from metaserver.scoring.stack import Stack
+from metaserver.scoring.stack import Stack, inverted_where
 from metaserver.structures.model import Floats, Indexes, Model
 from metaserver.structures.target import Target
 
@@ -23,14 +24,21 @@ CORE = Path(__file__).parents[1]
 
 
 def compare_pairs(
-    registry: Registry, name: str, stack: Stack, first: Indexes, second: Indexes, against_native: bool = False
+    registry: Registry,
+    name: str,
+    stack: Stack,
+    first: Indexes,
+    second: Indexes,
+    against_native: bool = False,
+    mappings: Indexes | None = None,
 ) -> dict[str, Floats]:
     similarity = registry.similarities[name]
     if not against_native:
+        mappings = None if mappings is None else inverted_where(stack.is_reversed(first, second), mappings)
         first, second = stack.in_fixed_order(first, second)
     parts: dict[str, list[Floats]] = {measure.name: [] for measure in similarity.measures}
-    with blaming(name):
-        for batch in stack.batches(first, second, against_native):
+    with as_failure_of(name):
+        for batch in stack.batches(first, second, against_native, mappings):
             results = similarity.compare(batch)
             for measure in similarity.measures:
                 values = _shaped(results[measure.name], batch.first.shape, measure.may_be_blank)
@@ -39,24 +47,55 @@ def compare_pairs(
 
 
 def compare_residues(
-    registry: Registry, measure: str, stack: Stack, first: Indexes, second: Indexes
+    registry: Registry,
+    measure: str,
+    stack: Stack,
+    first: Indexes,
+    second: Indexes,
+    mappings: Indexes | None = None,
 ) -> Floats:
     """(P, L)"""
     similarity = registry.source_of(measure)
-    with blaming(similarity.name):
-        parts = [similarity.per_residue(batch, measure) for batch in stack.batches(first, second)]
-        return _within(_shaped(np.concatenate(parts), (len(first), stack.target.length), blanks=True), 0, 1)
+    with as_failure_of(similarity.name):
+        batches = stack.batches(first, second, mappings=mappings)
+        values = np.concatenate([similarity.per_residue(batch, measure) for batch in batches])
+        return _within(_shaped(values, (len(first), stack.target.length), blanks=True), 0, 1)
+
+
+def compare_chain_pairs(
+    registry: Registry,
+    measure: str,
+    stack: Stack,
+    first: Indexes,
+    second: Indexes,
+    mappings: Indexes | None = None,
+) -> Floats:
+    """(P, K) in the measure's own range."""
+    similarity, declared = registry.source_of(measure), registry.measures[measure]
+    with as_failure_of(similarity.name):
+        batches = stack.batches(first, second, mappings=mappings)
+        values = np.concatenate([similarity.per_chain_pair(batch, measure) for batch in batches])
+        shape = len(first), comb(len(stack.target.chains), 2)
+        return _within(_shaped(values, shape, blanks=True), declared.low, declared.high)
+
+
+def rescale(registry: Registry, measure: str, values: Floats, length: int) -> Floats:
+    """A similarity's values on the scale of 0 to 1."""
+    if (to_similarity := registry.measures[measure].to_similarity) is None:
+        return values
+    with as_failure_of(measure):
+        return np.asarray(to_similarity(values, length), np.float32)
 
 
 def judge_models(registry: Registry, name: str, target: Target, models: Sequence[Model]) -> Floats:
-    with blaming(name):
+    with as_failure_of(name):
         values = [registry.qualities[name].judge(model, target) for model in models]
         return _within(_shaped(values, (len(models),)), 0, 1).astype(np.float32)
 
 
 def run_method(registry: Registry, name: str, evidence: Evidence, parameters: Mapping[str, Any]) -> Verdict:
     method = registry.methods[name]
-    with blaming(name, spare=InputError):
+    with as_failure_of(name, spare=InputError):
         verdict = method.score(evidence, method.parameters.model_validate(parameters))
         if not isinstance(verdict, Verdict):
             verdict = Verdict(verdict)
@@ -69,7 +108,7 @@ def run_method(registry: Registry, name: str, evidence: Evidence, parameters: Ma
 
 
 @contextmanager
-def blaming(plugin: str, spare: type[Exception] = PluginFailed) -> Iterator[None]:
+def as_failure_of(plugin: str, spare: type[Exception] = PluginFailed) -> Iterator[None]:
     """Turn whatever goes wrong inside into that plugin's failure."""
     try:
         yield

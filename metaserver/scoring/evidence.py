@@ -8,8 +8,9 @@ import numpy as np
 
 from metaserver.hookspecs import Evidence, Measure
 from metaserver.registry import Registry
-from metaserver.scoring.calls import blaming
+from metaserver.scoring.calls import as_failure_of, rescale
 from metaserver.scoring.context import RankingContext
+from metaserver.scoring.engine import Engine
 from metaserver.structures.model import Floats, Indexes, Model
 from metaserver.structures.target import Target
 
@@ -55,12 +56,17 @@ def as_similarity(measure: Measure, values: Floats, present: np.ndarray, referen
     """Any measure on one scale: from 0 to 1, with 0 for a pair that it does not apply to."""
     length = present.shape[1]
     if measure.to_similarity:
-        with blaming(measure.name):
+        with as_failure_of(measure.name):
             values = np.asarray(measure.to_similarity(values, length), np.float32)
     if measure.shared_residues_only and not present.all():
         has = present.astype(np.float32)
         values = values * (has @ has[references].T / length)
     return np.nan_to_num(values) if measure.may_be_blank else values
+
+
+def on_common_scale(engine: Engine, measure: str, values: Floats, length: int) -> Floats:
+    """From 0 to 1, with 0 for a pair that the measure does not apply to."""
+    return np.nan_to_num(rescale(engine.registry, measure, values, length))
 
 
 def _numbers(values: Sequence[float | None]) -> Floats:

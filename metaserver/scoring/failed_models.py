@@ -1,4 +1,4 @@
-"""After a plugin fails on many models at once: is the plugin broken, or is one model to blame?"""
+"""After a plugin fails on many models at once: is the plugin broken, or does it fail on one model?"""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from metaserver.store.scores import ScoreStore
 from metaserver.structures.model import Floats, Indexes
 
 Attempt = Callable[[Indexes], Mapping[str, Floats]]  # (jobs, 2) positions -> values, or PluginFailed
-MOST_CULPRITS, MOST_CULPRIT_SHARE = 10, 0.05  # past both, the fault is the plugin's
+MOST_FAILED, LARGEST_FAILED_SHARE = 10, 0.05  # past both, the fault is the plugin's
 
 
 class FailedModels:
@@ -20,10 +20,12 @@ class FailedModels:
     def __init__(self, plugin: str, version: str, store: ScoreStore | None) -> None:
         self.plugin, self.version, self._store = plugin, version, store
         self.reasons = store.failed_models(plugin, version) if store else {}
-        self.inquiry: PluginFailed | None = None  # being looked into, which is slow if the plugin hangs
+        self.bisecting: PluginFailed | None = (
+            None  # the failure that is being traced, which is slow if the plugin hangs
+        )
 
-    def spared(self, jobs: Indexes) -> Indexes:
-        """Indexes of the jobs that involve no culprit."""
+    def unaffected(self, jobs: Indexes) -> Indexes:
+        """Indexes of the jobs that involve no failed model."""
         if not self.reasons:
             return np.arange(len(jobs))
         return np.flatnonzero(~np.isin(jobs, list(self.reasons)).any(axis=1))
@@ -31,25 +33,25 @@ class FailedModels:
     def bisect(
         self, failure: PluginFailed, jobs: Indexes, attempt: Attempt, models: int
     ) -> dict[str, Floats]:
-        """Halve the work until each part succeeds or names a culprit, whose values are then NaN.
+        """Halve the work until each part succeeds or names a failed model, whose values are then NaN.
 
         A job is a pair of positions; a single model is a pair with itself. Halving also gets a plugin
         through that was merely too slow for the whole.
         """
-        self.inquiry = failure
+        self.bisecting = failure
         try:
-            innocent = self._innocent(models)
-            _require_one_success(attempt, innocent, len(innocent) > 3, failure)
+            usable = self._usable(models)
+            _require_one_success(attempt, usable, len(usable) > 3, failure)
             return self._halve(jobs, attempt, models)
         finally:
-            self.inquiry = None
+            self.bisecting = None
 
     def _halve(self, jobs: Indexes, attempt: Attempt, models: int) -> dict[str, Floats]:
         values: dict[str, Floats] = {}
         parts = [np.arange(len(jobs))]
         while parts:
             part = parts.pop()
-            part = part[self.spared(jobs[part])]
+            part = part[self.unaffected(jobs[part])]
             try:
                 for name, found in attempt(jobs[part]).items() if len(part) else ():
                     values.setdefault(name, np.full(len(jobs), np.nan, np.float32))[part] = found
@@ -57,25 +59,25 @@ class FailedModels:
                 if len(part) > 1:
                     parts += np.array_split(part, 2)
                 else:
-                    self._blame(jobs[part[0]], attempt, failure, models)
+                    self._set_aside(jobs[part[0]], attempt, failure, models)
         return values
 
-    def _innocent(self, models: int) -> list[int]:
+    def _usable(self, models: int) -> list[int]:
         return [position for position in range(models) if position not in self.reasons]
 
-    def _blame(self, job: Indexes, attempt: Attempt, failure: PluginFailed, models: int) -> None:
-        """Blame is for good, so the plugin must show that it still does the same job on other models."""
-        if len(self.reasons) >= max(MOST_CULPRITS, MOST_CULPRIT_SHARE * models):
+    def _set_aside(self, job: Indexes, attempt: Attempt, failure: PluginFailed, models: int) -> None:
+        """It is for good, so the plugin must show that it still does the same job on other models."""
+        if len(self.reasons) >= max(MOST_FAILED, LARGEST_FAILED_SHARE * models):
             raise failure
         later, earlier = job.tolist()
         failing_alone = (each for each in (later, earlier) if not _succeeds(attempt, each, each))
-        guilty = later if later == earlier else next(failing_alone, None)
-        culprit = later if guilty is None else guilty
-        others = [position for position in self._innocent(models) if position != culprit]
-        _require_one_success(attempt, others, guilty is None, failure)
+        alone = later if later == earlier else next(failing_alone, None)
+        failed = later if alone is None else alone
+        others = [position for position in self._usable(models) if position != failed]
+        _require_one_success(attempt, others, alone is None, failure)
         if self._store:
-            self._store.add_failed_model(self.plugin, self.version, culprit, failure.reason)
-        self.reasons = self.reasons | {culprit: failure.reason}
+            self._store.add_failed_model(self.plugin, self.version, failed, failure.reason)
+        self.reasons = self.reasons | {failed: failure.reason}
 
 
 def _require_one_success(

@@ -11,24 +11,26 @@ from metaserver.errors import InputError
 from metaserver.hookspecs import from_other_sources
 from metaserver.registry import Registry
 from metaserver.scoring.calls import compare_residues
-from metaserver.scoring.engine import Progress, grid_pairs, ignore_progress, rectangles
+from metaserver.scoring.engine import Progress, ignore_progress
+from metaserver.scoring.pair_tasks import Pairs, PairTasks
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.scoring.runners import Task, priority_for, run_all
 from metaserver.scoring.stack import Stack
-from metaserver.structures.model import Floats
+from metaserver.structures.model import Floats, Indexes
 
 S_SCORE_DISTANCE = np.sqrt(5)
 LARGEST_ERROR = 15.0
 MOST_REFERENCES = 500  # behind an export's values per residue, which are computed afresh
-MOST_VALUES = 2_000_000  # pairs times residues in one task, whose values are all held at once
+
+# As `compare_residues`: some values for each pair.
+Compare = Callable[[Registry, str, Stack, Indexes, Indexes, Indexes | None], Floats]
 
 
 def reference_weights(
     ranking: Ranking, entries: Sequence[Entry], most: int | None = None
 ) -> tuple[list[Entry], Floats]:
-    """The references that have a say, and an (entries, references) array of how much in each entry.
+    """The references that have a weight, and an (entries, references) array of that weight for each entry.
 
-    A server has no say in its own models unless it is the only one. Past `most` references, an
+    A server has no weight for its own models unless it is the only one. Past `most` references, an
     evenly spaced selection down the ranking stands for them all.
     """
     references = [entry for entry in ranking.entries if entry.weight > 0]
@@ -47,32 +49,26 @@ def reference_weights(
 def weighted_means(
     ranking: Ranking,
     entries: Sequence[Entry],
-    weighted_sums: Callable[[Stack, Floats], Floats],
+    measure: str,
+    compare: Compare,
     width: int,
-    plugin: tuple[str, str],
     most_references: int | None,
     progress: Progress,
 ) -> Floats:
-    """(entries, width) values from 0 to 1, averaged over the references; NaN for an entry that has none.
+    """(entries, width) values from 0 to 1, averaged over the references; NaN for an entry that has none."""
+    references, weights = reference_weights(ranking, entries, most_references)
+    registry, totals = ranking.pool.engine.registry, np.zeros((len(entries), width))
+    tasks, columns = _tasks_among(ranking, entries, references), len(references)
 
-    `weighted_sums(stack, say)` runs as a task, on a stack that holds the columns of `say` and then its rows.
-    """
-    references, say = reference_weights(ranking, entries, most_references)
-    engine, target = ranking.pool.engine, ranking.pool.target
-    totals = np.zeros((len(entries), width))
-    priority = priority_for(say.size, target.length)
-    pairs_each = min(engine.pairs_per_task(say.size, target.length), max(1, MOST_VALUES // width))
+    def call(stack: Stack, within: Pairs, pairs: Pairs) -> Callable[[], Floats]:
+        own_weights = weights[pairs.first - columns, pairs.second].reshape(len(np.unique(pairs.first)), -1)
+        return partial(_weighted_sums, partial(compare, registry, measure, stack), within, own_weights)
 
-    def task(rows: slice, columns: slice) -> Task[Floats]:
-        stack = Stack.of(target, [entry.model for entry in [*references[columns], *entries[rows]]])
-        return Task(partial(weighted_sums, stack, say[rows, columns]), *plugin, priority)
-
-    tasks = ((cells, task(*cells)) for cells in rectangles(len(entries), len(references), pairs_each))
-    for cells, finished in run_all(engine.runner, tasks):
-        totals[cells[0]] += finished.result()
-        progress(say[cells].size)
+    for _, pairs, finished in tasks.run(tasks.grids(columns, width), [(registry.source_of(measure), call)]):
+        totals[np.unique(pairs.first) - columns] += finished.result()
+        progress(len(pairs))
     with np.errstate(invalid="ignore"):
-        return (totals / say.sum(axis=1, keepdims=True, dtype=float)).clip(0, 1).astype(np.float32)
+        return (totals / weights.sum(axis=1, keepdims=True, dtype=float)).clip(0, 1).astype(np.float32)
 
 
 def local_consensus(
@@ -87,24 +83,28 @@ def local_consensus(
     On `s-score` it is Pcons's local score, on `jury-count` the share of the jury within 3.5 Å, and on
     `qs-score` the share that puts the residue in an interface. NaN where there is nothing to say.
     """
-    registry, length = ranking.pool.engine.registry, ranking.pool.target.length
-    sums = partial(_weighted_sums, registry, measure)
-    return weighted_means(
-        ranking, entries, sums, length, _plugin_of(registry, measure), most_references, progress
-    )
+    _require_per_residue(ranking, measure)
+    length = ranking.pool.target.length
+    return weighted_means(ranking, entries, measure, compare_residues, length, most_references, progress)
 
 
 def member_agreement(
     ranking: Ranking, entry: Entry, members: Sequence[Entry], measure: str = "jury-count"
 ) -> Floats:
     """(members, L): 3D-Jury's model-centred view, 1 where a member places the residue within 3.5 Å."""
-    engine, target = ranking.pool.engine, ranking.pool.target
-    if not members:
-        return np.empty((0, target.length), np.float32)
-    stack = Stack.of(target, [each.model for each in [*members, entry]])
-    call = partial(compare_residues, engine.registry, measure, stack, *grid_pairs(1, len(members)))
-    task = Task(call, *_plugin_of(engine.registry, measure), priority_for(len(members), target.length))
-    return engine.runner.submit(task).result()
+    _require_per_residue(ranking, measure)
+    registry, length = ranking.pool.engine.registry, ranking.pool.target.length
+    tasks, values = _tasks_among(ranking, [entry], members), np.empty((len(members), length), np.float32)
+
+    def call(stack: Stack, within: Pairs, _: Pairs) -> Callable[[], Floats]:
+        return partial(
+            compare_residues, registry, measure, stack, within.first, within.second, within.mappings
+        )
+
+    jobs = tasks.grids(len(members), length)
+    for _, pairs, finished in tasks.run(jobs, [(registry.source_of(measure), call)]):
+        values[pairs.second] = finished.result()
+    return values
 
 
 def local_confidence(
@@ -127,12 +127,25 @@ def estimated_error(confidence: Floats) -> Floats:
         return np.minimum(S_SCORE_DISTANCE * np.sqrt(100 / confidence - 1), LARGEST_ERROR).astype(np.float32)
 
 
-def _plugin_of(registry: Registry, measure: str) -> tuple[str, str]:
-    if not registry.measures.named(measure).per_residue:
+def _require_per_residue(ranking: Ranking, measure: str) -> None:
+    if not ranking.pool.engine.registry.measures.named(measure).per_residue:
         raise InputError(f"{measure} has no per-residue values")
-    return registry.source_of(measure).name, registry.measures.providers[measure]
 
 
-def _weighted_sums(registry: Registry, measure: str, stack: Stack, say: Floats) -> Floats:
-    values = compare_residues(registry, measure, stack, *grid_pairs(*say.shape))
-    return np.einsum("rc,rcl->rl", say, values.reshape(*say.shape, -1))
+def _tasks_among(ranking: Ranking, rows: Sequence[Entry], columns: Sequence[Entry]) -> PairTasks:
+    pool, everyone = ranking.pool, [*columns, *rows]
+    return PairTasks(
+        pool.engine.registry,
+        pool.engine.runner,
+        pool.target,
+        [entry.model for entry in everyone],
+        len(rows) * len(columns),
+        known_mappings=pool.chain_mappings,
+        positions=np.array([entry.position for entry in everyone], np.intp),
+    )
+
+
+def _weighted_sums(compare: Callable[..., Floats], pairs: Pairs, weights: Floats) -> Floats:
+    """The pairs are a grid, of the shape of `weights`."""
+    values = compare(pairs.first, pairs.second, pairs.mappings)
+    return np.einsum("rc,rcv->rv", weights, values.reshape(*weights.shape, -1))

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed, first_mistake
 from metaserver.registry import Registry
-from metaserver.scoring.calls import blaming
+from metaserver.scoring.calls import as_failure_of
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.pool import Needs
 from metaserver.structures.target import Target
@@ -40,7 +40,7 @@ def resolve_method(
         )
     except ValidationError as error:
         raise InputError(first_mistake(error, method)) from error
-    with blaming(method):
+    with as_failure_of(method):
         measures = tuple(dict.fromkeys(plugin.similarities(parameters, target)))
         qualities = tuple(dict.fromkeys(plugin.qualities(parameters, target)))
     for name in measures:

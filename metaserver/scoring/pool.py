@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaserver.runtime.lru import LruDict
+from metaserver.scoring.chain_mappings import ChainMappings
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
 from metaserver.scoring.failed_models import FailedModels
 from metaserver.scoring.pair_scores import PairScores
@@ -63,6 +64,7 @@ class Pool:
         self.models: list[Model] = []
         self.names: dict[int, str] = {}  # by position, in order of name, for the models that take part
         self.region: Region | None = None
+        self.chain_mappings = ChainMappings(len(target.chains))
         self._whole: Pool | None = None
         self._regions: LruDict[str, Pool] = LruDict(MOST_REGIONS)
         self._pairs: dict[str, PairScores] = {}
@@ -110,7 +112,9 @@ class Pool:
         similarity = self.engine.registry.source_of(measure)
         with self._lock:
             if similarity.name not in self._pairs:
-                scores = PairScores(similarity, self.target, self.models, self.engine, self.store)
+                scores = PairScores(
+                    similarity, self.target, self.models, self.engine, self.store, self.chain_mappings
+                )
                 self._pairs[similarity.name] = scores
             return self._pairs[similarity.name]
 

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from metaserver.hookspecs import PairBatch
-from metaserver.structures.model import Floats, Indexes, Model
-from metaserver.structures.target import Target
+from metaserver.hookspecs import Floats, Indexes, Model, Need, PairBatch, Target
 
-PERMUTED_RESIDUES = 2_000_000  # in one batch: about 50 MB of copies
+BYTES_AT_ONCE = 64 << 20  # of models in one task, and of their reordered copies in one batch
+
+
+def models_at_once(target: Target, needs: Collection[Need]) -> int:
+    """How many models fit in one task. It is never less than a pair."""
+    floats = 6 * target.length
+    floats += 3 * len(target.atoms.names) if "atoms" in needs else 0
+    floats += target.length**2 if "pae" in needs else 0
+    return max(2, BYTES_AT_ONCE // (4 * floats))
 
 
 @dataclass(frozen=True)
@@ -20,51 +27,119 @@ class Stack:
     ca: Floats  # (M, L, 3)
     cb: Floats
     fingerprints: Indexes  # (M,)
+    needs: frozenset[Need] = frozenset()
+    atoms: Floats | None = None  # (M, A, 3)
+    ligands: Sequence[Any] = ()
+    pae: Sequence[Floats | None] = ()
 
     @classmethod
-    def of(cls, target: Target, models: Sequence[Model]) -> Stack:
+    def of(cls, target: Target, models: Sequence[Model], needs: Collection[Need] = ()) -> Stack:
         return cls(
             target,
             np.array([model.ca for model in models]),
             np.array([model.cb for model in models]),
             np.array([model.fingerprint for model in models]),
+            frozenset(needs),
+            np.array([model.atoms for model in models]) if "atoms" in needs else None,
+            [model.ligands for model in models] if "ligands" in needs else (),
+            [model.pae for model in models] if "pae" in needs else (),
         )
 
-    def in_fixed_order(self, first: Indexes, second: Indexes) -> tuple[Indexes, Indexes]:
+    def is_reversed(self, first: Indexes, second: Indexes) -> np.ndarray:
         """A search is not exactly symmetric, so coordinates decide who goes first, not time of arrival."""
-        swap = self.fingerprints[first] > self.fingerprints[second]
+        return self.fingerprints[first] > self.fingerprints[second]
+
+    def in_fixed_order(self, first: Indexes, second: Indexes) -> tuple[Indexes, Indexes]:
+        swap = self.is_reversed(first, second)
         return np.where(swap, second, first), np.where(swap, first, second)
 
-    def batches(self, first: Indexes, second: Indexes, against_native: bool = False) -> Iterator[PairBatch]:
-        """The pairs in order, in one batch or several."""
-        size = max(1, PERMUTED_RESIDUES // self.target.length) if self.target.has_equal_chains else len(first)
-        for start in range(0, len(first), size):
-            firsts, seconds = first[start : start + size], second[start : start + size]
-            ca, cb = self.ca, self.cb
-            if self.target.has_equal_chains:
-                ca, cb, seconds = self._with_permuted_copies(firsts, seconds)
-            yield PairBatch(
-                target=self.target, ca=ca, cb=cb, first=firsts, second=seconds, against_native=against_native
-            )
-
-    def chain_mappings(self, first: Indexes, second: Indexes) -> Indexes:
-        """(P, chains): the chain of each second model that is mapped to each chain of the first."""
+    def chain_mappings(self, first: Indexes, second: Indexes, against_native: bool = False) -> Indexes:
+        """(P, chains): the chain of each second model that is matched with each chain of the first."""
         from metaserver.geometry.chain_matching import match_chains
 
         subunits = np.array([chain.subunit for chain in self.target.chains])
-        return match_chains(self.ca, first, second, self.target.chain_starts, subunits)
+        pairs = (first, second) if against_native else self.in_fixed_order(first, second)
+        mappings = match_chains(self.ca, *pairs, self.target.chain_starts, subunits)
+        return inverted_where(pairs[0] != first, mappings)
 
     def residue_mappings(self, chain_mappings: Indexes) -> Indexes:
         """(P, L): the same, residue by residue."""
-        starts = self.target.chain_starts[:-1]
-        lengths = [len(chain.sequence) for chain in self.target.chains]
-        return np.repeat(starts[chain_mappings] - starts, lengths, axis=1) + np.arange(self.target.length)
+        return _spread(chain_mappings, self.target.chain_starts)
 
-    def _with_permuted_copies(self, first: Indexes, second: Indexes) -> tuple[Floats, Floats, Indexes]:
-        wanted = np.column_stack([second, self.chain_mappings(first, second)])
-        copies, copy_of_pair = np.unique(wanted, axis=0, return_inverse=True)
-        rows = copies[:, :1] * self.target.length + self.residue_mappings(copies[:, 1:])
-        ca, cb = (
-            np.concatenate([atoms, atoms.reshape(-1, 3).take(rows, axis=0)]) for atoms in (self.ca, self.cb)
+    def batches(
+        self, first: Indexes, second: Indexes, against_native: bool = False, mappings: Indexes | None = None
+    ) -> Iterator[PairBatch]:
+        """The pairs in order, in one batch or several. Without `mappings`, chains are matched here."""
+        if not self.target.has_equal_chains:
+            yield self._batch(first, second, against_native)
+            return
+        if mappings is None:
+            mappings = self.chain_mappings(first, second, against_native)
+        unchanged = np.arange(len(self.target.chains))
+        as_they_are = np.column_stack([np.arange(len(self.ca)), np.tile(unchanged, (len(self.ca), 1))])
+        # A copy is a model and an order of its chains.
+        copies, which = _unique_rows(np.vstack([as_they_are, np.column_stack([second, mappings])]))
+        pairs = np.column_stack([which[first], which[len(self.ca) :]])
+        while len(pairs):
+            size = _pairs_that_fit(pairs, models_at_once(self.target, self.needs))
+            used, places = np.unique(pairs[:size].T, return_inverse=True)
+            firsts, seconds = places.reshape(2, -1)
+            yield self._reordered(copies[used, 0], copies[used, 1:])._batch(firsts, seconds, against_native)
+            pairs = pairs[size:]
+
+    def _batch(self, first: Indexes, second: Indexes, against_native: bool) -> PairBatch:
+        return PairBatch(
+            target=self.target,
+            ca=self.ca,
+            cb=self.cb,
+            first=first,
+            second=second,
+            against_native=against_native,
+            needed={need: getattr(self, need) for need in self.needs},
         )
-        return ca, cb, len(self.ca) + copy_of_pair.ravel()
+
+    def _reordered(self, models: Indexes, chain_mappings: Indexes) -> Stack:
+        target, rows = self.target, self.residue_mappings(chain_mappings)
+        atoms = self.atoms
+        if atoms is not None:
+            atoms = _take(atoms, models, _spread(chain_mappings, target.atoms.starts[target.chain_starts]))
+        paes = [self.pae[model] for model in models] if self.pae else []
+        return Stack(
+            target,
+            _take(self.ca, models, rows),
+            _take(self.cb, models, rows),
+            self.fingerprints[models],
+            self.needs,
+            atoms,
+            [self.ligands[model] for model in models] if self.ligands else (),
+            [pae if pae is None else pae[np.ix_(own, own)] for pae, own in zip(paes, rows, strict=False)],
+        )
+
+
+def inverted_where(is_reversed: np.ndarray, mappings: Indexes) -> Indexes:
+    """The chain mappings of pairs, some of which are turned round."""
+    mappings = mappings.copy()
+    mappings[is_reversed] = np.argsort(mappings[is_reversed], axis=1)
+    return mappings
+
+
+def _spread(chain_mappings: Indexes, chain_starts: Indexes) -> Indexes:
+    """Mappings of chains as mappings of their residues, or of their atoms."""
+    shifts = chain_starts[chain_mappings] - chain_starts[:-1]
+    return np.repeat(shifts, np.diff(chain_starts), axis=1) + np.arange(chain_starts[-1])
+
+
+def _take(points: Floats, models: Indexes, rows: Indexes) -> Floats:
+    return points.reshape(-1, 3).take(models[:, None] * points.shape[1] + rows, axis=0)
+
+
+def _unique_rows(table: Indexes) -> tuple[Indexes, Indexes]:
+    """Several times quicker than `np.unique` along an axis."""
+    as_bytes = np.ascontiguousarray(table).view(f"V{table.shape[1] * table.itemsize}").ravel()
+    _, firsts, which = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return table[firsts], which
+
+
+def _pairs_that_fit(pairs: Indexes, most_models: int) -> int:
+    first_uses = np.sort(np.unique(pairs.ravel(), return_index=True)[1])
+    return len(pairs) if len(first_uses) <= most_models else int(first_uses[most_models]) // 2

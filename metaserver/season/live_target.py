@@ -158,7 +158,7 @@ class LiveTarget:
         told = 0
         while True:
             await asyncio.sleep(PROGRESS_INTERVAL)
-            if isinstance(hang := failed_models.inquiry, PluginHung):
+            if isinstance(hang := failed_models.bisecting, PluginHung):
                 self.plugin_failures.note(work, hang)
             elif len(steps) > told:
                 told = len(steps)

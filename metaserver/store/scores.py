@@ -36,6 +36,10 @@ class Block(NamedTuple):
     def columns(self) -> range:
         return range(self.tile * TILE, min((self.tile + 1) * TILE, self.stop_row))
 
+    @property
+    def corner(self) -> tuple[int, int]:
+        return self.first_row, self.columns.start
+
     def mask(self) -> np.ndarray:
         """Which cells of rows by columns belong to the block."""
         return np.tri(len(self.rows), len(self.columns), self.first_row - self.columns.start, dtype=bool)

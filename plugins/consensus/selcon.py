@@ -12,8 +12,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from metaserver.contract.consensus import difficulty
-from metaserver.hookspecs import Consensus, Evidence, Floats, Target, Verdict
+from metaserver.hookspecs import Consensus, Evidence, Floats, Target, Verdict, difficulty
 
 from .refall import RefAllParameters
 

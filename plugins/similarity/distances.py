@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.hookspecs import Floats, Measure, PairBatch, Similarity
-from metaserver.structures.model import Indexes
+from metaserver.hookspecs import Floats, Indexes, Measure, PairBatch, Similarity
 
 
 class Lddt(Similarity):

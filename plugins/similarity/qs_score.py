@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from metaserver.contract.similarity import Measure, PairBatch, Similarity
-from metaserver.structures.model import Floats
+from metaserver.hookspecs import Floats, Measure, PairBatch, Similarity
 
 
 class QsScore(Similarity):
@@ -19,6 +18,7 @@ class QsScore(Similarity):
             complexes_only=True,
             may_be_blank=True,
             per_residue=True,
+            per_chain_pair=True,
         ),
     )
 
@@ -28,6 +28,13 @@ class QsScore(Similarity):
         return {
             self.name: qs_scores(batch.ca, batch.cb, batch.first, batch.second, batch.target.chain_starts)
         }
+
+    def per_chain_pair(self, batch: PairBatch, measure: str) -> Floats:
+        from metaserver.geometry.interfaces.qs_score import qs_scores_by_chain_pair
+
+        return qs_scores_by_chain_pair(
+            batch.ca, batch.cb, batch.first, batch.second, batch.target.chain_starts
+        )
 
     def per_residue(self, batch: PairBatch, measure: str) -> Floats:
         """For each interface residue of the first model, 1 if it is one in the second, else 0."""

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from metaserver.contract.similarity import Measure, PairBatch, Similarity
-from metaserver.structures.model import Floats
+from metaserver.hookspecs import Floats, Measure, PairBatch, Similarity
 
 # Geometry loads Numba, so it is imported only to score.
 if TYPE_CHECKING:

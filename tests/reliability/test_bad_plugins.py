@@ -195,5 +195,5 @@ def test_no_model_is_blamed_for_a_broken_plugin(fails, models, failed_models):
         with pytest.raises(PluginFailed):
             blamed.bisect(failure, jobs, attempt, models)
     else:
-        assert (blamed.bisect(failure, jobs, attempt, models)["value"][blamed.spared(jobs)] == 1).all()
+        assert (blamed.bisect(failure, jobs, attempt, models)["value"][blamed.unaffected(jobs)] == 1).all()
     assert set(blamed.reasons) == (failed_models or set())

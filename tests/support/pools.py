@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 
 from metaserver.registry import Registry
+from metaserver.scoring.calls import compare_pairs
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.method_spec import resolve_method
@@ -27,7 +28,9 @@ class CountingThreads(Threads):
         self.pairs = Counter()
 
     def submit(self, task):
-        if task.is_block:
+        if task.plugin == "chain matching":
+            self.pairs[task.plugin] += len(task.call.args[0])
+        elif getattr(task.call, "func", None) is compare_pairs:
             self.pairs[task.plugin] += len(task.call.args[3])
         return super().submit(task)
 

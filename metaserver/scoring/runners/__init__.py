@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
+from metaserver.hookspecs import Need, Target
 from metaserver.registry import BUILT_IN
 
 Result = TypeVar("Result")
@@ -17,6 +18,7 @@ Label = TypeVar("Label")
 # Separate queues, so that a ranking never waits for pairs, nor a small target for a large one.
 Priority = Literal["instant", "quick", "bulk"]
 QUICK_WORK = 8_000_000  # pairs times residues: about half a second of superposition search
+PAE_CELLS_AT_ONCE = 8_000_000  # reading a cell from a score file can take ten times its four bytes
 
 
 def priority_for(pairs: int, residues: int) -> Priority:
@@ -60,13 +62,21 @@ class Threads:
         self._executor.shutdown(wait=False, cancel_futures=True)
 
 
-def run_all(runner: Runner, tasks: Iterable[tuple[Label, Task[Any]]]) -> Iterator[tuple[Label, Future[Any]]]:
+def tasks_at_once(runner: Runner, target: Target, needs: Collection[Need]) -> int:
+    """Enough to keep the runner busy, unless that would hold many large PAE matrices."""
+    most = max(1, PAE_CELLS_AT_ONCE // target.length**2) if "pae" in needs else runner.width + 1
+    return min(most, runner.width + 1)
+
+
+def run_all(
+    runner: Runner, tasks: Iterable[tuple[Label, Task[Any]]], at_once: int | None = None
+) -> Iterator[tuple[Label, Future[Any]]]:
     """Yield tasks as they finish. Few exist at a time, which bounds memory and shares the runner."""
     waiting = iter(tasks)
     running: dict[Future[Any], Label] = {}
     try:
         while True:
-            for label, task in islice(waiting, max(0, runner.width + 1 - len(running))):
+            for label, task in islice(waiting, max(0, (at_once or runner.width + 1) - len(running))):
                 running[runner.submit(task)] = label
             if not running:
                 return
