@@ -63,15 +63,14 @@ class _Fit:
 
     @classmethod
     def to(cls, points: Points) -> _Fit | None:
+        from scipy.stats import linregress
+
         scores, truth, count = points.scores, points.truth, len(points.scores)
         if count < 3 or np.ptp(scores) == 0:
             return None
-        deviations = scores - scores.mean()
-        spread = np.square(deviations).sum()
-        slope = (deviations * truth).sum() / spread
-        intercept = truth.mean() - slope * scores.mean()
-        error = np.sqrt(np.square(truth - intercept - slope * scores).sum() / (count - 2))
-        return cls(intercept, slope, max(error, LEAST_ERROR), count, scores.mean(), spread)
+        line, spread = linregress(scores, truth), count * scores.var()
+        error = np.sqrt(np.square(truth - line.intercept - line.slope * scores).sum() / (count - 2))
+        return cls(line.intercept, line.slope, max(error, LEAST_ERROR), count, scores.mean(), spread)
 
     def errors(self, points: Points) -> Values:
         return np.abs(points.truth - self.intercept - self.slope * points.scores)
@@ -158,6 +157,6 @@ def _covered(errors: Sequence[Values], widenings: Values | float) -> Values:
 
 
 def _student(degrees_of_freedom: int) -> Values:
-    from scipy.special import stdtrit
+    from scipy.stats import t
 
-    return stdtrit(degrees_of_freedom, (1 + SHARES) / 2)
+    return t.ppf((1 + SHARES) / 2, degrees_of_freedom)

@@ -1,4 +1,7 @@
-"""The measures of a ranker, and of how sure one can be of them. None stands for undefined."""
+"""The measures of a ranker, and of how sure one can be of them. None stands for undefined.
+
+scipy.stats is slow to import, so it is imported where it is used.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ import numpy as np
 from metaserver.evaluation.matching import Values
 
 RESAMPLES = 2000
+ROUNDING_ERROR = 1e-12
 
 
 def pearson(scores: Values, truth: Values) -> float | None:
@@ -20,7 +24,9 @@ def pearson(scores: Values, truth: Values) -> float | None:
 
 
 def spearman(scores: Values, truth: Values) -> float | None:
-    return pearson(*map(_mean_ranks, _both_known(scores, truth)))
+    from scipy.stats import rankdata
+
+    return pearson(*map(rankdata, _both_known(scores, truth)))
 
 
 def pick(scores: Values, truth: Values) -> int | None:
@@ -42,33 +48,29 @@ def mean(values: Sequence[float | None]) -> float | None:
 
 def bootstrap_interval(values: Sequence[float | None]) -> tuple[float, float] | None:
     """The 95% percentile interval of the mean. The seed is fixed, so a report can be reproduced."""
+    from scipy.stats import bootstrap
+
     known = np.array([value for value in values if value is not None])
     if len(known) < 2:
         return None
-    means = np.random.default_rng(0).choice(known, (RESAMPLES, len(known))).mean(axis=1)
-    low, high = np.percentile(means, [2.5, 97.5])
+    resampled = bootstrap((known,), np.mean, n_resamples=RESAMPLES, method="percentile", rng=0)
+    low, high = resampled.confidence_interval
     return float(low), float(high)
 
 
 def paired_t_test(first: Sequence[float | None], second: Sequence[float | None]) -> float | None:
     """The two-sided p-value, over the targets that have both values."""
-    from scipy.special import stdtr  # scipy.stats takes several times as long to import
+    from scipy.stats import ttest_rel
 
-    differences = np.subtract(*_both_known(np.array(first, float), np.array(second, float)))
-    count = len(differences)
-    if count < 2:
+    pairs = _both_known(np.array(first, float), np.array(second, float))
+    differences = np.subtract(*pairs)
+    if len(differences) < 2:
         return None
-    if np.ptp(differences) == 0:
-        return 0.0 if differences.any() else 1.0
-    t = differences.mean() / differences.std(ddof=1) * np.sqrt(count)
-    return float(2 * stdtr(count - 1, -abs(t)))
+    if np.ptp(differences) < ROUNDING_ERROR:  # t has no value without a variance
+        return 1.0 if abs(differences[0]) < ROUNDING_ERROR else 0.0
+    return float(ttest_rel(*pairs).pvalue)
 
 
 def _both_known(first: Values, second: Values) -> tuple[Values, Values]:
     known = ~(np.isnan(first) | np.isnan(second))
     return first[known], second[known]
-
-
-def _mean_ranks(values: Values) -> Values:
-    _, places, ties = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(ties) - (ties - 1) / 2)[places]

@@ -24,16 +24,25 @@ def tied_pair():
     return first, (first + random.normal(0, 0.3, 60)).round(1)
 
 
-def test_correlations_and_t_test_equal_scipys(tied_pair):
-    assert statistics.pearson(*tied_pair) == approx(stats.pearsonr(*tied_pair).statistic)
-    assert statistics.spearman(*tied_pair) == approx(stats.spearmanr(*tied_pair).statistic)
-    assert statistics.paired_t_test(*tied_pair) == approx(stats.ttest_rel(*tied_pair).pvalue)
+def test_correlations_of_a_worked_example_with_a_tie():
+    scores, truth = np.array([1.0, 2, 2, 7]), np.array([1.0, 3, 2, 4])
+    assert statistics.pearson(scores, truth) == approx(9 / np.sqrt(22 * 5))
+    # The ranks of the scores are 1, 2.5, 2.5 and 4.
+    assert statistics.spearman(scores, truth) == approx(4.5 / np.sqrt(4.5 * 5))
 
 
-def test_bootstrap_agrees_with_scipys():
-    skewed = np.random.default_rng(2).exponential(size=40)
-    theirs = stats.bootstrap([skewed], np.mean, method="percentile").confidence_interval
-    assert statistics.bootstrap_interval([*skewed, None]) == approx(tuple(theirs), abs=0.04)
+def test_the_paired_t_test_of_a_worked_example():
+    # Differences of 1, 2 and 3 give t² = 12. With two degrees of freedom, p = 1 - √(t² / (t² + 2)).
+    assert statistics.paired_t_test([2, 4, None, 8], [1, 2, 3, 5]) == approx(1 - np.sqrt(12 / 14))
+    assert statistics.paired_t_test([0.1, 0.3], [0.1, 0.3]) == 1
+    assert statistics.paired_t_test([0.2, 0.8, 0.4], [0.1, 0.7, 0.3]) == 0
+
+
+def test_the_bootstrap_of_a_share_is_the_binomial_interval_and_repeats():
+    halves = [0, 1] * 50
+    interval = statistics.bootstrap_interval([*halves, None])
+    assert interval == approx((0.40, 0.60), abs=0.011)
+    assert interval == statistics.bootstrap_interval(halves)
 
 
 def test_models_without_a_score_or_a_truth_are_passed_over():
@@ -93,12 +102,10 @@ def test_lm2_intervals_from_the_papers_residual_error(jscore, level, printed):
     assert (round(line.at(jscore) - reach), round(line.at(jscore) + reach)) == printed
 
 
-def test_line_equals_scipys(tied_pair):
+def test_the_textbook_interval_follows_from_the_standard_errors(tied_pair):
     line = fit_regression("LM1", Points(*tied_pair, np.arange(60), np.ones(60)), EVERYWHERE, tested=False)
+    assert (line.slope, line.intercept) == approx(np.polyfit(*tied_pair, 1))
     theirs = stats.linregress(*tied_pair)
-    assert (line.slope, line.intercept, line.correlation) == approx(
-        (theirs.slope, theirs.intercept, theirs.rvalue)
-    )
     # At a score of 0, the error of a prediction joins those of the intercept and of one observation.
     residual = theirs.stderr * np.std(tied_pair[0]) * np.sqrt(60)
     assert textbook_half_widths(line, np.zeros(1))[1, 0] == approx(
