@@ -4,16 +4,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from metaserver.local_pool import load_pool
-    from metaserver.scoring.analysis.clusters import cluster, diverse
-    from metaserver.scoring.local import estimated_error, local_confidence, member_agreement
+    from metaserver.comparison import compare as compare
+    from metaserver.evaluation.season_evaluation import evaluate as evaluate
+    from metaserver.export.model_files import export_models as export_models
+    from metaserver.local_pool import load_pool as load_pool
+    from metaserver.scoring.analysis.clusters import cluster as cluster
+    from metaserver.scoring.analysis.clusters import diverse as diverse
+    from metaserver.scoring.local import estimated_error as estimated_error
+    from metaserver.scoring.local import local_confidence as local_confidence
+    from metaserver.scoring.local import member_agreement as member_agreement
 
-__all__ = ["cluster", "diverse", "estimated_error", "load_pool", "local_confidence", "member_agreement"]
-_HOMES = ("metaserver.local_pool", "metaserver.scoring.analysis.clusters", "metaserver.scoring.local")
+# No name here may be that of a submodule, which would replace it once imported.
+_MODULES = {
+    "cluster": "scoring.analysis.clusters",
+    "compare": "comparison",
+    "diverse": "scoring.analysis.clusters",
+    "estimated_error": "scoring.local",
+    "evaluate": "evaluation.season_evaluation",
+    "export_models": "export.model_files",
+    "load_pool": "local_pool",
+    "local_confidence": "scoring.local",
+    "member_agreement": "scoring.local",
+}
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that `metaserver --help` stays quick."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return next(getattr(home, name) for home in map(import_module, _HOMES) if hasattr(home, name))
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

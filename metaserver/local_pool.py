@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -11,24 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from metaserver.config.root import Config, load_config
+from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed
-from metaserver.registry import Registry
+from metaserver.local_engine import PathLike, Plugins, as_config, local_engine
 from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.context import load_context
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
-from metaserver.scoring.method_spec import check_methods
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, rank
 from metaserver.scoring.request import RankRequest
-from metaserver.scoring.runners import Runner, Threads
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.model import Floats, Model, Receipt
 from metaserver.structures.predictors.naming import unique_names
 from metaserver.structures.reading import MappingResult, read_paths
 from metaserver.structures.target import Target
 
-PathLike = str | os.PathLike[str]
 ProgressBar = Callable[[int], AbstractContextManager[Progress]]  # it is given the total
 
 
@@ -127,6 +123,7 @@ def load_pool(
     stoichiometry: str | None = None,
     threads: int | None = None,
     config: PathLike | Config | None = None,
+    plugins: Plugins = None,
     checkpoint: PathLike | None = None,
     engine: Engine | None = None,
     progress: Callable[[int], None] | None = None,
@@ -134,10 +131,10 @@ def load_pool(
     """Read files, folders and archives.
 
     `sequence` is FASTA text, bare letters or a FASTA file as a `Path`; without it the pool tells.
+    `plugins` is a folder of plugin files, a plugin object, a module with hooks, or a list of these.
     """
-    if not isinstance(config, Config):
-        config = load_config(Path(config) if config else None)
-    engine = engine or local_engine(config, threads)
+    config = as_config(config)
+    engine = engine or local_engine(config, threads, plugins)
     reading = read_paths(
         paths, _given_target(sequence, stoichiometry), limits=config.limits, progress=progress
     )
@@ -156,15 +153,3 @@ def _given_target(sequence: PathLike | None, stoichiometry: str | None) -> Targe
         return parse_target("", Path(sequence).read_text("utf-8", errors="replace"), stoichiometry)
     except InputError as error:
         raise InputError(f"{sequence}: {error}") from error
-
-
-def local_engine(config: Config, threads: int | None = None) -> Engine:
-    """Plugins that run in this process, and on the cluster if one is configured."""
-    registry = Registry(config.plugins)
-    check_methods(config, registry)
-    runner: Runner = Threads(threads or config.scoring.threads)
-    if config.scoring.cluster:
-        from metaserver.scoring.runners.dask_cluster import Cluster
-
-        runner = Cluster(config.scoring.cluster, runner)
-    return Engine(registry, runner)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.metadata
 import importlib.util
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -19,6 +19,11 @@ from metaserver.errors import InputError, describe
 from metaserver.hookspecs import Consensus, Measure, Partner, Quality, Similarity
 
 BUILT_IN = "metaserver"
+HOOK_OF_KIND = {
+    Similarity: "register_similarities",
+    Quality: "register_qualities",
+    Consensus: "register_methods",
+}
 Plugin = TypeVar("Plugin")
 
 
@@ -71,19 +76,26 @@ class Registry:
     """
 
     def __init__(
-        self, folder: Path | None = None, barred: Mapping[str, str] | None = None, only: str | None = None
+        self,
+        folder: Path | None = None,
+        barred: Mapping[str, str] | None = None,
+        only: str | None = None,
+        objects: Sequence[object] = (),
     ) -> None:
         self.folder = folder
+        self.objects = tuple(objects)  # plugins, and modules with hooks, that a notebook hands over
         self.only = only  # the one provider that is imported beside the built-ins; None for all
         self.barred = dict(barred or {})  # provider -> why it must not even be imported
         self.failures = dict(self.barred)
 
     def __reduce__(self) -> tuple[Callable[..., Registry], tuple[Any, ...]]:
-        # Plugins don't travel to workers: each process loads its own, once.
+        if self.objects:  # they exist in no other process
+            return Registry, (self.folder, self.barred, self.only, self.objects)
+        # Other plugins don't travel to workers: each process loads its own, once.
         return _registry_of_this_process, (self.folder, tuple(self.barred.items()), self.only)
 
     def confined_to(self, provider: str) -> Registry:
-        return Registry(self.folder, self.barred, provider)
+        return Registry(self.folder, self.barred, provider, self.objects)
 
     @cached_property
     def similarities(self) -> PluginTable[Similarity]:
@@ -139,6 +151,7 @@ class Registry:
                 raise InputError(f"plugins: {self.folder} is not a folder")
             files = sorted(self.folder.glob("[!._]*.py"))
             sources += [Source(file.name, file.name, partial(_import_file, file)) for file in files]
+        sources += map(_given_source, self.objects)
         return sorted(sources, key=lambda source: source.provider != BUILT_IN)
 
     @cached_property
@@ -169,6 +182,19 @@ class Registry:
             except (Exception, SystemExit) as error:
                 self.failures[provider] = describe(error)
         return table
+
+
+def _given_source(given: object) -> Source:
+    """A module as it is, or a plugin object in a module that registers it."""
+    if isinstance(given, ModuleType):
+        return Source(given.__name__, given.__name__, lambda: given)
+    hook = next((hook for kind, hook in HOOK_OF_KIND.items() if isinstance(given, kind)), None)
+    if hook is None:
+        advice = f"; pass an instance, as in {given.__name__}()" if isinstance(given, type) else ""
+        raise InputError(f"plugins: {given!r} is no similarity, single-model score, method or module{advice}")
+    module = ModuleType(f"{type(given).__name__} {getattr(given, 'name', '')}".strip())
+    setattr(module, hook, hookspecs.hookimpl(lambda register: register(given)))
+    return _given_source(module)
 
 
 def _import_file(file: Path) -> ModuleType:

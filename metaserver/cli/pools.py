@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from metaserver.cli.output import note, note_failed_plugins, progress_bar
+from metaserver.cli.output import note, progress_bar
 from metaserver.cli.settings import (
     EXISTING_FILE,
     EXISTING_PATH,
+    command_engine,
     config_option,
     data_option,
     plugins_option,
@@ -79,12 +80,7 @@ class PoolOptions:
     @cached_property
     def engine(self) -> Engine:
         """It comes before the pool, so that a misspelt name is caught without reading a file."""
-        from metaserver.local_pool import local_engine
-
-        engine = local_engine(self.config, self.threads)
-        click.get_current_context().call_on_close(engine.runner.close)
-        note_failed_plugins(engine.registry.failures)
-        return engine
+        return command_engine(self.config, self.threads)
 
     def load(self) -> LocalPool:
         """Read the pool, and say on standard error what became of its files."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -18,8 +17,6 @@ from metaserver.scoring.analysis.clusters import cluster
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.wording import some_of
-
-EXPORTED_MODELS = 5
 
 
 def print_rows(
@@ -106,20 +103,6 @@ def print_lead(ranking: Ranking) -> None:
             else f"of the {lead.servers_tried} largest servers"
         )
         note(f"The leader stays first when any {which} loses its vote.")
-
-
-def export_models(ranking: Ranking, picked: Sequence[Entry] | None, folder: Path) -> None:
-    from metaserver.export.structures import as_file, with_confidence
-
-    entries = picked or ranking.scored[:EXPORTED_MODELS]
-    folder.mkdir(parents=True, exist_ok=True)
-    structures = with_confidence(ranking, entries, superposed=True)
-    for place, (entry, structure) in enumerate(zip(entries, structures, strict=True), 1):
-        suffix, text = as_file([structure])
-        name = re.sub(r"[^\w.+-]", "_", entry.name)[-200:]
-        file = folder / f"{place}_{name}{suffix}"
-        file.write_text(text, encoding="utf-8")
-        note(f"Wrote {file}")
 
 
 def write_report(local: LocalPool, rankings: Sequence[Ranking], file: Path) -> None:

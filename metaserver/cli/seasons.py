@@ -1,46 +1,28 @@
-"""What `evaluate` and `calibrate` share: opening a season, and assessing its targets."""
+"""What `evaluate` and `calibrate` share: saying what became of a season's targets."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 
-from metaserver.cli.output import note, note_failed_plugins, progress_bar
-from metaserver.errors import InputError
+from metaserver.cli.output import note, progress_bar
 
-if TYPE_CHECKING:
-    from metaserver.config.root import Config
-    from metaserver.evaluation.assessment import EvaluationPlan
-    from metaserver.evaluation.cases import Case
-    from metaserver.evaluation.outcome import Outcome
-    from metaserver.scoring.engine import Engine
+evaluating_bar = partial(progress_bar, "Evaluating")
+
+
+def note_skipped(skipped: Mapping[str, str]) -> None:
+    for target, reason in skipped.items():
+        note(f"{target} is skipped: {reason}")
 
 
 @contextmanager
-def engine_for(config: Config) -> Iterator[Engine]:
-    from metaserver.local_pool import local_engine
+def explaining_skips() -> Iterator[None]:
+    """If every target is skipped, the error names one reason only."""
+    from metaserver.evaluation.season_evaluation import NothingToEvaluate
 
-    engine = local_engine(config)
-    note_failed_plugins(engine.registry.failures)
-    with closing(engine.runner):
-        yield engine
-
-
-def assess_season(
-    seasons: Sequence[Path], cases: Sequence[Case], plan: EvaluationPlan
-) -> tuple[list[Outcome], dict[str, str]]:
-    """Say on standard error which targets were skipped, and what was odd about the others."""
-    from metaserver.evaluation.assessment import assess_all
-
-    with progress_bar("Evaluating", len(cases)) as progress:
-        outcomes, skipped = assess_all(cases, plan, progress)
-    for target, reason in skipped.items():
-        note(f"{target} is skipped: {reason}")
-    for outcome in outcomes:
-        for remark in outcome.notes:
-            note(f"{outcome.target}: {remark}")
-    if not outcomes:
-        raise InputError(f"{', '.join(map(str, seasons))}: no target can be evaluated")
-    return outcomes, skipped
+    try:
+        yield
+    except NothingToEvaluate as error:
+        note_skipped(error.skipped)
+        raise

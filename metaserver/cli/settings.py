@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from metaserver.cli.output import note_failed_plugins
+
 if TYPE_CHECKING:
     from metaserver.config.root import Config
+    from metaserver.scoring.engine import Engine
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 EXISTING_PATH = click.Path(exists=True, path_type=Path)
@@ -42,3 +45,13 @@ def read_config(
         given = {key: value for key, value in options.items() if value is not None}
         changes[name] = getattr(config, name).model_copy(update=given)
     return config.model_copy(update=changes)
+
+
+def command_engine(config: Config, threads: int | None = None) -> Engine:
+    """It closes with the command. Plugins that failed to load are named on standard error."""
+    from metaserver.local_engine import local_engine
+
+    engine = local_engine(config, threads)
+    click.get_current_context().call_on_close(engine.runner.close)
+    note_failed_plugins(engine.registry.failures)
+    return engine

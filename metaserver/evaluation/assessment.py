@@ -40,6 +40,7 @@ class EvaluationPlan:
     context: Callable[[Target], RankingContext]
     groups: Mapping[str, str] = field(default_factory=dict)  # CASP group number -> server
     qa_files: Sequence[QaFile] = ()  # beyond those that lie with their targets
+    single_model_scores: bool = False  # whether to compute them all, beside those that the methods read
 
 
 def assess_all(
@@ -105,8 +106,9 @@ class _Assessment:
             truth=truth.values,
             sources=truth.sources,
             scores=scores | self._qa_scores(),
+            single_model_scores=self._single_model_scores() if self.plan.single_model_scores else {},
             parameters=parameters,
-            notes=self.notes,
+            notes=list(dict.fromkeys(self.notes)),
         )
 
     def _map_native(self) -> Model | None:
@@ -178,6 +180,18 @@ class _Assessment:
             except (InputError, PluginFailed) as failure:
                 self.notes.append(str(failure))
         return resolved
+
+    def _single_model_scores(self) -> dict[str, Values]:
+        pool, scores = self.pool, {}
+        for name in pool.engine.registry.qualities:
+            needs, scores[name] = Needs(qualities=(name,)), np.full(len(self.positions), np.nan)
+            try:
+                pool.fill(needs)
+            except PluginFailed as failure:
+                self.notes.append(str(failure))
+            known = np.isin(self.positions, pool.ready(needs))
+            scores[name][known] = pool.quality(name).of(self.positions[known])
+        return scores
 
     def _difficulty(self) -> tuple[Difficulty | None, float | None]:
         needs = Needs((GDT_TS,))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from metaserver.contract.consensus import Difficulty
 from metaserver.scoring.calibration.target_groups import TargetGroup
@@ -35,6 +35,7 @@ class Outcome(BaseModel):
     truth: Mapping[str, Column]  # by measure, from 0 to 1; `CORRECT` is a count
     sources: Mapping[str, str]  # by measure: "table" or "native"
     scores: Mapping[str, Column]  # by method, or `qa:` and a QA group's name
+    single_model_scores: Mapping[str, Column] = Field({}, exclude=True)  # only where they were asked for
     parameters: Mapping[str, Mapping[str, Any]] = {}  # by method
     notes: list[str] = []
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError
@@ -19,6 +20,7 @@ from metaserver.scoring.calibration.profile import stored_profile
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.calibration.track_records import Result, Results
 from metaserver.scoring.context import RankingContext, load_context
+from metaserver.scoring.method_spec import check_method
 from metaserver.scoring.request import RankRequest
 from metaserver.structures.target import Target
 
@@ -48,6 +50,20 @@ def make_plan(
         lambda _: context,
         group_names(config),
     )
+
+
+def with_parameters(
+    plan: EvaluationPlan, registry: Registry, parameters: Mapping[str, Mapping[str, Any]]
+) -> EvaluationPlan:
+    """`parameters` are by method. A mistake in them is raised here, before any target is read."""
+    methods = dict(plan.methods)
+    for name, overrides in parameters.items():
+        if name not in methods:
+            raise InputError(f"parameters: {name} is not among the methods that are evaluated")
+        if overrides:
+            check_method(registry, plan.context(Target("any")), name, overrides)
+            methods[name] = replace(methods[name], parameters=overrides)
+    return replace(plan, methods=methods)
 
 
 def with_track_records(plan: EvaluationPlan, results: Results) -> EvaluationPlan:

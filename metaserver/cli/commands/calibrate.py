@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from metaserver.cli.output import note, print_table
-from metaserver.cli.seasons import assess_season, engine_for
+from metaserver.cli.seasons import evaluating_bar, explaining_skips, note_skipped
 from metaserver.cli.settings import (
     EXISTING_PATH,
+    command_engine,
     config_option,
     data_option,
     plugins_option,
@@ -55,13 +56,15 @@ def calibrate(
     from metaserver.evaluation.outcome import GDT_TS
     from metaserver.evaluation.plans import make_plan
     from metaserver.evaluation.regression import FEWEST_MOLECULES
+    from metaserver.evaluation.season_evaluation import assess_seasons
     from metaserver.evaluation.selcon_fit import fit_selcon, grid_requests
     from metaserver.scoring.calibration.json_files import write_json_file
     from metaserver.scoring.calibration.profile import profile_path
     from metaserver.scoring.context import configured_context
 
     config = read_config(config_file, data, plugin_folder, scoring={"threads": threads})
-    with engine_for(config) as engine, ExitStack() as stack:
+    engine = command_engine(config)
+    with explaining_skips(), ExitStack() as stack:
         plan = make_plan(config, engine.registry, [config.scoring.method, *JURY_METHODS], [GDT_TS], jury=True)
         plan = replace(
             plan,
@@ -69,7 +72,12 @@ def calibrate(
             context=lambda _: configured_context(config),  # the profile that is being replaced has no say
         )
         opened = [stack.enter_context(open_season(season, engine, config.limits)) for season in seasons]
-        outcomes, _ = assess_season(seasons, [case for cases in opened for case in cases], plan)
+        cases = [case for some in opened for case in some]
+        outcomes, skipped = assess_seasons(seasons, cases, plan, evaluating_bar)
+    note_skipped(skipped)
+    for outcome in outcomes:
+        for remark in outcome.notes:
+            note(f"{outcome.target}: {remark}")
 
     fits = fit_selcon(outcomes) if selcon else []
     source = fitted_on or ", ".join(f"the season {season.resolve().name!r}" for season in seasons)

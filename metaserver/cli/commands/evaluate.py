@@ -1,21 +1,23 @@
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from metaserver.cli.evaluation_output import print_evaluation
 from metaserver.cli.output import note, print_json
-from metaserver.cli.seasons import assess_season, engine_for
+from metaserver.cli.parameters import parameters_by_method, set_option
+from metaserver.cli.seasons import evaluating_bar, explaining_skips, note_skipped
 from metaserver.cli.settings import (
     EXISTING_PATH,
+    command_engine,
     config_option,
     data_option,
     plugins_option,
     read_config,
     threads_option,
 )
+from metaserver.errors import InputError
 
 
 @click.command()
@@ -27,12 +29,19 @@ from metaserver.cli.settings import (
     metavar="NAME",
     help="Repeatable; all by default. The others are tested against the first.",
 )
+@set_option
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
 @click.option(
     "--report",
     metavar="FILE.html",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Also write all analyses and plots to one HTML file.",
+)
+@click.option(
+    "--table",
+    metavar="FILE.tsv",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write a row for each model, with every score and the truth. A .csv is written as CSV.",
 )
 @click.option("--truth", metavar="NAME", default="gdt-ts", show_default=True, help="Any similarity.")
 @click.option(
@@ -47,8 +56,10 @@ from metaserver.cli.settings import (
 def evaluate(
     season: Path,
     methods: tuple[str, ...],
+    settings: tuple[str, ...],
     form: str,
     report: Path | None,
+    table: Path | None,
     truth: str,
     qa: tuple[Path, ...],
     full: bool,
@@ -65,34 +76,43 @@ def evaluate(
     """
     from pydantic_core import to_jsonable_python
 
-    from metaserver.evaluation import plans
-    from metaserver.evaluation.cases import open_season
-    from metaserver.evaluation.summary import summarise
-    from metaserver.scoring.calibration.track_records import stored_results
+    from metaserver.evaluation import plans, season_evaluation
+    from metaserver.export.tables import delimited
 
-    config = read_config(config_file, data, plugin_folder, scoring={"threads": threads})
-    with engine_for(config) as engine:
-        names = list(dict.fromkeys(methods)) or plans.all_methods(config, engine.registry)
-        jury = full or form == "json" or bool(report)
-        plan = plans.make_plan(config, engine.registry, names, [truth], jury=jury)
-        with open_season(season, engine, config.limits) as cases:
-            qa_files, remarks = plans.read_qa_files(qa, cases)
-            plan = replace(plan, qa_files=qa_files)
-            if track_records:
-                results = stored_results(config.data).adding(plans.season_results(cases, plan))
-                plan = plans.with_track_records(plan, results)
-                remarks.append("Each target was ranked with track records from other molecules.")
-            outcomes, skipped = assess_season([season], cases, plan)
-    remarks += plans.cautions(config, [each.target for each in outcomes])
-    for remark in remarks:
+    for file in filter(None, (table, report)):
+        if not file.parent.is_dir():
+            raise InputError(f"{file}: there is no folder {file.parent}")
+    config = read_config(config_file, data, plugin_folder)
+    engine = command_engine(config, threads)
+    names = methods or plans.all_methods(config, engine.registry)
+    with explaining_skips():
+        evaluation = season_evaluation.evaluate(
+            season,
+            names,
+            parameters=parameters_by_method(engine.registry, names, settings),
+            truth=truth,
+            qa=qa,
+            track_records=track_records,
+            jury=full or form == "json" or bool(report),
+            single_model_scores=bool(table),
+            config=config,
+            engine=engine,
+            bar=evaluating_bar,
+        )
+    note_skipped(evaluation.skipped)
+    for remark in evaluation.notes:
         note(remark)
-    evaluation = summarise(outcomes, names, truth, config.evaluation.bad_below, skipped, remarks)
     if form == "json":
-        print_json(to_jsonable_python(evaluation))
+        print_json(to_jsonable_python(evaluation, exclude={"outcomes"}))
     else:
         print_evaluation(evaluation, in_full=full)
+    if table:
+        table.write_text(delimited(evaluation.rows, "," if table.suffix.lower() == ".csv" else "\t"), "utf-8")
+        note(f"Wrote {table}")
     if report:
         from metaserver.web.evaluation_view import report_html
 
-        report.write_text(report_html(evaluation, outcomes, season.resolve().name), encoding="utf-8")
+        report.write_text(
+            report_html(evaluation, evaluation.outcomes, season.resolve().name), encoding="utf-8"
+        )
         note(f"Wrote {report}")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from metaserver.cli.output import progress_bar
+from metaserver.cli.output import note, progress_bar
 from metaserver.cli.parameters import parameters_by_method, set_option
 from metaserver.cli.pools import PoolOptions, pool_options
 from metaserver.errors import InputError
@@ -96,6 +96,9 @@ def rank(
     if output == "table":
         rank_output.print_lead(rankings[0])
     if export_folder:
-        rank_output.export_models(rankings[0], picked, export_folder)
+        from metaserver.export.model_files import export_models
+
+        for file in export_models(rankings[0], export_folder, picked):
+            note(f"Wrote {file}")
     if report:
         rank_output.write_report(local, rankings, report)

@@ -1,0 +1,32 @@
+"""A ranking's best models as files in a folder."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from metaserver.errors import InputError
+from metaserver.export.structures import as_file, with_confidence
+from metaserver.scoring.ranking import Entry, Ranking
+
+EXPORTED_MODELS = 5
+
+
+def export_models(
+    ranking: Ranking, folder: str | os.PathLike[str], entries: Sequence[Entry] | None = None
+) -> list[Path]:
+    """Write some entries, by default the best five, superposed on the first. Returns their files in order."""
+    entries = ranking.scored[:EXPORTED_MODELS] if entries is None else entries
+    if not entries:
+        raise InputError(f"there is no scored model to write. {' '.join(ranking.notes)}".strip())
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    structures = with_confidence(ranking, entries, superposed=True)
+    files = []
+    for place, (entry, structure) in enumerate(zip(entries, structures, strict=True), 1):
+        suffix, text = as_file([structure])
+        name = re.sub(r"[^\w.+-]", "_", entry.name)[-200:]
+        files.append(Path(folder, f"{place}_{name}{suffix}"))
+        files[-1].write_text(text, encoding="utf-8")
+    return files
