@@ -8,9 +8,10 @@ from pytest import approx
 
 import metaserver
 from metaserver.errors import InputError
+from metaserver.evaluation.model_table import model_rows
 from metaserver.hookspecs import Quality
 from tests.support.pools import tsv_rows
-from tests.support.seasons import evaluate, run, write_target
+from tests.support.seasons import evaluate, outcome, run, write_target
 
 LABELS = {"alpha_TS1": 20, "beta_TS1": 90, "gamma_TS2": 55}
 
@@ -50,9 +51,14 @@ def test_the_table_has_the_scores_of_rank_with_the_same_settings():
 
 
 def test_variants_of_one_molecule_share_a_group():
-    for name, seed in {"T1001": 1, "T1001s2": 2, "T1002": 3, "again": 3}.items():
-        write_target(Path("season", name), models=4, seed=seed)
-    groups = {row["target"]: row["group"] for row in metaserver.evaluate("season", "refall").rows}
+    sequences = {
+        "T1001": "ACDEFGHIKL",
+        "T1001s2": "LKIHGFEDCA",
+        "T1002": "MNPQRSTVWY",
+        "again": "MNPQRSTVWYA",
+    }
+    outcomes = [outcome(name, {"lddt": [0.5]}, {}, sequence=letters) for name, letters in sequences.items()]
+    groups = {row["target"]: row["group"] for row in model_rows(outcomes, "lddt", ["refall"])}
     assert groups == {"T1001": "T1001", "T1001s2": "T1001", "T1002": "T1002", "again": "T1002"}
 
 
