@@ -48,13 +48,9 @@ def blend_with_confidence(
 ) -> Blend:
     if np.isnan(confidence[references.rows]).all():
         return Blend(consensus, confidence, 0, consensus)
-    confidence_weight = most_weight * max(
-        references.small_pool_factor, _consistency(confidence, similarity, references)
-    )
-    estimate = (1 - confidence_weight) * consensus + confidence_weight * _imputed(
-        confidence, consensus, references
-    )
-    return Blend(consensus, confidence, confidence_weight, estimate)
+    weight = most_weight * max(references.small_pool_factor, _consistency(confidence, similarity, references))
+    estimate = (1 - weight) * consensus + weight * _imputed(confidence, consensus, references)
+    return Blend(consensus, confidence, weight, estimate)
 
 
 def _consistency(confidence: Doubles, similarity: Floats, references: References) -> float:

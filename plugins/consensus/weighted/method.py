@@ -57,17 +57,15 @@ class Weighted(Consensus):
 
         def on_fold(weights: Doubles) -> Doubles:
             whole = mean_similarity(parameters.similarity, weights)
-            return (
-                _mix(whole, mean_similarity(parameters.tail_similarity, weights), tails) if tails else whole
-            )
+            if not tails:
+                return whole
+            return _mix(whole, mean_similarity(parameters.tail_similarity, weights), tails)
 
         first_pass = on_fold(references.family_weights)
         if interface:
             first_pass = _mix(first_pass, mean_similarity("qs-score", references.family_weights), interface)
         sharpened = np.maximum(first_pass * geometry_factor, LEAST_FIRST_PASS) ** parameters.sharpness
-        weights = (
-            references.family_weights * (sharpened * np.exp(-RECORD_ON_WEIGHT * gaps))[evidence.references]
-        )
+        weights = references.family_weights * (sharpened * np.exp(-RECORD_ON_WEIGHT * gaps))[references.rows]
 
         fold = blend_with_confidence(
             on_fold(weights),
@@ -87,9 +85,8 @@ class Weighted(Consensus):
             )
             estimate = _mix(estimate, interfaces.estimate, interface)
 
-        record_factor = np.exp(
-            -_mix(RECORD_IN_LARGE_POOL, RECORD_IN_SMALL_POOL, references.small_pool_factor) * gaps
-        )
+        record_share = _mix(RECORD_IN_LARGE_POOL, RECORD_IN_SMALL_POOL, references.small_pool_factor)
+        record_factor = np.exp(-record_share * gaps)
         scores = (estimate * geometry_factor * record_factor).clip(0, 1)
         factors = {"a sounder structure": geometry_factor, "a better track record": record_factor}
         notes = explain(evidence, references, scores, fold, interfaces, factors)
