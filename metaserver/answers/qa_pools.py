@@ -12,7 +12,7 @@ from metaserver.net.errors import Unavailable
 from metaserver.net.http import HttpClient, HttpSettings
 from metaserver.season.season import Season
 from metaserver.store.queries import Query
-from metaserver.structures.model import REPEATS, RawFile, Receipt
+from metaserver.structures.model import RawFile, Receipt
 
 ARCHIVE_NAME = "models.tar.gz"  # its real format shows in its first bytes
 
@@ -45,8 +45,8 @@ def stage_of(query: Query) -> int:
 def _members(receipts: Sequence[Receipt]) -> dict[str, str]:
     names = sorted({file_name(receipt.path) for receipt in receipts})
     originals = {
-        file_name(receipt.path): file_name(receipt.detail.removeprefix(REPEATS))
+        file_name(receipt.path): file_name(receipt.duplicate_of)
         for receipt in receipts
-        if receipt.status == "duplicate" and receipt.detail.startswith(REPEATS)
+        if receipt.duplicate_of
     }
     return {name: originals.get(name, name) for name in names if not name.startswith(".")}

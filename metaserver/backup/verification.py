@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import shutil
 import sqlite3
@@ -27,6 +26,8 @@ from metaserver.store.packing import unsealed
 from metaserver.store.queries import Query
 from metaserver.store.records import Summary, TargetRecord
 from metaserver.store.target_file import TargetFile
+from metaserver.structures.prediction import Prediction, digest_of
+from metaserver.structures.predictors.score_files import ScoreFile
 
 Check = Callable[[Any], object]  # raises if the value is damaged
 LEARNT_FILES: dict[str, type[JsonFile]] = {PROFILE: CalibrationProfile, TRACK_RECORDS: Results}
@@ -50,7 +51,8 @@ CHECKS: dict[str, Mapping[str, Check]] = {
     "facts": {},
     "predictions": {"details": json.loads},
     "texts": {},
-    "models": {"details": json.loads, "residues": unsealed},
+    "models": {"details": json.loads, "residues": unsealed, "source_rows": unsealed},
+    "score_files": {"scores": json.loads},
     "receipts": {},
     "attachments": {},
     "history": {"leaders": json.loads},
@@ -131,7 +133,8 @@ def _open_as_the_daemon_does(copy: Path, original: Path) -> None:
 
 def _read_target(file: TargetFile) -> None:
     file.target(), file.mapping(), file.receipts(), file.history()
-    file.models(arrivals := file.arrivals())
-    for arrival in arrivals:
-        if hashlib.sha256(arrival.read()).hexdigest() != arrival.digest:
-            raise ValueError(f"model {arrival.number} does not match its checksum")
+    file.models(predictions := file.predictions(score_files := file.score_files()))
+    stored: list[Prediction | ScoreFile] = [*predictions, *score_files]
+    for one in stored:
+        if digest_of(one.read()) != one.digest:
+            raise ValueError(f"{one.path} does not match its checksum")

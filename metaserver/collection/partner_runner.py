@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Coroutine, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from metaserver.collection.connection import Connection
@@ -75,6 +74,4 @@ class PartnerRunner:
 
 def _without_secrets(files: Sequence[RawFile]) -> list[RawFile]:
     """An error page may quote the request, token and all."""
-    return [
-        replace(file, path=scrubbed_data(file.path), content=scrubbed_data(file.content)) for file in files
-    ]
+    return [RawFile(scrubbed_data(file.path), scrubbed_data(file.content), file.self_score) for file in files]

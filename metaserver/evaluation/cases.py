@@ -80,7 +80,7 @@ def _unpack(archive: Path, folder: Path, limits: Limits) -> Path:
             (folder / member.path).parent.mkdir(parents=True, exist_ok=True)
             (folder / member.path).write_bytes(member.content)
         elif member.status == "refused":
-            raise InputError(f"{member.path}: {member.reason}")
+            raise InputError(f"{member.path}: {member.detail}")
     if not (folder / archive.name).is_dir():
         raise InputError(f"{archive}: neither a season folder nor an archive of one")
     return folder / archive.name

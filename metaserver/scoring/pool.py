@@ -81,17 +81,26 @@ class Pool:
             self.names = {position: name for name, position in sorted(zip(names, positions, strict=True))}
             self.revision = next(_revisions)
 
+    def revise(self, models: Mapping[int, Model]) -> None:
+        """Swap in, by position, models whose score files or server have changed. Call `update` afterwards."""
+        with self._lock:
+            for position, model in models.items():
+                self.models[position] = model
+            if models:
+                self._regions = LruDict(MOST_REGIONS)
+
     def within(self, residue_range: str | None) -> Pool:
         """The same models, cut down to a range such as `10-120`. Ask again after an update."""
         if not residue_range:
             return self
         region = parse_region(residue_range, self.target)
         with self._lock:
-            part = self._regions.get(region.name)
+            part = self._regions.get(region.key)
             if part is None:
-                part = Pool(region.target, [], self.engine, self.store and self.store.within(region.name))
-                part.region, part._whole, part._lock = region, self, self._lock
-            self._regions[region.name] = part
+                part = Pool(region.target, [], self.engine, self.store and self.store.within(region.key))
+                part._whole, part._lock = self, self._lock
+            self._regions[region.key] = part
+            part.region, part.target = region, region.target  # their labels follow the pool's
             part.models.extend([region.cut(model) for model in self.models[len(part.models) :]])
             part.names, part.revision = self.names, self.revision
             return part

@@ -25,6 +25,8 @@ def warm_up(engine: Engine, methods: Iterable[str]) -> None:
     ca = np.column_stack([2.3 * np.cos(turns), 2.3 * np.sin(turns), 1.5 * steps]).astype(np.float32)
     helix = Model(
         prediction=Prediction(name="helix", server="helix", path="helix", read=bytes),
+        target=target,
+        source_rows=steps,
         ca=ca,
         cb=ca,
         confidence=None,

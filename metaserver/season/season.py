@@ -121,15 +121,19 @@ class Season:
 
     @uninterrupted
     async def receive(
-        self, target_id: str, files: Iterable[RawFile], server: str | None = None
+        self, target_id: str, files: Iterable[RawFile], server: str | None = None, may_replace: bool = True
     ) -> list[Receipt]:
-        """Take in models, archives or a predictor's folder. They are on disk on return; scoring follows."""
+        """Take in models, archives or a predictor's folder. They are on disk on return; scoring follows.
+
+        New content at a known path is a revision or, unless it `may_replace` the old, one more model.
+        """
         live, server = await self.open(target_id), server and printable(server[:LONGEST_SERVER_NAME])
         found = await in_own_thread(find_predictions, files, server, limits=self.config.limits)
-        if found.sequences and not self.record(target_id).subunits:
+        is_open = found.sequences and not self.record(target_id).subunits
+        if is_open and await in_own_thread(live.stored.fits, found.sequences):
             await self.update_target(target_id, subunits=found.sequences)
         try:
-            receipts = await in_own_thread(live.stored.receive, found.predictions, found.receipts)
+            receipts = await in_own_thread(live.stored.receive, found, may_replace)
         except DamagedFile as error:
             self._note_damage(target_id, error)
             raise
@@ -271,6 +275,6 @@ class Season:
 
 def _says_nothing_new(record: TargetRecord, known: TargetRecord) -> bool:
     return len(record.subunits) == len(known.subunits) and all(
-        new.sequence == old.sequence and new.copies in (None, old.copies)
+        (new.sequence, new.kind) == (old.sequence, old.kind) and new.copies in (None, old.copies)
         for new, old in zip(record.subunits, known.subunits, strict=True)
     )

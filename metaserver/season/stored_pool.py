@@ -3,62 +3,86 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from metaserver.errors import NotFound
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Pool
-from metaserver.store.packing import Arrival, number_of
+from metaserver.season.new_files import new_files, newest, origin
+from metaserver.season.rereading import read_again_if_outdated
+from metaserver.season.target_inference import TargetInference
 from metaserver.store.records import TargetRecord
 from metaserver.store.scores import ScoreStore
-from metaserver.store.target_file import TargetFile, digest_of
+from metaserver.store.target_file import TargetFile
+from metaserver.structures.files import Receipt
+from metaserver.structures.intake import is_kept_score_file
 from metaserver.structures.io.limits import DEFAULT_LIMITS, Limits
-from metaserver.structures.model import Model, Prediction, Receipt
-from metaserver.structures.reading import MappingResult, infer_copies, map_predictions
-from metaserver.structures.target import Target
-
-Origin = tuple[str, str]
-
-
-def origin(prediction: Prediction) -> Origin:
-    """New content from the same origin is a revision; the same content again is a repeat."""
-    return prediction.server, prediction.path
+from metaserver.structures.mapping.labels import labelled
+from metaserver.structures.model import Model
+from metaserver.structures.prediction import Prediction
+from metaserver.structures.predictors.attribution import attribute
+from metaserver.structures.predictors.score_files import ScoreFile
+from metaserver.structures.reading import MappingResult, ParsedFiles, map_predictions
+from metaserver.structures.target import Subunit, Target
+from metaserver.wording import some_of
 
 
 class StoredPool:
     """Every method blocks. Memory changes only after the file has, so a failed write changes nothing."""
 
     record: TargetRecord
-    arrivals: list[Arrival]
+    predictions: dict[int, Prediction]  # all that were ever received, by number
+    score_files: list[ScoreFile]
     excluded: set[int]  # by number
     pool: Pool  # a new one whenever the models are mapped anew
 
     def __init__(self, file: TargetFile, engine: Engine, limits: Limits = DEFAULT_LIMITS) -> None:
         self.file, self.engine, self.limits = file, engine, limits
         self._lock = threading.RLock()
+        self._inference = TargetInference(limits)
+        read_again_if_outdated(file, limits)
         self._load()
 
-    def receive(
-        self, predictions: Sequence[Prediction], other_receipts: Sequence[Receipt] = ()
-    ) -> list[Receipt]:
+    def receive(self, parsed: ParsedFiles, may_replace: bool = True) -> list[Receipt]:
         """Store and map what is new. All that the receipts acknowledge is on disk on return."""
         with self._lock:
-            fresh, repeats = self._sort_out(predictions)
-            reading = self._map(fresh)
-            receipts = [*other_receipts, *reading.receipts, *repeats]
+            before = self._current(self.predictions, self.pool.models)
+            new = new_files(parsed, before, self.score_files, may_replace)
             with self.file.database.transaction():
-                arrivals, models = self._store(fresh, reading.models)
-                if reading.target == self.pool.target:
-                    self.file.add_models(models)
+                score_files = [*self.score_files, *map(self.file.add_score_file, new.score_files)]
+                fresh = self._store(new.predictions)
+                target, models, receipts = self._map(fresh)
+                predictions = self.predictions | {one.number: one for one in fresh}
+
+                current = self._current(predictions, [*self.pool.models, *models])
+                changed = _changed(current, attribute(current, score_files))
+                models, revised, receipts = self._reconsider(changed, target, models, receipts)
+                self.file.update_predictions(changed.values())
+                predictions |= changed
+
+                receipts = [
+                    *_with_models(new.receipts, predictions.values()),
+                    *_noting_revisions(receipts, before),
+                ]
+                is_remapped = target != self.pool.target
+                if is_remapped:
+                    self._map_anew(target, predictions.values())
                 else:
-                    self._map_anew(reading.target, [*self.arrivals, *arrivals])
+                    self.file.update_models(revised)
+                    self.file.add_models(models)
                 self.file.add_receipts(receipts)
-                outmoded = self._outmoded(predictions, other_receipts)
-                for number in outmoded:
-                    self.file.set_excluded(number, True)
-            self.excluded = self.excluded | outmoded
-            self._take_in(reading.target, arrivals, models)
+                excluded = self.excluded | self._exclude_again(models)
+            if is_remapped:
+                self._load()
+            else:
+                self.predictions = predictions | {
+                    one.number: replace(predictions[one.number], trace=None) for one in fresh
+                }
+                self.score_files, self.excluded = score_files, excluded
+                self.pool.revise(revised)
+                self._update_pool(models)
             return receipts
 
     def redeclare(self, record: TargetRecord) -> None:
@@ -66,20 +90,28 @@ class StoredPool:
         with self._lock:
             target = self.pool.target
             if record.subunits != self.record.subunits:
-                target = self._read(_newest(self.arrivals), record.declared).target
+                target = self._read(newest(self.predictions.values()).values(), record.declared).target
             with self.file.database.transaction():
                 self.file.save_record(record)
                 if target != self.pool.target:
-                    self._map_anew(target, self.arrivals)
+                    self._map_anew(target, self.predictions.values())
             self.record = record
-            self._take_in(target, [], [])
+            if target == self.pool.target:
+                self._update_pool([])
+            else:
+                self._load()
+
+    def fits(self, subunits: Sequence[Subunit]) -> bool:
+        """Whether a target of these sequences would keep all the models."""
+        with self._lock:
+            return self._inference.all_fit(self.pool.models, subunits)
 
     def exclude(self, number: int, excluded: bool) -> None:
         with self._lock:
             self.position_of(number)
             self.file.set_excluded(number, excluded)
             self.excluded = self.file.excluded()
-            self._extend_pool([])
+            self._update_pool([])
 
     def wait_for_writer(self) -> None:
         with self._lock:
@@ -88,105 +120,149 @@ class StoredPool:
     def position_of(self, number: int) -> int:
         """Where a model is in the pool, even a revised or excluded one."""
         for position, model in enumerate(self.pool.models):
-            if number_of(model) == number:
+            if model.prediction.number == number:
                 return position
         raise NotFound(f"{self.record.id} has no model number {number}")
 
     def _load(self) -> None:
         with self.file.database.transaction():
             record, target, excluded = self.file.record(), self.file.target(), self.file.excluded()
-            arrivals, mapping = self.file.arrivals(), self.file.mapping()
-            models = self.file.models(arrivals)
-        pool = Pool(target, [], self.engine, ScoreStore(self.file.database, mapping))
+            score_files, mapping = self.file.score_files(), self.file.mapping()
+            predictions = self.file.predictions(score_files)
+            models = self.file.models(predictions)
+        pool = Pool(_named(record, target, models), [], self.engine, ScoreStore(self.file.database, mapping))
         pool.update(models, _masked(models, excluded))
-        self.record, self.arrivals, self.excluded, self.pool = record, arrivals, excluded, pool
+        self.predictions, self.score_files = {one.number: one for one in predictions}, score_files
+        self.record, self.excluded, self.pool = record, excluded, pool
 
     def _read(self, predictions: Iterable[Prediction], target: Target) -> MappingResult:
         return map_predictions(predictions, target, limits=self.limits)
 
-    def _sort_out(self, predictions: Sequence[Prediction]) -> tuple[list[Prediction], list[Receipt]]:
-        current = {origin(model.prediction): model.prediction for model in self.pool.models}
-        fresh, repeats = [], []
-        for prediction in _newest(predictions):
-            if _repeats(prediction, current.get(origin(prediction))):
-                repeats.append(Receipt(prediction.path, prediction.server, "duplicate", "already received"))
-            else:
-                fresh.append(prediction)
-        return fresh, repeats
+    def _current(self, predictions: Mapping[int, Prediction], models: Iterable[Model]) -> list[Prediction]:
+        """From each origin, the newest prediction that wasn't refused."""
+        mapped = {model.prediction.number for model in models}
+        return list(
+            newest(one for one in predictions.values() if one.unused or one.number in mapped).values()
+        )
 
-    def _outmoded(self, predictions: Sequence[Prediction], receipts: Sequence[Receipt]) -> set[int]:
-        """Stored models that turn out to repeat a newer file, as when a relaxed twin is written later."""
-        repeats = {(receipt.server, receipt.path) for receipt in receipts if receipt.status == "duplicate"}
-        repeats -= set(map(origin, predictions))
-        return {arrival.number for arrival in self.arrivals if origin(arrival) in repeats}
-
-    def _map(self, fresh: Sequence[Prediction]) -> MappingResult:
-        """Newcomers also have a say in whatever the declared target leaves open."""
-        declared, target = self.record.declared, self.pool.target
-        if not fresh:
-            return MappingResult(target, [], [])
-        if not declared.subunits:
-            derived = self._read(_newest([*self.arrivals, *fresh]), declared).target
-            target = derived if derived.subunits else target  # another protein needs a clear majority
-        reading = self._read(fresh, target)
-        if declared.subunits and not declared.is_complete and reading.models:
-            voters = {
-                origin(model.prediction): model.copies for model in [*self.pool.models, *reading.models]
-            }
-            if (target := infer_copies(declared, voters.values())) != reading.target:
-                return self._read(fresh, target)
-        return reading
-
-    def _store(
-        self, fresh: Sequence[Prediction], models: Sequence[Model]
-    ) -> tuple[list[Arrival], list[Model]]:
+    def _store(self, predictions: Sequence[Prediction]) -> list[Prediction]:
         """Refused predictions are kept too, once each: they may fit when the sequence is corrected."""
-        mapped = {origin(model.prediction): model for model in models}
-        latest = {origin(arrival): arrival for arrival in self.arrivals}
-        arrivals = [
-            self.file.add_prediction(prediction)
-            for prediction in fresh
-            if origin(prediction) in mapped or not _repeats(prediction, latest.get(origin(prediction)))
-        ]
-        stored = [
-            replace(mapped[origin(each)], prediction=each) for each in arrivals if origin(each) in mapped
-        ]
-        return arrivals, stored
+        latest = newest(self.predictions.values())
+        stored = []
+        for prediction in predictions:
+            known = latest.get(origin(prediction))
+            if known and (known.digest, known.facts) == (prediction.digest, prediction.facts):
+                stored.append(replace(known, trace=prediction.trace))
+            else:
+                # Its score files have no numbers yet. It is attributed again among all the stored files.
+                stored.append(self.file.add_prediction(replace(prediction, score_files=(), pae_file=None)))
+        return stored
 
-    def _map_anew(self, target: Target, arrivals: Sequence[Arrival]) -> None:
-        reading = self._read(arrivals, target)
+    def _map(self, fresh: Sequence[Prediction]) -> tuple[Target, list[Model], list[Receipt]]:
+        """Newcomers that fit the target also have a say in whatever its declaration leaves open."""
+        declared, earlier = self.record.declared, self.pool.models
+        mapped = self._read(fresh, self.pool.target if earlier else declared)
+        if not mapped.models:
+            return self.pool.target, [], mapped.receipts
+        if not declared.is_complete:
+            self._inference.remember(fresh)
+        if earlier:
+            voters = {origin(model.prediction): model for model in [*earlier, *mapped.models]}
+            target = self._inference.target(declared, mapped.target, list(voters.values()), mapped.models)
+            mapped = mapped if target == mapped.target else self._read(fresh, target)
+        return mapped.target, mapped.models, mapped.receipts
+
+    def _reconsider(
+        self, changed: Mapping[int, Prediction], target: Target, fresh: list[Model], receipts: list[Receipt]
+    ) -> tuple[list[Model], dict[int, Model], list[Receipt]]:
+        """The models to add, those to revise by position, and the receipts, now that these have changed."""
+        if not changed:
+            return fresh, {}, receipts
+        positions = {model.prediction.number: position for position, model in enumerate(self.pool.models)}
+        models = {model.prediction.number: model for model in [*self.pool.models, *fresh]}
+        by_path = {receipt.path: receipt for receipt in receipts}
+        for number, prediction in changed.items():
+            model = models.get(number)
+            if prediction.unused:
+                by_path[prediction.path] = prediction.unused
+            elif model is None or model.prediction.confidence_unit != prediction.confidence_unit:
+                mapped = self._read([prediction], target)
+                by_path[prediction.path], model = mapped.receipts[0], next(iter(mapped.models), None)
+            elif prediction.path in by_path:
+                by_path[prediction.path] = replace(by_path[prediction.path], server=prediction.server)
+            if model:
+                models[number] = replace(model, prediction=replace(prediction, trace=None))
+        added = [
+            model
+            for number, model in models.items()
+            if number not in positions and not model.prediction.unused
+        ]
+        revised = {positions[number]: models[number] for number in changed if number in positions}
+        return added, revised, list(by_path.values())
+
+    def _exclude_again(self, models: Sequence[Model]) -> set[int]:
+        """A model that was excluded stays so when it comes again, whatever has changed around its atoms."""
+        excluded = [model for model in self.pool.models if model.prediction.number in self.excluded]
+        barred = {(model.prediction.name, model.fingerprint) for model in excluded}
+        numbers = {
+            one.prediction.number
+            for one in models
+            if barred and (one.prediction.name, one.fingerprint) in barred
+        }
+        for number in numbers:
+            self.file.set_excluded(number, True)
+        return numbers
+
+    def _map_anew(self, target: Target, predictions: Iterable[Prediction]) -> None:
+        mapped = self._read(predictions, target)
         self.file.start_over(target)
-        self.file.add_models(sorted(reading.models, key=number_of))
-        self.file.add_receipts(reading.receipts)
+        self.file.add_models(mapped.models)
+        self.file.add_receipts(mapped.receipts)
 
-    def _take_in(self, target: Target, arrivals: Sequence[Arrival], models: Sequence[Model]) -> None:
-        if target == self.pool.target:
-            self.arrivals = [*self.arrivals, *arrivals]
-            self._extend_pool(models)
-        else:
-            self._load()
-
-    def _extend_pool(self, models: Sequence[Model]) -> None:
-        self.pool.update(models, _masked([*self.pool.models, *models], self.excluded))
+    def _update_pool(self, new_models: Sequence[Model]) -> None:
+        models = [*self.pool.models, *new_models]
+        self.pool.target = _named(self.record, self.pool.target, models)
+        self.pool.update(new_models, _masked(models, self.excluded))
 
 
-def _newest(predictions: Iterable[Prediction]) -> list[Prediction]:
-    return list({origin(prediction): prediction for prediction in predictions}.values())
+def _named(record: TargetRecord, target: Target, models: Sequence[Model]) -> Target:
+    """An organiser's target has the organiser's names, whatever the partners call its chains."""
+    return replace(target, labels=None) if record.is_from_organiser else labelled(target, models)
 
 
-def _repeats(prediction: Prediction, stored: Prediction | None) -> bool:
-    """A score file that arrives after its model makes the model new again."""
-    return (
-        isinstance(stored, Arrival)
-        and prediction.self_score in (None, stored.self_score)
-        and digest_of(prediction.read()) == stored.digest
-    )
+def _changed(before: Sequence[Prediction], after: Sequence[Prediction]) -> dict[int, Prediction]:
+    return {new.number: new for old, new in zip(before, after, strict=True) if new is not old}
+
+
+def _with_models(receipts: Sequence[Receipt], predictions: Iterable[Prediction]) -> list[Receipt]:
+    """A score file's receipt says whose it is."""
+    scores = [receipt for receipt in receipts if is_kept_score_file(receipt)]
+    if not scores:
+        return list(receipts)
+    owners = defaultdict(list)
+    for prediction in newest(predictions).values():
+        for file in prediction.score_files:
+            owners[file.path].append(prediction.path)
+    notes = {
+        receipt: f"joined to {some_of(paths)}"
+        if (paths := owners[receipt.path])
+        else "kept, but joined to no model yet"
+        for receipt in scores
+    }
+    return [replace(one, detail=f"{one.detail}; {notes[one]}") if one in notes else one for one in receipts]
+
+
+def _noting_revisions(receipts: Sequence[Receipt], before: Sequence[Prediction]) -> list[Receipt]:
+    replaced = {(one.server, one.path) for one in before if not one.unused}
+    return [
+        replace(receipt, detail=f"{receipt.detail}; replaces the earlier model at this path")
+        if receipt.status == "accepted" and (receipt.server, receipt.path) in replaced
+        else receipt
+        for receipt in receipts
+    ]
 
 
 def _masked(models: Sequence[Model], excluded: set[int]) -> list[int]:
-    newest = {origin(model.prediction): model for model in models}
-    return [
-        position
-        for position, model in enumerate(models)
-        if newest[origin(model.prediction)] is not model or number_of(model) in excluded
-    ]
+    current = {one.number for one in newest(model.prediction for model in models).values() if not one.unused}
+    current -= excluded
+    return [position for position, model in enumerate(models) if model.prediction.number not in current]

@@ -7,7 +7,6 @@ import numpy as np
 from metaserver.contract.consensus import difficulty
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking
-from metaserver.store.packing import number_of
 from metaserver.store.records import Summary, now
 from metaserver.store.target_file import Snapshot, TargetFile
 
@@ -27,7 +26,7 @@ def summarise(pool: Pool, ranking: Ranking | None) -> Summary:
         facts |= {
             "method": ranking.spec.method,
             "leader": leader.name,
-            "leader_number": number_of(leader.model),
+            "leader_number": leader.model.prediction.number,
             "leader_score": leader.score,
         }
         if leader.model.confidence is not None:
@@ -40,7 +39,7 @@ def summarise(pool: Pool, ranking: Ranking | None) -> Summary:
 
 
 def record_leaders(file: TargetFile, ranking: Ranking) -> None:
-    leaders = [(number_of(entry.model), entry.score or 0.0) for entry in ranking.scored[:LEADERS_KEPT]]
+    leaders = [(entry.model.prediction.number, entry.score or 0.0) for entry in ranking.scored[:LEADERS_KEPT]]
     snapshot = Snapshot(now(), ranking.spec.method, len(ranking.scored), leaders)
     is_news = all((last.models, last.leaders) != (snapshot.models, leaders) for last in file.history(last=1))
     if leaders and is_news:

@@ -1,37 +1,29 @@
-"""Predictions and models as table rows, and back."""
+"""Predictions, score files and models as table rows, and back."""
 
 from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from metaserver.structures.model import Model, Prediction
+from metaserver.structures.files import Receipt
+from metaserver.structures.model import Model
+from metaserver.structures.prediction import FileFacts, Prediction
+from metaserver.structures.predictors.score_files import ReportedScores, ScoreFile
+from metaserver.structures.target import Target
+
+Row = dict[str, Any]
 
 RESIDUE = np.dtype(
     [("ca", "<f4", 3), ("cb", "<f4", 3), ("confidence", "<f4"), ("numbers", "<i4"), ("insertion_codes", "S1")]
 )
 ARRAYS = RESIDUE.names or ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Arrival(Prediction):
-    """A stored prediction."""
-
-    number: int  # never changes, so links use it
-    digest: str
-    received: datetime
-
-
-def number_of(model: Model) -> int:
-    """The number of a model from the store."""
-    assert isinstance(model.prediction, Arrival)
-    return model.prediction.number
+MODEL_DETAILS = ("chain_ids", "file_chain_ids", "copies", "notes")
 
 
 def sealed(numbers: bytes) -> bytes:
@@ -46,42 +38,77 @@ def unsealed(blob: bytes) -> memoryview:
     return numbers
 
 
-def _details(item: Model | Prediction, *left_out: str) -> str:
-    return json.dumps(
-        {field.name: getattr(item, field.name) for field in fields(item) if field.name not in left_out}
-    )
+def pack_prediction(prediction: Prediction) -> Row:
+    details = {
+        "name": prediction.name,
+        "order": prediction.order,
+        "confidence_unit": prediction.confidence_unit,
+        "reported": asdict(prediction.reported),
+        "facts": asdict(prediction.facts) | {"shape": prediction.facts.shape.hex()},
+        "score_files": [file.number for file in prediction.score_files],
+        "pae_file": prediction.pae_file and prediction.pae_file.number,
+        "unused": prediction.unused and asdict(prediction.unused),
+    }
+    return {"server": prediction.server, "path": prediction.path, "details": json.dumps(details)}
 
 
-def pack_prediction(prediction: Prediction) -> dict[str, Any]:
-    details = _details(prediction, "server", "path", "read")
-    return {"server": prediction.server, "path": prediction.path, "details": details}
-
-
-def unpack_prediction(row: dict[str, Any], read: Callable[[], bytes]) -> Arrival:
-    return Arrival(
-        number=row["id"],
-        server=row["server"],
+def unpack_prediction(
+    row: Row, read: Callable[[], bytes], score_files: Mapping[int, ScoreFile]
+) -> Prediction:
+    details = json.loads(row["details"])
+    facts = details["facts"]
+    return Prediction(
+        name=details["name"],
         path=row["path"],
+        read=read,
+        facts=FileFacts(**facts | {"shape": bytes.fromhex(facts.get("shape", ""))}),
+        server=row["server"],
+        order=details["order"],
+        reported=_scores(details["reported"]),
+        score_files=tuple(score_files[number] for number in details.get("score_files", ())),
+        pae_file=score_files[number] if (number := details.get("pae_file")) else None,
+        confidence_unit=details["confidence_unit"],
+        unused=Receipt(**unused) if (unused := details.get("unused")) else None,
+        number=row["id"],
         digest=row["digest"],
         received=datetime.fromisoformat(row["received"]),
-        read=read,
-        **json.loads(row["details"]),
     )
 
 
-def pack_model(model: Model) -> dict[str, Any]:
+def pack_score_file(file: ScoreFile) -> Row:
+    scores = {model: asdict(scores) for model, scores in file.scores.items()}
+    return {"sender": file.sender, "path": file.path, "scores": json.dumps(scores)}
+
+
+def unpack_score_file(row: Row, read: Callable[[], bytes]) -> ScoreFile:
+    scores = {model: _scores(values) for model, values in json.loads(row["scores"]).items()}
+    return ScoreFile(row["path"], scores, read, row["sender"], row["id"], row["digest"])
+
+
+def _scores(values: Row) -> ReportedScores:
+    pairs = values.get("chain_pair_iptm")
+    return replace(ReportedScores(**values), chain_pair_iptm=pairs and tuple(map(tuple, pairs)))
+
+
+def pack_model(model: Model) -> Row:
     residues = np.empty(len(model.ca), RESIDUE)
     for name in ARRAYS:
         array = getattr(model, name)
         residues[name] = np.nan if array is None else array
-    return {"details": _details(model, "prediction", *ARRAYS), "residues": sealed(residues.tobytes())}
+    return {
+        "prediction": model.prediction.number,
+        "details": json.dumps({name: getattr(model, name) for name in MODEL_DETAILS}),
+        "residues": sealed(residues.tobytes()),
+        "source_rows": sealed(model.source_rows.astype("<i4").tobytes()),
+    }
 
 
-def unpack_model(row: dict[str, Any], prediction: Prediction) -> Model:
+def unpack_model(row: Row, prediction: Prediction, target: Target) -> Model:
     residues = np.frombuffer(unsealed(row["residues"]), RESIDUE)
     values: dict[str, Any] = {name: residues[name].copy() for name in ARRAYS}
     if np.isnan(values["confidence"]).all():
         values["confidence"] = None
-    for name, value in json.loads(row["details"]).items():
-        values[name] = tuple(value) if isinstance(value, list) else value
-    return Model(prediction=prediction, **values)
+    values |= {name: tuple(value) for name, value in json.loads(row["details"]).items()}
+    blob = row["source_rows"]
+    source_rows = np.frombuffer(unsealed(blob), "<i4") if blob else np.full(len(residues), -1, np.int32)
+    return Model(prediction=prediction, target=target, source_rows=source_rows, **values)

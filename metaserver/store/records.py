@@ -27,6 +27,8 @@ class TargetRecord(BaseModel):
 
     id: str
     subunits: tuple[Subunit, ...] = ()
+    given_sequence: str = ""  # these two as they were submitted
+    given_stoichiometry: str = ""
     description: str = ""
     source: str = ""  # how it arrived, such as "api" or "inbox"
     state: State = "collecting"
@@ -43,6 +45,10 @@ class TargetRecord(BaseModel):
     @property
     def declared(self) -> Target:
         return Target(self.id, self.subunits)
+
+    @property
+    def is_from_organiser(self) -> bool:
+        return self.listed or self.source == "casp" or self.source.endswith(" query")
 
     @property
     def is_open(self) -> bool:

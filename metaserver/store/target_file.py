@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -17,15 +16,20 @@ import zstandard
 from metaserver.errors import Conflict
 from metaserver.store.database import DamagedFile, Database
 from metaserver.store.packing import (
-    Arrival,
-    number_of,
+    Row,
     pack_model,
     pack_prediction,
+    pack_score_file,
     unpack_model,
     unpack_prediction,
+    unpack_score_file,
 )
 from metaserver.store.records import TargetRecord, now
-from metaserver.structures.model import Model, Prediction, RawFile, Receipt
+from metaserver.structures.files import RawFile, Receipt
+from metaserver.structures.model import Model
+from metaserver.structures.prediction import Prediction, digest_of
+from metaserver.structures.predictors.score_files import ScoreFile
+from metaserver.structures.reading import READER_VERSION
 from metaserver.structures.target import Subunit, Target
 
 
@@ -37,10 +41,6 @@ class Snapshot:
     method: str
     models: int
     leaders: list[tuple[int, float]]
-
-
-def digest_of(text: bytes) -> str:
-    return hashlib.sha256(text).hexdigest()
 
 
 def _compressed(text: bytes) -> bytes:
@@ -62,6 +62,7 @@ class TargetFile:
                 raise Conflict(f"{path.name} is in the data folder already; restart to have it listed")
             file.save_record(record)
             file.start_over(record.declared)
+            file.save_reader_version(READER_VERSION)
         return cls(path)
 
     def record(self) -> TargetRecord:
@@ -90,27 +91,52 @@ class TargetFile:
             for table in ("models", "blocks", "qualities", "culprits"):
                 db.table(table).delete_where()
 
-    def arrivals(self) -> list[Arrival]:
-        with self.database.transaction() as db, self.database.decoding():
-            return [self._arrival(row) for row in db.table("predictions").rows_where(order_by="id")]
-
-    def add_prediction(self, prediction: Prediction) -> Arrival:
-        text = prediction.read()
-        row = pack_prediction(prediction) | {"digest": digest_of(text), "received": now().isoformat()}
+    def reader_version(self) -> str | None:
+        """Of the reader that mapped the stored models; None for format 1."""
         with self.database.transaction() as db:
-            number = db.execute(
-                "INSERT INTO predictions (server, path, details, digest, received)"
-                " VALUES (:server, :path, :details, :digest, :received)",
-                row,
-            ).lastrowid
+            return next(
+                (value for (value,) in db.execute("SELECT value FROM facts WHERE name = 'reader'")), None
+            )
+
+    def save_reader_version(self, version: str) -> None:
+        self._save_fact("reader", version)
+
+    def predictions(self, score_files: Iterable[ScoreFile]) -> list[Prediction]:
+        by_number = {file.number: file for file in score_files}
+        with self.database.transaction() as db, self.database.decoding():
+            rows = db.table("predictions").rows_where(order_by="id")
+            return [unpack_prediction(row, partial(self.text, row["id"]), by_number) for row in rows]
+
+    def add_prediction(self, prediction: Prediction) -> Prediction:
+        """Returns it with its number, and reading its text from here."""
+        text, received = prediction.read(), now()
+        row = pack_prediction(prediction) | {"digest": digest_of(text), "received": received.isoformat()}
+        with self.database.transaction() as db:
+            number = self._insert("predictions", row)
             db.execute("INSERT INTO texts VALUES (?, ?)", [number, _compressed(text)])
-        return self._arrival(row | {"id": number})
+        read = partial(self.text, number)
+        return replace(prediction, number=number, digest=row["digest"], received=received, read=read)
+
+    def update_predictions(self, predictions: Iterable[Prediction]) -> None:
+        query = "UPDATE predictions SET server = :server, details = :details WHERE id = :id"
+        with self.database.transaction() as db:
+            for prediction in predictions:
+                db.execute(query, pack_prediction(prediction) | {"id": prediction.number})
 
     def text(self, number: int) -> bytes:
-        with self.database.decoding():
-            with self.database.transaction() as db:
-                (packed,) = db.execute("SELECT zstd FROM texts WHERE prediction = ?", [number]).fetchone()
-            return zstandard.decompress(packed)
+        return self._content("SELECT zstd FROM texts WHERE prediction = ?", number)
+
+    def score_files(self) -> list[ScoreFile]:
+        with self.database.transaction() as db, self.database.decoding():
+            rows = db.query("SELECT id, sender, path, scores, digest FROM score_files ORDER BY id")
+            return list(map(self._score_file, rows))
+
+    def add_score_file(self, file: ScoreFile) -> ScoreFile:
+        content = file.read()
+        row = pack_score_file(file) | {"digest": digest_of(content), "received": now().isoformat()}
+        return self._score_file(
+            row | {"id": self._insert("score_files", row | {"zstd": _compressed(content)})}
+        )
 
     def excluded(self) -> set[int]:
         with self.database.transaction() as db:
@@ -120,26 +146,28 @@ class TargetFile:
         with self.database.transaction() as db:
             db.table("predictions").update(number, {"excluded": excluded})
 
-    def models(self, arrivals: Iterable[Arrival]) -> list[Model]:
+    def models(self, predictions: Iterable[Prediction]) -> list[Model]:
         """In order of position."""
-        predictions = {arrival.number: arrival for arrival in arrivals}
+        by_number, target = {one.number: one for one in predictions}, self.target()
         with self.database.transaction() as db, self.database.decoding():
             rows = db.table("models").rows_where(order_by="position")
-            return [unpack_model(row, predictions[row["prediction"]]) for row in rows]
+            return [unpack_model(row, by_number[row["prediction"]], target) for row in rows]
 
     def add_models(self, models: Sequence[Model]) -> None:
         with self.database.transaction() as db:
-            first = db.table("models").count
-            db.table("models").insert_all(
-                {"position": position, "prediction": number_of(model)} | pack_model(model)
-                for position, model in enumerate(models, first)
-            )
+            self.update_models(dict(enumerate(models, db.table("models").count)))
+
+    def update_models(self, models: Mapping[int, Model]) -> None:
+        """By position."""
+        with self.database.transaction() as db:
+            rows = ({"position": position} | pack_model(model) for position, model in models.items())
+            db.table("models").insert_all(rows, replace=True)
 
     def receipts(self) -> list[tuple[datetime, Receipt]]:
         """Newest first."""
+        query = "SELECT time, path, server, status, detail, duplicate_of FROM receipts ORDER BY id DESC"
         with self.database.transaction() as db, self.database.decoding():
-            rows = db.execute("SELECT time, path, server, status, detail FROM receipts ORDER BY id DESC")
-            return [(datetime.fromisoformat(time), Receipt(*fields)) for time, *fields in rows]
+            return [(datetime.fromisoformat(time), Receipt(*fields)) for time, *fields in db.execute(query)]
 
     def add_receipts(self, receipts: Iterable[Receipt]) -> None:
         """A receipt that is issued again replaces its twin, so a repeating partner can't fill the disk."""
@@ -173,8 +201,21 @@ class TargetFile:
         with self.database.transaction() as db:
             db.table("history").insert(asdict(snapshot))
 
-    def _arrival(self, row: dict) -> Arrival:
-        return unpack_prediction(row, partial(self.text, row["id"]))
+    def _insert(self, table: str, row: Row) -> int:
+        query = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+        with self.database.transaction() as db:
+            return db.execute(query, list(row.values())).lastrowid or 0
+
+    def _content(self, query: str, number: int) -> bytes:
+        with self.database.decoding():
+            with self.database.transaction() as db:
+                (packed,) = db.execute(query, [number]).fetchone()
+            return zstandard.decompress(packed)
+
+    def _score_file(self, row: Row) -> ScoreFile:
+        return unpack_score_file(
+            row, partial(self._content, "SELECT zstd FROM score_files WHERE id = ?", row["id"])
+        )
 
     def _fact(self, name: str) -> str:
         with self.database.transaction() as db:

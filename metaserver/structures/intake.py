@@ -6,21 +6,28 @@ import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from pathlib import PurePosixPath
 from typing import IO
 
 from metaserver.errors import InputError, TooLarge
+from metaserver.structures.files import Receipt, Status
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.io.formats import NoAtoms, split_models
 from metaserver.structures.io.limits import MEBIBYTE, Limits
 from metaserver.structures.io.spool import Spool
-from metaserver.structures.io.unpacking import Corrupt, Member, Skipped, Unpacker
-from metaserver.structures.model import Status
-from metaserver.structures.predictors.layouts import Origin, is_experimental, signature
-from metaserver.structures.predictors.naming import casp_identity, model_name
-from metaserver.structures.predictors.score_files import ScoreFile, is_score_file, read_scores
+from metaserver.structures.io.trace import Trace, read_trace, trace_of
+from metaserver.structures.io.unpacking import CorruptArchive, Member, Unpacker
+from metaserver.structures.prediction import Prediction
+from metaserver.structures.predictors.file_facts import file_facts
+from metaserver.structures.predictors.layouts import is_experimental
+from metaserver.structures.predictors.naming import casp_identity, model_name, subfolder
+from metaserver.structures.predictors.score_files import (
+    ScoreFile,
+    is_read_on_demand,
+    is_score_file,
+    read_scores,
+)
 from metaserver.structures.target import Subunit
-from metaserver.structures.trace import Trace, read_trace, trace_of
 
 _SYSTEM_FILE = re.compile(r"(^|/)(__MACOSX/|\.[^/]|Thumbs\.db$|desktop\.ini$)")
 _TEMPLATE_FOLDER = re.compile(r"(^|/)(templates(_\d+)?|msas)/")
@@ -32,37 +39,7 @@ _SELDOM_A_MODEL = re.compile(
 )
 _FASTA = re.compile(r"(?i)\.(fasta|fa|faa|fas|fsa|seq)(\.txt|\.gz)?$")
 _MOST_FASTA_RECORDS = 100  # more make an alignment or a database, not a target
-_ARRIVALS_COMPARED = 10
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A readable model whose server is not known yet."""
-
-    file: str
-    arrival: int  # 2 for the second file that came under the same path
-    archive: str | None
-    signed: Origin | None
-    block: int | None  # its number, in a file of several models
-    stated_order: int | None
-    trace: Trace
-    read: Callable[[], bytes]
-
-    @property
-    def path(self) -> str:
-        return _with_block(f"{self.file}~{self.arrival}" if self.arrival > 1 else self.file, self.block)
-
-    @property
-    def name(self) -> str:
-        return _with_block(model_name(self.file), self.block)
-
-    @property
-    def folder(self) -> str:
-        return posixpath.dirname(self.file)
-
-
-def _with_block(text: str, block: int | None) -> str:
-    return text if block is None else f"{text}#{block}"
+_NAMESAKES_COMPARED = 10
 
 
 def why_unread(path: str) -> str | None:
@@ -75,107 +52,156 @@ def why_unread(path: str) -> str | None:
     return None
 
 
+def is_kept_score_file(receipt: Receipt) -> bool:
+    return receipt.status == "set aside" and is_score_file(receipt.path) and not why_unread(receipt.path)
+
+
 @dataclass
 class Intake:
+    """Its predictions know only their own files. `attribute` then tells them the rest."""
+
     limits: Limits
+    sender: str | None = None
     progress: Callable[[int], None] | None = None
-    candidates: list[Candidate] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
-    score_files: dict[str, ScoreFile] = field(default_factory=dict)
+    root_archive: str | None = None  # one whose name is dropped, as if it were the folder being read
+    predictions: list[Prediction] = field(default_factory=list)
+    score_files: list[ScoreFile] = field(default_factory=list)
     sequences: list[tuple[Subunit, ...]] = field(default_factory=list)
-    _arrivals: dict[str, list[Callable[[], bytes]]] = field(default_factory=dict)
+    receipts: list[Receipt] = field(default_factory=list)  # for all files but the predictions
+    _namesakes: dict[str, list[Callable[[], bytes]]] = field(default_factory=dict)
     _spool: Spool = field(default_factory=Spool)
 
     def add(
-        self, path: str, open_stream: Callable[[], IO[bytes]], size: int, reread: Callable[[], bytes] | None
+        self,
+        path: str,
+        open_stream: Callable[[], IO[bytes]],
+        size: int,
+        reread: Callable[[], bytes] | None,
+        stated_score: float | None = None,
     ) -> None:
         """Takes in one file or archive. One that is past a limit is refused whole."""
-        candidates, skipped = len(self.candidates), len(self.skipped)
+        first, score_files, receipts = len(self.predictions), len(self.score_files), len(self.receipts)
         try:
-            for member in Unpacker(size, self.limits, why_unread).unpack(path, open_stream):
-                if isinstance(member, Corrupt):
+            unpacker = Unpacker(size, self.limits, why_unread, is_read_on_demand)
+            for member in unpacker.unpack(path, open_stream, reread=reread):
+                if isinstance(member, CorruptArchive):
                     self._forget_members(member.path)
-                if isinstance(member, Skipped):
-                    self.skipped.append(member)
+                if isinstance(member, Receipt):
+                    self._note(self._shortened(member.path), member.status, member.detail)
                 else:
-                    self._sort(member, reread if member.is_verbatim else None)
+                    self._sort(
+                        replace(member, path=self._shortened(member.path)) if member.archive else member
+                    )
                 if self.progress:
                     self.progress(1)
         except TooLarge as error:
-            del self.candidates[candidates:], self.skipped[skipped:]
-            self._skip(path, "refused", str(error))
-        if (len(self.candidates), len(self.skipped)) == (candidates, skipped):
-            self._skip(path, "refused", "an empty archive")
+            del self.predictions[first:], self.score_files[score_files:], self.receipts[receipts:]
+            self._note(path, "refused", str(error))
+        if (len(self.predictions), len(self.receipts)) == (first, receipts):
+            self._note(path, "refused", "an empty archive")
+        added = self.predictions[first:]
+        if added and added[0].facts.is_archived:
+            self.predictions[first:] = _named_within(added, "" if path == self.root_archive else path)
+        elif stated_score is not None and [one.path for one in added] == [path]:
+            self.predictions[first] = replace(
+                added[0], facts=replace(added[0].facts, stated_score=stated_score)
+            )
 
-    def make_relative_to(self, archive: str) -> None:
-        """Drops an archive's name from its members' paths, as if it were the folder being read."""
-
-        def inside(path: str) -> str:
-            return path.removeprefix(f"{archive}/")
-
-        self.candidates = [
-            replace(one, file=inside(one.file), archive=one.archive and "") for one in self.candidates
-        ]
-        self.skipped = [replace(file, path=inside(file.path)) for file in self.skipped]
-        self.score_files = {inside(path): scores for path, scores in self.score_files.items()}
+    def _shortened(self, path: str) -> str:
+        return path.removeprefix(f"{self.root_archive}/") if self.root_archive else path
 
     def _forget_members(self, archive: str) -> None:
-        self.candidates = [one for one in self.candidates if not one.file.startswith(f"{archive}/")]
+        inside = self._shortened(f"{archive}/")
+        self.predictions[:] = [one for one in self.predictions if not one.path.startswith(inside)]
+        self.score_files[:] = [one for one in self.score_files if not one.path.startswith(inside)]
 
-    def _skip(self, path: str, status: Status, reason: str) -> None:
-        self.skipped.append(Skipped(path, status, reason))
+    def _note(self, path: str, status: Status, reason: str) -> None:
+        name = model_name(path)
+        server, _ = casp_identity(name) or (subfolder(path.split("/")[:-1]) or name, None)
+        self.receipts.append(Receipt(path, self.sender or server, status, reason))
 
-    def _sort(self, member: Member, reread: Callable[[], bytes] | None) -> None:
+    def _sort(self, member: Member) -> None:
         path, name = member.path, model_name(member.path)
         try:
             if is_score_file(path):
-                self.score_files[path.removesuffix(".gz")] = read_scores(path, member.content)
-                self._skip(path, "set aside", "a predictor's score file")
+                scores = read_scores(path, member.content)
+                self.score_files.append(ScoreFile(path, scores, self._kept(member), self.sender))
+                self._note(path, "set aside", "a predictor's score file")
             elif _FASTA.search(path):
                 self._add_sequences(member)
             elif name.lower().startswith("native") and not casp_identity(name):
-                self._skip(path, "set aside", "a native structure, by its name")
+                self._note(path, "set aside", "a native structure, by its name")
             elif name.lower().endswith(".bcif"):
-                self._skip(path, "refused", "BinaryCIF is not read; use the mmCIF file")
+                self._note(path, "refused", "BinaryCIF is not read; use the mmCIF file")
             else:
-                self._add_models(member, reread)
+                self._add_models(member)
         except NoAtoms as error:
-            self._skip(path, "set aside" if _SELDOM_A_MODEL.search(name) else "refused", str(error))
+            self._note(path, "set aside" if _SELDOM_A_MODEL.search(name) else "refused", str(error))
         except InputError as error:
-            self._skip(path, "refused", str(error))
+            self._note(path, "refused", str(error))
+
+    def _kept(self, member: Member) -> Callable[[], bytes]:
+        return member.reread or self._spool.keep(member.content)
 
     def _add_sequences(self, member: Member) -> None:
         if len(member.content) <= MEBIBYTE and member.content.count(b">") <= _MOST_FASTA_RECORDS:
             self.sequences.append(parse_target("", member.content.decode(errors="replace")).subunits)
-        self._skip(member.path, "set aside", "a sequence file")
+        self._note(member.path, "set aside", "a sequence file")
 
-    def _add_models(self, member: Member, reread: Callable[[], bytes] | None) -> None:
+    def _add_models(self, member: Member) -> None:
+        file, name = member.path, model_name(member.path)
         whole, blocks = split_models(member.content, self.limits)
-        if is_experimental(whole.header) and not casp_identity(model_name(member.path)):
-            self._skip(member.path, "set aside", "an experimental structure")
+        if is_experimental(whole.header) and not casp_identity(name):
+            self._note(file, "set aside", "an experimental structure")
             return
         # A tar or an upload can bring two files under one path. Neither is lost, unless they are equal.
-        arrivals = self._arrivals.setdefault(member.path, [])
-        if arrivals and any(read() == member.content for read in arrivals[-_ARRIVALS_COMPARED:]):
-            self._skip(member.path, "duplicate", "the same file again")
+        namesakes = self._namesakes.setdefault(file, [])
+        if namesakes and any(read() == member.content for read in namesakes[-_NAMESAKES_COMPARED:]):
+            self._note(file, "duplicate", "the same file again")
             return
-        arrivals.append(reread or self._spool.keep(member.content))
-        candidate = partial(Candidate, member.path, len(arrivals), member.archive, signature(whole.header))
+        namesakes.append(self._kept(member))
+        path = f"{file}~{len(namesakes)}" if len(namesakes) > 1 else file
+
+        def add(block: int | None, order: int | None, trace: Trace, read: Callable[[], bytes]) -> None:
+            facts = file_facts(
+                file,
+                whole.header,
+                trace,
+                sender=self.sender,
+                server_by_path=subfolder(file.split("/")[:-1]) or name,
+                is_archived=member.archive is not None,
+                block=block,
+                stated_order=order,
+            )
+            own = "" if block is None else f"#{block}"
+            self.predictions.append(
+                Prediction(name=name + own, path=path + own, server="", read=read, facts=facts, trace=trace)
+            )
+
         is_ts = b"PFRMAT" in whole.header
         if len(blocks) == 1:
-            order = blocks[0][0] if is_ts else None
-            self.candidates.append(
-                candidate(None, order or None, read_trace(whole, self.limits), arrivals[-1])
-            )
+            add(None, (is_ts and blocks[0][0]) or None, read_trace(whole, self.limits), namesakes[-1])
             return
         numbers = [number for number, _ in blocks]
         are_usable = None not in numbers and len(set(numbers)) == len(numbers)
         for place, (number, content) in enumerate(blocks, 1):
             block = number if are_usable else place
-            order = block if is_ts and numbers[0] else place
             try:
                 trace = trace_of(content, self.limits)
             except InputError as error:
-                self._skip(_with_block(member.path, block), "refused", str(error))
+                self._note(f"{file}#{block}", "refused", str(error))
             else:
-                self.candidates.append(candidate(block, order, trace, self._spool.keep(content)))
+                add(block, block if is_ts and numbers[0] else place, trace, self._spool.keep(content))
+
+
+def _named_within(members: list[Prediction], archive: str) -> list[Prediction]:
+    """The folders that all of an archive's models share only wrap them, and so name no server."""
+    folders = [posixpath.dirname(one.facts.file) for one in members]
+    wrappers = len(PurePosixPath(posixpath.commonpath(folders)).parts)
+    outside, archive_name = posixpath.split(archive)
+
+    def named(one: Prediction, folder: str) -> Prediction:
+        server = subfolder([*outside.split("/"), *folder.split("/")[wrappers:], archive_name])
+        return replace(one, facts=replace(one.facts, server_by_path=server or model_name(one.facts.file)))
+
+    return list(map(named, members, folders))

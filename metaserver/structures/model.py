@@ -1,53 +1,52 @@
-"""What a model is on its way in: a raw file, then a prediction, then arrays on the target's residues."""
+"""A prediction on a target's residues and atoms."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Literal
+import logging
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.structures.arrays import Floats, Indexes, Mask  # noqa: F401
+from metaserver.errors import InputError
+from metaserver.structures.arrays import Floats, Indexes, Mask
 from metaserver.structures.files import RawFile, Receipt, Status  # noqa: F401
+from metaserver.structures.mapping.atoms import AllAtoms, Ligand
+from metaserver.structures.prediction import Prediction
+from metaserver.structures.predictors.confidence import as_confidence
+from metaserver.structures.predictors.pae import read_pae
+from metaserver.structures.predictors.score_files import ReportedScores
+from metaserver.structures.target import Target
 
-ConfidenceUnit = Literal["auto", "plddt", "angstrom", "none"]
-REPEATS = "repeats "  # in a duplicate's receipt, before the path of the model that stands for it
+log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True, kw_only=True)
-class Prediction:
-    """One model's text, with all that its source says about it. It knows no target."""
-
-    name: str  # the file name without suffixes; `naming.unique_names` tells namesakes apart
-    server: str
-    path: str  # with `server`, its identity; a MODEL block's path ends in `#number`
-    order: int | None = None  # the server's own rank for it, from 1
-    self_score: float | None = None  # on the predictor's own scale, higher being better
-    interface_score: float | None = None  # ipTM, 0-1
-    confidence_unit: ConfidenceUnit = "auto"  # what the B column means, where the source is known
-    read: Callable[[], bytes] = field(repr=False, compare=False)  # on demand: large pools outgrow memory
+Need = Literal["atoms", "ligands", "pae"]
+RESIDUE_ARRAYS = ("ca", "cb", "confidence", "numbers", "insertion_codes", "source_rows")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
-    """A prediction on the target's L residues. Row i of every array is target residue i."""
+    """Row i of an array is the target's residue i, or its atom i. Atoms, ligands and PAE load on demand."""
 
     prediction: Prediction
-    ca: Floats  # (L, 3), NaN where the model lacks the residue
-    cb: Floats  # (L, 3), Cα standing in for glycine and wherever Cβ is missing
+    target: Target = field(repr=False)
+    ca: Floats  # (L, 3), NaN where the model lacks the residue; C3' of a nucleotide
+    cb: Floats  # (L, 3), the same again for glycine, a nucleotide and wherever Cβ is missing
     confidence: Floats | None  # (L,) self-reported, 0-100, NaN where missing; None if it means nothing
     numbers: NDArray[np.int32]  # (L,) residue numbers in the file
     insertion_codes: NDArray[np.bytes_]  # (L,) of dtype S1
+    source_rows: NDArray[np.int32]  # (L,) in the file's table of residues; -1 where missing
     chain_ids: tuple[str | None, ...]  # the file's name for each target chain; None where it lacks one
+    file_chain_ids: tuple[str, ...] = ()  # all that the file has, in its order
     copies: tuple[int, ...]  # chains of each subunit in the file: its vote on the stoichiometry
     notes: tuple[str, ...] = ()  # what was left out or looks odd
 
     @cached_property
-    def present(self) -> NDArray[np.bool_]:
+    def present(self) -> Mask:
         present = ~np.isnan(self.ca[:, 0])
         present.flags.writeable = False
         return present
@@ -58,5 +57,116 @@ class Model:
 
     @cached_property
     def fingerprint(self) -> int:
-        """A hash of the coordinates. It orders each pair, so that no score depends on arrival order."""
+        """A hash of the trace. It orders each pair, so that no score depends on arrival order."""
         return int.from_bytes(hashlib.sha256(self.ca.tobytes()).digest()[:7])
+
+    @property
+    def atoms(self) -> Floats:
+        """(A, 3) in the order of `target.atoms`, NaN where the model lacks the atom."""
+        return self._heavy_atoms[0]
+
+    @property
+    def atom_confidence(self) -> Floats | None:
+        """(A,) on the scale of `confidence`."""
+        return self._heavy_atoms[1]
+
+    @cached_property
+    def ligands(self) -> tuple[Ligand, ...]:
+        return AllAtoms(self).ligands()
+
+    @property
+    def pae(self) -> Floats | None:
+        """(L, L) in Å: the expected error of residue j when superposed on residue i. Read at each use.
+
+        NaN where the model lacks either residue; None if it came without a PAE that fits it.
+        """
+        if not (file := self.prediction.pae_file):
+            return None
+        try:
+            if (matrix := read_pae(file)) is None:
+                return None
+            tokens: Any = self.source_rows[self.present]
+            if len(matrix) != tokens.max() + 1 and (tokens := AllAtoms(self).tokens(len(matrix))) is None:
+                raise InputError(f"its {len(matrix)} rows don't fit {self.prediction.path}")
+        except InputError as error:
+            log.warning("The PAE in %s is not used: %s", file.path, error)
+            return None
+        if len(matrix) == len(self.ca) and np.array_equal(tokens, np.arange(len(matrix))):
+            return matrix
+        rows = np.zeros(len(self.ca), np.intp)
+        rows[self.present] = tokens
+        matrix = matrix.take(rows, 0).take(rows, 1)
+        matrix[~self.present] = matrix[:, ~self.present] = np.nan
+        return matrix
+
+    @property
+    def reported(self) -> ReportedScores:
+        """The predictor's own scores, with chain pairs in the target's order."""
+        scores = self.prediction.reported
+        if scores.chain_pair_iptm is None:
+            return scores
+        by_file, count = np.array(scores.chain_pair_iptm, np.float32), len(self.chain_ids)
+        names = self.file_chain_ids[: len(by_file)]
+        # Chains that were split from one have no values of their own.
+        known = [
+            row
+            for row, name in enumerate(self.chain_ids)
+            if name in names and self.chain_ids.count(name) == 1
+        ]
+        rows = [names.index(self.chain_ids[row]) for row in known]
+        pairs = np.full((count, count), np.nan, np.float32)
+        pairs[np.ix_(known, known)] = by_file[np.ix_(rows, rows)]
+        return replace(scores, chain_pair_iptm=pairs)
+
+    def take(self, target: Target, rows: Indexes, chains: Sequence[int]) -> Model:
+        """The part of the model that lies on a smaller target, made of these rows and chains."""
+        parts = {name: whole[rows] for name in RESIDUE_ARRAYS if (whole := getattr(self, name)) is not None}
+        chain_ids = tuple(self.chain_ids[chain] for chain in chains)
+        return replace(self, target=target, chain_ids=chain_ids, **parts)
+
+    def with_only(self, needs: Collection[Need]) -> Model:
+        """A copy for a plugin. Sent to another process, it takes along just the files that these need."""
+        prediction, file = self.prediction, self.prediction.pae_file
+        read = _Portable(prediction.read) if needs else partial(_not_asked_for, "atoms")
+        if file:
+            file = replace(
+                file, read=_Portable(file.read) if "pae" in needs else partial(_not_asked_for, "pae")
+            )
+        copy = replace(self, prediction=replace(prediction, read=read, score_files=(), pae_file=file))
+        loaded = {"atoms": "_heavy_atoms", "ligands": "ligands"}
+        vars(copy).update(
+            {name: vars(self)[name] for need in needs if (name := loaded.get(need)) in vars(self)}
+        )
+        return copy
+
+    @cached_property
+    def _heavy_atoms(self) -> tuple[Floats, Floats | None]:
+        positions, b_factors = AllAtoms(self).on_axis()
+        positions.flags.writeable = False
+        if self.confidence is None:
+            return positions, None
+        # The unit is that of the whole column, so each atom follows its residue's Cα or C3'.
+        axis, is_present = self.target.atoms, ~np.isnan(b_factors)
+        by_residue = np.where(is_present, self.confidence[axis.residues], np.nan)
+        own = as_confidence(b_factors[is_present], "plddt")
+        is_representative = np.isin(axis.names[is_present], ("CA", "C3'"))
+        if own is not None and np.allclose(own[is_representative], by_residue[is_present][is_representative]):
+            by_residue[is_present] = own
+        return positions, by_residue
+
+
+@dataclass(frozen=True)
+class _Portable:
+    """Reads a file or a database on demand. Another process can reach neither, so it is sent the bytes."""
+
+    read: Callable[[], bytes]
+
+    def __call__(self) -> bytes:
+        return self.read()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (bytes, self.read())
+
+
+def _not_asked_for(need: Need) -> bytes:
+    raise RuntimeError(f'add "{need}" to the plugin\'s `needs` to read them')

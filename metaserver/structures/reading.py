@@ -6,7 +6,7 @@ import io
 import os
 import stat
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,43 +16,42 @@ from typing import IO
 import numpy as np
 
 from metaserver.errors import InputError
+from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.intake import Intake
 from metaserver.structures.io.limits import DEFAULT_LIMITS, Limits
+from metaserver.structures.io.trace import Trace, trace_of
 from metaserver.structures.io.unpacking import walk
-from metaserver.structures.mapping.chain_assignment import find_copies
+from metaserver.structures.mapping.chain_assignment import find_chains
 from metaserver.structures.mapping.infer_target import (
     SeveralProteins,
     fitting_subunits,
     infer_copies,
     infer_subunits,
 )
+from metaserver.structures.mapping.labels import labelled
 from metaserver.structures.mapping.to_target import map_to_target, own_copies
-from metaserver.structures.model import Model, Prediction, RawFile, Receipt
-from metaserver.structures.predictors.attribution import Traced, attribute
+from metaserver.structures.model import Model
+from metaserver.structures.prediction import Prediction
+from metaserver.structures.predictors.attribution import attribute
 from metaserver.structures.predictors.naming import model_name, tidy_path
+from metaserver.structures.predictors.score_files import ScoreFile
 from metaserver.structures.target import Subunit, Target
-from metaserver.structures.trace import Trace, trace_of
 
-__all__ = [
-    "MappingResult",
-    "ParsedFiles",
-    "find_predictions",
-    "infer_copies",
-    "map_predictions",
-    "read_paths",
-]
+# Change it when a file would be mapped differently: stored models are then read again.
+READER_VERSION = "2"
 
 
 @dataclass(frozen=True)
 class ParsedFiles:
-    predictions: list[Prediction]
+    predictions: list[Prediction]  # the unused ones too
+    score_files: list[ScoreFile]
     receipts: list[Receipt]  # for the files that are not among the predictions
     sequences: tuple[Subunit, ...]  # from a FASTA among the files, if it fits them
 
 
 @dataclass(frozen=True)
 class MappingResult:
-    target: Target  # settled, unless there is no model to take its sequences from
+    target: Target  # complete, unless there is no model to take its sequences from
     models: list[Model]
     receipts: list[Receipt]
 
@@ -72,75 +71,68 @@ def read_paths(
     """
     given = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
     root, files = _list_files(given)
-    intake = Intake(limits, progress)
+    is_one_file = len(given) == 1 and not given[0].is_dir()
+    intake = Intake(limits, progress=progress, root_archive=files[str(given[0])] if is_one_file else None)
     for file, name in files.items():
         size = _size_on_disk(file)
         intake.add(name, partial(_open, file), size, partial(_read_again, file) if size else None)
-    if len(given) == 1 and not given[0].is_dir():
-        intake.make_relative_to(files[str(given[0])])
-    traced, receipts = attribute(intake, None)
+    predictions = attribute(intake.predictions, intake.score_files)
 
-    target = target or Target("")
-    target = replace(target, id=target.id or _target_id(traced, given[0] if len(given) == 1 else root))
+    target, traces = target or Target(""), traces_by_path(predictions)
+    target = replace(
+        target, id=target.id or _target_id(traces.values(), given[0] if len(given) == 1 else root)
+    )
     if not target.subunits:
-        traces = _by_path(traced)
         target = Target(target.id, fitting_subunits(intake.sequences, traces) or infer_subunits(traces))
-    reading = _map(traced, target)
-    return replace(reading, receipts=sorted(receipts + reading.receipts, key=lambda receipt: receipt.path))
+    mapped = map_predictions(predictions, target)
+    return replace(
+        mapped, receipts=sorted(intake.receipts + mapped.receipts, key=lambda receipt: receipt.path)
+    )
 
 
 def find_predictions(
     files: Iterable[RawFile], server: str | None = None, *, limits: Limits = DEFAULT_LIMITS
 ) -> ParsedFiles:
     """The first half of `read_paths`, which needs no target. `server` overrides what the files tell."""
-    intake, stated_scores = Intake(limits), {}
+    intake = Intake(limits, server)
     for file in files:
-        path = tidy_path(file.path) or "model"
-        intake.add(path, file.open, file.size, partial(getattr, file, "content"))
-        if file.self_score is not None:
-            stated_scores[path] = file.self_score
-    traced, receipts = attribute(intake, server)
+        reread = partial(getattr, file, "content")
+        intake.add(tidy_path(file.path) or "model", file.open, file.size, reread, file.self_score)
+    predictions = attribute(intake.predictions, intake.score_files)
     sequences: tuple[Subunit, ...] = ()
-    if traced:
+    if traces := traces_by_path(predictions):
         with suppress(SeveralProteins):
-            sequences = fitting_subunits(intake.sequences, _by_path(traced))
+            sequences = fitting_subunits(intake.sequences, traces)
     elif len(set(intake.sequences)) == 1:
         sequences = intake.sequences[0]
-    predictions = [
-        replace(one, self_score=stated_scores[one.path]) if one.path in stated_scores else one
-        for one, _ in traced
-    ]
-    return ParsedFiles(predictions, receipts, sequences)
+    return ParsedFiles(predictions, intake.score_files, intake.receipts, sequences)
 
 
 def map_predictions(
     predictions: Iterable[Prediction], target: Target, *, limits: Limits = DEFAULT_LIMITS
 ) -> MappingResult:
-    """The second half: settles what the target leaves open, and gives each prediction a receipt."""
+    """The second half: infers what the target leaves open, and gives each prediction a receipt."""
     traced, receipts = [], []
     for prediction in predictions:
         try:
-            traced.append((prediction, trace_of(prediction.read(), limits)))
+            if prediction.unused:
+                receipts.append(prediction.unused)
+            else:
+                traced.append((prediction, prediction.trace or trace_of(prediction.read(), limits)))
         except InputError as error:
             receipts.append(_refusal(prediction, error))
     if not target.subunits:
         try:
-            target = replace(target, subunits=infer_subunits(_by_path(traced)))
+            traces = traces_by_path([replace(prediction, trace=trace) for prediction, trace in traced])
+            target = replace(target, subunits=infer_subunits(traces))
         except SeveralProteins as error:
-            return MappingResult(
-                target, [], receipts + [_refusal(prediction, error) for prediction, _ in traced]
-            )
-    reading = _map(traced, target)
-    return replace(reading, receipts=reading.receipts + receipts)
+            return MappingResult(target, [], receipts + [_refusal(one, error) for one, _ in traced])
 
-
-def _map(traced: Traced, target: Target) -> MappingResult:
-    sequences = [unit.sequence for unit in target.subunits]
-    found = [find_copies(trace, sequences) for _, trace in traced]
+    found = [find_chains(trace, target.subunits) for _, trace in traced]
     if not target.is_complete:
         votes = (own_copies(trace, copies, target) for (_, trace), copies in zip(traced, found, strict=True))
         target = infer_copies(target, votes)
-    models, receipts = [], []
+    models = []
     for (prediction, trace), copies in zip(traced, found, strict=True):
         try:
             models.append(model := map_to_target(prediction, trace, copies, target))
@@ -148,7 +140,17 @@ def _map(traced: Traced, target: Target) -> MappingResult:
             receipts.append(_refusal(prediction, error))
         else:
             receipts.append(_acceptance(model))
-    return MappingResult(target, models, receipts)
+    return MappingResult(target if target.labels else labelled(target, models), models, receipts)
+
+
+def traces_by_path(predictions: Sequence[Prediction]) -> dict[str, Trace]:
+    """Of those that are used and not yet mapped; with the server, where two servers use one path."""
+    uses = Counter(prediction.path for prediction in predictions)
+    return {
+        one.path if uses[one.path] == 1 else f"{one.server}/{one.path}": one.trace
+        for one in predictions
+        if one.trace and not one.unused
+    }
 
 
 def _acceptance(model: Model) -> Receipt:
@@ -160,12 +162,6 @@ def _acceptance(model: Model) -> Receipt:
 
 def _refusal(prediction: Prediction, error: InputError) -> Receipt:
     return Receipt(prediction.path, prediction.server, "refused", str(error))
-
-
-def _by_path(traced: Traced) -> dict[str, Trace]:
-    """Keyed by path, with the server where two servers use one path."""
-    uses = Counter(prediction.path for prediction, _ in traced)
-    return {one.path if uses[one.path] == 1 else f"{one.server}/{one.path}": trace for one, trace in traced}
 
 
 def _list_files(paths: Sequence[Path]) -> tuple[Path, dict[str, str]]:
@@ -200,10 +196,10 @@ def _read_again(file: str) -> bytes:
         raise InputError(f"{file}: {error.strerror}") from error
 
 
-def _target_id(traced: Traced, path: Path) -> str:
+def _target_id(traces: Collection[Trace], path: Path) -> str:
     """The commonest TARGET line if most models have one, or else the name of the pool's folder."""
-    stated = Counter(trace.casp_target for _, trace in traced if trace.casp_target)
-    if 2 * stated.total() > len(traced):
+    stated = Counter(trace.casp_target for trace in traces if trace.casp_target)
+    if 2 * stated.total() > len(traces):
         return max(sorted(stated), key=stated.__getitem__)
     names = [model_name(part) for part in reversed(path.parts[1:])]
     return next((name for name in names if name != "models"), "target")

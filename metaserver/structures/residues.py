@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Literal
 
 import gemmi
 
+Kind = Literal["protein", "rna", "dna", "ligand"]
+
+# Amino acids have capital letters and nucleotides small ones, so that neither can match the other.
 UNKNOWN = "X"
-NUCLEOTIDE = "n"
-OTHER = "?"  # a ligand, unless it sits in a protein chain
+OTHER = "?"  # a ligand, unless it sits in a chain
 NEVER_IN_CHAIN = "+"  # calcium and a chain's caps, though they have an atom called CA
+WATERS = frozenset({"HOH", "WAT", "DOD", "SOL", "TIP"})
 
 # Protonation states in Amber, CHARMM and GROMACS. Some are also the codes of rare ligands.
 _FORCE_FIELD_NAMES = {
@@ -38,6 +42,21 @@ def letter_of(name: str) -> str:
     if name in _LETTERS:
         return _LETTERS[name]
     residue = gemmi.find_tabulated_residue(name)
+    letter = residue.one_letter_code.strip()
     if residue.is_amino_acid():
-        return residue.one_letter_code.upper().strip() or UNKNOWN
-    return NUCLEOTIDE if residue.is_nucleic_acid() else OTHER
+        return letter.upper() or UNKNOWN
+    return letter.lower() if residue.is_nucleic_acid() and letter.upper() in set("ACGTU") else OTHER
+
+
+def is_deoxy(name: str) -> bool:
+    return letter_of(name) == "t" or gemmi.find_tabulated_residue(name.upper()).kind == gemmi.ResidueKind.DNA
+
+
+@lru_cache(maxsize=256)
+def standard_name(letter: str, kind: Kind) -> str:
+    """The PDB's name for the unmodified residue."""
+    if kind == "protein":
+        is_standard = letter in "ACDEFGHIKLMNPQRSTVWY"
+        return gemmi.expand_one_letter(letter if is_standard else UNKNOWN, gemmi.ResidueKind.AA)
+    base = letter.upper() if letter.upper() in "ACGTU" else "N"
+    return f"D{base}" if kind == "dna" else base

@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from string import ascii_uppercase
 
 import numpy as np
 from numpy.typing import NDArray
 
+from metaserver.structures.atom_axis import AtomAxis, atom_axis
+from metaserver.structures.residues import UNKNOWN, Kind
+
+ResidueNumber = tuple[int, str]  # and its insertion code
+
 
 @dataclass(frozen=True)
 class Subunit:
-    """One distinct protein sequence. `copies` is None until it is given or taken from the pool."""
+    """One distinct molecule. `copies` is None until it is given or taken from the pool."""
 
-    sequence: str
+    sequence: str  # of a ligand, its CCD code or SMILES
     copies: int | None = None
+    kind: Kind = field(default="protein", repr=False)  # checkpoints are named after the repr
+
+    @property
+    def is_nucleic(self) -> bool:
+        return self.kind in ("rna", "dna")
+
+    @property
+    def letters(self) -> str:
+        """The sequence as models' chains are matched to it: nucleotides in lower case."""
+        return self.sequence.lower().replace("n", UNKNOWN) if self.is_nucleic else self.sequence
 
 
 @dataclass(frozen=True)
@@ -26,6 +41,7 @@ class Chain:
     subunit: int
     sequence: str
     start: int
+    kind: Kind = "protein"
 
     @property
     def stop(self) -> int:
@@ -37,23 +53,53 @@ class Chain:
 
 
 @dataclass(frozen=True)
-class Target:
-    """Subunits in order, each one's copies side by side: A2B1 has chains A, B (equal) and C.
+class Labels:
+    """What the pool's files call the target's chains and residues."""
 
-    A target without subunits takes its sequences from the pool.
+    chains: tuple[str, ...]
+    residues: tuple[tuple[ResidueNumber, ...], ...]  # by subunit
+
+
+@dataclass(frozen=True)
+class Target:
+    """Subunits in order, each one's copies side by side: A2B1 has two equal chains and then another.
+
+    Ligands come last, and have no rows. A target without subunits takes its sequences from the pool.
+    Without labels, chains are called A, B, C, and residues count from 1. Labels change no score.
     """
 
     id: str
     subunits: tuple[Subunit, ...] = ()
+    labels: Labels | None = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def polymers(self) -> tuple[Subunit, ...]:
+        return tuple(subunit for subunit in self.subunits if subunit.kind != "ligand")
+
+    @property
+    def ligands(self) -> tuple[Subunit, ...]:
+        return self.subunits[len(self.polymers) :]
 
     @cached_property
     def chains(self) -> tuple[Chain, ...]:
         chains: list[Chain] = []
-        for index, subunit in enumerate(self.subunits):
+        for index, subunit in enumerate(self.polymers):
             for _ in range(subunit.copies or 1):
+                name = self.labels.chains[len(chains)] if self.labels else letters(len(chains))
                 start = chains[-1].stop if chains else 0
-                chains.append(Chain(letters(len(chains)), index, subunit.sequence, start))
+                chains.append(Chain(name, index, subunit.sequence, start, subunit.kind))
         return tuple(chains)
+
+    @cached_property
+    def residue_numbers(self) -> tuple[ResidueNumber, ...]:
+        """One for each row."""
+        if self.labels:
+            return tuple(number for chain in self.chains for number in self.labels.residues[chain.subunit])
+        return tuple((index + 1, "") for chain in self.chains for index in range(len(chain.sequence)))
+
+    @property
+    def atoms(self) -> AtomAxis:
+        return atom_axis(tuple((chain.sequence, chain.kind) for chain in self.chains))
 
     @cached_property
     def chain_starts(self) -> NDArray[np.intp]:
@@ -75,17 +121,22 @@ class Target:
 
     @property
     def has_equal_chains(self) -> bool:
-        return len(self.chains) > len(self.subunits)
+        return len(self.chains) > len(self.polymers)
 
     @property
     def is_complete(self) -> bool:
         """Whether nothing is left to take from the pool."""
-        return bool(self.subunits) and all(subunit.copies for subunit in self.subunits)
+        return bool(self.polymers) and all(subunit.copies for subunit in self.polymers)
 
     @property
     def stoichiometry(self) -> str:
         """In CASP's notation, such as `A2B1`."""
-        return "".join(f"{letters(index)}{unit.copies or 1}" for index, unit in enumerate(self.subunits))
+        return "".join(f"{letters(index)}{unit.copies or 1}" for index, unit in enumerate(self.polymers))
+
+
+def residue_label(number: ResidueNumber) -> str:
+    """Such as `27` or `111A`."""
+    return f"{number[0]}{number[1]}"
 
 
 def letters(index: int) -> str:

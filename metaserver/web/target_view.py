@@ -21,7 +21,6 @@ from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.request import RankRequest
 from metaserver.season.live_target import LiveTarget, maintained_methods
-from metaserver.store.packing import number_of
 from metaserver.web.keys import SEASON
 from metaserver.web.revisions import REVISIONS, epoch
 from metaserver.web.views.agreement import strips
@@ -128,9 +127,9 @@ class TargetView:
 
     async def history(self) -> list[HistoryPoint]:
         stored = self.live.stored
-        names = {arrival.number: arrival.name for arrival in stored.arrivals}
+        names = {number: prediction.name for number, prediction in stored.predictions.items()}
         pool = stored.pool
-        names |= {number_of(pool.models[position]): name for position, name in pool.names.items()}
+        names |= {pool.models[position].prediction.number: name for position, name in pool.names.items()}
         return history_points(await in_own_thread(stored.file.history), names)
 
     async def model(self) -> tuple[ModelDetails, ModelFigures]:
@@ -140,7 +139,7 @@ class TargetView:
         entry = ranking.by_position.get(position) or unscored_entry(ranking.pool, position)
         place = next((place for place, each in with_ranks(ranking) if each is entry), None)
         row = row_of(place, entry, expectations(ranking, self.live.config, [entry]).get(position))
-        received = next(each.received for each in self.live.stored.arrivals if each.number == self.number)
+        received = self.live.stored.predictions[self.number].received
         status = self._status(position, place)
         compute = partial(in_own_thread, details_of, ranking, entry, row, status, received)
         key, revision = (details_of, self.rank_request, position), (ranking.entries, row, status)
@@ -163,7 +162,7 @@ class TargetView:
         numbers = set(filter(None, self.request.query.get("numbers", "").replace(" ", "").split(",")))
         if len(numbers) > most:
             raise InputError(f"numbers: name at most {most} models")
-        named = [entry for entry in ranking.entries if str(number_of(entry.model)) in numbers]
+        named = [entry for entry in ranking.entries if str(entry.model.prediction.number) in numbers]
         entries = named if numbers else ranking.scored[:by_default]
         if not entries:
             raise NotFound(f"{self.live.id} has no {'such ' if numbers else ''}ranked model yet")

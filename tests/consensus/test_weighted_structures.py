@@ -26,6 +26,8 @@ def model_of(ca, plddt=None, name="model"):
         numbers=np.arange(len(ca), dtype=np.int32),
         insertion_codes=np.zeros(len(ca), "S1"),
         chain_ids=("A",),
+        target=target_of(len(ca)),
+        source_rows=np.arange(len(ca), dtype=np.int32),
         copies=(1,),
     )
 

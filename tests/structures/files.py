@@ -117,7 +117,13 @@ def write(folder, files):
 
 
 def find(files, **options):
-    return find_predictions([RawFile(path, as_bytes(content)) for path, content in files.items()], **options)
+    """The predictions that are used, and receipts for all else."""
+    found = find_predictions([RawFile(path, as_bytes(text)) for path, text in files.items()], **options)
+    used, unused = (
+        [one for one in found.predictions if not one.unused],
+        [one.unused for one in found.predictions],
+    )
+    return replace(found, predictions=used, receipts=[*found.receipts, *filter(None, unused)])
 
 
 def receive(content, target=TARGET, path="model.pdb"):

@@ -23,11 +23,9 @@ PAIR = {"a.pdb": TEXT, "b.pdb": pdb(chain(seed=1))}
     "archive", [*(tar(PAIR, kind) for kind in ("", "gz", "bz2", "xz")), zipped(PAIR)], ids=len
 )
 def test_archives_are_known_by_content_and_may_be_nested(archive):
-    found = find({"download": archive, "outer": zipped({"middle": tar({"inner": archive})})})
-    folders = ("download", "outer/middle/inner")
-    assert [one.path for one in found.predictions] == [
-        f"{folder}/{name}" for folder in folders for name in PAIR
-    ]
+    nested = zipped({"middle": tar({"inner": archive})})
+    for files, folder in (({"download": archive}, "download"), ({"outer": nested}, "outer/middle/inner")):
+        assert [one.path for one in find(files).predictions] == [f"{folder}/{name}" for name in PAIR]
 
 
 def test_member_names_stay_inside_and_printable(tmp_path):

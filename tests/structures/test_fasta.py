@@ -15,7 +15,6 @@ from metaserver.structures.target import Subunit
         "        1 mkvl at\n        7 we\u00a0\n",
         "; a comment\nMy target:\n>T1\nMKV--LATWE",
         ">T1\\nMKVLATWE",
-        ">protein\nMKVLATWE\n>rna\nACGUACGU\n>dna\nACGTTGCA",
     ],
 )
 def test_untidy_fasta(text):
@@ -34,7 +33,8 @@ def test_untidy_fasta(text):
         (">a\nMKVL\n>a\nMKVL", "A2", [2]),
         (">a\nMKVL\n>a\nMKVL", "A1B1", [2]),
         (">a\nMKVL\n>b\nWEEP", "A1B2R1", [1, 2]),
-        (">r\nACGU\n>a\nMKVL", "A1B4", [4]),
+        (">r\nACGU\n>a\nMKVL", "A1B4", [1, 4]),
+        (">r\nACGU\n>a\nMKVL", "A2R3", [3, 2]),
         ("MKVL:WEEP:FFFF:YYYY", "A1B1C1D2R1", [1, 1, 1, 2]),
     ],
 )
@@ -58,3 +58,17 @@ def test_copies(text, stoichiometry, copies):
 def test_mistakes_are_named(text, stoichiometry, reason):
     with pytest.raises(InputError, match=reason):
         parse_target("T1", text, stoichiometry)
+
+
+def test_each_subunit_has_its_kind_and_ligands_come_last():
+    text = ">ligand|name=adenine\nNc1ncnc2[nH]cnc12\n"
+    text += ">p\nMKVLATWE\n>r\nACGUACGU\n>d\nACGTTGCA\n>E|dna\nGCGC\n>F|ccd\nMG"
+    target = parse_target("T", text, "A2B1C1D2")
+    assert [(unit.kind, unit.copies) for unit in target.subunits[:4]] == [
+        ("protein", 2),
+        ("rna", 1),
+        ("dna", 1),
+        ("dna", 2),
+    ]
+    assert target.ligands == (Subunit("Nc1ncnc2[nH]cnc12", 1, "ligand"), Subunit("MG", 1, "ligand"))
+    assert (target.length, target.stoichiometry) == (2 * 8 + 8 + 8 + 2 * 4, "A2B1C1D2")

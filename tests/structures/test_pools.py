@@ -8,9 +8,10 @@ from numpy.testing import assert_array_equal
 
 from metaserver.errors import InputError
 from metaserver.structures.io import spool
+from metaserver.structures.mapping.infer_target import infer_copies
 from metaserver.structures.model import RawFile
 from metaserver.structures.predictors.naming import unique_names
-from metaserver.structures.reading import find_predictions, infer_copies, map_predictions, read_paths
+from metaserver.structures.reading import find_predictions, map_predictions, read_paths
 from metaserver.structures.target import Subunit, Target
 from tests.structures.files import (
     OTHER_SEQUENCE,
@@ -133,7 +134,7 @@ POOL = {
 @pytest.mark.parametrize("form", ["folder", "files", "archive", "wrapped archive"])
 def test_names_and_servers(tmp_path, form):
     wrapper = "pool/" * (form == "wrapped archive")
-    files = {wrapper + path: TEXT for path in POOL}
+    files = {wrapper + path: pdb(chain(seed=seed)) for seed, path in enumerate(POOL)}
     if "archive" in form:
         paths = [write(tmp_path, {"all.tgz": tar(files)}) / "all.tgz"]
     else:
@@ -163,7 +164,8 @@ def test_text_comes_back_as_received(monkeypatch, held_bytes):
     content = b"\xef\xbb\xbf" + TEXT.replace("\n", "\r\n").encode()
     found = find({"a.pdb": content, "b.pdb.gz": gzip.compress(content), "c.tgz": tar({"c.pdb": content})})
     assert [prediction.read() for prediction in found.predictions] == [content] * 3
-    assert pickle.loads(pickle.dumps(found.predictions[-1])).read() == content
+    model = map_predictions(found.predictions, TARGET).models[-1]
+    assert pickle.loads(pickle.dumps(model.with_only({"atoms"}))).prediction.read() == content
 
 
 def test_two_stages_give_what_one_does(tmp_path):
@@ -173,7 +175,7 @@ def test_two_stages_give_what_one_does(tmp_path):
     predictions = find(files).predictions
     staged = map_predictions(predictions, Target("T1"))
     assert (staged.target, sum(counts)) == (direct.target, 3)
-    assert all(model.prediction is given for model, given in zip(staged.models, predictions, strict=True))
+    assert [model.prediction for model in staged.models] == predictions
     assert [model.prediction for model in direct.models] == predictions
     assert_array_equal([model.ca for model in staged.models], [model.ca for model in direct.models])
 

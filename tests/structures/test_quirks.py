@@ -231,8 +231,7 @@ def test_receipt_gives_coverage_and_what_was_left_out():
     _, (receipt,) = receive(pdb(tagged("", "HHHHHH")[15:] + changed(LIGANDS, number=lambda row: 90 + row)))
     assert receipt.status == "accepted"
     assert receipt.detail == (
-        "covers 45 of 60 residues (75%); left out 6 residues that the target lacks; "
-        "left out water, CA, GLU, SAM"
+        "covers 45 of 60 residues (75%); left out 6 residues that the target lacks; also holds CA, GLU, SAM"
     )
 
 
@@ -257,7 +256,7 @@ BAD = {
     "UTF-16": (TEXT.encode("utf-16"), "UTF-16"),
     "another protein": (pdb(chain(OTHER_SEQUENCE)), "another protein"),
     "a distant homologue": (pdb(changed(CLEAN, range(0, 60, 2), name="PRO")), "another protein"),
-    "nucleic acid": (pdb(RNA), "nucleic acid only"),
+    "nucleic acid": (pdb(changed(RNA, atoms=("P", "C3'"))), "another molecule"),
 }
 
 

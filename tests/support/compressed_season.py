@@ -271,5 +271,5 @@ class CompressedSeason:
     def _count_models(self):
         for target in self.pools:
             file = TargetFile(target_path(self.daemon.data, target))
-            self.outcome.stored.update((target, arrival.server) for arrival in file.arrivals())
+            self.outcome.stored.update((target, one.server) for one in file.predictions(file.score_files()))
             file.database.close()

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 from metaserver.errors import InputError, TooLarge
 from metaserver.structures.io.limits import DEFAULT_LIMITS
+from metaserver.structures.residues import Kind
 from metaserver.structures.target import Subunit, Target
 
 _DECORATION = re.compile(r"[\s\d\ufeff\u200b.-]+")
@@ -15,6 +17,16 @@ _WITHHELD = {"", "-", "?", "UNK", "UNKNOWN"}
 # Shorter runs of A, C, G, T and N are as likely to be peptides.
 _SHORTEST_DNA = 6
 _LONGEST_WORD = 20
+_KINDS: dict[str, Kind] = {
+    "protein": "protein",
+    "rna": "rna",
+    "dna": "dna",
+    "ligand": "ligand",
+    "smiles": "ligand",
+    "ccd": "ligand",
+}
+
+Copies = dict[Subunit, int | None]
 
 
 class NoProtein(InputError):
@@ -22,24 +34,25 @@ class NoProtein(InputError):
 
 
 def parse_target(id: str, text: str, stoichiometry: str | None = None) -> Target:
-    """A target from FASTA or a bare sequence. Repeated records are copies; nucleic acids are left out.
+    """A target from FASTA or a bare sequence. Repeated records are copies.
 
     >>> parse_target("H1", ">a\\nmkv lat*\\n>b\\nGSHW", "A2B1").subunits
     (Subunit(sequence='MKVLAT', copies=2), Subunit(sequence='GSHW', copies=1))
     """
-    records = _sequences(text)
-    if not records:
-        raise InputError("the sequence is empty")
-    if all(map(_is_nucleic, records)):
+    records = _records(text)
+    polymers = [record for record in records if record.kind != "ligand"]
+    if not polymers:
+        raise InputError("the sequence holds only ligands" if records else "the sequence is empty")
+    if all(record.is_nucleic for record in polymers):
         raise NoProtein("the sequence holds no protein, only nucleic acid")
-    copies = _given_copies(records, stoichiometry or "") or _repeats(records)
-    subunits = tuple(Subunit(sequence, count) for sequence, count in copies.items())
-    if sum(len(unit.sequence) * (unit.copies or 1) for unit in subunits) > DEFAULT_LIMITS.residues:
+    copies = _given_copies(polymers, stoichiometry or "") or _repeats(polymers)
+    if sum(len(unit.sequence) * (count or 1) for unit, count in copies.items()) > DEFAULT_LIMITS.residues:
         raise TooLarge(f"the target has more than the limit of {DEFAULT_LIMITS.residues:,} residues")
-    return Target(id, subunits)
+    copies |= Counter(record for record in records if record.kind == "ligand")
+    return Target(id, tuple(replace(unit, copies=count) for unit, count in copies.items()))
 
 
-def _sequences(text: str) -> list[str]:
+def _records(text: str) -> list[Subunit]:
     if "\n" not in text.strip():
         text = text.replace("\\n", "\n")  # as some web forms deliver line breaks
     if "\0" in text:
@@ -48,17 +61,29 @@ def _sequences(text: str) -> list[str]:
         raise InputError("the sequence is a structure file, not FASTA")
     lines = [line.strip() for line in text.replace("\ufeff", "").splitlines()]
     has_header = any(line.startswith(">") for line in lines)
-    records = [""]
+    records, kinds = [""], [_stated_kind("")]
     for number, line in enumerate(lines, 1):
         is_title = has_header and len(records) == 1 and not (line.startswith(">") or _is_bare_sequence(line))
         if is_title or line.startswith((";", "#")):
             continue
-        residues, header, _ = line.partition(">")  # files joined without a final newline
-        records[-1] += _letters(residues, number)
-        if header:
+        residues, mark, header = line.partition(">")  # files joined without a final newline
+        records[-1] += residues if kinds[-1] == "ligand" else _letters(residues, number)
+        if mark:
             records.append("")
+            kinds.append(_stated_kind(header))
     # ColabFold joins a complex's chains with colons.
-    return [chain for record in records for chain in record.split(":") if chain]
+    return [
+        Subunit(chain, kind=kind or _likely_kind(chain))
+        for record, kind in zip(records, kinds, strict=True)
+        for chain in ([record] if kind == "ligand" else record.split(":"))
+        if chain
+    ]
+
+
+def _stated_kind(header: str) -> Kind | None:
+    """Chai-1 writes `>ligand|name`, and Boltz `>B|smiles`."""
+    fields = header.lower().split("|")[:2] if "|" in header else []
+    return next((_KINDS[field.strip()] for field in fields if field.strip() in _KINDS), None)
 
 
 def _is_bare_sequence(line: str) -> bool:
@@ -73,47 +98,52 @@ def _letters(line: str, number: int) -> str:
     return letters.upper()
 
 
-def _is_nucleic(sequence: str) -> bool:
+def _likely_kind(sequence: str) -> Kind:
     letters = set(sequence)
     is_long_and_varied = len(sequence) >= _SHORTEST_DNA and len(letters - {"N"}) >= 3
-    return letters <= set("ACGTUN") and ("U" in letters or is_long_and_varied)
+    if not letters <= set("ACGTUN"):
+        return "protein"
+    return "rna" if "U" in letters else "dna" if is_long_and_varied else "protein"
 
 
-def _repeats(records: list[str]) -> dict[str, int | None]:
-    counts = Counter(record for record in records if not _is_nucleic(record))
+def _repeats(records: list[Subunit]) -> Copies:
+    counts = Counter(records)
     spelled_out = max(counts.values()) > 1  # then a record that appears once is one copy
-    return {sequence: count if spelled_out else None for sequence, count in counts.items()}
+    return {record: count if spelled_out else None for record, count in counts.items()}
 
 
-def _given_copies(records: list[str], stoichiometry: str) -> dict[str, int | None]:
+def _given_copies(records: list[Subunit], stoichiometry: str) -> Copies:
     compact = re.sub(r"[\s,;/]+", "", stoichiometry).upper()
     if compact in _WITHHELD:
         return {}
     if len(compact) > 1000 or _SUBUNIT_COUNT.sub("", compact):
         raise InputError(f"stoichiometry {stoichiometry!r} is not of the form A2B1")
-    terms = _SUBUNIT_COUNT.findall(compact)
-    counts = [None if count == "N" else int(count) for _, count in terms]
+    terms = [
+        (letter, None if count == "N" else int(count)) for letter, count in _SUBUNIT_COUNT.findall(compact)
+    ]
+    counts = [count for _, count in terms]
     if 0 in counts:
         raise InputError(f"stoichiometry {stoichiometry!r} has a subunit with no copies")
 
-    distinct = list(dict.fromkeys(record for record in records if not _is_nucleic(record)))
-    # CASP counts nucleic chains too: by their place among the records, or as R and D.
-    readings = [(distinct, counts), (records, counts)] + [
-        (distinct, [count for (letter, _), count in zip(terms, counts, strict=True) if letter not in nucleic])
-        for nucleic in ("R", "RD")
+    distinct = list(dict.fromkeys(records))
+    proteins, nucleic = ([one for one in distinct if one.is_nucleic == wanted] for wanted in (False, True))
+    # CASP counts nucleic chains by their place among the records, or as R and D, or not at all.
+    readings = [
+        (proteins + nucleic, [count for _, count in sorted(terms, key=lambda term: term[0] in marks)])
+        for marks in ("R", "RD")
+        if nucleic and sum(letter in marks for letter, _ in terms) == len(nucleic)
     ]
-    for sequences, numbers in readings:
-        if len(sequences) == len(numbers):
-            return _summed(sequences, numbers)
+    readings += [(distinct, counts), (records, counts), (proteins, counts)]
+    readings += [
+        (proteins, [count for letter, count in terms if letter not in marks]) for marks in ("R", "RD")
+    ]
+    for subunits, numbers in readings:
+        if len(subunits) == len(numbers):
+            copies: Copies = dict.fromkeys(distinct)
+            for subunit, count in zip(subunits, numbers, strict=True):
+                copies[subunit] = count and count + (copies[subunit] or 0)
+            return copies
     raise InputError(
         f"stoichiometry {stoichiometry!r} names {len(terms)} subunits, "
-        f"but the sequence has {len(distinct)} distinct protein chains"
+        f"but the sequence has {len(distinct)} distinct chains"
     )
-
-
-def _summed(sequences: list[str], counts: list[int | None]) -> dict[str, int | None]:
-    copies: dict[str, int | None] = {}
-    for sequence, count in zip(sequences, counts, strict=True):
-        if not _is_nucleic(sequence):
-            copies[sequence] = count and count + (copies.get(sequence) or 0)
-    return copies

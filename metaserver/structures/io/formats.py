@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 
+import numpy as np
+
 from metaserver.errors import InputError, TooLarge
+from metaserver.structures.io.atom_table import AtomTable
 from metaserver.structures.io.limits import Limits
 from metaserver.structures.io.mmcif_text import MmcifText
 from metaserver.structures.io.pdb_text import PdbText
@@ -42,6 +45,14 @@ def open_text(text: bytes) -> StructureText:
     if not text.isascii():  # joined files keep their byte-order marks, and mail has no-break spaces
         text = text.replace(codecs.BOM_UTF8, b"").replace("\N{NO-BREAK SPACE}".encode(), b" ")
     return MmcifText(text) if _is_mmcif(text) else PdbText(text)
+
+
+def same_atoms(first: bytes, second: bytes) -> bool:
+    """Whether two models' texts differ only in what surrounds their coordinates."""
+    with parsing():
+        structures = [open_text(text).structure(all_atoms=True) for text in (first, second)]
+    one, other = map(AtomTable, structures)
+    return np.array_equal(one.atoms.pos, other.atoms.pos)
 
 
 def _is_mmcif(text: bytes) -> bool:

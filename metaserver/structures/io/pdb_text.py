@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 
 import gemmi
@@ -15,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.errors import InputError
+from metaserver.structures.arrays import Indexes
 from metaserver.structures.io.assemblies import Assembly, first_assembly
-from metaserver.structures.model import Indexes
-from metaserver.structures.residues import FOUR_LETTER_NAMES
+from metaserver.structures.residues import FOUR_LETTER_NAMES, letter_of
 
 Rows = NDArray[np.uint8]
 
@@ -54,8 +55,7 @@ def _code(text: bytes) -> int:
 
 
 _ATOM, _HETATM, _MODEL, _END, _TER = map(_code, (b"ATOM", b"HETA", b"MODE", b"END", b"TER"))
-# Phosphorus and C1' show that there is nucleic acid.
-_TRACE_NAMES = [b" CA ", b"CA  ", b"  CA", b" CB ", b"CB  ", b"  CB", b" C1'", b" P  "]
+_TRACE_NAMES = [b" CA ", b"CA  ", b"  CA", b" CB ", b"CB  ", b"  CB", b" C3'", b"C3' ", b" C3*", b"C3* "]
 _TRACE_CODES = np.array([_code(name) for name in _TRACE_NAMES], np.uint32)[:, None]
 
 
@@ -172,10 +172,11 @@ class PdbText:
         _shorten_residue_names(rows)
         breaks = self._chain_breaks(chosen, rows)
         # What follows the B column is often not the segment, element and charge that belong there.
-        rows[:, _B_FACTOR_END] = _NEWLINE
-        stretches = (
-            rows[start:stop, : _B_FACTOR_END + 1].tobytes() for start, stop in pairwise([0, *breaks, None])
-        )
+        end = _ELEMENT_END if all_atoms else _B_FACTOR_END
+        if all_atoms:
+            _keep_only_elements(rows)
+        rows[:, end] = _NEWLINE
+        stretches = (rows[start:stop, : end + 1].tobytes() for start, stop in pairwise([0, *breaks, None]))
         return gemmi.read_pdb_string(b"TER\n".join(stretches), split_chain_on_ter=True)
 
     def _trace_atoms(self) -> Indexes:
@@ -201,6 +202,25 @@ def _may_start_chain(rows: Rows) -> bool:
     is_late = rows[1, _ALTLOC] not in b" A1" or set(names) == {b"CB"}
     before, number = (row[_NUMBER : _NUMBER + 4].tobytes() for row in rows[:2])
     return not is_late and number != before and b"-" not in before  # negative numbers sort backwards
+
+
+def _keep_only_elements(rows: Rows) -> None:
+    """Of what follows the B column, a symbol that the atom's name bears out. It tells calcium from Cα."""
+    elements = rows[:, _ELEMENT_END - 2 : _ELEMENT_END]
+    columns = np.hstack((rows[:, _ATOM_NAME : _RESIDUE_NAME + 3], elements)).view("S10")[:, 0]
+    kinds, kind_of_row = np.unique(columns, return_inverse=True)
+    symbols = np.array([_element(kind[:4], kind[5:8], kind[8:]) for kind in kinds.tolist()], "S2")
+    rows[:, _B_FACTOR_END:] = _SPACE
+    elements[:] = symbols[kind_of_row, None].view(np.uint8)
+
+
+@lru_cache(maxsize=4096)
+def _element(name: bytes, residue: bytes, symbol: bytes) -> bytes:
+    """In a known residue the name tells the element, and the column is often wrong or missing."""
+    name, symbol = name.strip().lstrip(b"0123456789").upper(), symbol.strip().upper()
+    if letter_of(residue.strip().decode()).isalpha() and not name.startswith((b"BR", b"CL")):
+        return b"SE" if name == b"SE" else name[:1].rjust(2)
+    return symbol.rjust(2) if symbol.isalpha() and name.startswith(symbol) else b"  "
 
 
 def _shorten_residue_names(rows: Rows) -> None:

@@ -1,4 +1,4 @@
-"""Keeping the text of models that can't be read again, such as an archive's members."""
+"""Keeping the text of files that can't be read again, such as an archive's members."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import IO, Any
+from typing import IO
 
 import zstandard
 
@@ -53,7 +53,3 @@ class _Spooled:
 
     def __call__(self) -> bytes:
         return zstandard.decompress(os.pread(self.spool.file.fileno(), self.size, self.start))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Another process can't reach the file, so it is sent the text."""
-        return partial, (bytes, self())

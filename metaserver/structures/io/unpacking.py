@@ -18,9 +18,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from metaserver.errors import TooLarge
+from metaserver.errors import InputError, TooLarge
+from metaserver.structures.files import Receipt, Status
 from metaserver.structures.io.limits import MEBIBYTE, Limits, in_words
-from metaserver.structures.model import Status
 from metaserver.structures.predictors.naming import tidy_path
 from metaserver.wording import printable
 
@@ -41,6 +41,7 @@ _ENCODED_MAIL = re.compile(
     rb"(?im)^content-(type: *multipart/|transfer-encoding: *(base64|quoted-printable))"
 )
 _ZIP_MAGIC = (b"PK\3\4", b"PK\5\6")
+_MOST_REOPENED = 500  # members of a zip that is opened again for each, which reads its whole index
 _TAR_BLOCK = 512
 _LONGEST_TAR_HEADER = MEBIBYTE
 _LINK = "a link or special file, which is never followed"
@@ -51,20 +52,17 @@ class Member:
     """One plain file, decompressed. Its path continues that of the archive that holds it."""
 
     path: str
-    content: bytes
+    content: bytes  # empty for a file that is read on demand
     archive: str | None = None  # the outermost one
-    is_verbatim: bool = False  # whether the source holds these very bytes
+    reread: Callable[[], bytes] | None = None  # where the source can give it again
 
 
-@dataclass(frozen=True)
-class Skipped:
-    path: str
-    status: Status
-    reason: str
-
-
-class Corrupt(Skipped):
+class CorruptArchive(Receipt):
     """An archive that fails its checksum. Any of the members that it has yielded may be wrong."""
+
+
+def _skipped(path: str, status: Status, reason: str) -> Receipt:
+    return Receipt(path, "", status, reason)
 
 
 def walk(folder: str, entered: set[str]) -> Iterator[str]:
@@ -89,27 +87,37 @@ class Unpacker:
     A damaged or oversized member is skipped. TooLarge means that the source as a whole is past a limit.
     """
 
-    def __init__(self, packed_bytes: int, limits: Limits, why_unread: Callable[[str], str | None]) -> None:
+    def __init__(
+        self,
+        packed_bytes: int,
+        limits: Limits,
+        why_unread: Callable[[str], str | None],
+        is_read_on_demand: Callable[[str], bool] = lambda _: False,
+    ) -> None:
         self._limits = limits
-        self._why_unread = why_unread
+        self._why_unread, self._is_read_on_demand = why_unread, is_read_on_demand
         self._allowance = limits.unpacked_allowance(packed_bytes)
         self._unpacked_bytes = 0
         self._members = 0
         self._outermost: str | None = None
 
     def unpack(
-        self, path: str, open_stream: Callable[[], IO[bytes]], depth: int = 0
-    ) -> Iterator[Member | Skipped]:
+        self,
+        path: str,
+        open_stream: Callable[[], IO[bytes]],
+        depth: int = 0,
+        reread: Callable[[], bytes] | None = None,
+    ) -> Iterator[Member | Receipt]:
         if reason := self._why_unread(path):
-            yield Skipped(path, "set aside", reason)
+            yield _skipped(path, "set aside", reason)
             return
         try:
             with open_stream() as stream:
-                yield from self._contents(path, stream, depth, is_verbatim=depth == 0)
+                yield from self._contents(path, stream, depth, reread, open_stream if depth == 0 else None)
         except _DAMAGE as error:
             reason = getattr(error, "strerror", None) or f"damaged or cut off ({printable(str(error))})"
-            kind = Corrupt if str(error).startswith(_FAILED_CHECKSUM) else Skipped
-            yield kind(path, "refused", reason)
+            kind = CorruptArchive if str(error).startswith(_FAILED_CHECKSUM) else Receipt
+            yield kind(path, "", "refused", reason)
 
     def count(self, size: int) -> None:
         self._unpacked_bytes += size
@@ -117,26 +125,35 @@ class Unpacker:
             raise TooLarge(f"unpacks to more than {in_words(self._allowance)}, the limit for its size")
 
     def _contents(
-        self, path: str, stream: IO[bytes], depth: int, *, is_verbatim: bool, layers: int = 0
-    ) -> Iterator[Member | Skipped]:
+        self,
+        path: str,
+        stream: IO[bytes],
+        depth: int,
+        reread: Callable[[], bytes] | None,
+        reopen: Callable[[], IO[bytes]] | None,
+        layers: int = 0,
+    ) -> Iterator[Member | Receipt]:
+        """`reread` and `reopen` give these very bytes again, where that is possible."""
         head = stream.read(_TAR_BLOCK)
         if head.startswith(tuple(_DECOMPRESSORS)):
             self._check_nesting(layers)
             decompress = next(opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic))
             inner = _stream(b"", decompress(_stream(head, stream)), self.count)
-            yield from self._contents(path, inner, depth, is_verbatim=False, layers=layers + 1)
+            yield from self._contents(path, inner, depth, None, None, layers + 1)
+        elif reread and self._is_read_on_demand(path):
+            yield Member(path, b"", self._outermost, reread)
         elif head[257:262] == b"ustar" or (path.lower().endswith(".tar") and b"\0" in head):
             yield from self._tar_members(path, _stream(head, stream), depth)
-        elif head.startswith(_ZIP_MAGIC) and is_verbatim and stream.seekable() and not path.endswith(".npz"):
-            yield from self._zip_members(path, stream, depth)
+        elif head.startswith(_ZIP_MAGIC) and reopen and stream.seekable() and not path.endswith(".npz"):
+            yield from self._zip_members(path, stream, depth, reopen)
         elif (content := self._whole(head, stream)) is None:
-            yield Skipped(path, "refused", f"larger than the limit of {in_words(self._limits.file_bytes)}")
+            yield _skipped(path, "refused", f"larger than the limit of {in_words(self._limits.file_bytes)}")
         elif head.startswith(_ZIP_MAGIC) and not path.endswith(".npz"):
             yield from self._zip_members(path, io.BytesIO(content), depth)
         elif _MAIL_HEADER.match(head) and _ENCODED_MAIL.search(content):
             yield from self._mail_parts(path, content, depth)
         else:
-            yield Member(path, content, self._outermost, is_verbatim)
+            yield Member(path, content, self._outermost, reread)
 
     def _whole(self, head: bytes, stream: IO[bytes]) -> bytes | None:
         chunks, size = [head], len(head)
@@ -160,7 +177,7 @@ class Unpacker:
             raise TooLarge(f"holds more than the limit of {self._limits.members:,} files")
         return f"{archive}/{tidy_path(name)}"
 
-    def _tar_members(self, archive: str, stream: IO[bytes], depth: int) -> Iterator[Member | Skipped]:
+    def _tar_members(self, archive: str, stream: IO[bytes], depth: int) -> Iterator[Member | Receipt]:
         self._enter(archive, depth)
         position = end_of_member = 0
 
@@ -178,11 +195,13 @@ class Unpacker:
                 if member.isreg() and not member.issparse():
                     yield from self.unpack(path, partial(members.extractfile, member), depth + 1)  # type: ignore[arg-type]
                 elif not member.isdir():
-                    yield Skipped(path, "set aside", _LINK)
+                    yield _skipped(path, "set aside", _LINK)
         while stream.read(MEBIBYTE):  # a compressed stream's checksum comes last
             pass
 
-    def _zip_members(self, archive: str, stream: IO[bytes], depth: int) -> Iterator[Member | Skipped]:
+    def _zip_members(
+        self, archive: str, stream: IO[bytes], depth: int, reopen: Callable[[], IO[bytes]] | None = None
+    ) -> Iterator[Member | Receipt]:
         self._enter(archive, depth)
         with zipfile.ZipFile(stream) as members:
             # A member never yields more than its declared size, so a bomb is refused unopened.
@@ -190,15 +209,22 @@ class Unpacker:
             for member in members.infolist():
                 path = self._member_path(archive, member.filename)
                 if stat.S_ISLNK(member.external_attr >> 16):
-                    yield Skipped(path, "set aside", _LINK)
+                    yield _skipped(path, "set aside", _LINK)
                 elif member.flag_bits & 1:
-                    yield Skipped(path, "refused", "encrypted")
+                    yield _skipped(path, "refused", "encrypted")
                 elif member.compress_type not in _BOUNDED_ZIP_METHODS:
-                    yield Skipped(path, "refused", "zipped with a method other than deflate")
+                    yield _skipped(path, "refused", "zipped with a method other than deflate")
                 elif not member.filename.endswith("/"):
-                    yield from self.unpack(path, partial(members.open, member), depth + 1)
+                    is_cheap = (
+                        len(members.infolist()) <= _MOST_REOPENED
+                        and member.file_size <= self._limits.file_bytes
+                    )
+                    reread = None
+                    if reopen and is_cheap and self._is_read_on_demand(path):
+                        reread = partial(_zip_member, reopen, member)
+                    yield from self.unpack(path, partial(members.open, member), depth + 1, reread)
 
-    def _mail_parts(self, archive: str, content: bytes, depth: int) -> Iterator[Member | Skipped]:
+    def _mail_parts(self, archive: str, content: bytes, depth: int) -> Iterator[Member | Receipt]:
         import email
 
         self._enter(archive, depth)
@@ -207,6 +233,14 @@ class Unpacker:
             if isinstance(body, bytes) and part.get_content_type() != "text/html":
                 name = part.get_filename() or f"{Path(archive).stem}.txt"
                 yield from self.unpack(self._member_path(archive, name), partial(io.BytesIO, body), depth + 1)
+
+
+def _zip_member(reopen: Callable[[], IO[bytes]], member: zipfile.ZipInfo) -> bytes:
+    try:
+        with reopen() as stream, zipfile.ZipFile(stream) as members:
+            return members.read(member)
+    except _DAMAGE as error:
+        raise InputError(f"{printable(member.filename)} is damaged ({printable(str(error))})") from error
 
 
 class _Resumed(io.RawIOBase):

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.structures.model import Indexes, Mask
+from metaserver.structures.arrays import Indexes, Mask
+from metaserver.structures.io.trace import ModelChain
 from metaserver.structures.residues import UNKNOWN
-from metaserver.structures.trace import ModelChain
 
-UNPLACED = -1
+UNALIGNED = -1
 LONGEST_TAG = 30
 
 _LEAST_IDENTITY = 0.8
@@ -27,22 +27,22 @@ _WILDCARD = ord(UNKNOWN)
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    positions: Indexes  # in the sequence for each of the chain's residues, or UNPLACED
-    placed: int
+    positions: Indexes  # in the sequence for each of the chain's residues, or UNALIGNED
+    aligned_residues: int
     matches: int
     mismatches: int
-    is_same_protein: bool
+    is_same_molecule: bool
 
 
-def place(strand: ModelChain, sequence: str) -> Alignment:
+def align(chain: ModelChain, sequence: str) -> Alignment:
     """Computed once for each distinct chain, and without aligning where the numbering fits."""
-    numbered, perfect = _by_numbering(strand.sequence, strand.numbers.tobytes(), sequence)
-    if perfect or not may_be_same_protein(strand.sequence, sequence):
+    numbered, perfect = _by_numbering(chain.sequence, chain.numbers.tobytes(), sequence)
+    if perfect or not may_be_same_molecule(chain.sequence, sequence):
         return numbered
-    return _by_alignment(strand.sequence, strand.numbers.tobytes(), strand.is_broken.tobytes(), sequence)
+    return _by_alignment(chain.sequence, chain.numbers.tobytes(), chain.is_broken.tobytes(), sequence)
 
 
-def may_be_same_protein(first: str, second: str) -> bool:
+def may_be_same_molecule(first: str, second: str) -> bool:
     """False where two sequences share too few short words for an alignment to be worth its time."""
     words, other_words = _words(first), _words(second)
     return len(words & other_words) >= _enough_matches(min(len(words), len(other_words))) // 10
@@ -57,57 +57,59 @@ def _enough_matches(shorter_length: int) -> float:
     return min(_CONVINCING_MATCHES, max(shorter_length / 2, min(shorter_length * 0.7, 12)))
 
 
-def place_exactly(strand: ModelChain, sequence: str) -> Alignment | None:
-    """The placement, if the whole strand is found without aligning."""
-    placement = _by_numbering(strand.sequence, strand.numbers.tobytes(), sequence)[1]
-    return placement if placement and placement.placed == len(strand) else None
+def align_exactly(chain: ModelChain, sequence: str) -> Alignment | None:
+    """The alignment, if the whole chain is found without aligning."""
+    alignment = _by_numbering(chain.sequence, chain.numbers.tobytes(), sequence)[1]
+    return alignment if alignment and alignment.aligned_residues == len(chain) else None
 
 
 @lru_cache(maxsize=2048)
-def _by_numbering(chain: str, number_bytes: bytes, sequence: str) -> tuple[Alignment, Alignment | None]:
-    """The best placement that keeps the chain's spacing, and the same again if it can't be bettered."""
+def _by_numbering(letters: str, number_bytes: bytes, sequence: str) -> tuple[Alignment, Alignment | None]:
+    """The best alignment that keeps the chain's spacing, and the same again if it can't be bettered."""
     numbers = np.frombuffer(number_bytes, np.int32).astype(np.intp)
-    counted = np.arange(len(chain))
+    counted = np.arange(len(letters))
     candidates = []
     if (np.diff(numbers) > 0).all():
-        candidates += [numbers - 1, *_shifted_to_fit(chain, numbers, sequence)]
-    if (start := sequence.find(chain)) >= 0:
+        candidates += [numbers - 1, *_shifted_to_fit(letters, numbers, sequence)]
+    if (start := sequence.find(letters)) >= 0:
         candidates.append(counted + start)
-    elif (start := chain.find(sequence)) >= 0:
+    elif (start := letters.find(sequence)) >= 0:
         candidates.append(counted - start)
-    placements = [_judged(chain, positions, sequence) for positions in candidates or [counted]]
-    best = max(placements, key=lambda placement: placement.matches)
-    is_perfect = best.placed == min(len(chain), len(sequence)) and not best.mismatches
-    return best, best if is_perfect and best.is_same_protein else None
+    alignments = [_judged(letters, positions, sequence) for positions in candidates or [counted]]
+    best = max(alignments, key=lambda alignment: alignment.matches)
+    is_perfect = best.aligned_residues == min(len(letters), len(sequence)) and not best.mismatches
+    return best, best if is_perfect and best.is_same_molecule else None
 
 
-def _shifted_to_fit(chain: str, numbers: Indexes, sequence: str) -> list[Indexes]:
+def _shifted_to_fit(letters: str, numbers: Indexes, sequence: str) -> list[Indexes]:
     """The numbering shifted to each place where its longest unbroken run occurs, the least shift first."""
-    edges = np.concatenate(([0], (np.diff(numbers) != 1).nonzero()[0] + 1, [len(chain)]))
+    edges = np.concatenate(([0], (np.diff(numbers) != 1).nonzero()[0] + 1, [len(letters)]))
     longest = np.diff(edges).argmax()
-    run, shifts, start = chain[edges[longest] : edges[longest + 1]], [], -1
+    run, shifts, start = letters[edges[longest] : edges[longest + 1]], [], -1
     while (start := sequence.find(run, start + 1)) >= 0:
         shifts.append(start - numbers[edges[longest]])
     return [numbers + shift for shift in sorted(shifts, key=lambda shift: abs(shift + 1))[:50]]
 
 
 @lru_cache(maxsize=2048)
-def _by_alignment(chain: str, number_bytes: bytes, break_bytes: bytes, sequence: str) -> Alignment:
-    numbered, _ = _by_numbering(chain, number_bytes, sequence)
+def _by_alignment(letters: str, number_bytes: bytes, break_bytes: bytes, sequence: str) -> Alignment:
+    numbered, _ = _by_numbering(letters, number_bytes, sequence)
     is_broken = np.frombuffer(break_bytes, bool)
     columns = _spaced_out(np.frombuffer(number_bytes, np.int32), is_broken, len(sequence))
     if (columns[-1] + 1) * len(sequence) > _LARGEST_ALIGNMENT:
         return numbered
     spaced = np.full(columns[-1] + 1, _WILDCARD, np.uint8)
-    spaced[columns] = _codes(chain)
-    positions = np.full(len(spaced), UNPLACED)
+    spaced[columns] = _codes(letters)
+    positions = np.full(len(spaced), UNALIGNED)
     blocks = _aligner().align(sequence, spaced.tobytes().decode())[0].aligned
     for (start, stop), (first, last) in zip(*blocks, strict=True):
         positions[first:last] = np.arange(start, stop)
-    aligned = _judged(chain, _reattached(positions[columns], is_broken), sequence)
+    aligned = _judged(letters, _reattached(positions[columns], is_broken), sequence)
     # A mutation beside a gap can be explained away by a chance match, so the numbering gets some slack.
-    keeps_numbering = numbered.placed >= aligned.placed and numbered.matches >= aligned.matches - 1
-    return numbered if keeps_numbering and numbered.is_same_protein else aligned
+    keeps_numbering = (
+        numbered.aligned_residues >= aligned.aligned_residues and numbered.matches >= aligned.matches - 1
+    )
+    return numbered if keeps_numbering and numbered.is_same_molecule else aligned
 
 
 def _spaced_out(numbers: NDArray[np.int32], is_broken: Mask, sequence_length: int) -> Indexes:
@@ -127,9 +129,9 @@ def _spaced_out(numbers: NDArray[np.int32], is_broken: Mask, sequence_length: in
 
 def _reattached(positions: Indexes, is_broken: Mask) -> Indexes:
     """A mutated residue beside a break is dropped with the wildcards. It follows its bonded neighbour."""
-    for row in (positions[1:-1] == UNPLACED).nonzero()[0] + 1:
+    for row in (positions[1:-1] == UNALIGNED).nonzero()[0] + 1:
         before, after = positions[row - 1], positions[row + 1]
-        if before != UNPLACED and after - before > 1:
+        if before != UNALIGNED and after - before > 1:
             positions[row] = after - 1 if is_broken[row - 1] else before + 1
     return positions
 
@@ -147,30 +149,32 @@ def _codes(sequence: str) -> NDArray[np.uint8]:
     return np.frombuffer(sequence.encode(), np.uint8)
 
 
-def _judged(chain: str, positions: Indexes, sequence: str) -> Alignment:
-    is_placed = (positions >= 0) & (positions < len(sequence))
-    letters, expected = _codes(chain), _codes(sequence)[np.where(is_placed, positions, 0)]
-    is_compared = is_placed & (letters != _WILDCARD) & (expected != _WILDCARD)
-    agreement = np.where(letters == expected, 1, -1) * is_compared
-    is_placed[: _foreign_end(agreement, is_placed)] = False
-    is_placed[len(chain) - _foreign_end(agreement[::-1], is_placed[::-1]) :] = False
-    matches, mismatches = (int(np.count_nonzero(is_placed & (agreement == sign))) for sign in (1, -1))
+def _judged(letters: str, positions: Indexes, sequence: str) -> Alignment:
+    is_aligned = (positions >= 0) & (positions < len(sequence))
+    codes, expected = _codes(letters), _codes(sequence)[np.where(is_aligned, positions, 0)]
+    is_compared = is_aligned & (codes != _WILDCARD) & (expected != _WILDCARD)
+    agreement = np.where(codes == expected, 1, -1) * is_compared
+    is_aligned[: _foreign_end(agreement, is_aligned)] = False
+    is_aligned[len(letters) - _foreign_end(agreement[::-1], is_aligned[::-1]) :] = False
+    matches, mismatches = (int(np.count_nonzero(is_aligned & (agreement == sign))) for sign in (1, -1))
 
     # Any two sequences can be made to agree in scraps, so each scrap counts against them.
-    rows = is_placed.nonzero()[0]
+    rows = is_aligned.nonzero()[0]
     cuts = ((np.diff(rows) != 1) | (np.diff(positions[rows]) != 1)).nonzero()[0] + 1
     scraps = np.count_nonzero(np.diff([0, *cuts, len(rows)]) < 4) if len(cuts) else 0
-    enough = _enough_matches(min(len(chain), len(sequence)))
+    enough = _enough_matches(min(len(letters), len(sequence)))
     is_same = matches >= enough and matches >= _LEAST_IDENTITY * (matches + mismatches + 2 * scraps)
-    return Alignment(np.where(is_placed, positions, UNPLACED), len(rows), matches, mismatches, bool(is_same))
+    return Alignment(
+        np.where(is_aligned, positions, UNALIGNED), len(rows), matches, mismatches, bool(is_same)
+    )
 
 
-def _foreign_end(agreement: NDArray[np.intp], is_placed: Mask) -> int:
+def _foreign_end(agreement: NDArray[np.intp], is_aligned: Mask) -> int:
     """How many leading residues are a tag lying over residues that the model lacks, not mutations."""
     running = np.cumsum(agreement)
     if running.min() >= 0:
         return 0
     length = len(running) - int(running[::-1].argmin())
     length = int((agreement[:length] < 0).nonzero()[0][-1]) + 1
-    is_tag = not is_placed[0] or np.count_nonzero(agreement[:length] < 0) > _MOST_TERMINAL_MUTATIONS
+    is_tag = not is_aligned[0] or np.count_nonzero(agreement[:length] < 0) > _MOST_TERMINAL_MUTATIONS
     return length if is_tag else 0

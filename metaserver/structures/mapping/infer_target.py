@@ -10,18 +10,18 @@ from itertools import groupby
 import numpy as np
 
 from metaserver.errors import InputError
+from metaserver.structures.io.trace import ModelChain, Trace
 from metaserver.structures.mapping.alignment import (
     LONGEST_TAG,
-    UNPLACED,
+    UNALIGNED,
     Alignment,
-    may_be_same_protein,
-    place,
+    align,
+    may_be_same_molecule,
 )
-from metaserver.structures.mapping.chain_assignment import find_copies
+from metaserver.structures.mapping.chain_assignment import find_chains
 from metaserver.structures.mapping.to_target import describe_sequence
-from metaserver.structures.residues import UNKNOWN
+from metaserver.structures.residues import UNKNOWN, Kind
 from metaserver.structures.target import Subunit, Target
-from metaserver.structures.trace import ModelChain, Trace
 
 # With this share of the models a protein is the target, and the other models are strays.
 _CLEAR_MAJORITY = 0.75
@@ -40,7 +40,7 @@ def infer_copies(target: Target, copies: Iterable[tuple[int, ...]]) -> Target:
     pool = list(copies)
 
     def commonest(index: int) -> int:
-        votes = Counter(counts[index] for counts in pool if counts[index])
+        votes = Counter(counts[index] for counts in pool if index < len(counts) and counts[index])
         return max(votes, key=lambda count: (votes[count], count), default=1)
 
     subunits = (
@@ -55,10 +55,9 @@ def fitting_subunits(
     """The one candidate that describes the pool, or nothing. Each of its sequences must be in some model."""
     fitting = []
     for subunits in set(candidates):
-        sequences = [unit.sequence for unit in subunits]
-        found = [{copy.subunit for copy in find_copies(trace, sequences)} for trace in traces.values()]
+        found = [{copy.subunit for copy in find_chains(trace, subunits)} for trace in traces.values()]
         matching = sum(map(bool, found))
-        if 2 * matching > len(found) and len(set().union(*found)) == len(subunits):
+        if 2 * matching > len(found) and len(set().union(*found)) == len(Target("", subunits).polymers):
             if matching < _CLEAR_MAJORITY * len(found):
                 infer_subunits(traces)  # raises unless the others are strays
             fitting.append(subunits)
@@ -66,7 +65,7 @@ def fitting_subunits(
 
 
 def infer_subunits(traces: Mapping[str, Trace]) -> tuple[Subunit, ...]:
-    """The sequences of the protein or complex that these models, keyed by path, are of; longest first."""
+    """The sequences of the protein or complex that these models, keyed by path, are of, longest first."""
     groups = _group_by_protein(_families_of(traces))
     if not groups:
         return ()
@@ -74,16 +73,23 @@ def infer_subunits(traces: Mapping[str, Trace]) -> tuple[Subunit, ...]:
     are_strays = 2 * len(paths) > len(traces) and all(len(other) == 1 for _, other in others)
     if len(paths) < _CLEAR_MAJORITY * len(traces) and not are_strays:
         raise SeveralProteins(_list_proteins(groups))
-    return tuple(Subunit(sequence) for sequence in _sequences(families))
+    return _subunits((family.sequence, family.kind) for family in families)
 
 
 def reference_subunits(reference: Trace, model: Trace) -> tuple[Subunit, ...]:
     """The reference's sequences, filled out with the residues that only the model has."""
     families = _families_of({"": reference})[""]
     for chain in _chains_of(model):
-        _join_family(sorted(families, key=lambda family: family.outline), chain, 0)
-    outlines = sorted({family.outline for family in families}, key=_longest_first)
-    return tuple(map(Subunit, outlines))
+        _join_family(sorted(families, key=lambda family: family.consensus), chain, 0)
+    return _subunits((family.consensus, family.kind) for family in families)
+
+
+def _subunits(sequences: Iterable[tuple[str, Kind]]) -> tuple[Subunit, ...]:
+    kinds = dict(sorted(sequences))
+    return tuple(
+        Subunit(one if kinds[one] == "protein" else one.replace(UNKNOWN, "n").upper(), kind=kinds[one])
+        for one in sorted(kinds, key=lambda one: (kinds[one] != "protein", _longest_first(one)))
+    )
 
 
 def _longest_first(sequence: str) -> tuple[int, str]:
@@ -93,25 +99,25 @@ def _longest_first(sequence: str) -> tuple[int, str]:
 class _Family:
     """The chains of one protein, lined up in columns that count the letters seen there."""
 
-    def __init__(self, strand: ModelChain, count: int) -> None:
-        self._columns = [Counter({letter: count}) for letter in strand.sequence]
-        self._chains = count
-        self.outline = strand.sequence
+    def __init__(self, chain: ModelChain, count: int) -> None:
+        self._columns = [Counter({letter: count}) for letter in chain.sequence]
+        self._chains, self.kind = count, chain.kind
+        self.consensus = chain.sequence
 
-    def admits(self, placement: Alignment) -> bool:
+    def admits(self, alignment: Alignment) -> bool:
         """Stricter than mapping, since similar subunits of one complex must stay apart."""
-        return placement.is_same_protein and placement.mismatches <= max(3, placement.matches // 10)
+        return alignment.is_same_molecule and alignment.mismatches <= max(3, alignment.matches // 10)
 
-    def add(self, strand: ModelChain, placement: Alignment, count: int) -> None:
-        letters, positions = strand.sequence, placement.positions.tolist()
-        head, tail = (placement.positions != UNPLACED).nonzero()[0][[0, -1]].tolist()
+    def add(self, chain: ModelChain, alignment: Alignment, count: int) -> None:
+        letters, positions = chain.sequence, alignment.positions.tolist()
+        head, tail = (alignment.positions != UNALIGNED).nonzero()[0][[0, -1]].tolist()
         columns, done = self._columns[: positions[head]], positions[head]
         # A tag adds no columns where other chains have residues of their own.
         start = head if columns and _HISTIDINE_TAG in letters[:head] else 0
         is_inner = positions[tail] + 1 < len(self._columns)
         stop = tail + 1 if is_inner and _HISTIDINE_TAG in letters[tail + 1 :] else None
         for letter, position in zip(letters[start:stop], positions[start:stop], strict=True):
-            if position == UNPLACED:
+            if position == UNALIGNED:
                 columns.append(Counter())
             else:
                 columns += self._columns[done : position + 1]
@@ -120,7 +126,7 @@ class _Family:
         self._chains += count
         if len(columns) > done:
             self._columns = columns + self._columns[done:]
-            self.outline = "".join(map(_commonest_letter, self._columns))
+            self.consensus = "".join(map(_commonest_letter, self._columns))
 
     @property
     def sequence(self) -> str:
@@ -131,7 +137,7 @@ class _Family:
         )
         # A stretch that most chains lack is kept, unless it is a purification tag.
         kept = (letters for letters, is_common in stretches if is_common or _HISTIDINE_TAG not in letters)
-        return "".join(kept) or self.outline
+        return "".join(kept) or self.consensus
 
 
 def _commonest_letter(column: Counter[str]) -> str:
@@ -163,7 +169,7 @@ def _untagged_length(sequence: str) -> int:
 
 
 def _chains_of(trace: Trace) -> list[ModelChain]:
-    return [piece for strand in trace.strands for piece in strand.pieces(at_missing_residues=False)]
+    return [piece for chain in trace.chains for piece in chain.pieces(at_missing_residues=False)]
 
 
 def _unfused(chain: ModelChain, known: Container[str]) -> list[ModelChain]:
@@ -174,27 +180,27 @@ def _unfused(chain: ModelChain, known: Container[str]) -> list[ModelChain]:
     return [chain]
 
 
-def _is_variant(strand: ModelChain, placement: Alignment) -> bool:
+def _is_variant(chain: ModelChain, alignment: Alignment) -> bool:
     """Whether it differs by mutations or a closed deletion, rather than by unmodelled residues."""
-    positions = placement.positions
-    skips = (np.diff(positions) > 1) & (positions[:-1] != UNPLACED)
-    return bool(placement.mismatches or (skips & ~strand.is_broken).any())
+    positions = alignment.positions
+    skips = (np.diff(positions) > 1) & (positions[:-1] != UNALIGNED)
+    return bool(alignment.mismatches or (skips & ~chain.is_broken).any())
 
 
 def _join_family(
-    families: list[_Family], strand: ModelChain, count: int, partners: Container[_Family] = ()
+    families: list[_Family], chain: ModelChain, count: int, partners: Container[_Family] = ()
 ) -> _Family:
     """A variant of one of the `partners`, which most models hold beside it, is a subunit of its own."""
-    related = [family for family in families if may_be_same_protein(strand.sequence, family.outline)]
-    fits = [(family, found) for family in related if family.admits(found := place(strand, family.outline))]
+    related = [family for family in families if may_be_same_molecule(chain.sequence, family.consensus)]
+    fits = [(family, found) for family in related if family.admits(found := align(chain, family.consensus))]
     fits = [
-        (family, found) for family, found in fits if not (family in partners and _is_variant(strand, found))
+        (family, found) for family, found in fits if not (family in partners and _is_variant(chain, found))
     ]
     if not fits:
-        families.append(_Family(strand, count))
+        families.append(_Family(chain, count))
         return families[-1]
-    family, placement = max(fits, key=lambda fit: fit[1].matches)
-    family.add(strand, placement, count)
+    family, alignment = max(fits, key=lambda fit: fit[1].matches)
+    family.add(chain, alignment, count)
     return family
 
 

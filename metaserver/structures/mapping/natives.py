@@ -11,17 +11,21 @@ from itertools import combinations, islice, starmap
 from pathlib import Path
 
 from metaserver.errors import InputError
+from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.io.formats import open_text, parsing, split_models
 from metaserver.structures.io.limits import DEFAULT_LIMITS
-from metaserver.structures.io.unpacking import Skipped, Unpacker
-from metaserver.structures.mapping.chain_assignment import assign_chains, count_contacts, find_copies
+from metaserver.structures.io.trace import ModelChain, Trace, trace_of
+from metaserver.structures.io.unpacking import Unpacker
+from metaserver.structures.mapping.chain_assignment import assign_chains, count_contacts, find_chains
 from metaserver.structures.mapping.infer_target import infer_copies, infer_subunits, reference_subunits
+from metaserver.structures.mapping.labels import labelled
 from metaserver.structures.mapping.to_target import count_copies, map_to_target
-from metaserver.structures.model import ConfidenceUnit, Model, Prediction, RawFile
+from metaserver.structures.model import Model
+from metaserver.structures.prediction import Prediction
+from metaserver.structures.predictors.confidence import ConfidenceUnit
 from metaserver.structures.predictors.layouts import is_experimental
 from metaserver.structures.predictors.naming import model_name, tidy_path
-from metaserver.structures.target import Subunit, Target
-from metaserver.structures.trace import ModelChain, Trace, trace_of
+from metaserver.structures.target import Target
 
 
 def map_native(file: RawFile, target: Target) -> Model:
@@ -37,43 +41,44 @@ def read_pair(
     reference, reference_trace = _read(_load(reference_path), "none")
     reference_trace = _part_to_compare(reference, reference_trace, model_trace)
     target = Target(reference.name, reference_subunits(reference_trace, model_trace))
-    sequences = [unit.sequence for unit in target.subunits]
-    counts = [count_copies(find_copies(trace, sequences), target) for trace in (reference_trace, model_trace)]
+    counts = [
+        count_copies(find_chains(trace, target.subunits), target) for trace in (reference_trace, model_trace)
+    ]
     # A complex keeps the model's extra copies too: geometry then picks the ones that face the reference.
     target = infer_copies(target, counts if sum(counts[0]) > 1 else counts[:1])
-    return target, _mapped(model, model_trace, target), _mapped(reference, reference_trace, target)
+    mapped, native = _mapped(model, model_trace, target), _mapped(reference, reference_trace, target)
+    return labelled(target, [native]), mapped, native
 
 
 def _part_to_compare(reference: Prediction, trace: Trace, model: Trace) -> Trace:
     """Without the chains that the experiment, rather than the prediction's task, put in the file."""
-    if len(trace.strands) == 1:
+    if len(trace.chains) == 1:
         return trace
     with parsing():
         text = open_text(reference.read())
         assembly = text.first_assembly()
-    if len(model.strands) == 1 and (is_experimental(text.header) or _lie_apart(trace.strands)):
-        target = Target("", tuple(Subunit(unit.sequence, 1) for unit in infer_subunits({"": model})))
-        sequences = [unit.sequence for unit in target.subunits]
-        if not target.is_complex and len(find_copies(model, sequences)) == 1:
-            (copy,) = assign_chains(find_copies(trace, sequences), target)
-            return _only(trace, {copy.strand.id}, "which matches the model") if copy else trace
+    if len(model.chains) == 1 and (is_experimental(text.header) or _lie_apart(trace.chains)):
+        target = Target("", tuple(replace(unit, copies=1) for unit in infer_subunits({"": model})))
+        if not target.is_complex and len(find_chains(model, target.subunits)) == 1:
+            (copy,) = assign_chains(find_chains(trace, target.subunits), target)
+            return _only(trace, {copy.chain.id}, "which matches the model") if copy else trace
     if assembly and assembly.needs_symmetry:
         remark = "its biological assembly needs symmetry mates that it lacks; use the assembly's own file"
         trace = replace(trace, notes=(*trace.notes, remark))
-    ids = {strand.id for strand in trace.strands}
-    if assembly and len(model.strands) <= len(ids & assembly.chain_ids) < len(ids):
+    ids = {chain.id for chain in trace.chains}
+    if assembly and len(model.chains) <= len(ids & assembly.chain_ids) < len(ids):
         return _only(trace, assembly.chain_ids, "its first biological assembly")
     return trace
 
 
-def _lie_apart(strands: Sequence[ModelChain]) -> bool:
-    return not any(starmap(count_contacts, combinations(strands, 2)))
+def _lie_apart(chains: Sequence[ModelChain]) -> bool:
+    return not any(starmap(count_contacts, combinations(chains, 2)))
 
 
 def _only(trace: Trace, chain_ids: Container[str], reason: str) -> Trace:
-    strands = tuple(strand for strand in trace.strands if strand.id in chain_ids)
-    remark = f"took chain {', '.join(strand.id for strand in strands)}, {reason}"
-    return replace(trace, strands=strands, notes=(remark, *trace.notes))
+    chains = tuple(chain for chain in trace.chains if chain.id in chain_ids)
+    remark = f"took chain {', '.join(chain.id for chain in chains)}, {reason}"
+    return replace(trace, chains=chains, notes=(remark, *trace.notes))
 
 
 def _load(path: str | os.PathLike[str]) -> RawFile:
@@ -90,8 +95,8 @@ def _read(file: RawFile, unit: ConfidenceUnit) -> tuple[Prediction, Trace]:
         members = list(islice(unpacker.unpack(path, partial(io.BytesIO, file.content)), 2))
         if len(members) != 1:
             raise InputError("an archive, where one structure is needed")
-        if isinstance(members[0], Skipped):
-            raise InputError(members[0].reason)
+        if isinstance(members[0], Receipt):
+            raise InputError(members[0].detail)
         _, ((_, content), *others) = split_models(members[0].content, DEFAULT_LIMITS)
         trace = trace_of(content, DEFAULT_LIMITS)
     except InputError as error:
@@ -104,7 +109,7 @@ def _read(file: RawFile, unit: ConfidenceUnit) -> tuple[Prediction, Trace]:
 
 
 def _mapped(prediction: Prediction, trace: Trace, target: Target) -> Model:
-    copies = find_copies(trace, [unit.sequence for unit in target.subunits])
+    copies = find_chains(trace, target.subunits)
     try:
         return map_to_target(prediction, trace, copies, target)
     except InputError as error:

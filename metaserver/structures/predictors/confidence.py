@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from typing import Literal
 
 import numpy as np
 
-from metaserver.structures.model import ConfidenceUnit, Floats
+from metaserver.structures.arrays import Floats
+
+ConfidenceUnit = Literal["auto", "plddt", "angstrom", "none"]
 
 # Even a hopeless model's pLDDT reaches one of these, and errors in Å stay below both.
 _LEAST_MEDIAN_PLDDT, _LEAST_PLDDT = 20, 8

@@ -1,82 +1,141 @@
-"""The files in which a predictor writes one model again. Left in, they would make it vote twice."""
+"""The files that hold one model again. Left in, they would make it vote twice."""
 
 from __future__ import annotations
 
+import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from math import inf
 
 import numpy as np
 
-from metaserver.structures.intake import Candidate
-from metaserver.structures.predictors.layouts import Origin
+from metaserver.structures.io.trace import Trace
+from metaserver.structures.prediction import Prediction
+from metaserver.structures.predictors.layouts import Attribution
 
-Origins = dict[Candidate, Origin]
-Pairs = Iterator[tuple[Candidate, str]]  # a repeat, and what it repeats
+# A prediction is known here by its index.
+Attributions = Mapping[int, Attribution]
+Pairs = Iterator[tuple[int, int | None]]  # a duplicate, and what it repeats if that is known
 
 _SAME_SHAPE = 0.005  # Å: what rounding to three decimals can do
+_RADII_KEPT = 32
 
 
-def find_repeats(origins: Origins) -> dict[Candidate, str]:
-    """Each repeat, with the path of the model that stands for it."""
+def shape_of(trace: Trace) -> bytes:
+    """Some residues' distances from the centre, which rigid motion and the chains' order leave alone."""
+    ca = trace.ca.take(trace.rows, 0).astype(np.float64)
+    radii = np.sort(np.sqrt(np.square(ca - ca.mean(0)).sum(1)))
+    return (
+        np.append(radii[np.arange(_RADII_KEPT) * len(radii) // _RADII_KEPT], len(radii))
+        .astype("<f4")
+        .tobytes()
+    )
 
-    def preference(candidate: Candidate) -> tuple[int, bool, str]:
-        return origins[candidate].precedence, candidate.archive is not None, candidate.path
 
-    repeats: dict[Candidate, str] = {}
-    for rule in (_other_packagings, _twins, _ranked_copies):
-        repeats |= rule({one: origins[one] for one in sorted(origins, key=preference) if one not in repeats})
-    return repeats
-
-
-def grouped(candidates: Iterable[Candidate], key: Callable[[Candidate], Hashable]) -> list[list[Candidate]]:
+def grouped(indexes: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:
     groups = defaultdict(list)
-    for candidate in candidates:
-        groups[key(candidate)].append(candidate)
+    for index in indexes:
+        groups[key(index)].append(index)
     return list(groups.values())
 
 
-def runs(origins: Origins) -> list[list[Candidate]]:
-    in_runs = (candidate for candidate, origin in origins.items() if origin.run is not None)
-    return grouped(in_runs, lambda one: (origins[one].server, origins[one].run))
+def runs(
+    indexes: Iterable[int], attributions: Attributions, predictions: Sequence[Prediction]
+) -> list[list[int]]:
+    return grouped(
+        (index for index in indexes if index in attributions and attributions[index].run is not None),
+        lambda index: (predictions[index].facts.sender, attributions[index].server, attributions[index].run),
+    )
 
 
-def _other_packagings(origins: Origins) -> Pairs:
-    """One model in two formats, or both inside an archive and unpacked from it."""
-    for namesakes in grouped(origins, lambda one: (origins[one].server, one.name, origins[one].scores)):
-        for first, *others in grouped(namesakes, lambda one: one.folder):
-            yield from ((other, first.path) for other in others if _same_shape(first, other))
-        loose = [candidate for candidate in namesakes if candidate.archive is None]
-        for packed in (candidate for candidate in namesakes if candidate.archive is not None):
-            if unpacked := next((one for one in loose if _same_shape(one, packed)), None):
-                yield packed, unpacked.path
+class DuplicateFinder:
+    """`attributions` has those of the predictions that a known predictor wrote."""
 
+    def __init__(self, predictions: Sequence[Prediction], attributions: Attributions) -> None:
+        self._predictions, self._attributions = predictions, attributions
 
-def _twins(origins: Origins) -> Pairs:
-    """The ranked, relaxed and unrelaxed files of one sample."""
-    for run in runs(origins):
-        named = [candidate for candidate in run if origins[candidate].sample]
-        for first, *others in grouped(named, lambda one: (origins[one].sample, one.block)):
-            yield from ((other, first.path) for other in others)
+    def among(self, indexes: Iterable[int]) -> dict[int, int | None]:
+        """Each duplicate, with the model that stands for it."""
+        duplicates: dict[int, int | None] = {}
+        left = sorted(indexes, key=self._preference)
+        for rule in (self._identical_files, self._other_packagings, self._twins, self._copies):
+            duplicates |= rule(left)
+            left = [index for index in left if index not in duplicates]
+        for index, kept in duplicates.items():
+            while kept in duplicates:
+                kept = duplicates[kept]
+            duplicates[index] = kept
+        return duplicates
 
+    def _preference(self, index: int) -> tuple[int, float, bool, str]:
+        """The one that was stored first has its pairs already."""
+        prediction, attribution = self._predictions[index], self._attributions.get(index)
+        precedence = attribution.precedence if attribution else 0
+        return precedence, prediction.number or inf, prediction.facts.is_archived, prediction.path
 
-def _ranked_copies(origins: Origins) -> Pairs:
-    """Copies whose names don't say of which sample. The file that carries a rank is kept."""
-    for run in runs(origins):
-        copies = [candidate for candidate in run if origins[candidate].may_be_copy]
-        samples = [candidate for candidate in run if not origins[candidate].may_be_copy]
-        are_ranked = all(origins[copy].scores.rank for copy in copies)
-        if are_ranked and len(copies) >= len(samples):  # AlphaFold 2 ranks every sample, relaxed or not
-            yield from ((sample, "one of the ranked models") for sample in samples)
-            continue
-        for copy in copies:
-            if sample := next((one for one in samples if _same_shape(one, copy)), None):
-                yield (sample, copy.path) if are_ranked else (copy, sample.path)
+    def _identical_files(self, indexes: list[int]) -> Pairs:
+        """The same file in a renamed folder or archive."""
+        all_of = self._predictions
+        for namesakes in grouped(
+            indexes, lambda one: (all_of[one].facts.sender, all_of[one].name, all_of[one].facts.shape)
+        ):
+            if len(namesakes) > 1:
+                for first, *others in grouped(namesakes, lambda one: all_of[one].text_digest()):
+                    yield from ((other, first) for other in others)
 
+    def _other_packagings(self, indexes: list[int]) -> Pairs:
+        """One model in two formats, or both inside an archive and unpacked from it."""
+        known, all_of = self._attributions, self._predictions
 
-def _same_shape(first: Candidate, second: Candidate) -> bool:
-    """Equal but for rigid motion and the order of chains."""
-    radii = []
-    for candidate in (first, second):
-        ca = np.concatenate([strand.ca for strand in candidate.trace.strands], dtype=np.float64)
-        radii.append(np.sort(np.linalg.norm(ca - ca.mean(0), axis=1)))
-    return len(radii[0]) == len(radii[1]) and bool(np.abs(radii[0] - radii[1]).max() < _SAME_SHAPE)
+        def identity(one: int) -> Hashable:
+            return all_of[one].facts.sender, known[one].server, all_of[one].name, known[one].scores
+
+        for namesakes in grouped(filter(known.__contains__, indexes), identity):
+            for first, *others in grouped(namesakes, lambda one: posixpath.dirname(all_of[one].facts.file)):
+                yield from ((other, first) for other in others if self._alike(other, [first]) is not None)
+            loose = [one for one in namesakes if not all_of[one].facts.is_archived]
+            for packed in (one for one in namesakes if all_of[one].facts.is_archived):
+                if (unpacked := self._alike(packed, loose)) is not None:
+                    yield packed, unpacked
+
+    def _twins(self, indexes: list[int]) -> Pairs:
+        """The ranked, relaxed and unrelaxed files of one sample."""
+        known = self._attributions
+        for run in runs(indexes, known, self._predictions):
+            named = [one for one in run if known[one].sample]
+            for first, *others in grouped(
+                named, lambda one: (known[one].sample, self._predictions[one].facts.block)
+            ):
+                yield from ((other, first) for other in others)
+
+    def _copies(self, indexes: list[int]) -> Pairs:
+        """Copies whose names don't say of which sample. The file that carries a rank is kept."""
+        known = self._attributions
+        in_runs = runs(indexes, known, self._predictions)
+        for run in in_runs:
+            copies = [one for one in run if known[one].may_be_copy]
+            samples = [one for one in run if not known[one].may_be_copy]
+            are_ranked = all(known[copy].scores.rank for copy in copies)
+            if are_ranked and len(copies) >= len(samples):  # AlphaFold 2 ranks every sample, relaxed or not
+                yield from ((sample, None) for sample in samples)
+            elif are_ranked:
+                pairs = ((self._alike(copy, samples), copy) for copy in copies)
+                yield from ((sample, copy) for sample, copy in pairs if sample is not None)
+        # A copy that was sent on its own no longer lies in its run's folder.
+        unranked = [one for run in in_runs for one in run if not known[one].scores.rank]
+        for alike in grouped(unranked, lambda one: (self._predictions[one].facts.sender, known[one].server)):
+            kept = [one for one in alike if not known[one].may_be_copy]
+            for copy in (one for one in indexes if one in alike and known[one].may_be_copy):
+                if (sample := self._alike(copy, kept)) is None:
+                    kept.append(copy)
+                else:
+                    yield copy, sample
+
+    def _alike(self, index: int, others: Sequence[int]) -> int | None:
+        """The first of the others that is equal but for rigid motion and the order of chains."""
+        others = [other for other in others if self._predictions[other].facts.shape]
+        if not others or not (own := self._predictions[index].facts.shape):
+            return None
+        shapes = np.frombuffer(b"".join([self._predictions[other].facts.shape for other in others]), "<f4")
+        is_alike = np.abs(shapes.reshape(len(others), -1) - np.frombuffer(own, "<f4")).max(1) < _SAME_SHAPE
+        return others[int(is_alike.argmax())] if is_alike.any() else None

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from metaserver.structures.model import Prediction
+from metaserver.structures.prediction import Prediction
 from metaserver.wording import printable
 
 _SUFFIXES = re.compile(r"(?i)(?<=[^/])(\.(pdb\d?|ent|cif|mmcif|pdbx|ts|gz|bz2|xz|zip|tar|tgz|tbz2?|txz))+$")

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from metaserver.errors import InputError
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.analysis.external_models import score_external_models
 from metaserver.scoring.ranking import Ranking
+from metaserver.structures.intake import is_kept_score_file
 from metaserver.structures.model import Receipt
 from metaserver.structures.reading import find_predictions, map_predictions
 from metaserver.web.access import changes_nothing
@@ -23,6 +25,9 @@ from metaserver.web.views.upload_scores import UploadScores, upload_scores
 
 routes = web.RouteTableDef()
 SERVER_KEY = {"server": "Whose models they are. Without it, the file names tell."}
+REPLACE_KEY = {
+    "replace": "`true` lets a file replace the earlier model at its path. By default both are kept."
+}
 
 
 @dataclass(frozen=True)
@@ -31,13 +36,19 @@ class Receipts:
 
 
 @routes.post("/api/targets/{id}/models")
-@described(Receipts, query=SERVER_KEY, files=True)
+@described(Receipts, query=SERVER_KEY | REPLACE_KEY, files=True)
 async def add_models(request: web.Request) -> web.Response:
     """Add models or archives. 200 means that they are on disk, 422 that none could be used."""
     season, target_id = request.app[SEASON], request.match_info["id"]
     season.record(target_id)
-    receipts = await season.receive(target_id, await uploaded_files(request), _server(request))
-    if any(receipt.status in ("accepted", "duplicate") for receipt in receipts):
+    if (asked := request.query.get("replace", "false").lower()) not in ("true", "false"):
+        raise InputError("replace: choose true or false")
+    receipts = await season.receive(
+        target_id, await uploaded_files(request), _server(request), asked == "true"
+    )
+    if any(
+        receipt.status in ("accepted", "duplicate") or is_kept_score_file(receipt) for receipt in receipts
+    ):
         return json_reply(Receipts(receipts))
     return _nothing_usable(receipts)
 

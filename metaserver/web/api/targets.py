@@ -15,7 +15,6 @@ from metaserver.evaluation.expectations import configured_calibration
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.calibration.profile import Calibration
 from metaserver.season.live_target import LiveTarget
-from metaserver.store.packing import number_of
 from metaserver.store.records import TargetRecord
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.model import Receipt
@@ -90,7 +89,7 @@ def board_of(app: web.Application, *only: str) -> list[BoardRow]:
 def facts_of(request: web.Request, live: LiveTarget) -> TargetFacts:
     app = request.app
     record, stored = app[SEASON].record(live.id), live.stored
-    excluded = [model for model in live.pool.models if number_of(model) in stored.excluded]
+    excluded = [model for model in live.pool.models if model.prediction.number in stored.excluded]
     return TargetFacts(
         summary=board_of(app, live.id)[0],
         subunits=live.pool.target.subunits,
@@ -98,7 +97,8 @@ def facts_of(request: web.Request, live: LiveTarget) -> TargetFacts:
         pdb_codes=record.pdb_codes,
         jobs=[job_of(job, is_signed_in(request)) for job in app[COLLECTOR].jobs_of(live.id)],
         excluded=[
-            Sidelined(number_of(each), each.prediction.name, each.prediction.server) for each in excluded
+            Sidelined(each.prediction.number, each.prediction.name, each.prediction.server)
+            for each in excluded
         ],
         failing_plugins=live.plugin_failures.reasons(),
         stalled=str(live.stalled) if live.stalled else None,

@@ -81,7 +81,7 @@ class ModelDetails:
     row: ModelRow
     status: str  # ranked, waiting, excluded or revised
     path: str
-    received: datetime
+    received: datetime | None
     notes: tuple[str, ...]
     residues: list[Residue]
     jury: list[AlignmentRow]
@@ -99,7 +99,7 @@ class ModelFigures:
 
 
 def details_of(
-    ranking: Ranking, entry: Entry, row: ModelRow, status: str, received: datetime
+    ranking: Ranking, entry: Entry, row: ModelRow, status: str, received: datetime | None
 ) -> tuple[ModelDetails, ModelFigures]:
     (local,) = local_scores(ranking, [entry], MODEL_REFERENCES)
     members = _members(ranking, entry)

@@ -13,7 +13,6 @@ import numpy as np
 from metaserver.evaluation.expectations import Expectation
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.store.packing import Arrival
 from metaserver.structures.model import Model
 from metaserver.web.views.query_string import Listing, Slice
 
@@ -54,8 +53,7 @@ def row_of(place: int | None, entry: Entry, expected: Expectation | None = None)
 
 def stable_number(entry: Entry) -> int:
     """The store's number or, for a pool that was never stored, the position."""
-    prediction = entry.model.prediction
-    return prediction.number if isinstance(prediction, Arrival) else entry.position
+    return entry.model.prediction.number or entry.position
 
 
 def mean_confidence(model: Model) -> float | None:

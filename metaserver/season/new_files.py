@@ -1,0 +1,92 @@
+"""Which of the files in a request are new to a target, and under what paths they are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+
+from metaserver.structures.files import Receipt
+from metaserver.structures.io.formats import same_atoms
+from metaserver.structures.prediction import Prediction, digest_of
+from metaserver.structures.predictors.score_files import ScoreFile
+from metaserver.structures.reading import ParsedFiles
+
+Origin = tuple[str | None, str]
+
+
+def origin(prediction: Prediction) -> Origin:
+    """New content from the same sender at the same path is a revision."""
+    return prediction.facts.sender, prediction.path
+
+
+def newest(predictions: Iterable[Prediction]) -> dict[Origin, Prediction]:
+    return {origin(prediction): prediction for prediction in predictions}
+
+
+@dataclass(frozen=True)
+class NewFiles:
+    predictions: list[Prediction]
+    score_files: list[ScoreFile]
+    receipts: list[Receipt]  # for all the others
+
+
+def new_files(
+    parsed: ParsedFiles,
+    predictions: Sequence[Prediction],
+    score_files: Sequence[ScoreFile],
+    may_replace: bool,
+) -> NewFiles:
+    """`predictions` and `score_files` are the stored ones that a newcomer could repeat or replace.
+
+    Unless they may replace those, the files of a request that would do so all go into a folder of their own,
+    where models and score files still find each other.
+    """
+    stored = newest(predictions)
+    by_server = {(one.server, one.path): one for one in predictions}
+    digests = {(file.sender, file.path): file.digest for file in score_files}
+    score_files = [replace(file, digest=digest_of(file.read())) for file in parsed.score_files]
+
+    def earlier(prediction: Prediction) -> Prediction | None:
+        return stored.get(origin(prediction)) or by_server.get((prediction.server, prediction.path))
+
+    def repeats(prediction: Prediction) -> bool:
+        if (other := earlier(prediction)) is None:
+            return False
+        if prediction.digest != other.digest:
+            return not may_replace and same_atoms(prediction.read(), other.read())
+        return prediction.facts.stated_score in (None, other.facts.stated_score)
+
+    arriving = [replace(one, digest=one.text_digest()) for one in parsed.predictions]
+    for number in count(1):
+        folder = f"upload-{number}/" if number > 1 else ""
+        moved = [_moved(one, folder) for one in arriving]
+        files = [replace(file, path=folder + file.path) for file in score_files]
+        files = [file for file in files if digests.get((file.sender, file.path)) != file.digest]
+        is_repeat = list(map(repeats, moved))
+        fresh = [one for one, repeated in zip(moved, is_repeat, strict=True) if not repeated]
+        if may_replace or not (
+            any(map(earlier, fresh)) or any((file.sender, file.path) in digests for file in files)
+        ):
+            break
+
+    receipts = [replace(receipt, path=folder + receipt.path) for receipt in parsed.receipts]
+    receipts += [
+        one.unused or Receipt(one.path, one.server, "duplicate", "already received")
+        for one, repeated in zip(moved, is_repeat, strict=True)
+        if repeated
+    ]
+    # A revision keeps the origin of the model that it replaces, whether or not it names the server again.
+    fresh = [
+        replace(one, facts=replace(one.facts, sender=other.facts.sender)) if (other := earlier(one)) else one
+        for one in fresh
+    ]
+    return NewFiles(fresh, files, receipts)
+
+
+def _moved(prediction: Prediction, folder: str) -> Prediction:
+    if not folder:
+        return prediction
+    facts, unused = replace(prediction.facts, file=folder + prediction.facts.file), prediction.unused
+    unused = unused and replace(unused, path=folder + unused.path)
+    return replace(prediction, path=folder + prediction.path, facts=facts, unused=unused)

@@ -1,0 +1,64 @@
+"""Bringing a target's models up to date when an older version of the reader mapped them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from metaserver.errors import InputError
+from metaserver.store.database import DamagedFile
+from metaserver.store.target_file import TargetFile
+from metaserver.structures.io.formats import open_text, parsing
+from metaserver.structures.io.limits import Limits
+from metaserver.structures.io.trace import read_trace
+from metaserver.structures.model import Model
+from metaserver.structures.prediction import Prediction
+from metaserver.structures.predictors.file_facts import file_facts
+from metaserver.structures.reading import READER_VERSION, map_predictions
+
+_LEARNT_FROM_THE_TEXT = ("header_score", "signature", "chains", "shape")
+
+
+def read_again_if_outdated(file: TargetFile, limits: Limits) -> None:
+    """Positions stay. So do all scores, unless today's reader finds other coordinates or confidence."""
+    if file.reader_version() == READER_VERSION:
+        return
+    with file.database.transaction():
+        target, predictions = file.target(), file.predictions(file.score_files())
+        models = {model.prediction.number: model for model in file.models(predictions)}
+        updated = dict(models)
+        for prediction in predictions:
+            with suppress(InputError, DamagedFile):  # such a model stays as it was stored
+                prediction = _read_again(prediction, limits)
+                file.update_predictions([prediction])
+                if prediction.number in models:
+                    for model in map_predictions([replace(prediction, unused=None)], target).models:
+                        updated[prediction.number] = model
+        if all(map(_scores_alike, models.values(), updated.values())):
+            file.update_models(dict(enumerate(updated.values())))
+        else:
+            file.start_over(target)
+            file.add_models(list(updated.values()))
+        file.save_reader_version(READER_VERSION)
+
+
+def _read_again(prediction: Prediction, limits: Limits) -> Prediction:
+    with parsing():
+        text = open_text(prediction.read())
+    trace, facts = read_trace(text, limits), prediction.facts
+    if not facts.chains:  # format 1 kept only the path, which ends in any block's number
+        file, mark, block = prediction.path.rpartition("#")
+        facts = replace(facts, file=file, block=int(block)) if mark and block.isdecimal() else facts
+    learnt = asdict(file_facts(facts.file, text.header, trace))
+    facts = replace(facts, **{name: learnt[name] for name in _LEARNT_FROM_THE_TEXT})
+    return replace(prediction, facts=facts, trace=trace)
+
+
+def _scores_alike(first: Model, second: Model) -> bool:
+    pairs = [(getattr(first, name), getattr(second, name)) for name in ("ca", "cb", "confidence")]
+    return all(
+        one is other or (one is not None and other is not None and np.array_equal(one, other, equal_nan=True))
+        for one, other in pairs
+    )

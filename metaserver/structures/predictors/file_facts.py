@@ -1,0 +1,44 @@
+"""What a model's own file and its path tell."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from typing import Any
+
+from metaserver.structures.io.trace import Trace
+from metaserver.structures.prediction import FileFacts
+from metaserver.structures.predictors.confidence import as_confidence
+from metaserver.structures.predictors.duplicates import shape_of
+from metaserver.structures.predictors.layouts import SCORED_BY_PLDDT, signature
+from metaserver.structures.predictors.naming import casp_identity, model_name
+
+_NATIVE_NAME = re.compile(r"(?i:target|reference)|[TH]\d{4}(?:[sv]\d+)*o?(?:-D\d+|-T\d{4})?")
+
+
+def file_facts(file: str, header: bytes, trace: Trace, **known: Any) -> FileFacts:
+    name = model_name(file)
+    predictor, score = (None, None) if (is_casp := casp_identity(name)) else signature(header)
+    if predictor in SCORED_BY_PLDDT:
+        plddt = as_confidence(trace.b_factors[trace.rows], "plddt")
+        score = None if plddt is None else round(float(plddt.mean()), 2)
+    chains = hashlib.sha256()
+    for chain in trace.chains:
+        chains.update(b"%b:%b;" % (chain.sequence.encode(), chain.numbers.tobytes()))
+    return FileFacts(
+        file=file,
+        header_score=score if predictor else trace.casp_score,
+        signature=predictor,
+        may_be_native=_may_be_native(name, trace),
+        chains=chains.hexdigest()[:16],
+        shape=b"" if is_casp else shape_of(trace),
+        **known,
+    )
+
+
+def _may_be_native(name: str, trace: Trace) -> bool:
+    """CASP's natives have no header. Some predictors name models alike, so the B column must agree."""
+    if not _NATIVE_NAME.fullmatch(name) or trace.casp_target:
+        return False
+    b_factors = trace.b_factors[trace.rows]
+    return bool(1 < b_factors.min() < b_factors.max()) and as_confidence(b_factors, "auto") is None

@@ -1,0 +1,45 @@
+"""The predicted aligned error, from the files that predictors write it in."""
+
+from __future__ import annotations
+
+import io
+import re
+
+import numpy as np
+import orjson
+
+from metaserver.errors import InputError
+from metaserver.structures.arrays import Floats
+from metaserver.structures.predictors.score_files import UNREADABLE, ScoreFile, read_array
+
+_MATRIX_START = re.compile(rb'"(?:pae|predicted_aligned_error|token_pair_pae)"\s*:\s*\[\s*(?=\[)')
+
+
+def read_pae(file: ScoreFile) -> Floats | None:
+    """(tokens, tokens) in Å, in the predictor's order; None if the file has none."""
+    content = file.read()
+    try:
+        if file.name.endswith((".npz", ".npy")):
+            matrix = read_array(io.BytesIO(content), "pae" if file.name.endswith(".npz") else None)
+        elif start := _MATRIX_START.search(content):
+            matrix = _json_matrix(content, start.end())
+        else:
+            return None
+        matrix = np.require(matrix.reshape(matrix.shape[-1], matrix.shape[-1]), np.float32, "W")
+    except UNREADABLE as error:
+        raise InputError("it is damaged or cut off") from error
+    if not np.isfinite(matrix).all():
+        raise InputError("it has values that are not numbers")
+    return matrix
+
+
+def _json_matrix(content: bytes, position: int) -> Floats:
+    """Row by row, since the whole file as Python's numbers would take ten times its size."""
+    rows: list[Floats] = []
+    view = memoryview(content)
+    while not rows or len(rows) < len(rows[0]):
+        start = content.index(b"[", position)
+        position = content.index(b"]", start) + 1
+        values = orjson.loads(view[start:position])
+        rows.append(np.fromiter(values, np.float32, len(values)))
+    return np.array(rows)
