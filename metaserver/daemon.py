@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import shutil
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ from metaserver.scoring.warm_up import warm_up
 from metaserver.season.live_target import maintained_methods
 from metaserver.season.season import Season
 from metaserver.store.claim import claimed
+from metaserver.store.layout import UPLOADS
 from metaserver.web.app import make_app
 from metaserver.web.keys import DESK, EVALUATOR
 
@@ -86,6 +88,7 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
     config = read_config()
     async with AsyncExitStack() as stack:
         stack.enter_context(claimed(config.data))
+        await in_own_thread(shutil.rmtree, config.data / UPLOADS, ignore_errors=True)
         registry = await in_own_thread(vetted_registry, config.plugins, config.scoring)
         for provider, reason in registry.failures.items():
             log.warning("Plugin %s is left out: %s", provider, reason)

@@ -59,6 +59,7 @@ CHECKS: dict[str, Mapping[str, Check]] = {
     "blocks": {"pairs": unsealed},
     "qualities": {},
     "culprits": {},
+    "collected": {},
 }
 # The daemon computes these again, so damage to one is only left out of the copy.
 DERIVED = {

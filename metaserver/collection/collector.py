@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 from metaserver.collection.connection import Connection
+from metaserver.collection.deliveries import Deliveries
 from metaserver.collection.feed_runner import FeedRunner
 from metaserver.collection.job_cache import JobCache
 from metaserver.collection.job_runner import JobRunner
@@ -45,6 +48,7 @@ class Collector:
         self.mailbox.handlers.append(self._take_mail)
         self._runners: dict[str, PartnerRunner] = {}
         self._followed: dict[str, TargetRecord] = {}
+        self._holdups: defaultdict[str, set[str]] = defaultdict(set)  # that each partner has reported
 
     async def start(self) -> None:
         await self._cache.load()
@@ -69,6 +73,10 @@ class Collector:
             if name not in setups or setups[name].kind is not runner.connection.setup.kind
         ]
         await asyncio.gather(*(runner.stop() for runner in retired))
+        for name in list(self._holdups):
+            if name not in self._runners or connections[name] is not self._runners[name].connection:
+                for work in self._holdups.pop(name):
+                    self.season.holdups.clear(work)
         for name, connection in connections.items():
             if name in self._runners:
                 self._runners[name].reconnect(connection)
@@ -126,7 +134,22 @@ class Collector:
         runner = self._runners.get(setup.name)
         if runner and runner.connection.setup == setup:
             return runner.connection
-        return Connection(setup, self.season.config.data, self.mailer)
+        return Connection(
+            setup,
+            self.season.config.data,
+            self.mailer,
+            collected=Deliveries(self.season, setup.name).collected,
+            held_up=partial(self._held_up, setup.name),
+        )
+
+    def _held_up(self, partner: str, target_id: str, why: str | None) -> None:
+        work = f"Collecting {target_id} from {partner}"
+        if why:
+            self._holdups[partner].add(work)
+            self.season.holdups.report(work, why, target_id if target_id in self.season.records else None)
+        else:
+            self._holdups[partner].discard(work)
+            self.season.holdups.clear(work)
 
     def _runner(self, name: str) -> PartnerRunner:
         if name not in self._runners:
@@ -143,6 +166,8 @@ class Collector:
                 for job_runner in self._job_runners():
                     job_runner.follow(record)
         for job_runner in self._job_runners():
+            for target_id in self._followed.keys() - self.season.records.keys():
+                job_runner.follow(self._followed[target_id].model_copy(update={"cancelled": True}))
             job_runner.dispatch()
 
     async def _take_mail(self, mail: IncomingMail) -> bool:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from metaserver.collection.partner_tools import PartnerHttp, PartnerMail
 from metaserver.config.partners import PartnerSetup
@@ -22,12 +23,14 @@ from metaserver.runtime.reasons import one_line
 class Connection:
     """New settings make a new one, while calls in flight end on the old."""
 
-    def __init__(self, setup: PartnerSetup, data: Path, mailer: Mailer) -> None:
+    def __init__(self, setup: PartnerSetup, data: Path, mailer: Mailer, **store_tools: Any) -> None:
         self.setup = setup
         self.folder = data / "partners" / setup.name
         self.http = PartnerHttp(setup.settings)
         mail = PartnerMail(mailer)
-        tools = Tools(partner=setup.name, http=self.http, mail=mail, folder=self.folder, data_folder=data)
+        tools = Tools(
+            partner=setup.name, http=self.http, mail=mail, folder=self.folder, data_folder=data, **store_tools
+        )
         try:
             self.partner = setup.kind(setup.settings, tools)
             self.http.own(self.partner.addresses())

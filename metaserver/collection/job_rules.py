@@ -33,6 +33,11 @@ def deadline(job: JobRecord, record: TargetRecord, settings: PartnerSettings) ->
     return given or job.created + timedelta(hours=settings.give_up_hours)
 
 
+def is_wanted(record: TargetRecord, retried: bool = False) -> bool:
+    """Whether partners are asked for this target."""
+    return (record.is_open or retried) and record.asks_partners and not record.cancelled
+
+
 def why_unsuitable(target: Target, settings: PartnerSettings) -> str | None:
     if not target.subunits:
         return "the target was given no sequence"
@@ -40,6 +45,11 @@ def why_unsuitable(target: Target, settings: PartnerSettings) -> str | None:
         return f"{len(target.chains)} chains are more than max_chains ({settings.max_chains})"
     if settings.max_residues and target.length > settings.max_residues:
         return f"{target.length} residues are more than max_residues ({settings.max_residues})"
+    longest = max(len(subunit.sequence) for subunit in target.subunits)
+    if settings.max_chain_residues and longest > settings.max_chain_residues:
+        return (
+            f"a chain of {longest} residues is longer than max_chain_residues ({settings.max_chain_residues})"
+        )
     if target.length < settings.min_residues:
         return f"{target.length} residues are fewer than min_residues ({settings.min_residues})"
     return None
@@ -52,6 +62,13 @@ def end(job: JobRecord, state: JobState, detail: str = "") -> None:
 def reopen(job: JobRecord) -> None:
     job.state, job.detail, job.ended = "pending" if job.submitted else "queued", "", None
     call_now(job)
+
+
+def collect_again(job: JobRecord) -> None:
+    """Back to where it stood before its first model came."""
+    assert job.first_ticket is not None
+    job.ticket, job.models, job.deliveries, job.collects_again = job.first_ticket, 0, (), True
+    reopen(job)
 
 
 def call_now(job: JobRecord) -> None:
@@ -75,10 +92,10 @@ def asks_again(job: JobRecord, problem: str, settings: PartnerSettings) -> bool:
 
 def model_count(job: JobRecord, receipts: Sequence[Receipt]) -> int:
     # Models stored just before a crash come back as duplicates, and are still this job's.
-    return max(job.models + sum(receipt.status == "accepted" for receipt in receipts), _usable(receipts))
+    return max(job.models + sum(receipt.status == "accepted" for receipt in receipts), usable(receipts))
 
 
-def _usable(receipts: Sequence[Receipt]) -> int:
+def usable(receipts: Sequence[Receipt]) -> int:
     return sum(receipt.status in ("accepted", "duplicate") for receipt in receipts)
 
 
@@ -86,6 +103,6 @@ def complaint(reply: Reply, receipts: Sequence[Receipt]) -> str | None:
     """Why a reply is worth asking for again. One bad member of an archive isn't: it would come again."""
     whole_files = {file.path for file in reply.files}
     for receipt in receipts:
-        if receipt.status == "refused" and (receipt.path in whole_files or not _usable(receipts)):
+        if receipt.status == "refused" and (receipt.path in whole_files or not usable(receipts)):
             return f"{receipt.path}: {receipt.detail}"
     return reply.problem

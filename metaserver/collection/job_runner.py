@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import shutil
+import uuid
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from email.message import EmailMessage
 
 from metaserver.collection import job_rules
@@ -14,15 +17,18 @@ from metaserver.collection.partner_runner import PartnerRunner
 from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater, Unsuitable
 from metaserver.contract.partner import Job, Reply
 from metaserver.errors import Conflict, StoreError
+from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.clock import monotonic
 from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
 from metaserver.store.jobs import JobRecord, JobState
 from metaserver.store.records import TargetRecord, now
+from metaserver.structures.files import Receipt
 
 log = logging.getLogger(__name__)
 
 FIRST_POLL = 2  # seconds after submitting: quick jobs shouldn't wait a whole interval
+CHECK_INTERVAL = 1
 
 
 class JobRunner(PartnerRunner):
@@ -32,12 +38,18 @@ class JobRunner(PartnerRunner):
         self._records: dict[str, TargetRecord] = {}
         self._calls: dict[str, asyncio.Task[None]] = {}  # by target
         self._unstored: dict[str, Reply] = {}  # by token: replies that the store had no room for
+        self._unchecked: set[str] = set()  # targets whose files may have been replaced
+        self._checker = season.scheduler.every(
+            f"Checking what {self.name} delivered", CHECK_INTERVAL, self._check_deliveries
+        )
 
     def follow(self, record: TargetRecord) -> None:
         """Bring a target's job in line with a new or changed record, or with new settings."""
+        if record.id not in self._records or self._records[record.id].created != record.created:
+            self._unchecked.add(record.id)
         self._records[record.id] = record
         job = self.jobs.get(record.id)
-        if not _is_wanted(record):
+        if not job_rules.is_wanted(record):
             return
         if job is None or job.asked != job_rules.question(record):
             self._start(record)
@@ -47,8 +59,8 @@ class JobRunner(PartnerRunner):
 
     def retry(self, record: TargetRecord) -> JobRecord:
         """Call an active job's partner now; submit an ended job afresh."""
-        if not _is_wanted(record):
-            raise Conflict(f"{record.id} is no longer collecting models")
+        if not job_rules.is_wanted(record, retried=True):
+            raise Conflict(f"{record.id} is cancelled, or takes no models from partners")
         self._records[record.id] = record
         job = self.jobs.get(record.id)
         if job is None or not job.is_active:
@@ -61,6 +73,9 @@ class JobRunner(PartnerRunner):
         super().try_again()
         for job in self.jobs.values():
             job_rules.call_now(job)
+
+    async def stop(self) -> None:
+        await asyncio.gather(self._checker.stop(), super().stop())
 
     def dispatch(self) -> None:
         """Start the calls that are due. It never waits, so no partner can delay another."""
@@ -108,6 +123,32 @@ class JobRunner(PartnerRunner):
                 at_partner += 1
             self._calls[job.target] = self._launch(self._step(job))
 
+    async def _check_deliveries(self) -> None:
+        """A target's file may have been restored from a backup, or begun afresh."""
+        for target_id in list(self._unchecked):
+            with suppress(StoreError):  # it is checked once its file can be read
+                if (job := self.jobs.get(target_id)) and job.deliveries:
+                    delivered = set(job.deliveries)
+                    lost = delivered.difference(await self.deliveries.collected(target_id))
+                    if lost and self.jobs[target_id] is job and target_id in self.season.records:
+                        self._collect_again(job)
+                self._unchecked.discard(target_id)
+        self._unchecked |= self.season.damaged.keys() & self._records.keys()
+
+    def _collect_again(self, job: JobRecord) -> None:
+        record = self._records[job.target]
+        if not job_rules.is_wanted(record, retried=True):
+            return
+        log.warning("%s lacks models that %s had delivered, so it is asked again", job.target, self.name)
+        if job.first_ticket is None:
+            self._start(record, retried=True)
+            return
+        self._drop_call(job)
+        if self._is_over(job):
+            job.retried, job.created = True, now()
+        job_rules.collect_again(job)
+        self.cache.note(job)
+
     def _start(self, record: TargetRecord, retried: bool = False) -> JobRecord:
         if old := self.jobs.get(record.id):
             self._abandon(old)
@@ -126,21 +167,28 @@ class JobRunner(PartnerRunner):
     def _deadline(self, job: JobRecord) -> float:
         return job_rules.deadline(job, self._records[job.target], self.settings).timestamp()
 
+    def _is_wanted(self, job: JobRecord) -> bool:
+        return job_rules.is_wanted(self._records[job.target], job.retried)
+
     def _is_over(self, job: JobRecord) -> bool:
-        return not _is_wanted(self._records[job.target]) or self._deadline(job) <= now().timestamp()
+        return not self._is_wanted(job) or self._deadline(job) <= now().timestamp()
 
     def _give_up(self, job: JobRecord) -> None:
         self._abandon(job)
-        cause = "the deadline passed" if _is_wanted(self._records[job.target]) else "the target was closed"
+        cause = "the deadline passed" if self._is_wanted(job) else "the target was closed"
         if job.models:
             self._end(job, "done")
         else:
             self._end(job, "expired", f"{cause}; before that, {job.detail}" if job.detail else cause)
 
-    def _abandon(self, job: JobRecord) -> None:
+    def _drop_call(self, job: JobRecord) -> None:
         self._unstored.pop(job.token, None)
         if call := self._calls.pop(job.target, None):
             call.cancel()
+
+    def _abandon(self, job: JobRecord) -> None:
+        self._drop_call(job)
+        self._launch(self._remove_downloads(job))
         if job.state == "pending":
             self._launch(self._cancel(job))
 
@@ -156,6 +204,9 @@ class JobRunner(PartnerRunner):
                 await self.connection.partner.cancel(self._view(job))
         except Exception as error:
             self.health.erred(error)
+
+    async def _remove_downloads(self, job: JobRecord) -> None:
+        await in_own_thread(shutil.rmtree, self._view(job).downloads, ignore_errors=True)
 
     async def _step(self, job: JobRecord) -> None:
         """One call and all that follows from it."""
@@ -178,15 +229,19 @@ class JobRunner(PartnerRunner):
         except (Exception, SystemExit) as error:
             if not job_rules.asks_again(job, self.health.erred(error), self.settings):
                 await self._fail(job, "failed", job.detail)
+        if job.token not in self._unstored:
+            await self._remove_downloads(job)
         await self.cache.save()
         self._calls.pop(job.target, None)
+        if job.state == "failed" and job.collects_again:  # the partner has forgotten the job
+            self._start(self._records[job.target], retried=True)
         self.dispatch()
 
     async def _advance(self, job: JobRecord) -> None:
         before = job.model_dump()
         reply = self._unstored.pop(job.token, None) or await self._ask(job)
         try:
-            receipts = await self._store(job.target, reply.files) if reply.files else []
+            receipts = await self._store_reply(job, reply) if reply.files else []
         except StoreError:
             self._unstored[job.token] = reply
             raise
@@ -197,6 +252,13 @@ class JobRunner(PartnerRunner):
             await self.cache.mail_was_read(job)
         if job.model_dump() != before:
             self.cache.note(job)
+
+    async def _store_reply(self, job: JobRecord, reply: Reply) -> list[Receipt]:
+        delivery = uuid.uuid4().hex
+        receipts = await self._store(job.target, reply.files, {delivery: ""})
+        if job_rules.usable(receipts):
+            job.deliveries += (delivery,)
+        return receipts
 
     async def _ask(self, job: JobRecord) -> Reply:
         partner = self.connection.partner
@@ -227,6 +289,8 @@ class JobRunner(PartnerRunner):
         job.due = monotonic() + self.settings.poll_interval
         if job.state == "queued":
             job.state, job.submitted = "pending", now()
+            if not (reply.files or self.connection.setup.kind.needs_mailbox):
+                job.first_ticket = job.ticket
             job.due = min(job.due, monotonic() + FIRST_POLL)
         if reply.files and not reply.done:  # a late mail has brought some models, and links to more
             job.state, job.ended = "pending", None
@@ -252,7 +316,3 @@ class JobRunner(PartnerRunner):
             ticket=self.connection.unpacked(job.ticket),
             mails=mails,
         )
-
-
-def _is_wanted(record: TargetRecord) -> bool:
-    return record.is_open and record.asks_partners and not record.cancelled

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Coroutine, Sequence
+from collections.abc import Awaitable, Coroutine, Mapping, Sequence
 from typing import Any, TypeVar
 
 from metaserver.collection.connection import Connection
+from metaserver.collection.deliveries import Deliveries
 from metaserver.collection.job_cache import JobCache
 from metaserver.contract.failures import TryLater
-from metaserver.contract.secrets import scrubbed_data
-from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.backoff import Backoff
 from metaserver.season.season import Season
 from metaserver.structures.model import RawFile, Receipt
@@ -27,7 +26,8 @@ class PartnerRunner:
         self.work = f"Collecting from {self.name}"
         backoff = Backoff(self.settings.backoff, self.settings.max_backoff)
         self.health = cache.stored_health(self.name, f"partner {self.name}", backoff)
-        self._tasks: set[asyncio.Task[None]] = set()
+        self.deliveries = Deliveries(season, self.name)
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._connections = {connection}
         self._stopping = False
 
@@ -53,7 +53,7 @@ class PartnerRunner:
         for connection in self._connections:
             await connection.http.aclose()
 
-    def _launch(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+    def _launch(self, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -67,11 +67,8 @@ class PartnerRunner:
         except TimeoutError:
             raise TryLater(f"no answer within call_timeout ({limit:g} s)") from None
 
-    async def _store(self, target_id: str, files: Sequence[RawFile]) -> list[Receipt]:
-        clean = await in_own_thread(_without_secrets, files)
-        return await self.season.receive(target_id, clean, None if self.settings.many_servers else self.name)
-
-
-def _without_secrets(files: Sequence[RawFile]) -> list[RawFile]:
-    """An error page may quote the request, token and all."""
-    return [RawFile(scrubbed_data(file.path), scrubbed_data(file.content), file.self_score) for file in files]
+    async def _store(
+        self, target_id: str, files: Sequence[RawFile], versions: Mapping[str, str]
+    ) -> list[Receipt]:
+        server = None if self.settings.many_servers else self.name
+        return await self.deliveries.store(target_id, files, server, versions)

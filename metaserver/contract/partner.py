@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -44,6 +44,7 @@ class PartnerSettings(BaseModel):
     past_deadline: bool = Field(False, description="go on for give_up_hours, whatever the deadline")
     min_residues: PositiveInt = 1
     max_residues: PositiveInt | None = None
+    max_chain_residues: PositiveInt | None = None
     max_chains: PositiveInt | None = None
     max_download_mb: PositiveFloat = 256
     allowed_hosts: tuple[AllowedHost, ...] = Field((), description="where links may lead, besides its own")
@@ -62,6 +63,11 @@ class Job:
     deadline: datetime
     ticket: Ticket = field(default_factory=dict)  # as the last reply left it
     mails: Sequence[EmailMessage] = ()  # those that came since the last poll
+
+    @property
+    def downloads(self) -> Path:
+        """A folder for the files of a reply. It is removed once they are stored."""
+        return self.folder / ".downloads"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +124,7 @@ class Offer:
 
     target_id: str
     files: Sequence[RawFile]
+    versions: Mapping[str, str] = field(default_factory=dict)  # by path; `tools.collected` gives them back
 
 
 Deliver = Callable[[Offer], Awaitable[list[Receipt]]]

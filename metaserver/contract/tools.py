@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from metaserver.contract.failures import TryLater
 from metaserver.contract.secrets import scrubbed
+from metaserver.structures.files import RawFile
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Response:
     status: int
     headers: Mapping[str, str]  # names in any case
     content: bytes = field(repr=False)
+    file: Path | None = None  # where a large reply to a request with `save_in` is; `content` is then empty
+
+    def as_file(self, path: str) -> RawFile:
+        return RawFile.on_disk(path, self.file) if self.file else RawFile(path, self.content)
 
     @property
     def text(self) -> str:
@@ -52,8 +57,12 @@ class Http(Protocol):
         form: Mapping[str, str] | None = None,
         body: str | None = None,
         accept: Collection[int] = (),
+        save_in: Path | None = None,
     ) -> Response:
-        """Headers go to the partner's own sites only. An error status outside `accept` raises."""
+        """Headers go to the partner's own sites only. An error status outside `accept` raises.
+
+        With `save_in`, such as `job.downloads`, a large reply goes to a file in that folder.
+        """
 
 
 class Mail(Protocol):
@@ -64,6 +73,14 @@ class Mail(Protocol):
         """Returns once the mail server has accepted the mail."""
 
 
+async def _nothing_collected(target_id: str) -> Mapping[str, str]:
+    return {}
+
+
+def _tell_no_one(target_id: str, why: str | None) -> None:
+    pass
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tools:
     partner: str  # its name in the config file
@@ -71,3 +88,7 @@ class Tools:
     mail: Mail
     folder: Path  # the partner's own, kept across restarts; create it if you need it
     data_folder: Path  # the daemon's
+    # Given a target's id: the `versions` of all this feed's offers that the store holds.
+    collected: Callable[[str], Awaitable[Mapping[str, str]]] = _nothing_collected
+    # Given a target's id and a reason: tells the operator if it lasts. A reason of None ends it.
+    held_up: Callable[[str, str | None], None] = _tell_no_one

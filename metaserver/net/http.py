@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -19,6 +19,7 @@ from metaserver.contract.tools import Response
 from metaserver.net.errors import LoginRefused, NetworkError, Rejected, Unavailable
 from metaserver.net.hosts import Hosts, origin
 from metaserver.net.pacing import RateLimit
+from metaserver.runtime.spill import spilled
 
 MEGABYTE = 1_000_000
 MAX_REDIRECTS = 5
@@ -43,6 +44,7 @@ class _Request:
     url: URL
     headers: Mapping[str, str]
     payload: Mapping[str, Any]
+    save_in: Path | None
 
 
 class HttpClient:
@@ -77,9 +79,10 @@ class HttpClient:
         form: Mapping[str, str] | None = None,
         body: str | None = None,
         accept: Collection[int] = (),
+        save_in: Path | None = None,
     ) -> Response:
         payload = {"json": json} if json is not None else {"data": form or body} if form or body else {}
-        request = _Request(method, self._checked(url).extend_query(query), headers or {}, payload)
+        request = _Request(method, self._checked(url).extend_query(query), headers or {}, payload, save_in)
         for _ in range(MAX_REDIRECTS + 1):
             response = await self._send(request)
             if response.status in REDIRECTS and "Location" in response.headers:
@@ -126,7 +129,7 @@ class HttpClient:
             async with self._session.request(
                 request.method, url, headers=headers, allow_redirects=False, **request.payload
             ) as reply:
-                return Response(str(url), reply.status, reply.headers, await self._read(reply))
+                return await self._read(reply, request)
         except aiohttp.ServerTimeoutError:
             raise Unavailable(f"{url.host} didn't answer within {self.settings.timeout:g} s") from None
         except TimeoutError:
@@ -134,17 +137,25 @@ class HttpClient:
         except aiohttp.ClientError as error:
             raise Unavailable(scrubbed(f"{url.host}: {error}")) from None
 
-    async def _read(self, reply: aiohttp.ClientResponse) -> bytes:
-        limit = self.settings.max_download_mb
+    async def _read(self, reply: aiohttp.ClientResponse, request: _Request) -> Response:
+        response, chunks = (
+            partial(Response, str(request.url), reply.status, reply.headers),
+            self._chunks(reply),
+        )
+        if request.save_in and reply.status < 300:
+            body = await spilled(chunks, request.save_in, MEGABYTE)
+            return response(b"", body) if isinstance(body, Path) else response(body)
+        return response(b"".join([chunk async for chunk in chunks]))
+
+    async def _chunks(self, reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+        limit, size = self.settings.max_download_mb, 0
         too_large = Rejected(f"{reply.url.host} sends more than max_download_mb ({limit:g})")
         if (reply.content_length or 0) > limit * MEGABYTE:
             raise too_large
-        content = io.BytesIO()
         async for chunk in reply.content.iter_any():
-            content.write(chunk)
-            if content.tell() > limit * MEGABYTE:
+            if (size := size + len(chunk)) > limit * MEGABYTE:
                 raise too_large
-        return content.getvalue()
+            yield chunk
 
     def _failure(self, request: _Request, response: Response) -> NetworkError:
         status = response.status

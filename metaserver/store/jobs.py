@@ -29,7 +29,10 @@ class JobRecord(BaseModel):
     created: AwareDatetime = Field(default_factory=now)
     submitted: AwareDatetime | None = None
     ended: AwareDatetime | None = None
-    retried: bool = False  # by the operator, which lifts the deadline
+    retried: bool = False  # by the operator or after a loss, which lifts the deadline
+    deliveries: tuple[str, ...] = ()  # the ids under which the target's file lists its stored replies
+    first_ticket: str | None = None  # one with which polling would bring all its models again
+    collects_again: bool = False  # from that ticket, since the target's file has lost some
     bad_replies: int = 0
     # Not stored, or every poll would be a write. After a restart, each job is due once.
     due: float = Field(0, exclude=True)  # on the monotonic clock

@@ -7,6 +7,7 @@ from pathlib import Path
 
 CATALOGUE = "catalogue.db"
 TARGETS = "targets"
+UPLOADS = ".uploads"  # large ones while they are read; a start removes what a crash has left
 PROFILE = "profile.json"
 TRACK_RECORDS = "track-records.json"
 SIGN_INS = "sign-ins"

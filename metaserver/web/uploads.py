@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
+import shutil
+import uuid
+from collections.abc import AsyncIterator
 from dataclasses import replace
-from io import BytesIO
+from pathlib import Path
 
 from aiohttp import BodyPartReader, web
 from aiohttp.http_exceptions import BadHttpMessage
 
 from metaserver.errors import InputError, TooLarge
+from metaserver.runtime.background import in_own_thread
+from metaserver.runtime.spill import spilled
+from metaserver.store.layout import UPLOADS
 from metaserver.structures.io.limits import MEBIBYTE, Limits, in_words
 from metaserver.structures.model import RawFile
 from metaserver.web.access import is_signed_in
@@ -16,12 +23,13 @@ from metaserver.web.keys import SEASON
 from metaserver.web.origins import server_config
 
 CHUNK_BYTES = 256 * 1024
+BYTES_IN_MEMORY = 16 * MEBIBYTE  # of one upload; the rest waits on disk
 ANONYMOUS_EXPANSION = 8
 ANONYMOUS_FILES = 200
 
 
 async def uploaded_files(request: web.Request) -> list[RawFile]:
-    """Every multipart field called `file`."""
+    """Every multipart field called `file`. They can be read until the request has been answered."""
     _require_within_limit(request, request.content_length or 0)
     try:
         files = await _file_fields(request) if request.content_type == "multipart/form-data" else []
@@ -47,24 +55,33 @@ def reading_limits(request: web.Request) -> Limits:
 
 async def _file_fields(request: web.Request) -> list[RawFile]:
     files: list[RawFile] = []
-    most = reading_limits(request).members
+    most, folder, room = reading_limits(request).members, _folder_for(request), BYTES_IN_MEMORY
     async for part in await request.multipart():
         if not isinstance(part, BodyPartReader):
             raise ValueError("nested multipart")
-        content = await _content(request, part)
+        source = await spilled(_chunks(request, part), folder, room)
+        room -= len(source) if isinstance(source, bytes) else 0
         if part.name == "file":
-            files.append(RawFile(_printable(part.filename or "model"), content))
+            files.append(RawFile(_printable(part.filename or "model"), source=source))
         if len(files) > most:
             raise TooLarge(f"the upload has more than {most:,} files")
     return files
 
 
-async def _content(request: web.Request, part: BodyPartReader) -> bytes:
-    content = BytesIO()  # its value is handed over without a copy
+async def _chunks(request: web.Request, part: BodyPartReader) -> AsyncIterator[bytes]:
     while not part.at_eof():
-        content.write(await part.read_chunk(CHUNK_BYTES))
+        chunk = await part.read_chunk(CHUNK_BYTES)
         _require_within_limit(request, request.content.total_bytes)
-    return content.getvalue()
+        yield chunk
+
+
+def _folder_for(request: web.Request) -> Path:
+    """In the data folder, since the system's temporary one may be in memory."""
+    folder = request.app[SEASON].config.data / UPLOADS / uuid.uuid4().hex
+    loop, handler = asyncio.get_running_loop(), asyncio.current_task()  # each request has its own task
+    assert handler
+    handler.add_done_callback(lambda _: loop.create_task(in_own_thread(shutil.rmtree, folder, True)))
+    return folder
 
 
 def _printable(file_name: str) -> str:

@@ -43,18 +43,20 @@ class CaspArchive(Partner):
         paths, fetched = self._paths(job), job.ticket.get("fetched", [])
         files = []
         for path in paths:
-            if path not in fetched and (content := await self._archive(job, path)):
-                # One name for all stages, so that a model which comes again is known as a repeat.
-                files.append(RawFile(f"{job.target.id}.tar.gz", content))
+            if path not in fetched and (archive := await self._archive(job, path)):
+                files.append(archive)
                 fetched.append(path)
         return Reply(files=files, done=paths[-1] in fetched, ticket={"fetched": fetched})
 
-    async def _archive(self, job: Job, path: str) -> bytes | None:
+    async def _archive(self, job: Job, path: str) -> RawFile | None:
         template = f"{{url}}/download_area/CASP{self.settings.round}/{path}"
         url = filled_url(template, self.settings.url, job_values(job))
-        response = await self.tools.http.request("GET", url, accept=[NOT_FOUND])
+        response = await self.tools.http.request("GET", url, accept=[NOT_FOUND], save_in=job.downloads)
         is_page = response.content[:100].lstrip().startswith(b"<")
-        return None if response.status == NOT_FOUND or is_page else response.content
+        # One name for all stages, so that a model which comes again is known as a repeat.
+        return (
+            None if response.status == NOT_FOUND or is_page else response.as_file(f"{job.target.id}.tar.gz")
+        )
 
     def _paths(self, job: Job) -> list[str]:
         settings, target = self.settings, job.target

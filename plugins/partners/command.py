@@ -26,7 +26,7 @@ from metaserver.hookspecs import (
 )
 
 from . import supervisor
-from .folders import is_open_for_writing, read_files, survey, tail
+from .folders import files_in, is_open_for_writing, survey, tail
 from .templates import filled_text, job_values, placeholders
 
 Text = Annotated[str, placeholders("input", "output")]
@@ -110,7 +110,7 @@ class LocalCommand(Partner):
         paths = sorted(survey(output)[0])
         if any(is_open_for_writing(output / path) for path in paths):
             return Reply()
-        return Reply(files=read_files(output, paths), done=True)
+        return Reply(files=files_in(output, paths), done=True)
 
     def _values(self, job: Job) -> dict[str, Any]:
         return {

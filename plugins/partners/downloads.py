@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from metaserver.hookspecs import Http, Job, JobRejected, RawFile, Reply, TryLater
+from metaserver.hookspecs import Http, Job, JobRejected, Reply, TryLater
 
 
 async def download_new(
@@ -20,7 +20,8 @@ async def download_new(
         if url in fetched:
             continue
         try:
-            files.append(RawFile(name, (await http.request("GET", url, headers=headers)).content))
+            response = await http.request("GET", url, headers=headers, save_in=job.downloads)
+            files.append(response.as_file(name))
         except JobRejected as error:
             reply = replace(reply, problem=f"{name}: {error}")
         except TryLater as error:

@@ -49,10 +49,13 @@ def stamp(status: os.stat_result) -> Stamp:
     return status.st_size, status.st_mtime_ns
 
 
-def read_files(folder: Path, paths: Iterable[str]) -> list[RawFile]:
-    return [
-        RawFile(os.fsencode(path).decode(errors="replace"), (folder / path).read_bytes()) for path in paths
-    ]
+def name_of(path: str) -> str:
+    """A name that isn't UTF-8 can be neither stored nor shown."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def files_in(folder: Path, paths: Iterable[str]) -> list[RawFile]:
+    return [RawFile.on_disk(name_of(path), folder / path) for path in paths]
 
 
 def is_open_for_writing(file: Path) -> bool:

@@ -1,19 +1,16 @@
 """The inbox: a folder for each target, into which people and programs put models.
 
-Files stay where they are put. A record of what has been collected keeps them from being read again.
+Files stay where they are put. The store tells which have been collected, so each is read once.
 """
 
 from __future__ import annotations
 
 import asyncio
-import json
 import time
-from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
 from metaserver.hookspecs import (
     ConfigPath,
@@ -29,16 +26,17 @@ from metaserver.hookspecs import (
 
 from .folders import (
     Stamp,
+    files_in,
     is_open_for_writing,
     looks_cut_off,
-    read_files,
-    stamp,
+    name_of,
     survey,
     warn_once,
 )
 
-BATCH_BYTES = 64_000_000
-RETRY = 10  # seconds before a folder that couldn't be collected is tried again
+RETRY = 5  # seconds before a folder that couldn't be collected is tried again
+LOGS = (".txt",)  # a program may keep one open for days, and no one waits for it
+CHANGING = "is still changing"
 # Only a file overwritten in place leaves its folder's time stamp alone. A folder is searched for those at
 # every sweep while it is lively, and after that once in a while.
 LIVELY, ONCE_IN_A_WHILE = 120, 30
@@ -49,6 +47,7 @@ class InboxSettings(PartnerSettings):
     settle: NonNegativeFloat = 1  # seconds for which a file must stay unchanged
     settle_cut_off: NonNegativeFloat = 10  # the same, for one that stops among its atoms
     poll_interval: PositiveFloat = 1
+    concurrency: PositiveInt = 4  # targets at once, so that a large delivery holds up no other
     many_servers: bool = True
 
 
@@ -61,21 +60,32 @@ class Inbox(Feed):
     def __init__(self, settings: InboxSettings, tools: Tools) -> None:
         super().__init__(settings, tools)
         self.root = settings.folder or tools.data_folder / tools.partner
-        self._trays: dict[str, Tray] = {}
+        self._folders: dict[str, WatchedFolder] = {}
+        self._collecting: dict[str, asyncio.Task[None]] = {}
+        self._turns = asyncio.Semaphore(settings.concurrency)
         with suppress(OSError):  # the first sweep will say why
             self.root.mkdir(parents=True, exist_ok=True)
 
     async def sweep(self, deliver: Deliver) -> None:
-        for tray, batches in await asyncio.to_thread(self._ready):
-            for paths in batches:
-                try:
-                    if offer := await asyncio.to_thread(tray.offer, paths):
-                        await deliver(offer)
-                        await asyncio.to_thread(tray.collected, paths)
-                except (MetaserverError, OSError) as error:
-                    tray.failed(error)
+        """A long delivery goes on after the sweep that began it."""
+        self._collecting = {name: task for name, task in self._collecting.items() if not task.done()}
+        earlier = self._folders
+        self._folders = await asyncio.to_thread(self._list_folders)
+        for name in earlier.keys() - self._folders.keys():
+            self.tools.held_up(name_of(name), None)
+        idle = [folder for name, folder in self._folders.items() if name not in self._collecting]
+        for folder in idle:
+            await self._recall(folder)
+        for folder, paths in await asyncio.to_thread(lambda: [(each, each.ready()) for each in idle]):
+            self.tools.held_up(folder.target_id, folder.obstacle)
+            if paths:
+                self._collecting[folder.path.name] = asyncio.create_task(
+                    self._collect(folder, paths, deliver)
+                )
+        if self._collecting:
+            await asyncio.wait(self._collecting.values(), timeout=self.settings.poll_interval)
 
-    def _ready(self) -> list[tuple[Tray, list[list[str]]]]:
+    def _list_folders(self) -> dict[str, WatchedFolder]:
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             entries = sorted(entry for entry in self.root.iterdir() if not entry.name.startswith("."))
@@ -84,59 +94,78 @@ class Inbox(Feed):
         folders = [entry for entry in entries if entry.is_dir()]
         for stray in set(entries).difference(folders):
             warn_once(f"{str(stray)!r} is left: move it into a folder named after its target")
-        self._trays = {
-            folder.name: self._trays.get(folder.name) or Tray(folder, self.tools.folder, self.settings)
-            for folder in folders
+        return {
+            each.name: self._folders.get(each.name) or WatchedFolder(each, self.settings) for each in folders
         }
-        return [(tray, tray.ready()) for tray in self._trays.values()]
+
+    async def _recall(self, folder: WatchedFolder) -> None:
+        if folder.collected is None and not folder.is_resting:
+            try:
+                folder.collected = dict(await self.tools.collected(folder.target_id))
+            except MetaserverError as error:
+                folder.failed(error)
+
+    async def _collect(self, folder: WatchedFolder, paths: list[str], deliver: Deliver) -> None:
+        # A file that changes from here on has another version, and so comes again.
+        versions = {name_of(path): folder.version(path) for path in paths}
+        offer = Offer(target_id=folder.target_id, files=files_in(folder.path, paths), versions=versions)
+        try:
+            async with self._turns:
+                await deliver(offer)
+        except Exception as error:  # it costs only this target
+            folder.failed(error)
+        else:
+            folder.delivered(versions)
 
 
-class Tray:
+class WatchedFolder:
     """One target's folder."""
 
-    def __init__(self, folder: Path, records: Path, settings: InboxSettings) -> None:
-        self.folder, self.settings = folder, settings
-        self._record = records / f"{folder.name}.json"
-        self._collected: dict[str, Stamp] = {}
-        with suppress(OSError, ValueError):  # without it, the store still knows a repeat
-            self._collected = {
-                path: tuple(stamp) for path, stamp in json.loads(self._record.read_text()).items()
-            }
+    def __init__(self, path: Path, settings: InboxSettings) -> None:
+        self.path, self.settings = path, settings
+        self.target_id = name_of(path.name)
+        self.collected: dict[str, str] | None = None  # versions by name, once the store has told them
+        self._failure: str | None = None
+        self._unfinished: str | None = None  # why a file has to wait
         self._seen: dict[str, tuple[Stamp, float]] = {}  # and since when
         self._folder_times: dict[str, int] = {}
         self._surveyed = self._rests_until = 0.0
         self._lively_until = time.monotonic() + LIVELY
 
-    def ready(self) -> list[list[str]]:
-        """The files to collect now, in batches that belong together."""
+    @property
+    def obstacle(self) -> str | None:
+        return self._failure or self._unfinished
+
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() < self._rests_until
+
+    def version(self, path: str) -> str:
+        return "{} {}".format(*self._seen[path][0])
+
+    def ready(self) -> list[str]:
+        """The new and changed files that can be collected now."""
         try:
-            return list(self._batches()) if self._resurvey() else []
+            return self._finished_files() if self.collected is not None and self._resurvey() else []
         except OSError as error:
             self.failed(error)
             return []
 
-    def offer(self, paths: list[str]) -> Offer | None:
-        """None if a file changed while it was read."""
-        files = read_files(self.folder, paths)
-        if any(stamp((self.folder / path).stat()) != self._seen[path][0] for path in paths):
-            return None
-        return Offer(target_id=self.folder.name, files=files)
-
-    def collected(self, paths: list[str]) -> None:
-        self._collected.update({path: self._seen[path][0] for path in paths})
-        self._record.parent.mkdir(parents=True, exist_ok=True)
-        self._record.write_text(json.dumps(self._collected))
+    def delivered(self, versions: dict[str, str]) -> None:
+        self.collected, self._failure = (self.collected or {}) | versions, None
 
     def failed(self, error: Exception) -> None:
+        """The store is asked again, since the operator may put another file in a damaged one's place."""
+        self.collected, self._failure = None, str(error) or type(error).__name__
         self._rests_until = time.monotonic() + RETRY
-        warn_once(f"files in {str(self.folder)!r} are left for now: {error}")
+        self._lively_until = self._rests_until + LIVELY
+        warn_once(f"files in {str(self.path)!r} are left for now: {self._failure}")
 
     def _resurvey(self) -> bool:
         moment = time.monotonic()
-        quiet = self._lively_until < moment < self._surveyed + ONCE_IN_A_WHILE
-        if moment < self._rests_until or (quiet and not self._a_folder_changed()):
+        if self._lively_until < moment < self._surveyed + ONCE_IN_A_WHILE and not self._a_folder_changed():
             return False
-        stamps, self._folder_times = survey(self.folder)
+        stamps, self._folder_times = survey(self.path)
         self._seen = {
             path: self._seen[path] if self._seen.get(path, [None])[0] == found else (found, moment)
             for path, found in stamps.items()
@@ -147,46 +176,50 @@ class Tray:
     def _a_folder_changed(self) -> bool:
         try:
             return any(
-                (self.folder / path).stat().st_mtime_ns != was for path, was in self._folder_times.items()
+                (self.path / path).stat().st_mtime_ns != was for path, was in self._folder_times.items()
             )
         except FileNotFoundError:
             return True
 
-    def _batches(self) -> Iterator[list[str]]:
-        new = {path for path, (found, _) in self._seen.items() if self._collected.get(path) != found}
-        if not new:
-            return
-        self._lively_until = time.monotonic() + LIVELY
-        settled = set(filter(self._is_settled, new))
-        # Score files at the top make the whole folder one predictor's.
-        is_one_run = any("/" not in path and is_score_file(path) for path in self._seen)
-        groups = defaultdict(list)
-        for path in sorted(self._seen):
-            groups[path.partition("/")[0] if "/" in path and not is_one_run else ""].append(path)
-        loose = []
-        for paths in groups.values():
-            if not any(map(is_score_file, paths)):
-                loose += [path for path in paths if path in settled]
-            elif (changed := new.intersection(paths)) and changed <= settled:
-                # A predictor's folder is read whole: its score files say how to read its models.
-                yield paths
-        yield from self._in_batches(loose)
+    def _finished_files(self) -> list[str]:
+        collected = self.collected or {}
+        new = sorted(path for path in self._seen if collected.get(name_of(path)) != self.version(path))
+        waits = {path: why for path in new if (why := self._why_wait(path))}
+        awaited = [path for path in waits if not path.lower().endswith(LOGS)]
+        finished = [path for path in new if path not in waits]
+        if new:
+            self._lively_until = time.monotonic() + LIVELY
+        if not finished:
+            self._failure = None
+        # While files flow in, one or another is always new. That holds nothing up.
+        self._unfinished = f"{name_of(awaited[0])} {waits[awaited[0]]}" if awaited and not finished else None
+        # A run's files tell how to read each other, so those that are copied together are taken together.
+        runs = {_top_folder(path) for path in self._seen if is_score_file(path)}
+        arriving = runs.intersection(_top_folder(path) for path in awaited if waits[path] == CHANGING)
+        patience = self.settings.settle_cut_off
+        return [
+            path
+            for path in finished
+            if arriving.isdisjoint(("", _top_folder(path))) or self._unchanged_for(path) >= patience
+        ]
 
-    def _in_batches(self, paths: list[str]) -> Iterator[list[str]]:
-        batches = defaultdict(list)
-        total = 0
-        for path in paths:
-            total += self._seen[path][0][0]
-            batches[total // BATCH_BYTES].append(path)
-        yield from batches.values()
+    def _unchanged_for(self, path: str) -> float:
+        return self._surveyed - self._seen[path][1]
 
-    def _is_settled(self, path: str) -> bool:
-        unchanged_for = self._surveyed - self._seen[path][1]
-        file = self.folder / path
+    def _why_wait(self, path: str) -> str | None:
+        unchanged_for, file = self._unchanged_for(path), self.path / path
         try:
-            if unchanged_for < self.settings.settle or is_open_for_writing(file):
-                return False
-            return unchanged_for >= self.settings.settle_cut_off or not looks_cut_off(file)
+            if unchanged_for < self.settings.settle:
+                return CHANGING
+            if is_open_for_writing(file):
+                return "is still open for writing"
+            if unchanged_for < self.settings.settle_cut_off and looks_cut_off(file):
+                return "looks cut off"
         except OSError as error:
-            self.failed(error)
-            return False
+            warn_once(f"{str(file)!r} is left for now: {error.strerror}")
+            return f"can't be read: {error.strerror}"
+        return None
+
+
+def _top_folder(path: str) -> str:
+    return path.partition("/")[0] if "/" in path else ""

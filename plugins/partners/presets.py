@@ -27,6 +27,9 @@ NIM = {
     "poll_interval": 10,
     "requests_per_minute": 30,
     "timeout": 900,
+    # A result of over 5 MiB is a redirect to a zip in Amazon's S3.
+    "allowed_hosts": ("*.amazonaws.com",),
+    "zipped_reply": "*.response",
 }
 OPENFOLD3_MOLECULE = {
     "each": "chain",
@@ -79,7 +82,7 @@ PRESETS = (
         models_at="structures[].structure",
         scores_at="confidence_scores[]",
         max_chains=12,
-        max_residues=12 * 4096,
+        max_chain_residues=4096,
     ),
     preset(
         "nim-openfold3",
@@ -90,7 +93,7 @@ PRESETS = (
         models_at="outputs[].structures_with_scores[].structure",
         scores_at="outputs[].structures_with_scores[].confidence_score",
         max_chains=32,
-        max_residues=32 * 4096,
+        max_chain_residues=4096,
     ),
     preset(
         "nim-openfold2",

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import asyncio
+import io
 import math
 import re
+import zipfile
+import zlib
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import urljoin
 
 from pydantic import Field, model_validator
 
 from metaserver.hookspecs import (
+    InputError,
     Job,
     JobRejected,
     Partner,
@@ -34,6 +40,7 @@ from .templates import (
 )
 
 ACCEPTED = 202
+ZIP_START = b"PK\3\4"
 TEMPLATE = placeholders("url", "token", "job_id")
 Text = Annotated[str, TEMPLATE]
 Table = Annotated[dict[str, Any], TEMPLATE]
@@ -65,6 +72,7 @@ class ServiceSettings(PartnerSettings):
     models_at: str | None = None
     names_at: str | None = None
     scores_at: str | None = None
+    zipped_reply: str | None = None  # if a reply is a zip, the pattern of the name under which it holds it
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
@@ -103,7 +111,8 @@ class Service(Partner):
         settings, values = self.settings, self._values(job)
         form = filled_texts(settings.submit_form or {}, values)
         in_address = settings.submit_method == "GET"
-        response = await self.tools.http.request(
+        response = await self._request(
+            job,
             settings.submit_method,
             filled_url(settings.submit_url, settings.url, values),
             headers=self._headers(values),
@@ -122,11 +131,12 @@ class Service(Partner):
 
     async def poll(self, job: Job) -> Reply:
         settings, values = self.settings, self._values(job)
-        http, headers = self.tools.http, self._headers(values)
         if "links" in job.ticket:
             return await self._download(job, job.ticket, True)
         url = filled_url(settings.poll_url or "{url}", settings.url, values)
-        response = await http.request("GET", url, headers=headers, accept=settings.pending_statuses)
+        response = await self._request(
+            job, "GET", url, headers=self._headers(values), accept=settings.pending_statuses
+        )
         if response.status in settings.pending_statuses:
             return Reply()
         self._raise_if_failed(response)
@@ -139,6 +149,30 @@ class Service(Partner):
         reply = await self._download(job, offered, done)
         # Without a state to read, only the links can tell that the job has ended.
         return reply if offered["links"] or settings.state_at else replace(reply, done=False)
+
+    async def _request(self, job: Job, method: str, url: str, **options: Any) -> Response:
+        settings = self.settings
+        is_parsed = settings.models_at or settings.links_at
+        response = await self.tools.http.request(
+            method, url, save_in=None if is_parsed else job.downloads, **options
+        )
+        if settings.zipped_reply and response.content.startswith(ZIP_START):
+            return replace(response, content=await asyncio.to_thread(self._unzipped, response.content))
+        return response
+
+    def _unzipped(self, content: bytes) -> bytes:
+        pattern, limit = self.settings.zipped_reply or "", self.settings.max_download_mb
+        try:
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                members = [each for each in archive.infolist() if fnmatchcase(each.filename, pattern)]
+                if not members:
+                    raise JobRejected(f"the reply is a zip without a file called {pattern}")
+                if members[0].file_size > limit * 1e6:
+                    raise JobRejected(f"the reply unpacks to more than max_download_mb ({limit:g})")
+                return archive.read(members[0])
+        except (zipfile.BadZipFile, zlib.error) as error:
+            # No outage, so that it is tried only `attempts` times.
+            raise InputError(f"the reply is a damaged zip: {error}") from None
 
     async def _download(self, job: Job, offered: dict[str, Any], done: bool) -> Reply:
         headers = self._headers(self._values(job))
@@ -189,7 +223,7 @@ class Service(Partner):
 
     def _models(self, response: Response) -> list[RawFile]:
         if not self.settings.models_at:
-            return [RawFile(f"{self.tools.partner}_TS1", response.content)]
+            return [response.as_file(f"{self.tools.partner}_TS1")]
         listed = self._listed(self.settings.models_at, response)
         return [RawFile(name, text.encode(), score) for name, text, score in listed]
 

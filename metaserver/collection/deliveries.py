@@ -1,0 +1,54 @@
+"""Stores what a partner brings, and notes that in the target's own file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from metaserver.contract.secrets import scrubbed_data
+from metaserver.runtime.background import in_own_thread
+from metaserver.season.season import Season
+from metaserver.store.collected import add_collected, read_collected
+from metaserver.store.layout import target_path
+from metaserver.structures.files import RawFile, Receipt
+
+CHUNK_BYTES = 4 << 20
+LONGEST_SECRET = 16_384
+
+
+class Deliveries:
+    def __init__(self, season: Season, partner: str) -> None:
+        self._season, self._partner = season, partner
+
+    async def store(
+        self, target_id: str, files: Sequence[RawFile], server: str | None, versions: Mapping[str, str]
+    ) -> list[Receipt]:
+        """The note comes last: after a crash in between, the files come again and are duplicates."""
+        clean = await in_own_thread(lambda: [_without_secrets(file) for file in files])
+        live = await self._season.open(target_id)
+        receipts = await self._season.receive(target_id, clean, server)
+        await in_own_thread(add_collected, live.stored.file.database, self._partner, versions)
+        return receipts
+
+    async def collected(self, target_id: str) -> dict[str, str]:
+        """The `versions` of all that the target's file holds from this partner."""
+        if target_id not in self._season.records:
+            return {}
+        file = target_path(self._season.config.data, target_id)
+        return await in_own_thread(read_collected, file, self._partner)
+
+
+def _without_secrets(file: RawFile) -> RawFile:
+    """An error page may quote the request, token and all."""
+    file = replace(file, path=scrubbed_data(file.path))
+    return replace(file, source=scrubbed_data(file.content)) if _holds_a_secret(file) else file
+
+
+def _holds_a_secret(file: RawFile) -> bool:
+    with file.open() as stream:
+        window = b""
+        while chunk := stream.read(CHUNK_BYTES):
+            window = window[-LONGEST_SECRET:] + chunk
+            if scrubbed_data(window) != window:
+                return True
+    return False
