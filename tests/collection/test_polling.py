@@ -8,8 +8,10 @@ import pytest
 from metaserver.contract.secrets import scrubbed
 from metaserver.errors import Conflict, InputError, NotFound, StoreError
 from metaserver.store.records import now
+from metaserver.structures.files import RawFile
 from metaserver.structures.target import Subunit
 from metaserver.testing.partners import LoopbackPartner
+from tests.support.archives import tar
 from tests.support.collecting import DIMER, POOL, collecting, until
 
 MODELS = {"T1": POOL.files[:2], "T2": POOL.files[:2], "T3": POOL.files[:2], "T4": POOL.files[:2]}
@@ -132,9 +134,57 @@ async def test_late_closed_and_unsuitable_targets_are_never_sent(tmp_path, serve
         assert "max_chains (1)" in (await run.reaches("skipped", "lab", "T3")).detail
         assert "max_residues (39)" in run.job("short", "T1").detail
         assert run.collector.jobs_of("T2") == []
+        await run.season.update_target("T2", cancelled=True)
         with pytest.raises(Conflict):
             await run.collector.retry("T2", "lab")
     assert not server.statuses
+
+
+async def test_a_closed_target_can_be_asked_for_again(tmp_path, server):
+    async with collecting(tmp_path, lab=server.section()) as run:
+        await run.add(state="evaluated", deadline=now() - timedelta(days=9))
+        await run.collector.retry("T1", "lab")
+        assert (await run.reaches("done", "lab")).models == 2
+
+
+@pytest.mark.parametrize("action", ["try now", "pause and resume", "ask again"])
+async def test_the_operator_ends_a_back_off(tmp_path, server, action):
+    server.down = True
+    async with collecting(tmp_path, lab=server.section(backoff=5000, max_backoff=5000)) as run:
+        await run.add()
+        await until(lambda: run.health("lab").status == "down")
+        server.down = False
+        if action == "pause and resume":
+            await run.collector.pause("lab")
+        await (run.collector.retry("T1", "lab") if action == "ask again" else run.collector.resume("lab"))
+        await run.reaches("done", "lab")
+
+
+async def test_an_outage_is_a_holdup_and_its_back_off_ignores_the_wall_clock(tmp_path, clock, server):
+    server.down = True
+    async with collecting(tmp_path, lab=server.section(backoff=2000, max_backoff=2000)) as run:
+        await run.add()
+        await until(lambda: run.health("lab").status == "down")
+        assert "503" in (await run.held_up(clock, "Collecting from lab")).why
+        assert server.statuses == {503: 1}
+        server.down = False
+        clock.set_back(3600)
+        await clock.advance(2000)
+        await run.reaches("done", "lab")
+        await until(lambda: not run.season.holdups.overdue())
+
+
+async def test_a_large_download_passes_through_the_disk(tmp_path, server, monkeypatch):
+    archive = tar({"padding.pkl": bytes(3_000_000), "model.pdb": POOL.files[0].content}, compresslevel=0)
+    server.models["T1"] = [RawFile("models.tar.gz", archive)]
+    async with collecting(tmp_path, lab=server.section()) as run:
+        receive, received = run.season.receive, []
+        monkeypatch.setattr(run.season, "receive", lambda *args: received.extend(args[1]) or receive(*args))
+        await run.add()
+        assert (await run.reaches("done", "lab")).models == 1
+        [file] = received
+        assert file.source.is_relative_to(tmp_path / "partners/lab")
+        await until(lambda: not file.source.exists())
 
 
 async def test_rubbish_is_fetched_again_and_a_retry_starts_afresh(tmp_path, server):

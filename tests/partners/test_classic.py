@@ -165,6 +165,15 @@ async def test_a_refused_mailbox_login_is_shown_and_tried_again(tmp_path, imap, 
     assert "mistyped-4711" not in caplog.text
 
 
+async def test_mail_is_read_after_the_clock_is_set_back(tmp_path, clock, smtp, imap):
+    async with collecting(tmp_path, mail_section(smtp, imap), old=BY_MAIL) as run:
+        await run.add()
+        token = (await run.reaches("pending", "old")).token
+        clock.set_back(3600)
+        imap.deliver(letter("", token, attachments=[FIRST]))
+        assert (await run.reaches("done", "old")).models == 1
+
+
 async def test_atom_records_arrive_unfolded_and_a_subject_stays_one_header(smtp):
     mailer = Mailer(MailSection.model_validate(mail_section(smtp)))
     await mailer.send_text("a@example.net", "T1\r\nBcc: b@example.net", FIRST.content.decode())

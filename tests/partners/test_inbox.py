@@ -69,7 +69,74 @@ async def test_a_score_file_that_comes_late_still_meets_its_model(tmp_path):
     async with collecting(tmp_path, inbox=INBOX) as run:
         await run.holds(1)
         put(folder, "confidence_x_model_0.json", json.dumps({"confidence_score": 0.75}).encode())
-        assert (await run.holds(2))[-1].self_score == 0.75
+        live = await run.season.open("T1")
+        await until(lambda: [model.prediction.self_score for model in live.pool.models] == [0.75])
+
+
+async def test_each_file_of_a_run_is_delivered_once_and_from_the_disk(tmp_path, monkeypatch):
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        receive, received = run.season.receive, []
+        monkeypatch.setattr(run.season, "receive", lambda *args: received.extend(args[1]) or receive(*args))
+        for seed in range(3):
+            folder = tmp_path / "inbox/T1/boltz_results_x/predictions/x"
+            put(folder, f"x_model_{seed}.pdb", POOL.files[seed].content)
+            put(folder, f"confidence_x_model_{seed}.json", b'{"confidence_score": 0.5}')
+            await run.holds(seed + 1)
+        await until(lambda: len(received) >= 6)
+    assert sorted(file.source for file in received) == sorted(folder.iterdir())
+
+
+async def test_a_running_jobs_open_log_blocks_nothing(tmp_path, clock):
+    folder, name = tmp_path / "inbox/T1", "job_{}_rank_001_alphafold2_ptm_model_1_seed_000.{}"
+    put(folder, name.format("unrelaxed", "pdb"), MODEL)
+    put(folder, name.format("scores", "json"), b'{"ptm": 0.5}')
+    put(folder, "other-lab/best.pdb", POOL.files[1].content)
+    with (folder / "log.txt").open("wb", buffering=0) as log:
+        log.write(b"Running\n")
+        async with collecting(tmp_path, inbox={**INBOX, "settle_cut_off": 600}) as run:
+            await run.holds(2)
+            await asyncio.sleep(0.2)
+            await clock.advance(61)
+            assert run.season.holdups.overdue() == []
+
+
+async def test_a_model_that_stays_open_is_a_holdup(tmp_path, clock):
+    (tmp_path / "inbox/T1").mkdir(parents=True)
+    async with collecting(tmp_path, inbox={**INBOX, "settle": 0}) as run:
+        with (tmp_path / "inbox/T1/model.pdb").open("wb", buffering=0) as still_open:
+            still_open.write(MODEL)
+            holdup = await run.held_up(clock, "Collecting T1 from inbox")
+            assert holdup.why == "model.pdb is still open for writing"
+        await run.holds(1)
+        await until(lambda: not run.season.holdups.overdue())
+
+
+async def test_a_long_delivery_holds_up_no_other_target(tmp_path, monkeypatch):
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        receive, began, may_end = run.season.receive, asyncio.Event(), asyncio.Event()
+
+        async def slow_for_one(target_id, *rest):
+            if target_id == "large":
+                began.set()
+                await may_end.wait()
+            return await receive(target_id, *rest)
+
+        monkeypatch.setattr(run.season, "receive", slow_for_one)
+        put(tmp_path, "inbox/large/model.pdb", MODEL)
+        await began.wait()
+        put(tmp_path, "inbox/small/model.pdb", MODEL)
+        await run.holds(1, "small")
+        may_end.set()
+        assert len(await run.holds(1, "large")) == 1
+
+
+async def test_setting_the_clock_back_does_not_stop_it(tmp_path, clock):
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        put(tmp_path, "inbox/T1/first.pdb", MODEL)
+        await run.holds(1)
+        clock.set_back(3600)
+        put(tmp_path, "inbox/T1/second.pdb", POOL.files[1].content)
+        assert len(await run.holds(2)) == 2
 
 
 async def test_what_cannot_be_collected_is_named_and_left(tmp_path, caplog):

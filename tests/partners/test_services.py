@@ -1,13 +1,19 @@
 """Each kind against a loopback server that answers as the service is documented or recorded to."""
 
 import gzip
+import io
 import json
+import zipfile
 
 import pytest
 from aiohttp import web
 
+from metaserver.collection.job_rules import why_unsuitable
+from metaserver.collection.partner_tools import PartnerHttp
+from metaserver.registry import Registry
 from metaserver.store.records import TargetRecord
 from metaserver.structures.io.fasta import parse_target
+from metaserver.structures.target import Subunit, Target
 from tests.support.archives import tar
 from tests.support.collecting import DIMER, POOL, QUICK, collecting, host_of, until, website
 from tests.support.outside import shared
@@ -163,6 +169,40 @@ async def test_nim(tmp_path, kind, slow):
             assert await contents(run) == {"nim_TS1": FIRST, "nim_TS2": SECOND}
             assert kind == "nim-esmfold" or await own_scores(run) == {"nim_TS1": 0.9, "nim_TS2": 0.2}
     assert paths == [path, *["/status/r/1"] * 2 * slow]
+
+
+@pytest.mark.parametrize("slow", [False, True])
+async def test_a_large_nim_result_is_a_redirect_to_a_zip(tmp_path, slow):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as members:
+        members.writestr("r1.response", json.dumps(nim_cases()["nim-boltz2"][2]))
+    calls = []
+
+    async def storage(request):
+        assert "Authorization" not in request.headers
+        return web.Response(body=archive.getvalue())
+
+    async def handle(request):
+        calls.append(request.method)
+        if slow and request.method == "POST":
+            return web.Response(status=202, headers={"NVCF-REQID": "r1"})
+        return web.Response(status=302, headers={"Location": f"{storage_url}/r1.zip?signature=1"})
+
+    async with website(handle) as url, website(storage) as storage_url:
+        hosts = {"url": url, "poll_url": url + "/{job_id}", "allowed_hosts": [host_of(storage_url)]}
+        async with collecting(tmp_path, nim={"kind": "nim-boltz2", "token": TOKEN, **hosts, **QUICK}) as run:
+            await run.add(pool=DIMER)
+            await run.reaches("done", "nim")
+            assert await contents(run) == {"nim_TS1": FIRST, "nim_TS2": SECOND}
+    assert calls == ["POST", "GET"][: 1 + slow]
+
+
+@pytest.mark.parametrize("kind", ["nim-boltz2", "nim-openfold3"])
+def test_nim_limits_each_chain_and_allows_its_storage(kind):
+    settings = Registry().partners[kind].Settings()
+    assert why_unsuitable(Target("T1", (Subunit("A" * 4096, 3),)), settings) is None
+    assert "4097" in why_unsuitable(Target("T1", (Subunit("A" * 4097, 1),)), settings)
+    assert PartnerHttp(settings).allows("https://results.s3-accelerate.amazonaws.com/r1.zip")
 
 
 async def test_a_form_service_that_answers_in_html_with_one_bad_link(tmp_path):

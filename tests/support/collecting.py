@@ -67,6 +67,14 @@ class Collecting:
                 await asyncio.sleep(0.02)
         return stored
 
+    async def held_up(self, clock, what):
+        """Let minutes pass on the fake clock until that work counts as held up."""
+        async with asyncio.timeout(30):
+            while not (found := [each for each in self.season.holdups.overdue() if each.what == what]):
+                await asyncio.sleep(0.05)
+                await clock.advance(61)
+        return found[0]
+
     async def reconfigure(self, **partners):
         self.season.config = config_for(self.season.config.data, partners)
         await self.collector.reload()
