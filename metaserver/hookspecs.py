@@ -10,6 +10,7 @@ from metaserver.contract.consensus import (
     Consensus,
     Evidence,
     Parameters,
+    Reads,
     Scores,
     ServerNames,
     SimilarityName,
@@ -21,7 +22,7 @@ from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLat
 from metaserver.contract.fields import AllowedHost, ConfigPath, MailAddress, MailPattern, WebAddress
 from metaserver.contract.measure import Measure, Need
 from metaserver.contract.partner import Deliver, Feed, Job, Offer, Partner, PartnerSettings, Reply
-from metaserver.contract.quality import Quality
+from metaserver.contract.quality import Judgement, Measurement, Quality
 from metaserver.contract.secrets import Secret, environment_without_secrets
 from metaserver.contract.shortcuts import PairSimilarity, RankByQuality, RankBySimilarity
 from metaserver.contract.similarity import PairBatch, Similarity
@@ -46,9 +47,11 @@ __all__ = [
     "InputError",
     "Job",
     "JobRejected",
+    "Judgement",
     "MailAddress",
     "MailPattern",
     "Measure",
+    "Measurement",
     "MetaserverError",
     "Model",
     "Need",
@@ -62,6 +65,7 @@ __all__ = [
     "RankByQuality",
     "RankBySimilarity",
     "RawFile",
+    "Reads",
     "Reply",
     "Response",
     "Scores",

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args
 
 import pluggy
 
 from metaserver import hookspecs
 from metaserver.errors import InputError, describe
-from metaserver.hookspecs import Consensus, Measure, Partner, Quality, Similarity
+from metaserver.hookspecs import Consensus, Measure, Need, Partner, Quality, RankByQuality, Similarity
 
 BUILT_IN = "metaserver"
 HOOK_OF_KIND = {
@@ -106,11 +106,19 @@ class Registry:
 
     @cached_property
     def qualities(self) -> PluginTable[Quality]:
-        return self._fill(PluginTable("quality score", "version", "judge"), "register_qualities")
+        return self._fill(
+            PluginTable("quality score", "version", "parameters", "judge"), "register_qualities"
+        )
 
     @cached_property
     def methods(self) -> PluginTable[Consensus]:
-        return self._fill(PluginTable("method", "parameters", "unit", "score"), "register_methods")
+        table = self._fill(
+            PluginTable("method", "parameters", "unit", "version", "score"), "register_methods"
+        )
+        for name, method in table.items():
+            if isinstance(method, RankByQuality) and name in self.quality_measures:
+                method.adopt(self.quality_measures[name], self.quality_of(name).parameters)
+        return table
 
     @cached_property
     def partners(self) -> PluginTable[type[Partner]]:
@@ -118,12 +126,35 @@ class Registry:
 
     @cached_property
     def measures(self) -> PluginTable[Measure]:
-        table: PluginTable[Measure] = PluginTable("similarity")
-        for name, similarity in self.similarities.items():
-            provider = self.similarities.providers[name]
+        return self._measures_of(self.similarities, PluginTable("similarity"))
+
+    @cached_property
+    def quality_measures(self) -> PluginTable[Measure]:
+        return self._measures_of(self.qualities, PluginTable("quality score"))
+
+    def source_of(self, measure: str) -> Similarity:
+        """The plugin that computes a measure."""
+        wanted = self.measures.named(measure)
+        return next(plugin for plugin in self.similarities.values() if wanted in plugin.measures)
+
+    def quality_of(self, measure: str) -> Quality:
+        """The same for a quality score's measure."""
+        wanted = self.quality_measures.named(measure)
+        return next(plugin for plugin in self.qualities.values() if wanted in plugin.measures)
+
+    def tables(self) -> list[PluginTable[Any]]:
+        return [self.measures, self.quality_measures, self.methods, self.partners]
+
+    def _measures_of(self, plugins: PluginTable[Any], table: PluginTable[Measure]) -> PluginTable[Measure]:
+        for name, plugin in plugins.items():
+            provider = plugins.providers[name]
             try:
-                for measure in similarity.measures:
-                    if not (measure.is_fraction or measure.to_similarity):
+                if unknown := set(plugin.needs).difference(get_args(Need)):
+                    raise ValueError(
+                        f"{name} needs {min(unknown)!r}; choose from {', '.join(get_args(Need))}"
+                    )
+                for measure in plugin.measures:
+                    if isinstance(plugin, Similarity) and not (measure.is_fraction or measure.to_similarity):
                         raise ValueError(
                             f"{measure.name} does not rise from 0 to 1, so it needs `to_similarity`"
                         )
@@ -131,14 +162,6 @@ class Registry:
             except Exception as error:
                 self.failures[provider] = describe(error)
         return table
-
-    def source_of(self, measure: str) -> Similarity:
-        """The plugin that computes a measure."""
-        wanted = self.measures.named(measure)
-        return next(plugin for plugin in self.similarities.values() if wanted in plugin.measures)
-
-    def tables(self) -> list[PluginTable[Any]]:
-        return [self.measures, self.qualities, self.methods, self.partners]
 
     def sources(self) -> list[Source]:
         """Built-ins come first, so that no other plugin can take their names."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -13,15 +13,18 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from metaserver.contract.descriptions import FROM_DOCSTRING
+from metaserver.contract.measure import Measure
 from metaserver.structures.model import Floats, Indexes
 from metaserver.structures.target import Target
 
 Scores = NDArray[np.floating]
+# Names of quality measures or methods; or by name, the parameters that differ from the configured ones.
+Reads = Sequence[str] | Mapping[str, Mapping[str, Any]]
 Difficulty = Literal["hard", "medium", "easy"]
 
 
 class Parameters(BaseModel):
-    """A method's typed parameters. Command line, config file and page controls all follow from them."""
+    """Typed parameters of a method or a quality score. Options, config keys and controls follow from them."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
@@ -41,15 +44,15 @@ ServerNames = Annotated[
 class Evidence:
     """All that is known about N models, R of which are references.
 
-    Often every model is a reference. A visitor's upload is not, nor is a model outside the sample of a
-    very large pool: such a model gets a score and must not change anyone else's.
+    Often every model is a reference. A visitor's upload is not, nor are a server's models while the lead is
+    tested without its vote: such a model gets a score and must not change anyone else's.
     """
 
     target: Target
     names: Sequence[str]  # (N,)
     references: Indexes  # (R,) rows of the models that vote
     similarity: Mapping[str, Floats]  # (N, R) from 0 to 1, never NaN, for each name asked for
-    quality: Mapping[str, Floats]  # (N,) from 0 to 1, for each name asked for
+    quality: Mapping[str, Floats]  # (N,) in the measure's own range, NaN if blank, for each name asked for
     servers: NDArray[np.str_]  # (N,)
     families: NDArray[np.str_]  # (N,) the declared family, or else the server
     orders: Floats  # (N,) each server's own rank for its model, from 1; NaN if it gave none
@@ -59,6 +62,13 @@ class Evidence:
     present: NDArray[np.bool_]  # (N, L)
     default_servers: Sequence[str]  # as configured; may be empty
     track_records: Mapping[str, float]  # server -> mean GDT_TS below the best model, on other targets
+    # Of the quality measures asked for: their declarations, and the details that they offer.
+    measures: Mapping[str, Measure] = field(default_factory=dict)
+    quality_per_residue: Mapping[str, Floats] = field(default_factory=dict)  # (N, L)
+    quality_per_chain_pair: Mapping[str, Floats] = field(default_factory=dict)  # (N, C, C)
+    verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # of the methods asked for
+    # The predictors' own: (N,) ptm, iptm, protein_iptm and ranking_score, (N, C, C) chain_pair_iptm; or NaN.
+    reported: Mapping[str, Floats] = field(default_factory=dict)
 
     @cached_property
     def is_self(self) -> NDArray[np.bool_]:
@@ -98,7 +108,7 @@ class Verdict:
     """What a method concludes."""
 
     scores: Scores  # (N,) higher being better
-    # (R,) each reference's say. Local and interface scores are means over other servers, so weighted.
+    # (R,) each reference's weight. Local and interface scores are means over other servers, so weighted.
     weights: Scores | None = None
     notes: Sequence[str] = ()  # shown with the ranking
 
@@ -109,14 +119,23 @@ class Consensus(ABC):
     name: str
     description: str = FROM_DOCSTRING
     parameters: type[Parameters] = Parameters
-    unit: Literal["fraction", "residues"] = "fraction"  # scores run from 0 to 1, or to the target's length
+    version = "1"  # change it when scores change: its stored evaluations and calibration then lapse
+    # Scores run from 0 to 1, from 0 to the target's length, or over any range.
+    unit: Literal["fraction", "residues", "any"] = "fraction"
+    may_be_blank = (
+        False  # whether a score of NaN means "does not apply to this model"; otherwise it is a fault
+    )
 
     def similarities(self, parameters: Any, target: Target) -> Sequence[str]:
         """The measures that `score` will read: by default the `similarity` parameter, or else gdt-ts."""
         return [getattr(parameters, "similarity", "gdt-ts")]
 
-    def qualities(self, parameters: Any, target: Target) -> Sequence[str]:
-        """The quality scores that `score` will read."""
+    def qualities(self, parameters: Any, target: Target) -> Reads:
+        """The measures of quality scores that `score` will read."""
+        return []
+
+    def methods(self, parameters: Any, target: Target) -> Reads:
+        """The other methods whose verdicts `score` will read."""
         return []
 
     @abstractmethod

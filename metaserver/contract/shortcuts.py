@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from math import isfinite, isinf
 
 import numpy as np
+from pydantic import ConfigDict
 
-from metaserver.contract.consensus import Consensus, Evidence, Parameters, Verdict
+from metaserver.contract.consensus import Consensus, Evidence, Parameters, Reads, Verdict
 from metaserver.contract.descriptions import summary
 from metaserver.contract.measure import Measure
 from metaserver.contract.similarity import PairBatch, Similarity
@@ -50,17 +52,48 @@ class RankBySimilarity(Consensus):
         return Verdict(evidence.agreement(self.name))
 
 
+class _PassedOn(Parameters):
+    """Until a method knows its quality score, that score checks the parameters."""
+
+    model_config = ConfigDict(extra="allow")
+
+
 class RankByQuality(Consensus):
-    """Gives a quality score a column of the same name."""
+    """Gives a quality score's measure a column of the same name, with that score's parameters.
+
+    A bounded range is laid on 0 to 1, 1 being best. Other values stay as they are, negated if lower is better.
+    """
+
+    parameters: type[Parameters] = _PassedOn
+    may_be_blank = True
 
     def __init__(self, name: str) -> None:
         self.name, self.description = name, f"Each model's own {name}, with no consensus."
 
+    @property
+    def shares_parameters(self) -> bool:
+        return type(self).parameters is _PassedOn
+
+    def adopt(self, measure: Measure, parameters: type[Parameters]) -> None:
+        """The registry calls this once it has found the quality score."""
+        if self.shares_parameters:
+            self.parameters = parameters
+        if isinf(measure.high - measure.low):
+            self.unit = "any"
+
     def similarities(self, parameters: Parameters, target: Target) -> Sequence[str]:
         return []
 
-    def qualities(self, parameters: Parameters, target: Target) -> Sequence[str]:
-        return [self.name]
+    def qualities(self, parameters: Parameters, target: Target) -> Reads:
+        given = parameters.model_dump(mode="json", exclude_unset=True) if self.shares_parameters else {}
+        return {self.name: given}
 
     def score(self, evidence: Evidence, parameters: Parameters) -> Verdict:
-        return Verdict(evidence.quality[self.name])
+        values, measure = evidence.quality[self.name], evidence.measures[self.name]
+        if isfinite(span := measure.high - measure.low):
+            return Verdict(
+                (values - measure.low if measure.higher_is_better else measure.high - values) / span
+            )
+        if measure.higher_is_better:
+            return Verdict(values)
+        return Verdict(0 - values, notes=[f"A lower {self.name} is better, so its values are negated."])

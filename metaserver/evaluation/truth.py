@@ -63,8 +63,7 @@ def from_native(
         values = matrices[name]
         if measure != CORRECT and pool.applies(name):
             with_native = np.vstack([values, values[-1:]])  # it takes the reference from among the rows
-            kind = pool.engine.registry.measures[name]
-            values = as_similarity(kind, with_native, present, np.array([len(models)]))[:-1]
+            values = as_similarity(pool.engine, name, with_native, present, np.array([len(models)]))[:-1]
         columns[measure] = values[:, 0].astype(float)
     return columns
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from math import comb
+from math import comb, nan
 from pathlib import Path
 from traceback import extract_tb
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
-from metaserver.errors import InputError, PluginFailed, describe
-from metaserver.hookspecs import Evidence, Verdict
+from metaserver.errors import InputError, PluginFailed, describe, first_mistake
+from metaserver.hookspecs import Evidence, Judgement, Measure, Measurement, Parameters, Reads, Verdict
 from metaserver.registry import Registry
 from metaserver.scoring.stack import Stack, inverted_where
 from metaserver.structures.model import Floats, Indexes, Model
@@ -84,13 +87,97 @@ def rescale(registry: Registry, measure: str, values: Floats, length: int) -> Fl
     if (to_similarity := registry.measures[measure].to_similarity) is None:
         return values
     with as_failure_of(measure):
-        return np.asarray(to_similarity(values, length), np.float32)
+        scaled = np.asarray(to_similarity(values, length), np.float32)
+        return _within(_shaped(scaled, values.shape, blanks=True), 0, 1)
 
 
-def judge_models(registry: Registry, name: str, target: Target, models: Sequence[Model]) -> Floats:
+def judge_models(
+    registry: Registry, name: str, parameters: str, target: Target, models: Sequence[Model]
+) -> list[dict[str, Measurement]]:
+    """For each model, every measure. A blank value is NaN."""
+    quality = registry.qualities[name]
     with as_failure_of(name):
-        values = [registry.qualities[name].judge(model, target) for model in models]
-        return _within(_shaped(values, (len(models),)), 0, 1).astype(np.float32)
+        given = [quality.parameters.model_validate(json.loads(parameters))] if parameters else []
+        applies = any(measure.applies_to(target) for measure in quality.measures)
+        judgements = (quality.judge(model, target, *given) if applies else None for model in models)
+        return [_measurements(judgement, quality.measures, target) for judgement in judgements]
+
+
+def _measurements(
+    judgement: Judgement, measures: Sequence[Measure], target: Target
+) -> dict[str, Measurement]:
+    names = [measure.name for measure in measures]
+    if not isinstance(judgement, Mapping):
+        if judgement is not None and len(names) > 1:
+            raise TypeError("it has several measures, so it must return a dict of them")
+        judgement = dict.fromkeys(names, judgement)
+    if unknown := judgement.keys() - names:
+        raise ValueError(f"it returned {min(unknown)!r}, which is not among its measures")
+    return {
+        measure.name: _measurement(
+            judgement.get(measure.name) if measure.applies_to(target) else None, measure, target
+        )
+        for measure in measures
+    }
+
+
+def _measurement(found: float | Measurement | None, measure: Measure, target: Target) -> Measurement:
+    def checked(values: ArrayLike, shape: tuple[int, ...], blanks: bool = True) -> Floats:
+        return _within(_shaped(values, shape, blanks), measure.low, measure.high).astype(np.float32)
+
+    def detail(level: str, *shape: int) -> Floats | None:
+        if (values := getattr(found, level, None)) is None:
+            return None
+        if not getattr(measure, level):
+            raise ValueError(f"it returned values {level}, which the measure {measure.name} does not declare")
+        return checked(values, shape)
+
+    value, chains = found.value if isinstance(found, Measurement) else found, len(target.chains)
+    return Measurement(
+        nan if value is None else float(checked(value, (), measure.may_be_blank)),
+        detail("per_residue", target.length),
+        detail("per_chain_pair", chains, chains),
+    )
+
+
+def settle_quality(registry: Registry, name: str, settings: Mapping[str, Any]) -> str:
+    """All of a quality score's parameters, as JSON."""
+    parameters = _validated(name, registry.qualities[name].parameters, settings)
+    with as_failure_of(name):
+        return json.dumps(parameters.model_dump(mode="json"), sort_keys=True)
+
+
+class MethodRequest(NamedTuple):
+    """A method's settled parameters, and what it reads with them. It is plain data."""
+
+    parameters: dict[str, Any]
+    similarities: tuple[str, ...]
+    qualities: dict[str, dict[str, Any]]
+    methods: dict[str, dict[str, Any]]
+
+
+def ask_method(registry: Registry, name: str, settings: Mapping[str, Any], target: Target) -> MethodRequest:
+    method = registry.methods[name]
+    parameters = _validated(name, method.parameters, settings)
+    with as_failure_of(name):
+        return MethodRequest(
+            parameters.model_dump(mode="json"),
+            tuple(dict.fromkeys(map(str, method.similarities(parameters, target)))),
+            _with_parameters(method.qualities(parameters, target)),
+            _with_parameters(method.methods(parameters, target)),
+        )
+
+
+def _validated(name: str, kind: type[Parameters], settings: Mapping[str, Any]) -> Parameters:
+    with as_failure_of(name, spare=InputError):
+        try:
+            return kind.model_validate(settings)
+        except ValidationError as error:
+            raise InputError(first_mistake(error, name)) from error
+
+
+def _with_parameters(reads: Reads) -> dict[str, dict[str, Any]]:
+    return to_jsonable_python(dict(reads) if isinstance(reads, Mapping) else {name: {} for name in reads})
 
 
 def run_method(registry: Registry, name: str, evidence: Evidence, parameters: Mapping[str, Any]) -> Verdict:
@@ -103,7 +190,9 @@ def run_method(registry: Registry, name: str, evidence: Evidence, parameters: Ma
         if weights is not None:
             weights = _within(_shaped(weights, evidence.references.shape), 0, np.inf)
         return Verdict(
-            _shaped(verdict.scores, (len(evidence.names),)), weights, tuple(map(str, verdict.notes))
+            _shaped(verdict.scores, (len(evidence.names),), method.may_be_blank),
+            weights,
+            tuple(map(str, verdict.notes)),
         )
 
 

@@ -20,13 +20,16 @@ class RankingContext:
     families: Mapping[str, str] = field(default_factory=dict)  # server -> family
     track_records: Mapping[str, float] = field(default_factory=dict)
     parameters: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # method -> its new defaults
+    quality_parameters: Mapping[str, Mapping[str, Any]] = field(
+        default_factory=dict
+    )  # the same, by quality score
 
 
 def configured_context(config: Config) -> RankingContext:
     """The operator's settings alone."""
     families = {name: partner.family for name, partner in config.partners.items() if partner.family}
     families |= {server: family for family, servers in config.scoring.families.items() for server in servers}
-    return RankingContext(config.scoring.default_servers, families, {}, config.methods)
+    return RankingContext(config.scoring.default_servers, families, {}, config.methods, config.qualities)
 
 
 def load_context(config: Config, target_id: str, sequence: str = "") -> RankingContext:

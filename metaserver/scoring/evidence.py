@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from metaserver.hookspecs import Evidence, Measure
-from metaserver.registry import Registry
-from metaserver.scoring.calls import as_failure_of, rescale
+from metaserver.hookspecs import Evidence, Floats, Indexes, Model, Target
+from metaserver.registry import BUILT_IN
+from metaserver.scoring.calls import rescale
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
-from metaserver.structures.model import Floats, Indexes, Model
-from metaserver.structures.target import Target
+from metaserver.scoring.quality_scores import QualityValues
+from metaserver.scoring.runners import Task
+
+REPORTED = ("ptm", "iptm", "protein_iptm", "ranking_score")
 
 
 def gather_evidence(
-    registry: Registry,
+    engine: Engine,
     context: RankingContext,
     target: Target,
     named_models: Collection[tuple[str, Model]],
     references: Indexes,
     matrices: Mapping[str, Floats],
-    quality: Mapping[str, Floats],
+    qualities: Mapping[str, QualityValues],
 ) -> Evidence:
     """The models are in the order of the matrices' rows."""
     names, models = zip(*named_models, strict=True)
@@ -34,10 +38,21 @@ def gather_evidence(
         names=names,
         references=references,
         similarity={
-            name: as_similarity(registry.measures[name], values, present, references)
+            name: as_similarity(engine, name, values, present, references)
             for name, values in matrices.items()
         },
-        quality=quality,
+        quality={name: values.per_model for name, values in qualities.items()},
+        # A function might not reach a worker.
+        measures={
+            name: replace(engine.registry.quality_measures[name], to_similarity=None) for name in qualities
+        },
+        quality_per_residue={
+            name: each.per_residue for name, each in qualities.items() if each.per_residue is not None
+        },
+        quality_per_chain_pair={
+            name: each.per_chain_pair for name, each in qualities.items() if each.per_chain_pair is not None
+        },
+        reported=_reported(models, len(target.chains)),
         servers=np.array([each.server for each in predictions]),
         families=np.array([context.families.get(each.server, each.server) for each in predictions]),
         orders=_numbers([each.order for each in predictions]),
@@ -52,21 +67,39 @@ def gather_evidence(
     )
 
 
-def as_similarity(measure: Measure, values: Floats, present: np.ndarray, references: Indexes) -> Floats:
-    """Any measure on one scale: from 0 to 1, with 0 for a pair that it does not apply to."""
+def as_similarity(
+    engine: Engine, measure: str, values: Floats, present: np.ndarray, references: Indexes
+) -> Floats:
+    """On the common scale, and with missing residues counting against a pair."""
     length = present.shape[1]
-    if measure.to_similarity:
-        with as_failure_of(measure.name):
-            values = np.asarray(measure.to_similarity(values, length), np.float32)
-    if measure.shared_residues_only and not present.all():
+    values = on_common_scale(engine, measure, values, length)
+    if engine.registry.measures[measure].shared_residues_only and not present.all():
         has = present.astype(np.float32)
         values = values * (has @ has[references].T / length)
-    return np.nan_to_num(values) if measure.may_be_blank else values
+    return values
 
 
 def on_common_scale(engine: Engine, measure: str, values: Floats, length: int) -> Floats:
     """From 0 to 1, with 0 for a pair that the measure does not apply to."""
-    return np.nan_to_num(rescale(engine.registry, measure, values, length))
+    declared, provider = engine.registry.measures[measure], engine.registry.measures.providers[measure]
+    if declared.to_similarity:
+        call = partial(rescale, engine.registry, measure, values, length)
+        values = (
+            call()
+            if provider == BUILT_IN
+            else engine.runner.submit(Task(call, measure, provider, "instant")).result()
+        )
+    return np.nan_to_num(values) if declared.may_be_blank else values
+
+
+def _reported(models: Sequence[Model], chains: int) -> dict[str, Floats]:
+    reports = [model.reported for model in models]
+    by_chain_pair = np.full((len(models), chains, chains), np.nan, np.float32)
+    for values, report in zip(by_chain_pair, reports, strict=True):
+        if report.chain_pair_iptm is not None:
+            values[:] = report.chain_pair_iptm
+    numbers = {name: _numbers([getattr(report, name) for report in reports]) for name in REPORTED}
+    return numbers | {"chain_pair_iptm": by_chain_pair}
 
 
 def _numbers(values: Sequence[float | None]) -> Floats:

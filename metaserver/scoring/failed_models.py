@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
@@ -23,6 +23,9 @@ class FailedModels:
         self.bisecting: PluginFailed | None = (
             None  # the failure that is being traced, which is slow if the plugin hangs
         )
+
+    def forget(self, positions: Collection[int]) -> None:
+        self.reasons = {position: why for position, why in self.reasons.items() if position not in positions}
 
     def unaffected(self, jobs: Indexes) -> Indexes:
         """Indexes of the jobs that involve no failed model."""

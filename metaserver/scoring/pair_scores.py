@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import starmap
@@ -18,6 +19,7 @@ from metaserver.scoring.engine import Engine, Progress
 from metaserver.scoring.failed_models import FailedModels
 from metaserver.scoring.pair_table import PairTable
 from metaserver.scoring.pair_tasks import Pairs, PairTasks
+from metaserver.scoring.revised_models import RevisedModels
 from metaserver.scoring.runners import Label
 from metaserver.store.scores import Block, ScoreStore
 from metaserver.structures.model import Floats, Indexes, Model
@@ -49,11 +51,13 @@ class PairScores:
         engine: Engine,
         store: ScoreStore | None,
         chain_mappings: ChainMappings,
+        revised: RevisedModels,
     ) -> None:
         self.similarity, self.target, self.engine, self.store = similarity, target, engine, store
         self.models = models  # the pool's own list, which grows
         self.failed_models = FailedModels(similarity.name, similarity.version, store)
-        self._chain_mappings = chain_mappings
+        self._chain_mappings, self._revised = chain_mappings, revised
+        self._needs_pae = "pae" in similarity.needs
         self._tables: dict[str, PairTable] = {}
         self._lock = threading.RLock()
         self._filling = threading.Lock()
@@ -74,19 +78,50 @@ class PairScores:
     def fill(self, measure: str, progress: Progress) -> None:
         """Each block is stored as it finishes, so an interruption loses little."""
         with self._filling:
-            tasks, blocks = self._plan(measure)
-            jobs = ((block, np.argwhere(block.mask()) + np.array(block.corner)) for block in blocks)
-            for block, values in self._compute(tasks, jobs, progress):
-                self._keep(block, values)
+            while self.pending(measure) and not self._fill_once(measure, progress):
+                pass
 
-    def _plan(self, measure: str) -> tuple[PairTasks, list[Block]]:
+    def forget(self, positions: Collection[int]) -> None:
+        """The models were revised, which matters only to a similarity that needs PAE."""
+        if self._needs_pae:
+            with self._lock:
+                for table in self._tables.values():
+                    table.forgotten |= {position for position in positions if position < table.size}
+            self.failed_models.forget(positions)
+
+    def _fill_once(self, measure: str, progress: Progress) -> bool:
+        """False if a revision cut it short."""
+        mark = self._revised.mark()
+        tasks, blocks, size = self._plan(measure)
+        jobs = ((block, block.pairs()) for block in blocks)
+        for block, values in self._compute(tasks, jobs, progress):
+            if not self._unless_revised(mark, partial(self._keep, block, values)):
+                return False
         with self._lock:
-            if self.store is None and len(self.models) <= SMALL_POOL:
+            forgotten = sorted(self._table(measure).forgotten)
+        for turn, position in enumerate(forgotten):
+            others = np.setdiff1d(np.arange(size), forgotten[turn + 1 :])
+            pairs = np.column_stack([np.maximum(others, position), np.minimum(others, position)])
+            for _, values in self._compute(tasks, [(None, pairs)], progress):
+                if not self._unless_revised(mark, partial(self._keep_again, position, others, values)):
+                    return False
+        return True
+
+    def _unless_revised(self, mark: int, keep: Callable[[], None]) -> bool:
+        with self._revised.lock if self._needs_pae else nullcontext():
+            if self._needs_pae and self._revised.since(mark):
+                return False
+            keep()
+            return True
+
+    def _plan(self, measure: str) -> tuple[PairTasks, list[Block], int]:
+        with self._lock:
+            if self._needs_pae or (self.store is None and len(self.models) <= SMALL_POOL):
                 for sibling in self.similarity.measures:
                     self._table(sibling.name)
             table = self._table(measure)
             tasks = self._tasks(table.missing_pairs())
-            return tasks, table.missing_blocks(tasks.pairs_each())
+            return tasks, table.missing_blocks(tasks.pairs_each()), table.size
 
     def _tasks(self, count: int) -> PairTasks:
         registry, runner = self.engine.registry, self.engine.runner
@@ -133,6 +168,13 @@ class PairScores:
         with self._lock:
             for name in values.keys() & self._tables.keys():
                 self._table(name).put(block, values[name])
+
+    def _keep_again(self, position: int, others: Indexes, values: Mapping[str, Floats]) -> None:
+        if self.store:
+            self.store.replace_pairs(position, others, values, self.similarity.version)
+        with self._lock:
+            for name, pairs in values.items():
+                self._table(name).put_again(position, others, pairs)
 
     def _table(self, measure: str) -> PairTable:
         if measure not in self._tables:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.store.scores import TILE, Block
+from metaserver.store.scores import FORGOTTEN, TILE, Block
 from metaserver.structures.model import Floats, Indexes
 
 
@@ -16,6 +16,7 @@ class PairTable:
 
     def __init__(self) -> None:
         self.size = 0
+        self.forgotten: frozenset[int] = frozenset()  # models whose pairs are to be computed again
         self._reach = 0  # no row from here on has a value, and so none takes up memory
         self._values = np.empty((0, 0), np.float32)
         self._missing = np.empty((0, 0), bool)  # rows by tiles
@@ -37,14 +38,25 @@ class PairTable:
         self._values.T[rows, columns][cells] = pairs
         self._missing[rows, block.tile] = False
         self._reach = max(self._reach, block.stop_row)
+        diagonal = np.arange(max(block.first_row, columns.start), columns.stop)
+        self.forgotten |= set(diagonal[self._values[diagonal, diagonal] == FORGOTTEN].tolist())
+
+    def put_again(self, position: int, others: Indexes, pairs: Floats) -> None:
+        """The pairs of a model that was forgotten."""
+        self._values = self._values.copy()  # someone may hold a view
+        self._values[position, others] = self._values[others, position] = pairs
+        self.forgotten -= {position}
 
     def complete_rows(self) -> NDArray[np.bool_]:
         """Every pair among these models is known."""
-        return np.logical_not(self._missing[: self.size].any(axis=1))
+        complete = np.logical_not(self._missing[: self.size].any(axis=1))
+        complete[list(self.forgotten)] = False
+        return complete
 
     def missing_pairs(self) -> int:
         rows, tiles = np.nonzero(self._missing[: self.size])
-        return int(np.minimum(rows + 1 - tiles * TILE, TILE).sum())
+        forgotten = sum(self.size - earlier for earlier in range(len(self.forgotten)))
+        return int(np.minimum(rows + 1 - tiles * TILE, TILE).sum()) + forgotten
 
     def missing_blocks(self, pairs_each: int) -> list[Block]:
         """Early rows come first, so the ranking grows while the rest is computed."""

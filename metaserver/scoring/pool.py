@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from metaserver.hookspecs import Quality
 from metaserver.runtime.lru import LruDict
 from metaserver.scoring.chain_mappings import ChainMappings
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
 from metaserver.scoring.failed_models import FailedModels
 from metaserver.scoring.pair_scores import PairScores
-from metaserver.scoring.quality_scores import QualityScores
+from metaserver.scoring.quality_scores import QualityScores, QualitySpec, QualityValues
 from metaserver.scoring.region import Region, parse_region
+from metaserver.scoring.revised_models import RevisedModels
 from metaserver.store.scores import ScoreStore
 from metaserver.structures.model import Floats, Indexes, Model
 from metaserver.structures.predictors.naming import unique_names
 from metaserver.structures.target import Target
 
-MOST_REGIONS = 8  # held in memory at once
+MOST_REGIONS, MOST_QUALITIES = 8, 64  # held in memory at once
 _revisions = itertools.count()  # shared, so that a pool is newer than the one that it replaces
 
 
@@ -30,7 +32,14 @@ class Needs:
     """The measures and quality scores that something reads."""
 
     measures: tuple[str, ...] = ()
-    qualities: tuple[str, ...] = ()
+    qualities: tuple[QualitySpec, ...] = ()
+
+    @classmethod
+    def union(cls, several: Sequence[Needs]) -> Needs:
+        measures = dict.fromkeys(name for needs in several for name in needs.measures)
+        return cls(
+            tuple(measures), tuple(dict.fromkeys(spec for needs in several for spec in needs.qualities))
+        )
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,7 @@ class Pool:
         self, target: Target, models: Iterable[Model], engine: Engine, store: ScoreStore | None = None
     ) -> None:
         self.target, self.engine, self.store = target, engine, store
+        self.quality_store: Callable[[Quality], ScoreStore | None] | None = None  # in place of `store`
         self.models: list[Model] = []
         self.names: dict[int, str] = {}  # by position, in order of name, for the models that take part
         self.region: Region | None = None
@@ -68,7 +78,8 @@ class Pool:
         self._whole: Pool | None = None
         self._regions: LruDict[str, Pool] = LruDict(MOST_REGIONS)
         self._pairs: dict[str, PairScores] = {}
-        self._qualities: dict[str, QualityScores] = {}
+        self._qualities: LruDict[tuple[str, str], QualityScores] = LruDict(MOST_QUALITIES)
+        self._revised = RevisedModels()
         self._lock = threading.RLock()
         self.update(models)
 
@@ -82,12 +93,29 @@ class Pool:
             self.revision = next(_revisions)
 
     def revise(self, models: Mapping[int, Model]) -> None:
-        """Swap in, by position, models whose score files or server have changed. Call `update` afterwards."""
-        with self._lock:
-            for position, model in models.items():
-                self.models[position] = model
-            if models:
-                self._regions = LruDict(MOST_REGIONS)
+        """Swap in, by position, models whose coordinates are the same and whose other details are new.
+
+        Their quality scores are forgotten, and their pairs under similarities that need PAE, but no other
+        pair. Call it outside any transaction.
+        """
+        with self._lock, self._revised.lock:
+            self.forget_stored(models)
+            self._revised.add(models)
+            for pool in [self, *self._regions.values()]:
+                for position, model in models.items():
+                    if position < len(pool.models):
+                        pool.models[position] = pool.region.cut(model) if pool.region else model
+                for pairs in pool._pairs.values():
+                    pairs.forget(models)
+            for scores in self._qualities.values():
+                scores.forget(models)
+            self.update(masked=set(range(len(self.models))).difference(self.names))
+
+    def forget_stored(self, positions: Collection[int]) -> None:
+        """The store's part of `revise`. Call it in the transaction that stores the new details, too."""
+        if self.store:
+            similarities = self.engine.registry.similarities.values()
+            self.store.forget(positions, [each for each in similarities if "pae" in each.needs])
 
     def within(self, residue_range: str | None) -> Pool:
         """The same models, cut down to a range such as `10-120`. Ask again after an update."""
@@ -98,7 +126,7 @@ class Pool:
             part = self._regions.get(region.key)
             if part is None:
                 part = Pool(region.target, [], self.engine, self.store and self.store.within(region.key))
-                part._whole, part._lock = self, self._lock
+                part._whole, part._lock, part._revised = self, self._lock, self._revised
             self._regions[region.key] = part
             part.region, part.target = region, region.target  # their labels follow the pool's
             part.models.extend([region.cut(model) for model in self.models[len(part.models) :]])
@@ -122,22 +150,39 @@ class Pool:
         with self._lock:
             if similarity.name not in self._pairs:
                 scores = PairScores(
-                    similarity, self.target, self.models, self.engine, self.store, self.chain_mappings
+                    similarity,
+                    self.target,
+                    self.models,
+                    self.engine,
+                    self.store,
+                    self.chain_mappings,
+                    self._revised,
                 )
                 self._pairs[similarity.name] = scores
             return self._pairs[similarity.name]
 
-    def quality(self, name: str) -> QualityScores:
+    def quality(self, spec: QualitySpec) -> QualityScores:
         """A quality score judges the whole model, whatever the range."""
         if self._whole:
-            return self._whole.quality(name)
-        quality = self.engine.registry.qualities.named(name)
+            return self._whole.quality(spec)
+        quality = self.engine.registry.quality_of(spec.measure)
         with self._lock:
-            if name not in self._qualities:
-                self._qualities[name] = QualityScores(
-                    quality, self.target, self.models, self.engine, self.store
+            if (scores := self._qualities.recall((quality.name, spec.parameters))) is None:
+                store = self.quality_store(quality) if self.quality_store else self.store
+                scores = self._qualities[quality.name, spec.parameters] = QualityScores(
+                    quality, spec.parameters, self.target, self.models, self.engine, store, self._revised
                 )
-            return self._qualities[name]
+            return scores
+
+    def quality_values(
+        self, spec: QualitySpec, positions: Indexes, external: Sequence[Model] = ()
+    ) -> QualityValues:
+        """Of some models of the pool, and then of any others, which are mapped onto the whole target."""
+        scores, measure = self.quality(spec), self.engine.registry.quality_measures[spec.measure]
+        values = QualityValues.of(
+            measure, self.whole.target, scores.of(positions) + scores.of_external(external)
+        )
+        return values.within(self.region.residues, self.region.chains) if self.region else values
 
     def matrix(self, measure: str, rows: Indexes, columns: Indexes | None = None) -> Floats:
         """The values among models that are `ready`; blank if the measure does not apply."""
@@ -150,7 +195,7 @@ class Pool:
         """The positions of the models for which all that is needed is known, in order of name."""
         positions = np.array(list(self.names), np.intp)
         known = [self.pairs(measure).known(measure) for measure in filter(self.applies, needs.measures)]
-        for some in [*known, *(self.quality(name).known() for name in needs.qualities)]:
+        for some in [*known, *(self.quality(spec).known() for spec in needs.qualities)]:
             positions = positions[np.isin(positions, some)]
         for failed_models in self.failed_models(needs):
             positions = positions[~np.isin(positions, list(failed_models.reasons))]
@@ -162,7 +207,9 @@ class Pool:
         for measure in filter(self.applies, needs.measures):
             scores = self.pairs(measure)
             by_plugin[scores] = max(by_plugin.get(scores, 0), scores.pending(measure))
-        return sum(by_plugin.values()) + sum(len(self.quality(name).missing()) for name in needs.qualities)
+        return sum(by_plugin.values()) + sum(
+            len(each.missing()) for each in set(map(self.quality, needs.qualities))
+        )
 
     def snapshot(self, needs: Needs) -> PoolSnapshot:
         """No model arrives meanwhile, so with nothing pending every named model is ready or has failed."""
@@ -177,8 +224,8 @@ class Pool:
         self.pending(needs)  # opens every table first, so that one search fills them all
         for measure in filter(self.applies, needs.measures):
             self.pairs(measure).fill(measure, progress)
-        for name in needs.qualities:
-            self.quality(name).fill(progress)
+        for spec in needs.qualities:
+            self.quality(spec).fill(progress)
 
     def failed_models(self, needs: Needs) -> Sequence[FailedModels]:
         """For each plugin involved, the models that it fails on."""

@@ -1,41 +1,93 @@
-"""All that one quality plugin has computed for a pool, and computing the rest."""
+"""All that one quality plugin has computed for a pool with one set of parameters, and computing the rest."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from metaserver.contract.quality import needs_of
 from metaserver.errors import PluginFailed
-from metaserver.hookspecs import Quality
+from metaserver.hookspecs import Floats, Indexes, Measure, Measurement, Model, Quality, Target
+from metaserver.registry import BUILT_IN
 from metaserver.scoring.calls import judge_models
 from metaserver.scoring.engine import Engine, Progress
 from metaserver.scoring.failed_models import FailedModels
-from metaserver.scoring.runners import Task, run_all
-from metaserver.store.scores import ScoreStore
-from metaserver.structures.model import Floats, Indexes, Model
-from metaserver.structures.target import Target
+from metaserver.scoring.revised_models import RevisedModels
+from metaserver.scoring.runners import Priority, Task, run_all, tasks_at_once
+from metaserver.store.scores import QUALITY_PREFIX, Measurements, ScoreStore
 
 MODELS_PER_TASK = 32
+SAVE_INTERVAL = 0.5  # seconds of work that an interruption may lose
+
+
+class QualitySpec(NamedTuple):
+    """A quality score's measure, with the parameters settled."""
+
+    measure: str
+    parameters: str = ""  # all of them, as JSON; empty if it has none
+
+
+@dataclass(frozen=True)
+class QualityValues:
+    """One measure of N models. NaN is a blank; a detail that the measure does not offer is None."""
+
+    per_model: Floats  # (N,)
+    per_residue: Floats | None  # (N, L)
+    per_chain_pair: Floats | None  # (N, C, C)
+
+    @classmethod
+    def of(cls, measure: Measure, target: Target, judged: Sequence[Measurements]) -> QualityValues:
+        found = [each.get(measure.name) or Measurement(None) for each in judged]
+
+        def stacked(details: list[Floats | None], *shape: int) -> Floats:
+            blank = np.full(shape, np.nan, np.float32)
+            return np.array([blank if each is None else each for each in details]).reshape(-1, *shape)
+
+        chains = len(target.chains)
+        return cls(
+            np.array([each.value for each in found], np.float32),
+            stacked([each.per_residue for each in found], target.length) if measure.per_residue else None,
+            stacked([each.per_chain_pair for each in found], chains, chains)
+            if measure.per_chain_pair
+            else None,
+        )
+
+    def within(self, residues: Indexes, chains: Sequence[int]) -> QualityValues:
+        return QualityValues(
+            self.per_model,
+            None if self.per_residue is None else self.per_residue[:, residues],
+            None if self.per_chain_pair is None else self.per_chain_pair.take(chains, 1).take(chains, 2),
+        )
 
 
 class QualityScores:
     def __init__(
         self,
         quality: Quality,
+        parameters: str,
         target: Target,
         models: Sequence[Model],
         engine: Engine,
         store: ScoreStore | None,
+        revised: RevisedModels,
     ) -> None:
-        self.quality, self.target, self.engine, self.store = quality, target, engine, store
+        self.quality, self.parameters, self.target = quality, parameters, target
+        self.engine, self.store, self._revised = engine, store, revised
         self.models = models  # the pool's own list, which grows
-        # A similarity may have the same name.
-        self.failed_models = FailedModels(f"quality {quality.name}", quality.version, store)
-        self._values = store.qualities(quality.name, quality.version) if store else {}
+        self._version = f"{quality.version} {parameters}" if parameters else quality.version
+        self._provider, self._needs = engine.registry.qualities.providers[quality.name], needs_of(quality)
+        self.failed_models = FailedModels(QUALITY_PREFIX + quality.name, self._version, store)
+        stored = store.qualities(quality.name, self._version) if store else {}
+        names = {measure.name for measure in quality.measures}
+        # Replaced, never changed, so that a reader needs no lock.
+        self._values = {position: found for position, found in stored.items() if found.keys() >= names}
         self._filling = threading.Lock()
 
     def known(self) -> Indexes:
@@ -45,51 +97,76 @@ class QualityScores:
         done = self._values.keys() | self.failed_models.reasons.keys()
         return np.array([position for position in range(len(self.models)) if position not in done], np.intp)
 
-    def of(self, positions: Indexes) -> Floats:
-        return np.array([self._values[position] for position in positions.tolist()], np.float32)
+    def of(self, positions: Indexes) -> list[Measurements]:
+        """Empty for a model that the plugin fails on."""
+        values, failed = self._values, self.failed_models.reasons
+        wanted = positions.tolist()
+        # A model may have been revised since it was found ready.
+        unknown = [position for position in wanted if position not in values and position not in failed]
+        if unknown:
+            self.fill(lambda _: None, np.array(unknown))
+            values = values | self._values
+        return [values.get(position, {}) for position in wanted]
 
-    def of_external(self, guests: Sequence[Model]) -> Floats:
+    def of_external(self, models: Sequence[Model]) -> list[Measurements]:
         """Judge models from outside the pool, and keep nothing."""
-        return self.engine.runner.submit(self._task(guests)).result()
+        results = {
+            part[0]: finished.result() for part, finished in self._run(models, list(range(len(models))))
+        }
+        return [measurements for start in sorted(results) for measurements in results[start]]
 
-    def fill(self, progress: Progress) -> None:
+    def fill(self, progress: Progress, among: Indexes | None = None) -> None:
         with self._filling:
-            missing = self.missing()
-            parts = (
-                missing[start : start + MODELS_PER_TASK] for start in range(0, len(missing), MODELS_PER_TASK)
-            )
-            tasks = ((part, self._task([self.models[position] for position in part])) for part in parts)
-            for part, finished in run_all(self.engine.runner, tasks):
-                try:
-                    values = finished.result()
-                except PluginFailed as failure:
-                    jobs = np.column_stack([part, part])
-                    found = self.failed_models.bisect(failure, jobs, self._attempt, len(self.models))
-                    values = found.get("values", np.full(len(part), np.nan))
-                usable = ~np.isnan(values)
-                self._keep(dict(zip(part[usable].tolist(), values[usable].tolist(), strict=True)))
-                progress(len(part))
+            missing = self.missing() if among is None else np.intersect1d(self.missing(), among)
+            mark, saved = self._revised.mark(), time.monotonic()
+            found: dict[int, Measurements] = {}
+            try:
+                for part, finished in self._run(self.models, missing.tolist()):
+                    try:
+                        found.update(zip(part, finished.result(), strict=True))
+                    except PluginFailed as failure:
+                        jobs, attempt = np.column_stack([part, part]), partial(self._attempt, found)
+                        self.failed_models.bisect(failure, jobs, attempt, len(self.models))
+                    if time.monotonic() - saved > SAVE_INTERVAL:
+                        self._keep(found, mark)
+                        found, saved = {}, time.monotonic()
+                    progress(len(part))
+            finally:
+                self._keep(found, mark)
 
-    def _keep(self, values: dict[int, float]) -> None:
-        if self.store:
-            self.store.add_qualities(self.quality.name, self.quality.version, values)
-        self._values = self._values | values
+    def forget(self, positions: Collection[int]) -> None:
+        self._values = {
+            position: found for position, found in self._values.items() if position not in positions
+        }
+        self.failed_models.forget(positions)
 
-    def _attempt(self, jobs: Indexes) -> Mapping[str, Floats]:
-        return {"values": self.of_external([self.models[position] for position in jobs[:, 0]])}
+    def _keep(self, found: Mapping[int, Measurements], mark: int) -> None:
+        with self._revised.lock:
+            outdated = self._revised.since(mark)
+            if current := {position: each for position, each in found.items() if position not in outdated}:
+                if self.store:
+                    self.store.add_qualities(self.quality.name, self._version, current)
+                self._values = self._values | current
 
-    def _task(self, models: Sequence[Model]) -> Task[Floats]:
-        name, registry = self.quality.name, self.engine.registry
-        call = partial(judge_models, registry, name, self.target, [self._portable(model) for model in models])
-        return Task(call, name, registry.qualities.providers[name])
+    def _attempt(self, found: dict[int, Measurements], jobs: Indexes) -> Mapping[str, Floats]:
+        positions = jobs[:, 0].tolist()
+        found.update(zip(positions, self.of_external([self.models[each] for each in positions]), strict=True))
+        return {}
 
-    def _portable(self, model: Model) -> Model:
-        """A copy that no longer needs the file or the database that its text is in."""
-        read = (
-            partial(bytes, model.prediction.read()) if self.quality.needs_all_atoms else _text_not_asked_for
-        )
-        return replace(model, prediction=replace(model.prediction, read=read))
+    def _run(
+        self, models: Sequence[Model], indexes: list[int]
+    ) -> Iterator[tuple[list[int], Future[list[Measurements]]]]:
+        """A score that may be slow gets one model a task: its deadline is then for a model, whatever the pool."""
+        may_be_slow = self._provider != BUILT_IN or bool(self._needs)
+        size = 1 if may_be_slow else MODELS_PER_TASK
+        priority: Priority = "bulk" if may_be_slow and len(indexes) > 1 else "quick"
+        name, runner = self.quality.name, self.engine.runner
+        judge = partial(judge_models, self.engine.registry, name, self.parameters, self.target)
 
+        def task(part: list[int]) -> Task[list[Measurements]]:
+            copies = [models[index].with_only(self._needs) for index in part]
+            return Task(partial(judge, copies), name, self._provider, priority)
 
-def _text_not_asked_for() -> bytes:
-    raise RuntimeError("set `needs_all_atoms = True` to read a model's atoms")
+        parts = (indexes[start : start + size] for start in range(0, len(indexes), size))
+        at_once = tasks_at_once(runner, self.target, self._needs)
+        return run_all(runner, ((part, task(part)) for part in parts), at_once)

@@ -4,33 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from math import isnan
 
 import numpy as np
 
-from metaserver.errors import PluginFailed
-from metaserver.hookspecs import Evidence, Verdict
-from metaserver.scoring.calls import run_method
-from metaserver.scoring.engine import Engine, Progress, ignore_progress
+from metaserver.errors import InputError, PluginFailed
+from metaserver.hookspecs import Evidence
+from metaserver.scoring.calls import ROUNDING
+from metaserver.scoring.engine import Progress, ignore_progress
 from metaserver.scoring.evidence import gather_evidence
 from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.pool import Needs, Pool
-from metaserver.scoring.runners import Task
+from metaserver.scoring.verdicts import verdict_of
 from metaserver.structures.model import Floats, Indexes, Model
 
 DECIMALS = 6  # beyond these, float32 noise would break ties that names should break
-INSTANT_CELLS = 1500 * 1500
 FEWEST_INDEPENDENT_SOURCES = 3
 NamedModels = Mapping[int, tuple[str, Model]]  # by position, in the order of the evidence's rows
 
 
 @dataclass(frozen=True)
 class Entry:
-    position: int  # in the pool; negative for a guest
+    position: int  # in the pool; negative for an external model
     name: str
     model: Model
     score: float | None  # None where the method does not apply, or its plugin fails on this model
-    weight: float  # its say as a reference; 0 if it has none
+    weight: float  # as a reference; 0 if it is none
     sampled: bool = False  # compared with a sample of the references only
 
     @property
@@ -55,6 +55,12 @@ class Ranking:
     def scored(self) -> Sequence[Entry]:
         return [entry for entry in self.entries if entry.score is not None]
 
+    @cached_property
+    def members(self) -> Sequence[Entry]:
+        """The models that the method was shown, in order of name. One without a score may be a reference."""
+        shown = (entry for entry in self.entries if entry.score is not None or entry.weight > 0)
+        return sorted(shown, key=lambda entry: entry.name)
+
     def on_whole_target(self) -> Ranking:
         """The same scores and weights, with the models no longer cut down to a range."""
         pool = self.pool.whole
@@ -72,12 +78,24 @@ class Ranking:
         first, second = ([entry.model for entry in side] for side in sides)
         return pool.engine.compare(pool.target, first, second, [measure])[measure]
 
+    @cached_property
+    def full_score(self) -> float | None:
+        """What a perfect model scores: 1, or the target's length. None if the scores have no such scale."""
+        unit = self.pool.engine.registry.methods[self.spec.method].unit
+        full = self.pool.target.length if unit == "residues" else 1
+        fit = all(-ROUNDING <= (entry.score or 0) / full <= 1 + ROUNDING for entry in self.scored)
+        return full if fit and unit != "any" else None
+
     def fraction(self, entry: Entry) -> float | None:
-        """A score from 0 to 1, whatever the method's unit."""
+        """A score from 0 to 1, whatever the method's unit. InputError if the method has no such scale."""
         if entry.score is None:
             return None
-        in_residues = self.pool.engine.registry.methods[self.spec.method].unit == "residues"
-        return min(max(entry.score / (self.pool.target.length if in_residues else 1), 0.0), 1.0)
+        if self.full_score is None:
+            raise InputError(
+                f"this needs scores from 0 to 1, and those of {self.spec.method} are on another scale "
+                f"({self.scored[-1].score:g} to {self.scored[0].score:g} here): choose another method"
+            )
+        return min(max(entry.score / self.full_score, 0.0), 1.0)
 
 
 def rank(pool: Pool, spec: MethodSpec, progress: Progress = ignore_progress) -> Ranking:
@@ -103,39 +121,34 @@ def rank_ready(
         matrices = {name: pool.matrix(name, positions) for name in spec.needs.measures}
         evidence = evidence_among(pool, spec, models, matrices)
         ranking = rank_evidence(pool, spec, models, evidence)
-    return _with_models_set_aside(ranking, names)
+    return with_models_set_aside(ranking, names)
 
 
 def evidence_among(
     pool: Pool, spec: MethodSpec, models: NamedModels, matrices: Mapping[str, Floats]
 ) -> Evidence:
     """The evidence when these models are each other's references."""
-    quality = {name: pool.quality(name).of(np.array(list(models))) for name in spec.needs.qualities}
+    positions = np.array(list(models))
+    qualities = {each.measure: pool.quality_values(each, positions) for each in spec.needs.qualities}
     references = np.arange(len(models))
     return gather_evidence(
-        pool.engine.registry, spec.context, pool.target, models.values(), references, matrices, quality
+        pool.engine, spec.context, pool.target, models.values(), references, matrices, qualities
     )
 
 
 def rank_evidence(pool: Pool, spec: MethodSpec, models: NamedModels, evidence: Evidence) -> Ranking:
-    verdict = _run_method(pool.engine, spec, evidence)
+    verdict = verdict_of(pool.engine.registry, spec, evidence, pool.engine.runner)
     weights = np.zeros(len(models))
     weights[evidence.references] = 1 if verdict.weights is None else verdict.weights
-    scores = verdict.scores.astype(float).round(DECIMALS).tolist()
+    scores = [
+        None if isnan(score) else score for score in verdict.scores.astype(float).round(DECIMALS).tolist()
+    ]
     rows = zip(models.items(), scores, weights.tolist(), strict=True)
     entries = [
         Entry(position, name, model, score, weight) for (position, (name, model)), score, weight in rows
     ]
-    entries.sort(key=lambda entry: (-(entry.score or 0), entry.name))
+    entries.sort(key=lambda entry: (entry.score is None, -(entry.score or 0), entry.name))
     return Ranking(pool, spec, entries, [*verdict.notes, *_cautions(evidence)])
-
-
-def _run_method(engine: Engine, spec: MethodSpec, evidence: Evidence) -> Verdict:
-    call = partial(run_method, engine.registry, spec.method, evidence, spec.parameters)
-    is_small = len(evidence.names) * len(evidence.references) <= INSTANT_CELLS
-    provider = engine.registry.methods.providers[spec.method]
-    task = Task(call, spec.method, provider, "instant" if is_small else "bulk")
-    return engine.runner.submit(task).result()
 
 
 def _cautions(evidence: Evidence) -> list[str]:
@@ -147,12 +160,12 @@ def _cautions(evidence: Evidence) -> list[str]:
     ]
 
 
-def _with_models_set_aside(ranking: Ranking, names: Mapping[int, str]) -> Ranking:
+def with_models_set_aside(ranking: Ranking, names: Mapping[int, str]) -> Ranking:
     aside: dict[int, Entry] = {}
     notes = list(ranking.notes)
     for failed_models in ranking.pool.failed_models(ranking.spec.needs):
         for position, reason in failed_models.reasons.items():
-            if position in names:
+            if position in names and position not in ranking.by_position:
                 aside[position] = Entry(position, names[position], ranking.pool.models[position], None, 0)
                 notes.append(f"{names[position]} is set aside: {PluginFailed(failed_models.plugin, reason)}")
     return replace(ranking, entries=[*ranking.entries, *aside.values()], notes=notes)

@@ -28,4 +28,5 @@ class RankRequest:
     def resolve(self, pool: Pool, context: RankingContext) -> tuple[Pool, MethodSpec]:
         """The part of the pool to rank, and the method with its parameters checked."""
         part = pool.within(self.residue_range)
-        return part, resolve_method(pool.engine.registry, context, part.target, self.method, self.parameters)
+        registry, runner = pool.engine.registry, pool.engine.runner
+        return part, resolve_method(registry, context, part.target, self.method, self.parameters, runner)

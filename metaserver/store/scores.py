@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from math import inf, isqrt, nan
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from metaserver.errors import TargetRemapped
+from metaserver.hookspecs import Indexes, Measurement, Similarity
 from metaserver.store.packing import sealed, unsealed
 from metaserver.structures.model import Floats
 
@@ -19,6 +22,10 @@ if TYPE_CHECKING:
     from metaserver.store.database import Database
 
 TILE = 256  # columns in a block; part of the stored format
+FORGOTTEN = inf  # in a block, for the pairs of a revised model; no plugin may return it
+QUALITY_PREFIX = "quality "  # among the names of failed plugins, since a similarity may have the same one
+
+Measurements = Mapping[str, Measurement]  # of one model, by measure
 
 
 class Block(NamedTuple):
@@ -36,9 +43,9 @@ class Block(NamedTuple):
     def columns(self) -> range:
         return range(self.tile * TILE, min((self.tile + 1) * TILE, self.stop_row))
 
-    @property
-    def corner(self) -> tuple[int, int]:
-        return self.first_row, self.columns.start
+    def pairs(self) -> Indexes:
+        """(P, 2) positions, in the order of the block's values."""
+        return np.argwhere(self.mask()) + np.array([self.first_row, self.columns.start])
 
     def mask(self) -> np.ndarray:
         """Which cells of rows by columns belong to the block."""
@@ -68,35 +75,73 @@ class ScoreStore:
         with self._transaction() as db:
             for *place, pairs in db.execute(query, [measure, version, self.region]):
                 with suppress(ValueError):  # a damaged block counts as missing, and is computed again
-                    yield Block(*place), np.frombuffer(unsealed(pairs), "<f4")
+                    yield Block(*place), _unpacked(pairs)
 
     def add_block(self, block: Block, values: Mapping[str, Floats], version: str) -> None:
         with self._transaction() as db:
             for measure, pairs in values.items():
-                row = [measure, version, self.region, *block, sealed(pairs.astype("<f4").tobytes())]
+                row = [measure, version, self.region, *block, _packed(pairs)]
                 db.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
-    def qualities(self, name: str, version: str) -> dict[int, float]:
+    def replace_pairs(
+        self, position: int, others: Indexes, values: Mapping[str, Floats], version: str
+    ) -> None:
+        """Of one model with others, within the blocks that are stored."""
         with self._transaction() as db:
-            query = "SELECT position, value FROM qualities WHERE (name, version) = (?, ?)"
-            return dict(db.execute(query, [name, version]).fetchall())
-
-    def add_qualities(self, name: str, version: str, values: Mapping[int, float]) -> None:
-        with self._transaction() as db:
-            for position, value in values.items():
-                db.execute(
-                    "INSERT OR REPLACE INTO qualities VALUES (?, ?, ?, ?)", [name, version, position, value]
+            for measure, pairs in values.items():
+                where = "(measure, version, region) = (?, ?, ?)"
+                _set_pairs(
+                    db,
+                    where,
+                    [measure, version, self.region],
+                    position,
+                    dict(zip(others.tolist(), pairs.tolist(), strict=True)),
                 )
+
+    def forget(self, positions: Collection[int], similarities: Sequence[Similarity]) -> None:
+        """All quality scores of some models, and their pairs under these similarities, in every region."""
+        with self._transaction() as db:
+            for position in positions:
+                db.execute("DELETE FROM qualities WHERE position = ?", [position])
+                query = "DELETE FROM failed_models WHERE position = ? AND plugin GLOB ?"
+                db.execute(query, [position, f"{QUALITY_PREFIX}*"])
+                for similarity in similarities:
+                    query = "DELETE FROM failed_models WHERE (position, plugin) = (?, ?)"
+                    db.execute(query, [position, similarity.name])
+                    for measure in similarity.measures:
+                        _set_pairs(db, "measure = ?", [measure.name], position, None)
+
+    def qualities(self, name: str, version: str) -> dict[int, Measurements]:
+        query = "SELECT position, measure, value, per_residue, per_chain_pair FROM qualities WHERE (name, version) = (?, ?)"
+        found: dict[int, dict[str, Measurement]] = {}
+        with self._transaction() as db:
+            for position, measure, value, *details in db.execute(query, [name, version]):
+                with suppress(ValueError):  # as for a block
+                    by_residue, by_pair = (None if each is None else _unpacked(each) for each in details)
+                    if by_pair is not None:
+                        by_pair = by_pair.reshape(isqrt(len(by_pair)), -1)
+                    measurement = Measurement(nan if value is None else value, by_residue, by_pair)
+                    found.setdefault(position, {})[measure] = measurement
+        return dict(found)
+
+    def add_qualities(self, name: str, version: str, values: Mapping[int, Measurements]) -> None:
+        with self._transaction() as db:
+            for position, measurements in values.items():
+                for measure, (value, *details) in measurements.items():
+                    packed = [None if each is None else _packed(each) for each in details]
+                    row = [name, version, position, measure, value, *packed]  # SQLite stores NaN as NULL
+                    db.execute("INSERT OR REPLACE INTO qualities VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     def failed_models(self, plugin: str, version: str) -> dict[int, str]:
         with self._transaction() as db:
-            query = "SELECT position, reason FROM culprits WHERE (plugin, version) = (?, ?)"
+            query = "SELECT position, reason FROM failed_models WHERE (plugin, version) = (?, ?)"
             return dict(db.execute(query, [plugin, version]).fetchall())
 
     def add_failed_model(self, plugin: str, version: str, position: int, reason: str) -> None:
         with self._transaction() as db:
             db.execute(
-                "INSERT OR REPLACE INTO culprits VALUES (?, ?, ?, ?)", [plugin, version, position, reason]
+                "INSERT OR REPLACE INTO failed_models VALUES (?, ?, ?, ?)",
+                [plugin, version, position, reason],
             )
 
 
@@ -106,4 +151,34 @@ class ReadOnlyScores(ScoreStore):
     def add_block(self, *block: object, **named: object) -> None:
         pass
 
-    add_qualities = add_failed_model = add_block
+    add_qualities = add_failed_model = replace_pairs = forget = add_block
+
+
+def _packed(values: ArrayLike) -> bytes:
+    return sealed(np.asarray(values, "<f4").tobytes())
+
+
+def _unpacked(blob: bytes) -> Floats:
+    return np.frombuffer(unsealed(blob), "<f4")
+
+
+def _set_pairs(
+    db: sqlite_utils.Database,
+    where: str,
+    keys: list[str],
+    position: int,
+    by_partner: Mapping[int, float] | None,
+) -> None:
+    """Rewrite one model's pairs in the blocks that hold them. Without values, they are forgotten."""
+    query = (
+        f"SELECT rowid, first_row, stop_row, tile, pairs FROM blocks WHERE {where} "
+        "AND stop_row > ? AND (first_row <= ? OR tile = ?)"
+    )
+    for rowid, *place, blob in db.execute(query, [*keys, position, position, position // TILE]).fetchall():
+        with suppress(ValueError):  # it is damaged
+            block, values = Block(*place), _unpacked(blob).copy()
+            pairs = block.pairs()
+            for cell in np.flatnonzero((pairs == position).any(axis=1)):
+                partner = int(pairs[cell].sum()) - position
+                values[cell] = FORGOTTEN if by_partner is None else by_partner.get(partner, values[cell])
+            db.execute("UPDATE blocks SET pairs = ? WHERE rowid = ?", [_packed(values), rowid])

@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from metaserver.hookspecs import Evidence
 from metaserver.registry import BUILT_IN, Registry
-from metaserver.scoring.calls import run_method
+from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.ranking import DECIMALS, FEWEST_INDEPENDENT_SOURCES, Entry, Ranking, evidence_among
-from metaserver.scoring.runners import Task
+from metaserver.scoring.runners import Runner, Task
+from metaserver.scoring.verdicts import verdict_of
 
-NEAR_TIE = 0.01  # on a scale of 0 to 1
+NEAR_TIE = 0.01  # of the full score, or else of the range of the scores
 MOST_CELLS = 50_000_000  # matrix cells read over all trials; a larger pool tries its largest servers only
 MOST_TRIALS = 100
 
@@ -34,7 +34,9 @@ def assess_lead(ranking: Ranking) -> Lead:
     """Take each server off the jury in turn. Its models stay in the race."""
     votes = Counter(entry.server for entry in ranking.scored if entry.weight > 0)
     families = {ranking.spec.context.families.get(server, server) for server in votes}
-    shares = [ranking.fraction(entry) or 0 for entry in ranking.scored]
+    scores = [entry.score or 0 for entry in ranking.scored]
+    scale = ranking.full_score or (scores[0] - scores[-1] if scores else 0) or 1
+    shares = [score / scale for score in scores]
     near_ties = [
         entry for entry, share in zip(ranking.scored, shares, strict=True) if shares[0] - share <= NEAR_TIE
     ][1:]
@@ -50,33 +52,37 @@ def assess_lead(ranking: Ranking) -> Lead:
 
 def _other_winners(ranking: Ranking, servers: Sequence[str]) -> dict[str, Entry]:
     pool, spec = ranking.pool, ranking.spec
-    entries = sorted(ranking.scored, key=lambda entry: entry.name)
+    entries = ranking.members
     leader = next(row for row, entry in enumerate(entries) if entry is ranking.scored[0])
     models = {entry.position: (entry.name, entry.model) for entry in entries}
     evidence = evidence_among(
         pool, spec, models, {name: ranking.matrix(name, entries) for name in spec.needs.measures}
     )
-    registry = pool.engine.registry
-    provider = registry.methods.providers[spec.method]
+    registry, runner = pool.engine.registry, pool.engine.runner
+    run_trials = partial(_scores_without_each, servers, registry, spec, evidence)
     # One task spares sending the matrices for each trial, but an added method has a deadline to keep.
-    batches = [servers] if provider == BUILT_IN else [[server] for server in servers]
-    winners = {}
-    for batch in batches:
-        call = partial(_scores_without_each, batch, registry, spec.method, evidence, spec.parameters)
-        trials = pool.engine.runner.submit(Task(call, spec.method, provider, "bulk")).result()
-        for server, scores in zip(batch, trials, strict=True):
-            if scores.max() > scores[leader]:
-                winners[server] = entries[int(scores.argmax())]
-    return winners
+    if all(registry.methods.providers[each.method] == BUILT_IN for each in spec.with_those_it_reads()):
+        trials = runner.submit(Task(run_trials, spec.method, priority="bulk")).result()
+    else:
+        trials = run_trials(runner)
+    return {
+        server: entries[int(scores.argmax())]
+        for server, scores in zip(servers, trials, strict=True)
+        if scores.max() > scores[leader]
+    }
 
 
 def _scores_without_each(
-    servers: Sequence[str], registry: Registry, method: str, evidence: Evidence, parameters: Mapping[str, Any]
+    servers: Sequence[str],
+    registry: Registry,
+    spec: MethodSpec,
+    evidence: Evidence,
+    runner: Runner | None = None,
 ) -> list[np.ndarray]:
     def without(server: str) -> Evidence:
         kept = np.flatnonzero(evidence.servers != server)
         similarity = {name: values.take(kept, axis=1) for name, values in evidence.similarity.items()}
         return replace(evidence, references=kept, similarity=similarity)
 
-    verdicts = (run_method(registry, method, without(server), parameters) for server in servers)
-    return [verdict.scores.round(DECIMALS) for verdict in verdicts]
+    verdicts = (verdict_of(registry, spec, without(server), runner, "bulk") for server in servers)
+    return [np.fmax(verdict.scores.round(DECIMALS), -np.inf) for verdict in verdicts]  # a blank comes last

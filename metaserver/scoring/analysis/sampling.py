@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,13 @@ from metaserver.errors import InputError
 from metaserver.scoring.engine import Progress, ignore_progress
 from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.pool import Needs, Pool
-from metaserver.scoring.ranking import Ranking, evidence_among, rank_evidence, rank_ready
+from metaserver.scoring.ranking import (
+    Ranking,
+    evidence_among,
+    rank_evidence,
+    rank_ready,
+    with_models_set_aside,
+)
 from metaserver.structures.model import Floats, Indexes
 
 SMALLEST_SAMPLE = 10
@@ -55,15 +62,21 @@ class Sampler:
         if not self._matrices:
             self._compare_with_sample(progress)
         row_of = {position: row for row, position in enumerate(self._named)}
-        matrices = {name: self._matrices[name] for name in spec.needs.measures}
+        failed = {
+            each
+            for scores in pool.failed_models(Needs(qualities=spec.needs.qualities))
+            for each in scores.reasons
+        }
+        named = {position: model for position, model in self._named.items() if position not in failed}
+        kept = [row_of[position] for position in named]
+        cells: Any = np.ix_(kept, kept) if len(named) < len(self._named) else ...
         leaders = self.size // 2
         while True:
-            ranking = rank_evidence(
-                pool, spec, self._named, evidence_among(pool, spec, self._named, matrices)
-            )
+            matrices = {name: self._matrices[name][cells] for name in spec.needs.measures}
+            ranking = rank_evidence(pool, spec, named, evidence_among(pool, spec, named, matrices))
             rows = np.array([row_of[entry.position] for entry in ranking.entries])
             if self._exact[rows[:leaders]].all():
-                return self._labelled(ranking, self._exact[rows])
+                return with_models_set_aside(self._labelled(ranking, self._exact[rows]), self._names)
             self._make_exact(rows[: max(leaders, 2 * SETTLED_LEADERS)], progress)
             leaders = SETTLED_LEADERS
 
@@ -99,8 +112,8 @@ class Sampler:
             spare = self.size - len(sources)
             groups = [(rows, 1 + spare * len(rows) // len(servers)) for rows in members]
         stand_ins = np.empty(len(servers), np.intp)
-        for rows, seats in groups:
-            for stratum in np.array_split(rows, min(seats, len(rows))):
+        for rows, size in groups:
+            for stratum in np.array_split(rows, min(size, len(rows))):
                 stand_ins[stratum] = stratum[0]
         return stand_ins
 
