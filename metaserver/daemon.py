@@ -76,7 +76,7 @@ class Daemon:
         for key in NEED_A_RESTART:
             if attrgetter(key)(config) != attrgetter(key)(self.season.config):
                 raise InputError(f"{key}: changing it needs a restart")
-        check_config(config, self.season.registry)
+        await in_own_thread(check_config, config, self.season.registry, self.season.engine.runner)
         self.season.reconfigure(config)
         await self.collector.reload()
         await self.desk.reload()
@@ -92,14 +92,15 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
         registry = await in_own_thread(vetted_registry, config.plugins, config.scoring)
         for provider, reason in registry.failures.items():
             log.warning("Plugin %s is left out: %s", provider, reason)
-        check_config(config, registry)
-
         workers = Workers(config.scoring)
         stack.callback(workers.close)
+        runner = await _with_cluster(workers, stack)
+        await in_own_thread(check_config, config, registry, runner)
+
         scheduler = Scheduler()
         scheduler.start()
         stack.push_async_callback(scheduler.stop)
-        season = Season(config, Engine(registry, await _with_cluster(workers, stack)), scheduler)
+        season = Season(config, Engine(registry, runner), scheduler)
         stack.push_async_callback(season.stop)
         await season.start()
         _warm_up_soon(season, stack)
@@ -120,9 +121,9 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
         yield daemon
 
 
-def check_config(config: Config, registry: Registry) -> None:
+def check_config(config: Config, registry: Registry, runner: Runner) -> None:
     """Find the mistakes that only the plugins can tell."""
-    check_methods(config, registry)
+    check_methods(config, registry, runner)
     enabled_partners(config.partners, config.mail, registry)
     check_correspondence(config)
 

@@ -56,7 +56,7 @@ def _registry_with(plugins: Plugins, config: Config) -> Registry:
     objects = [each for each in given if not isinstance(each, str | os.PathLike)]
     registry = Registry(folders[0] if folders else config.plugins, objects=objects)
     others = {source.provider for source in Registry(None if folders else config.plugins).sources()}
-    for table in ("measures", "qualities", "methods"):
+    for table in ("measures", "quality_measures", "methods"):
         getattr(registry, table)  # runs the hooks, which is when most failures show
     for provider, reason in registry.failures.items():
         if provider not in others:

@@ -115,10 +115,14 @@ class Registry:
         table = self._fill(
             PluginTable("method", "parameters", "unit", "version", "score"), "register_methods"
         )
-        for name, method in table.items():
+        self.introduce_qualities(table)
+        return table
+
+    def introduce_qualities(self, methods: Mapping[str, Consensus]) -> None:
+        """Tell each `RankByQuality` the range and the parameters of the score that it ranks by."""
+        for name, method in methods.items():
             if isinstance(method, RankByQuality) and name in self.quality_measures:
                 method.adopt(self.quality_measures[name], self.quality_of(name).parameters)
-        return table
 
     @cached_property
     def partners(self) -> PluginTable[type[Partner]]:
@@ -141,6 +145,15 @@ class Registry:
         """The same for a quality score's measure."""
         wanted = self.quality_measures.named(measure)
         return next(plugin for plugin in self.qualities.values() if wanted in plugin.measures)
+
+    def versions(self) -> dict[str, str]:
+        """Of every scoring plugin, by kind and name."""
+        kinds: dict[str, PluginTable[Any]] = {
+            "similarity": self.similarities,
+            "quality": self.qualities,
+            "method": self.methods,
+        }
+        return {f"{kind} {name}": table[name].version for kind, table in kinds.items() for name in table}
 
     def tables(self) -> list[PluginTable[Any]]:
         return [self.measures, self.quality_measures, self.methods, self.partners]

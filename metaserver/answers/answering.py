@@ -178,9 +178,12 @@ class Answering:
         live = await self.season.open(query.pool)
         try:
             ranking = await live.ranking()
-            if ranking.scored or ranking.pending_pairs or not ranking.entries:
+            if query.kind == "QA" and ranking.full_score is None:
+                reason = "its scores don't run from 0 to 1"
+            elif ranking.scored or ranking.pending_pairs or not ranking.entries:
                 return ranking
-            reason = "it scores none of the models"
+            else:
+                reason = "it scores none of the models"
         except (PluginFailed, InputError) as error:
             reason = str(error)
         text = f"{query.target} is answered by {FALLBACK_METHOD}, not by scoring.method: {reason}"

@@ -57,13 +57,15 @@ CHECKS: dict[str, Mapping[str, Check]] = {
     "attachments": {},
     "history": {"leaders": json.loads},
     "blocks": {"pairs": unsealed},
-    "qualities": {},
-    "culprits": {},
+    "qualities": {"per_residue": unsealed, "per_chain_pair": unsealed},
+    "failed_models": {},
     "collected": {},
 }
 # The daemon computes these again, so damage to one is only left out of the copy.
 DERIVED = {
     ("blocks", "pairs"): "DELETE FROM blocks WHERE rowid = ?",
+    ("qualities", "per_residue"): "DELETE FROM qualities WHERE rowid = ?",
+    ("qualities", "per_chain_pair"): "DELETE FROM qualities WHERE rowid = ?",
     ("targets", "summary"): "UPDATE targets SET summary = NULL WHERE rowid = ?",
 }
 

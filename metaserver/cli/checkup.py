@@ -6,7 +6,7 @@ import asyncio
 import shutil
 import tempfile
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -32,6 +32,7 @@ from metaserver.registry import Registry
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.reasons import one_line
 from metaserver.scoring.runners.vetting import vetted_registry
+from metaserver.scoring.runners.workers import Workers
 from metaserver.store.outbox import Alert
 
 PATIENCE = 30  # seconds
@@ -49,7 +50,8 @@ class Finding:
 
 async def check_up(config: Config, offline: bool, send_alert: bool) -> list[Finding]:
     registry = vetted_registry(config.plugins, config.scoring)
-    check_config(config, registry)
+    with closing(Workers(config.scoring)) as workers:
+        check_config(config, registry, workers)
     findings = [Finding("config", "ok", "every key is understood")]
     findings += [Finding(f"plugin {name}", "FAILED", reason) for name, reason in registry.failures.items()]
     trials = _trials(config, registry, offline) | (_test_alerts(config) if send_alert else {})

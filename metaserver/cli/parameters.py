@@ -24,7 +24,7 @@ set_option = click.option(
 def parameters_by_method(
     registry: Registry, methods: Sequence[str], settings: Sequence[str]
 ) -> dict[str, dict[str, str]]:
-    """A setting goes to every method that has such a parameter, unless it names one."""
+    """A setting goes to every method that has such a parameter, unless it names one or a quality score."""
     from metaserver.scoring.context import RankingContext
     from metaserver.scoring.method_spec import check_method
 
@@ -35,8 +35,13 @@ def parameters_by_method(
         method, _, parameter = key.strip().rpartition(".")
         parameter = parameter.replace("-", "_")
         matching = [name for name in known if method in ("", name) and parameter in known[name]]
+        quality = registry.qualities.get(method)
+        if equals and quality and parameter in quality.parameters.model_fields:
+            # It reaches the quality score through whichever method reads that.
+            matching, parameter = list(known), f"{method}.{parameter}"
         if not equals or not matching:
-            offered = ", ".join(f"{name}.{field}" for name in known for field in known[name]) or "none"
+            owners = known | {name: each.parameters.model_fields for name, each in registry.qualities.items()}
+            offered = ", ".join(f"{name}.{field}" for name in owners for field in owners[name]) or "none"
             raise InputError(f"--set {setting}: write KEY=VALUE with one of these keys: {offered}")
         for name in matching:
             overrides[name][parameter] = value.strip()

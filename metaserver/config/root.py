@@ -31,6 +31,7 @@ class Config(Section):
     server: ServerConfig = Field(default_factory=ServerConfig)
     scoring: ScoringConfig = Field(default_factory=ScoringConfig)
     methods: dict[str, dict[str, Any]] = Field({}, description="Parameters, in a table for each method.")
+    qualities: dict[str, dict[str, Any]] = Field({}, description="The same for each quality score.")
     partners: dict[str, PartnerSection] = Field({}, description="A table for each partner.")
     mail: MailSection = Field(default_factory=MailSection)
     targets: TargetsSection = Field(default_factory=TargetsSection)

@@ -61,7 +61,7 @@ class _PassedOn(Parameters):
 class RankByQuality(Consensus):
     """Gives a quality score's measure a column of the same name, with that score's parameters.
 
-    A bounded range is laid on 0 to 1, 1 being best. Other values stay as they are, negated if lower is better.
+    A bounded range is laid on 0 to 1, 1 being best. Other values are kept, negated if lower is better.
     """
 
     parameters: type[Parameters] = _PassedOn

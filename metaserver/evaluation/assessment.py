@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -18,8 +17,9 @@ from metaserver.evaluation.outcome import GDT_TS, Outcome
 from metaserver.evaluation.qa_files import QaFile, read_qa_file
 from metaserver.evaluation.tables import read_results
 from metaserver.evaluation.truth import Truth, from_native, from_table, is_copy, rows_of
+from metaserver.registry import BUILT_IN
 from metaserver.scoring.context import RankingContext
-from metaserver.scoring.method_spec import MethodSpec
+from metaserver.scoring.method_spec import MethodSpec, resolve_quality
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import rank_ready
 from metaserver.scoring.request import RankRequest
@@ -91,7 +91,7 @@ class _Assessment:
 
     def outcome(self) -> Outcome:
         truth = self._truth()
-        scores, parameters = self._rank()
+        scores, specs = self._rank()
         level, mean = self._difficulty() if scores else (None, None)
         return Outcome(
             target=self.case.id,
@@ -106,8 +106,12 @@ class _Assessment:
             truth=truth.values,
             sources=truth.sources,
             scores=scores | self._qa_scores(),
-            single_model_scores=self._single_model_scores() if self.plan.single_model_scores else {},
-            parameters=parameters,
+            single_model_scores=self._single_model_scores(specs.values())
+            if self.plan.single_model_scores
+            else {},
+            parameters={label: stored_form(spec.parameters) for label, spec in specs.items()},
+            versions={label: spec.version for label, spec in specs.items()},
+            plugin_versions=self.pool.engine.registry.versions(),
             notes=list(dict.fromkeys(self.notes)),
         )
 
@@ -135,7 +139,7 @@ class _Assessment:
             if columns and not truth.values:
                 self._without_table(f"{self.case.table.path} names none of the models, but {rows[0].model}")
         if self.native and (missing := [name for name in measures if name not in truth.values]):
-            truth.add("native", from_native(self.pool, self.models, self.native, missing))
+            truth.add("native", self._from_native(self.native, missing))
         if measures[0] not in truth.values:
             listed = ", ".join(sorted({name for row in rows for name in row.scores}))
             raise InputError(
@@ -145,12 +149,31 @@ class _Assessment:
             self.notes.append(f"{unknown} of {len(self.models)} models have no true score; they only vote")
         return truth
 
+    def _from_native(self, native: Model, measures: Sequence[str]) -> dict[str, Values]:
+        """An added similarity that fails costs only its own measures."""
+        providers = self.pool.engine.registry.measures.providers
+        groups: dict[str, list[str]] = {}
+        for name in measures:
+            is_added = providers.get(name, BUILT_IN) != BUILT_IN
+            groups.setdefault(self.pool.engine.registry.source_of(name).name if is_added else "", []).append(
+                name
+            )
+        columns: dict[str, Values] = {}
+        for plugin, names in groups.items():
+            try:
+                columns |= from_native(self.pool, self.models, native, names)
+            except PluginFailed as failure:
+                if not plugin or self.plan.measures[0] in names:
+                    raise
+                self.notes.append(str(failure))
+        return columns
+
     def _without_table(self, reason: str) -> None:
         if not self.native:
             raise InputError(reason)
         self.notes.append(f"{reason}, so the native is the truth")
 
-    def _rank(self) -> tuple[dict[str, Values], dict[str, Any]]:
+    def _rank(self) -> tuple[dict[str, Values], dict[str, MethodSpec]]:
         resolved = self._resolve_methods()
         for pool, needs in {
             (self.pool, Needs((GDT_TS,))),
@@ -169,7 +192,7 @@ class _Assessment:
             else:
                 found = [entries[each].score if each in entries else None for each in self.names]
                 scores[label] = np.array(found, float)
-        return scores, {label: stored_form(spec.parameters) for label, (_, spec) in resolved.items()}
+        return scores, {label: spec for label, (_, spec) in resolved.items()}
 
     def _resolve_methods(self) -> dict[str, tuple[Pool, MethodSpec]]:
         """A plugin that can't say what it needs costs only its own row."""
@@ -181,16 +204,19 @@ class _Assessment:
                 self.notes.append(str(failure))
         return resolved
 
-    def _single_model_scores(self) -> dict[str, Values]:
-        pool, scores = self.pool, {}
-        for name in pool.engine.registry.qualities:
-            needs, scores[name] = Needs(qualities=(name,)), np.full(len(self.positions), np.nan)
+    def _single_model_scores(self, methods: Iterable[MethodSpec]) -> dict[str, Values]:
+        """With the parameters that a method used, or else as configured."""
+        pool, context, scores = self.pool, self.plan.context(self.pool.target), {}
+        used = {spec.measure: spec for method in methods for spec in method.needs.qualities}
+        for name in pool.engine.registry.quality_measures:
             try:
-                pool.fill(needs)
-            except PluginFailed as failure:
+                spec = used.get(name) or resolve_quality(
+                    pool.engine.registry, context, name, None, pool.engine.runner
+                )
+                scores[name] = pool.quality_values(spec, self.positions).per_model.astype(float)
+            except (InputError, PluginFailed) as failure:
                 self.notes.append(str(failure))
-            known = np.isin(self.positions, pool.ready(needs))
-            scores[name][known] = pool.quality(name).of(self.positions[known])
+                scores[name] = np.full(len(self.positions), np.nan)
         return scores
 
     def _difficulty(self) -> tuple[Difficulty | None, float | None]:

@@ -15,6 +15,7 @@ from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome
 from metaserver.evaluation.regression import Points, fit_regression
 from metaserver.evaluation.selcon_fit import ClassFit
 from metaserver.scoring.calibration.profile import Calibration, CalibrationProfile, Regression
+from metaserver.scoring.method_spec import FIRST_VERSION
 
 JURY_METHODS = (*MODES, "jury")
 WITH_DEFAULT_SERVERS = ("3j1a", "3jaa")
@@ -57,6 +58,7 @@ def _calibrate(method: str, outcomes: Sequence[Outcome], config: Config) -> Cali
         return None
     default_servers = tuple(sorted(config.scoring.default_servers))
     return Calibration(
+        version=ranked[0].versions.get(method, FIRST_VERSION),
         parameters=dict(ranked[0].parameters[method]),
         default_servers=default_servers if method in WITH_DEFAULT_SERVERS else None,
         gdt_ts=gdt_ts,

@@ -18,7 +18,6 @@ from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome
 from metaserver.evaluation.protein_data_bank import fetch_native
 from metaserver.evaluation.qa_files import read_qa_file
 from metaserver.evaluation.summary import Evaluation, summarise
-from metaserver.registry import BUILT_IN
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.backoff import Backoff
 from metaserver.runtime.scheduler import Poller
@@ -111,9 +110,7 @@ class Evaluator:
         return record.state == "closed" or is_stale or (bool(record.pdb_codes) and lacks_native)
 
     def _is_stale(self, outcome: Outcome, models: int) -> bool:
-        """A method that was installed since is measured on earlier targets too."""
-        unmeasured = set(self.season.registry.methods) - outcome.parameters.keys()
-        return len(outcome.models) != models or bool(unmeasured)
+        return len(outcome.models) != models or outcome.is_outdated(self.season.registry)
 
     async def _attend(self, record: TargetRecord) -> None:
         settings = self.season.config.evaluation
@@ -167,7 +164,7 @@ class Evaluator:
     def _assess(self, target_id: str, pool: Pool, files: Mapping[str, RawFile]) -> Outcome:
         """It ranks as the daemon does, with the track records from other molecules."""
         config, registry = self.season.config, self.season.registry
-        measures = [GDT_TS, *(name for name, by in registry.measures.providers.items() if by == BUILT_IN)]
+        measures = [GDT_TS, *registry.measures]
         plan = plans.make_plan(config, registry, plans.all_methods(config, registry), measures, jury=True)
         plan = plans.with_track_records(plan, stored_results(config.data))
         return assess(case_of(target_id, lambda: (pool, ()), files), plan)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
 from metaserver.scoring.calibration.profile import Calibration, Regression, profile_in_use
-from metaserver.scoring.context import standing_parameters
+from metaserver.scoring.context import configured_context, standing_parameters
+from metaserver.scoring.method_spec import MethodSpec, resolve_method
+from metaserver.structures.target import Target
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
-    from metaserver.hookspecs import Consensus
+    from metaserver.scoring.engine import Engine
     from metaserver.scoring.ranking import Entry, Ranking
 
 
@@ -37,7 +39,7 @@ def expectations(
 ) -> dict[int, Expectation]:
     """By position, for some entries or all. One is missing if the profile was fitted on nothing like it."""
     spec, pool = ranking.spec, ranking.pool
-    calibration = _calibration(config, spec.method, spec.parameters, spec.context.default_servers)
+    calibration = _calibration(config, spec)
     if calibration is None or ranking.sample or pool.region or pool.target.is_complex:
         return {}
     servers = len({entry.server for entry in ranking.scored if entry.position >= 0})
@@ -58,11 +60,12 @@ def expectations(
     return found
 
 
-def configured_calibration(config: Config, method: Consensus) -> Calibration | None:
-    """The one that fits a method as it is configured."""
-    settings = standing_parameters(config).get(method.name, {})
-    parameters = method.parameters.model_validate(settings).model_dump(mode="json")
-    return _calibration(config, method.name, parameters, config.scoring.default_servers)
+def configured_calibration(config: Config, engine: Engine, method: str) -> Calibration | None:
+    """The one that fits a method as it is configured. It waits for no plugin, and raises PluginFailed instead."""
+    context = replace(configured_context(config), parameters=standing_parameters(config))
+    return _calibration(
+        config, resolve_method(engine.registry, context, Target("any"), method, None, engine.runner, 0)
+    )
 
 
 def expected_gdt_ts(calibration: Calibration, score: float, servers: int) -> Estimate | None:
@@ -74,15 +77,13 @@ def stored_form(parameters: Mapping[str, Any]) -> dict[str, Any]:
     return to_jsonable_python(parameters)
 
 
-def _calibration(
-    config: Config, method: str, parameters: Mapping[str, Any], default_servers: Iterable[str]
-) -> Calibration | None:
-    """None unless the profile was fitted with these very settings."""
+def _calibration(config: Config, spec: MethodSpec) -> Calibration | None:
+    """None unless the profile was fitted with this version of the method, and these very settings."""
     profile = profile_in_use(config.data)
-    calibration = profile.calibrations.get(method) if profile else None
-    if calibration is None or stored_form(parameters) != calibration.parameters:
+    found = profile.calibrations.get(spec.method) if profile else None
+    if found is None or (found.version, found.parameters) != (spec.version, stored_form(spec.parameters)):
         return None
-    return calibration if calibration.default_servers in (None, tuple(sorted(default_servers))) else None
+    return found if found.default_servers in (None, tuple(sorted(spec.context.default_servers))) else None
 
 
 def _estimate(

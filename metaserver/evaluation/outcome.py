@@ -9,8 +9,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from metaserver.contract.consensus import Difficulty
+from metaserver.registry import Registry
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.calibration.track_records import Result
+from metaserver.scoring.method_spec import FIRST_VERSION
 
 GDT_TS, MAXSUB, CORRECT = "gdt-ts", "maxsub", "correct residues"
 
@@ -37,7 +39,25 @@ class Outcome(BaseModel):
     scores: Mapping[str, Column]  # by method, or `qa:` and a QA group's name
     single_model_scores: Mapping[str, Column] = Field({}, exclude=True)  # only where they were asked for
     parameters: Mapping[str, Mapping[str, Any]] = {}  # by method
+    versions: Mapping[str, str] = {}  # by method, with those of what it reads
+    plugin_versions: Mapping[str, str] = {}  # of all that were installed; see `Registry.versions`
     notes: list[str] = []
+
+    def is_outdated(self, registry: Registry) -> bool:
+        """Whether a plugin has a new version, or there is a new method, or a new measure of the truth."""
+        if any(
+            self.plugin_versions.get(key, FIRST_VERSION) != now for key, now in registry.versions().items()
+        ):
+            return True
+        untried = any(
+            name not in self.truth
+            and (self.is_complex or not measure.complexes_only)
+            and f"similarity {registry.source_of(name).name}" not in self.plugin_versions
+            for name, measure in registry.measures.items()
+        )
+        return (
+            untried and "native" in self.sources.values()
+        ) or not registry.methods.keys() <= self.parameters.keys()
 
     @property
     def molecule(self) -> TargetGroup:

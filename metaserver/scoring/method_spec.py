@@ -24,6 +24,7 @@ from metaserver.scoring.runners import Runner, Task
 
 Answer = TypeVar("Answer")
 FIRST_VERSION = "1"
+CHECK_TIMEOUT = 20  # seconds; a daemon that checks its config is not serving yet
 
 # What added plugins have answered, or are still to. A page then waits for no worker, and a hang takes one.
 _answers: LruDict[Hashable, Future[Any]] = LruDict(512)
@@ -54,14 +55,16 @@ def resolve_method(
     method: str,
     overrides: Mapping[str, Any] | None = None,
     runner: Runner | None = None,
+    timeout: float | None = None,
 ) -> MethodSpec:
     """Overrides may be text, as in a URL. `quality.key` sets a parameter of a quality score that it reads.
 
-    With a `runner`, an added plugin's code runs there, and not in this process.
+    With a `runner`, an added plugin's code runs there, and not in this process. Past `timeout` seconds
+    without its answer, the plugin counts as failing for this caller.
     """
     own = {key: value for key, value in (overrides or {}).items() if "." not in key}
     dotted = {key: value for key, value in (overrides or {}).items() if "." in key}
-    return _Resolver(registry, context, runner, dotted).method(method, own, target, ())
+    return _Resolver(registry, context, runner, dotted, timeout).method(method, own, target, ())
 
 
 def resolve_quality(
@@ -81,6 +84,7 @@ class _Resolver:
     context: RankingContext
     runner: Runner | None
     quality_overrides: Mapping[str, Any]
+    timeout: float | None = None
 
     def __post_init__(self) -> None:
         for dotted in self.quality_overrides:
@@ -142,7 +146,10 @@ class _Resolver:
             answer = _answers.recall(key)
             if answer is None or (answer.done() and (answer.cancelled() or answer.exception())):
                 answer = _answers[key] = self.runner.submit(Task(call, name, provider, "instant"))
-        return answer.result()
+        try:
+            return answer.result(self.timeout)
+        except TimeoutError:
+            raise PluginFailed(name, "it has not yet said what it reads") from None
 
 
 def check_method(
@@ -153,7 +160,7 @@ def check_method(
     runner: Runner | None = None,
 ) -> None:
     """Raise what `resolve_method` would, before there is a target."""
-    resolve_method(registry, context, Target("any"), method, overrides, runner)
+    resolve_method(registry, context, Target("any"), method, overrides, runner, CHECK_TIMEOUT)
 
 
 def check_methods(config: Config, registry: Registry, runner: Runner | None = None) -> None:
@@ -162,9 +169,8 @@ def check_methods(config: Config, registry: Registry, runner: Runner | None = No
     for name in config.qualities:
         if name in registry.qualities or not registry.failures:
             with _in_config("qualities"):
-                resolve_quality(
-                    registry, context, registry.qualities.named(name).measures[0].name, None, runner
-                )
+                measure = registry.qualities.named(name).measures[0].name
+                _Resolver(registry, context, runner, {}, CHECK_TIMEOUT).quality(measure, {})
     keys = dict.fromkeys(scoring.columns, "scoring.columns") | {scoring.method: "scoring.method"}
     for method, key in (dict.fromkeys(config.methods, "methods") | keys).items():
         if method not in registry.methods and registry.failures and key != "scoring.method":

@@ -180,8 +180,8 @@ class PairScores:
         if measure not in self._tables:
             table = PairTable()
             table.grow_to(len(self.models))
-            for block, pairs in self.store.blocks(measure, self.similarity.version) if self.store else ():
-                table.put(block, pairs)
+            if self.store:
+                table.load(self.store.blocks(measure, self.similarity.version))
             self._tables[measure] = table
         self._tables[measure].grow_to(len(self.models))
         return self._tables[measure]

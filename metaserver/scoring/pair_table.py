@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,8 +38,19 @@ class PairTable:
         self._values.T[rows, columns][cells] = pairs
         self._missing[rows, block.tile] = False
         self._reach = max(self._reach, block.stop_row)
-        diagonal = np.arange(max(block.first_row, columns.start), columns.stop)
-        self.forgotten |= set(diagonal[self._values[diagonal, diagonal] == FORGOTTEN].tolist())
+
+    def load(self, blocks: Iterable[tuple[Block, Floats]]) -> None:
+        """From the store, where some models' pairs may be marked as forgotten."""
+        marked = [np.empty((0, 2), np.intp)]
+        for block, pairs in blocks:
+            self.put(block, pairs)
+            if (is_marked := pairs == FORGOTTEN).any():
+                marked.append(block.pairs()[is_marked])
+        later, earlier = np.concatenate(marked).T
+        revised = later[later == earlier]
+        # A model's pair with itself tells which of the two was revised, unless that block was never stored.
+        unexplained = ~(np.isin(later, revised) | np.isin(earlier, revised))
+        self.forgotten = frozenset([*revised.tolist(), *earlier[unexplained].tolist()])
 
     def put_again(self, position: int, others: Indexes, pairs: Floats) -> None:
         """The pairs of a model that was forgotten."""

@@ -116,6 +116,8 @@ class QualityScores:
         return [measurements for start in sorted(results) for measurements in results[start]]
 
     def fill(self, progress: Progress, among: Indexes | None = None) -> None:
+        if among is not None and not np.isin(among, self.missing()).any():
+            return  # without waiting for other models
         with self._filling:
             missing = self.missing() if among is None else np.intersect1d(self.missing(), among)
             mark, saved = self._revised.mark(), time.monotonic()
@@ -156,7 +158,7 @@ class QualityScores:
     def _run(
         self, models: Sequence[Model], indexes: list[int]
     ) -> Iterator[tuple[list[int], Future[list[Measurements]]]]:
-        """A score that may be slow gets one model a task: its deadline is then for a model, whatever the pool."""
+        """A score that may be slow gets one model a task, so that its deadline is for one model."""
         may_be_slow = self._provider != BUILT_IN or bool(self._needs)
         size = 1 if may_be_slow else MODELS_PER_TASK
         priority: Priority = "bulk" if may_be_slow and len(indexes) > 1 else "quick"

@@ -106,7 +106,8 @@ class LiveTarget:
             pool, spec = request.resolve(whole, self._context_for(whole.target.sequence))
             return spec, pool.snapshot(spec.needs)
 
-        spec, snapshot = await in_own_thread(take)
+        with self.plugin_failures.attempt((MethodSpec, request)):
+            spec, snapshot = await in_own_thread(take)
         if snapshot.pending:
             self._start_filling(snapshot.pool, spec.needs)
         return spec, snapshot
@@ -126,7 +127,7 @@ class LiveTarget:
         """A task for each need, so that a slow or broken plugin holds up no other."""
         singles: Sequence[Needs] = [
             *(Needs(measures=(name,)) for name in needs.measures),
-            *(Needs(qualities=(name,)) for name in needs.qualities),
+            *(Needs(qualities=(spec,)) for spec in needs.qualities),
         ]
         for need in singles:
             self.tasks.request((pool, need), partial(self._fill, pool, need))

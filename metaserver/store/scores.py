@@ -112,7 +112,8 @@ class ScoreStore:
                         _set_pairs(db, "measure = ?", [measure.name], position, None)
 
     def qualities(self, name: str, version: str) -> dict[int, Measurements]:
-        query = "SELECT position, measure, value, per_residue, per_chain_pair FROM qualities WHERE (name, version) = (?, ?)"
+        columns = "position, measure, value, per_residue, per_chain_pair"
+        query = f"SELECT {columns} FROM qualities WHERE (name, version) = (?, ?)"
         found: dict[int, dict[str, Measurement]] = {}
         with self._transaction() as db:
             for position, measure, value, *details in db.execute(query, [name, version]):

@@ -20,7 +20,7 @@ def quality_values(
     overrides: Mapping[str, Any] | None = None,
     progress: Progress = ignore_progress,
 ) -> dict[str, QualityValues]:
-    """By measure: the values of some entries, or of all, by model, residue and chain pair.
+    """By measure: the values of some of its entries, or of all, by model, residue and chain pair.
 
     Only what is not yet known is computed. A model that the plugin fails on is blank. `overrides` sets
     parameters, by `quality.key`; otherwise they are those that the ranking's method used, or as configured.

@@ -59,6 +59,7 @@ class Regression(JsonFile):
 class Calibration(JsonFile):
     """What one method's scores mean, as long as it runs with these parameters."""
 
+    version: str = "1"  # the method's, with those of what it reads
     parameters: dict[str, Any]
     default_servers: tuple[str, ...] | None = None  # None if they don't matter to the method
     gdt_ts: tuple[Regression, ...] = ()  # the first line that applies is used

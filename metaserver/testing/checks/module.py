@@ -26,7 +26,7 @@ def check_plugin(module: ModuleType) -> list[Speed]:
         *map(check_similarity, similarities),
         *map(check_quality, qualities),
         *(
-            check_consensus(method, uses=similarities + qualities)
+            check_consensus(method, uses=similarities + qualities + registered["register_methods"])
             for method in registered["register_methods"]
         ),
     ]

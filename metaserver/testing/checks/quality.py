@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
+from dataclasses import astuple
 from functools import partial
+from typing import Any
 
-from metaserver.hookspecs import Floats, Model, Quality
+import numpy as np
+
+from metaserver.hookspecs import Floats, Measure, Model, Quality
+from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
+from metaserver.scoring.method_spec import resolve_quality
 from metaserver.scoring.pool import Pool
 from metaserver.testing.checks.rules import (
     Speed,
@@ -13,44 +20,69 @@ from metaserver.testing.checks.rules import (
     check_purity,
     check_threads,
     declared,
+    declared_measures,
     engine_with,
     timed,
 )
 from metaserver.testing.checks.samples import Sample, samples
 
 RESULTS = (
-    "`judge` returns one number from 0 to 1. Rows of `model.ca` are NaN for missing residues, "
-    "and `model.confidence` may be None."
+    "`judge` returns a number within its measure's range, a `Measurement`, None where it does not apply, "
+    "or a dict of these by measure. Rows of `model.ca` are NaN for missing residues, "
+    "and `model.confidence` and `model.pae` may be None."
 )
 
 
-def check_quality(quality: Quality, *, tolerance: float = 0.02, slowest: float = 1) -> Speed:
+def check_quality(
+    quality: Quality,
+    *,
+    parameters: Mapping[str, Any] | None = None,
+    tolerance: float = 0.02,
+    slowest: float = 1,
+) -> Speed:
     """Raise `ContractBroken` at the first broken rule.
 
-    `tolerance` allows for the rounding of moved coordinates. `slowest` is in seconds a model.
+    `tolerance`, a share of any bounded range, allows for the rounding of moved coordinates. `slowest` is
+    in seconds a model.
     """
-    declared(quality, Quality, "version", "description")
+    measures = declared_measures(declared(quality, Quality, "version", "description"), quality)
+    context = RankingContext(quality_parameters={quality.name: parameters or {}})
     pools = samples()
     with engine_with(quality) as engine:
         for sample in pools:
-            _check_on(sample, engine, quality, tolerance)
-        calls = [partial(_judged, engine, quality, sample, sample.models) for sample in pools]
+            for measure in measures:
+                _check_on(sample, partial(_judged, engine, context, measure, sample), measure, tolerance)
+        calls = [partial(_judged, engine, context, measures[0], sample, sample.models) for sample in pools]
         check_threads(quality.name, calls)
         per = f"model of {pools[0].target.length} residues"
         return timed(quality.name, calls[0], len(pools[0].models), per, slowest)
 
 
-def _check_on(sample: Sample, engine: Engine, quality: Quality, tolerance: float) -> None:
-    trial = Trial(quality.name, sample.situation)
-    judge = partial(_judged, engine, quality, sample)
-    check_purity(trial, judge, sample.models, sample.names)
-    values = judge(sample.models)
+def _check_on(
+    sample: Sample, judge: Callable[[list[Model]], Floats], measure: Measure, tolerance: float
+) -> None:
+    trial, values = Trial(measure.name, sample.situation), partial(_first_column, judge)
+    check_purity(trial, values, sample.models, sample.names)
+    table = judge(sample.models)
+    labels = np.repeat(sample.names, table.shape[1]).tolist()
     advice = "A model's value must not depend on the models judged before it."
-    trial.require_same("order", (values, judge(sample.models[::-1])[::-1]), sample.names, advice)
+    trial.require_same("order", (table.ravel(), judge(sample.models[::-1])[::-1].ravel()), labels, advice)
+    # A single residue's value may well jump when its coordinates are rounded.
+    span = measure.high - measure.low
+    slack = tolerance * (span if np.isfinite(span) else np.abs(np.nan_to_num(table[:, 0])).max(initial=1))
     advice = "Models come in any position: use distances and angles, not coordinates."
-    trial.require_same("rigid motion", (values, judge(sample.moved)), sample.names, advice, tolerance)
+    trial.require_same("rigid motion", (table[:, 0], values(sample.moved)), sample.names, advice, slack)
 
 
-def _judged(engine: Engine, quality: Quality, sample: Sample, models: list[Model]) -> Floats:
-    with Trial(quality.name, sample.situation).calling(RESULTS):
-        return Pool(sample.target, [], engine).quality(quality.name).of_external(models)
+def _first_column(judge: Callable[[list[Model]], Floats], models: list[Model]) -> Floats:
+    return judge(models)[:, 0]
+
+
+def _judged(
+    engine: Engine, context: RankingContext, measure: Measure, sample: Sample, models: list[Model]
+) -> Floats:
+    """A row for each model: its value, then any by residue and by chain pair."""
+    with Trial(measure.name, sample.situation).calling(RESULTS):
+        spec = resolve_quality(engine.registry, context, measure.name)
+        values = Pool(sample.target, [], engine).quality_values(spec, np.arange(0), models)
+    return np.hstack([each.reshape(len(models), -1) for each in astuple(values) if each is not None])

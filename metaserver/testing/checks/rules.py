@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from metaserver.errors import PluginFailed, describe
-from metaserver.hookspecs import Consensus, Quality, Similarity
+from metaserver.hookspecs import Consensus, Measure, Need, Quality, Similarity
 from metaserver.registry import PluginTable, Registry
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.runners import Threads
@@ -90,6 +90,15 @@ def declared(plugin: Any, kind: type, *texts: str) -> Trial:
     return trial
 
 
+def declared_measures(trial: Trial, plugin: Similarity | Quality) -> list[Measure]:
+    measures = list(getattr(plugin, "measures", ()))
+    are_measures = measures and all(isinstance(measure, Measure) for measure in measures)
+    trial.require(are_measures, "declarations", "set `measures` to a list of `Measure`.")
+    advice = f"set `needs` to a set of any of {', '.join(get_args(Need))}."
+    trial.require(set(plugin.needs) <= set(get_args(Need)), "declarations", advice)
+    return measures
+
+
 def require_texts(trial: Trial, plugin: Any, *texts: str) -> None:
     for attribute in ("name", *texts):
         value = getattr(plugin, attribute, None)
@@ -150,13 +159,14 @@ def timed(plugin: str, call: Callable[[], object], count: int, per: str, slowest
 @contextmanager
 def engine_with(*plugins: object) -> Iterator[Engine]:
     """The installed plugins and these, which take the place of any namesakes."""
-    registry = Registry()
+    registry, installed = Registry(), Registry()
     for attribute, kind in (("similarities", Similarity), ("qualities", Quality), ("methods", Consensus)):
-        installed = getattr(registry, attribute)
+        theirs = getattr(installed, attribute)
         given = {plugin.name: plugin for plugin in plugins if isinstance(plugin, kind)}
-        table: PluginTable[Any] = PluginTable(installed.kind)
-        for name, plugin in {**installed, **given}.items():
-            table.add(name, plugin, installed.providers.get(name, "the check"))
+        table: PluginTable[Any] = PluginTable(theirs.kind)
+        for name, plugin in {**theirs, **given}.items():
+            table.add(name, plugin, theirs.providers.get(name, "the check"))
         setattr(registry, attribute, table)
+    registry.introduce_qualities(registry.methods)
     with closing(Threads(THREADS)) as runner:
         yield Engine(registry, runner)

@@ -10,7 +10,7 @@ import numpy as np
 
 from metaserver.hookspecs import Floats, Measure, Model, Similarity
 from metaserver.registry import Registry
-from metaserver.scoring.calls import ROUNDING, compare_pairs, compare_residues
+from metaserver.scoring.calls import ROUNDING, compare_chain_pairs, compare_pairs, compare_residues
 from metaserver.scoring.stack import Stack
 from metaserver.structures.model import Indexes
 from metaserver.testing.checks.rules import (
@@ -19,6 +19,7 @@ from metaserver.testing.checks.rules import (
     check_purity,
     check_threads,
     declared,
+    declared_measures,
     engine_with,
     timed,
 )
@@ -36,11 +37,11 @@ def check_similarity(similarity: Similarity, *, tolerance: float = 0.02, slowest
     `tolerance`, on the scale of 0 to 1, allows for a search that isn't exact. `slowest` is in seconds a pair.
     """
     trial = declared(similarity, Similarity, "version")
-    measures = list(getattr(similarity, "measures", ()))
+    measures = declared_measures(trial, similarity)
     trial.require(
-        measures and all(isinstance(measure, Measure) for measure in measures),
+        all(measure.is_fraction or measure.to_similarity for measure in measures),
         "declarations",
-        "set `measures` to a list of `Measure`.",
+        "a `Measure` that does not rise from 0 to 1 needs `to_similarity`.",
     )
     with engine_with(similarity) as engine:
         registry = engine.registry
@@ -107,6 +108,11 @@ class _Comparison:
         if self.measure.per_residue:
             with self.trial.calling("`per_residue` returns a (P, L) array from 0 to 1, or NaN."):
                 compare_residues(self.registry, self.measure.name, self.stack, self.first, self.second)
+        if self.measure.per_chain_pair and self.sample.target.is_complex:
+            with self.trial.calling(
+                "`per_chain_pair` returns a (P, K) array in the measure's range, or NaN."
+            ):
+                compare_chain_pairs(self.registry, self.measure.name, self.stack, self.first, self.second)
 
     def _check_scale(self, values: Floats, tolerance: float) -> None:
         outside = (values < -ROUNDING) | (values > 1 + ROUNDING)
@@ -126,4 +132,7 @@ class _Comparison:
 
     def _stacked(self, models: Sequence[Model]) -> Stack:
         # With equal fingerprints, the core leaves each pair in the order given.
-        return replace(Stack.of(self.sample.target, models), fingerprints=np.zeros(len(models), np.intp))
+        return replace(
+            Stack.of(self.sample.target, models, self.similarity.needs),
+            fingerprints=np.zeros(len(models), np.intp),
+        )

@@ -8,9 +8,9 @@ from datetime import datetime
 from functools import cache
 
 from aiohttp import web
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel
 
-from metaserver.errors import InputError
+from metaserver.errors import InputError, PluginFailed
 from metaserver.evaluation.expectations import configured_calibration
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.calibration.profile import Calibration
@@ -71,12 +71,11 @@ class DatedReceipt(Receipt):
 
 def board_of(app: web.Application, *only: str) -> list[BoardRow]:
     season, rows = app[SEASON], []
-    methods = season.registry.methods
 
     @cache
     def calibration(method: str | None) -> Calibration | None:
-        with suppress(InputError, ValidationError):  # the target's page says what is wrong with a profile
-            return configured_calibration(season.config, methods.named(method)) if method else None
+        with suppress(InputError, PluginFailed):  # the target's page says what is wrong
+            return configured_calibration(season.config, season.engine, method) if method else None
         return None
 
     for target_id in only or season.records:
