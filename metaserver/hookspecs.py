@@ -20,7 +20,7 @@ from metaserver.contract.consensus import (
 )
 from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater, Unsuitable
 from metaserver.contract.fields import AllowedHost, ConfigPath, MailAddress, MailPattern, WebAddress
-from metaserver.contract.measure import Measure, Need
+from metaserver.contract.measure import Measure
 from metaserver.contract.partner import Deliver, Feed, Job, Offer, Partner, PartnerSettings, Reply
 from metaserver.contract.quality import Judgement, Measurement, Quality
 from metaserver.contract.secrets import Secret, environment_without_secrets
@@ -28,8 +28,8 @@ from metaserver.contract.shortcuts import PairSimilarity, RankByQuality, RankByS
 from metaserver.contract.similarity import PairBatch, Similarity
 from metaserver.contract.tools import Http, Response, Tools
 from metaserver.errors import InputError, MetaserverError
-from metaserver.structures.mapping.atoms import all_atoms
-from metaserver.structures.model import Floats, Indexes, Model, RawFile
+from metaserver.structures.mapping.atoms import Ligand, all_atoms
+from metaserver.structures.model import Floats, Indexes, Model, Need, RawFile
 from metaserver.structures.predictors.score_files import is_score_file
 from metaserver.structures.target import Target
 
@@ -48,6 +48,7 @@ __all__ = [
     "Job",
     "JobRejected",
     "Judgement",
+    "Ligand",
     "MailAddress",
     "MailPattern",
     "Measure",

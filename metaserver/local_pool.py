@@ -54,12 +54,11 @@ class LocalPool:
         order = sorted(range(len(names)), key=names.__getitem__)
         self.names = [names[index] for index in order]
         self.models: list[Model] = [reading.models[index] for index in order]
-        store = None
+        self.pool = Pool(self.target, self.models, engine)
         if checkpoint:
-            from metaserver.store.checkpoint import open_checkpoint
+            from metaserver.scoring.kept_values import use_checkpoint
 
-            store = open_checkpoint(Path(checkpoint), self.target, self.models)
-        self.pool = Pool(self.target, self.models, engine, store)
+            use_checkpoint(self.pool, Path(checkpoint))
         self._context = load_context(config, self.target.id, self.target.sequence)
 
     def __len__(self) -> int:

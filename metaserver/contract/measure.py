@@ -1,15 +1,12 @@
-"""What similarities and quality scores have in common: their measures, and what they need of a model."""
+"""A named value, of which a similarity or a quality score has one or several."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 from metaserver.structures.model import Floats
 from metaserver.structures.target import Target
-
-Need = Literal["atoms", "ligands", "pae"]  # beyond Cα and Cβ, and loaded only for a plugin that asks
 
 
 @dataclass(frozen=True)

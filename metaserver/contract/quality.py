@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from metaserver.contract.consensus import Parameters
 from metaserver.contract.descriptions import FROM_DOCSTRING
-from metaserver.contract.measure import Measure, Need
-from metaserver.structures.model import Floats, Model
+from metaserver.contract.measure import Measure
+from metaserver.structures.model import Floats, Model, Need
 from metaserver.structures.target import Target
 
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.contract.measure import Measure, Need
-from metaserver.structures.model import Floats, Indexes
+from metaserver.contract.measure import Measure
+from metaserver.structures.mapping.atoms import Ligand
+from metaserver.structures.model import Floats, Indexes, Need
 from metaserver.structures.target import Target
 
 
@@ -34,7 +35,7 @@ class PairBatch:
         return self._needed("atoms")
 
     @property
-    def ligands(self) -> Sequence[Any]:
+    def ligands(self) -> Sequence[Sequence[Ligand]]:
         """(M,) each model's `ligands`."""
         return self._needed("ligands")
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from metaserver.errors import InputError
 from metaserver.scoring.engine import Engine
+from metaserver.scoring.kept_values import quality_keeper
 from metaserver.scoring.pool import Pool
 from metaserver.store.layout import target_paths
 from metaserver.structures.intake import why_unread
@@ -54,7 +56,13 @@ def open_season(path: Path, engine: Engine, limits: Limits) -> Iterator[list[Cas
             raise InputError(f"{path}: found no target, which is a folder with models/ or models.tar.gz")
         if repeated := [name for name, uses in Counter(case.id for case in cases).items() if uses > 1]:
             raise InputError(f"{path}: more than one folder is called {repeated[0]}")
-        yield cases
+        keep = quality_keeper(engine.registry)
+        yield [replace(case, load=partial(_loaded, case.load, keep)) for case in cases]
+
+
+def _loaded(load: Callable[[], Loaded], keep: Callable[[Pool], Pool]) -> Loaded:
+    pool, refused = load()
+    return keep(pool), refused
 
 
 def raw_file(path: Path, name: str | None = None) -> RawFile:

@@ -61,7 +61,7 @@ def expectations(
 
 
 def configured_calibration(config: Config, engine: Engine, method: str) -> Calibration | None:
-    """The one that fits a method as it is configured. It waits for no plugin, and raises PluginFailed instead."""
+    """The one that fits a method as it is configured. Rather than wait for a plugin, it raises."""
     context = replace(configured_context(config), parameters=standing_parameters(config))
     return _calibration(
         config, resolve_method(engine.registry, context, Target("any"), method, None, engine.runner, 0)

@@ -93,7 +93,7 @@ def rescale(registry: Registry, measure: str, values: Floats, length: int) -> Fl
 
 def judge_models(
     registry: Registry, name: str, parameters: str, target: Target, models: Sequence[Model]
-) -> list[dict[str, Measurement]]:
+) -> list[Mapping[str, Measurement]]:
     """For each model, every measure. A blank value is NaN."""
     quality = registry.qualities[name]
     with as_failure_of(name):

@@ -136,12 +136,25 @@ class _Resolver:
         return [" ".join(each).strip() for each in read if each[1:] != (FIRST_VERSION, "")]
 
     def _ask(
-        self, table: PluginTable[Any], name: str, question: Callable[..., Answer], *details: Any
+        self,
+        table: PluginTable[Any],
+        name: str,
+        question: Callable[..., Answer],
+        settings: Mapping[str, Any],
+        *target: Target,
     ) -> Answer:
-        call, provider = partial(question, self.registry, name, *details), table.providers[name]
+        call, provider = partial(question, self.registry, name, settings, *target), table.providers[name]
         if self.runner is None or provider == BUILT_IN:
             return call()
-        key = self.runner, self.registry, question, name, repr(details)
+        key = (
+            self.runner,
+            self.registry,
+            question,
+            name,
+            repr(settings),
+            target,
+            *(each.chains for each in target),
+        )
         with _asking:
             answer = _answers.recall(key)
             if answer is None or (answer.done() and (answer.cancelled() or answer.exception())):

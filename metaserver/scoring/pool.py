@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metaserver.hookspecs import Quality
+from metaserver.hookspecs import Quality, Similarity
 from metaserver.runtime.lru import LruDict
 from metaserver.scoring.chain_mappings import ChainMappings
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
@@ -70,7 +70,8 @@ class Pool:
         self, target: Target, models: Iterable[Model], engine: Engine, store: ScoreStore | None = None
     ) -> None:
         self.target, self.engine, self.store = target, engine, store
-        self.quality_store: Callable[[Quality], ScoreStore | None] | None = None  # in place of `store`
+        # Asked when a plugin's values are first needed, in case they lie elsewhere than in `store`.
+        self.store_for: Callable[[Pool, Quality | Similarity], ScoreStore | None] | None = None
         self.models: list[Model] = []
         self.names: dict[int, str] = {}  # by position, in order of name, for the models that take part
         self.region: Region | None = None
@@ -98,6 +99,8 @@ class Pool:
         Their quality scores are forgotten, and their pairs under similarities that need PAE, but no other
         pair. Call it outside any transaction.
         """
+        if not models:
+            return
         with self._lock, self._revised.lock:
             self.forget_stored(models)
             self._revised.add(models)
@@ -113,9 +116,8 @@ class Pool:
 
     def forget_stored(self, positions: Collection[int]) -> None:
         """The store's part of `revise`. Call it in the transaction that stores the new details, too."""
-        if self.store:
-            similarities = self.engine.registry.similarities.values()
-            self.store.forget(positions, [each for each in similarities if "pae" in each.needs])
+        if self.store and positions:
+            self.store.forget(positions, self.engine.registry.similarities.values())
 
     def within(self, residue_range: str | None) -> Pool:
         """The same models, cut down to a range such as `10-120`. Ask again after an update."""
@@ -149,12 +151,13 @@ class Pool:
         similarity = self.engine.registry.source_of(measure)
         with self._lock:
             if similarity.name not in self._pairs:
+                store = self._store_of(similarity)
                 scores = PairScores(
                     similarity,
                     self.target,
                     self.models,
                     self.engine,
-                    self.store,
+                    store,
                     self.chain_mappings,
                     self._revised,
                 )
@@ -168,7 +171,7 @@ class Pool:
         quality = self.engine.registry.quality_of(spec.measure)
         with self._lock:
             if (scores := self._qualities.recall((quality.name, spec.parameters))) is None:
-                store = self.quality_store(quality) if self.quality_store else self.store
+                store = self._store_of(quality)
                 scores = self._qualities[quality.name, spec.parameters] = QualityScores(
                     quality, spec.parameters, self.target, self.models, self.engine, store, self._revised
                 )
@@ -183,6 +186,12 @@ class Pool:
             measure, self.whole.target, scores.of(positions) + scores.of_external(external)
         )
         return values.within(self.region.residues, self.region.chains) if self.region else values
+
+    def _store_of(self, plugin: Quality | Similarity) -> ScoreStore | None:
+        if (store_for := self.whole.store_for) is None:
+            return self.store
+        store = store_for(self.whole, plugin)
+        return store.within(self.region.key) if store and self.region else store
 
     def matrix(self, measure: str, rows: Indexes, columns: Indexes | None = None) -> Floats:
         """The values among models that are `ready`; blank if the measure does not apply."""

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from metaserver.hookspecs import Floats, Indexes, Model, Need, PairBatch, Target
+from metaserver.hookspecs import Floats, Indexes, Ligand, Model, Need, PairBatch, Target
 
 BYTES_AT_ONCE = 64 << 20  # of models in one task, and of their reordered copies in one batch
 
@@ -29,7 +28,7 @@ class Stack:
     fingerprints: Indexes  # (M,)
     needs: frozenset[Need] = frozenset()
     atoms: Floats | None = None  # (M, A, 3)
-    ligands: Sequence[Any] = ()
+    ligands: Sequence[Sequence[Ligand]] = ()
     pae: Sequence[Floats | None] = ()
 
     @classmethod

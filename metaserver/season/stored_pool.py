@@ -71,6 +71,7 @@ class StoredPool:
                     self._map_anew(target, predictions.values())
                 else:
                     self.file.update_models(revised)
+                    self.pool.forget_stored(revised)
                     self.file.add_models(models)
                 self.file.add_receipts(receipts)
                 excluded = self.excluded | self._exclude_again(models)

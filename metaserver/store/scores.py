@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from math import inf, isqrt, nan
@@ -98,8 +98,9 @@ class ScoreStore:
                     dict(zip(others.tolist(), pairs.tolist(), strict=True)),
                 )
 
-    def forget(self, positions: Collection[int], similarities: Sequence[Similarity]) -> None:
-        """All quality scores of some models, and their pairs under these similarities, in every region."""
+    def forget(self, positions: Collection[int], similarities: Iterable[Similarity]) -> None:
+        """Some models' quality scores, and their pairs under similarities that need PAE, in every region."""
+        similarities = [similarity for similarity in similarities if "pae" in similarity.needs]
         with self._transaction() as db:
             for position in positions:
                 db.execute("DELETE FROM qualities WHERE position = ?", [position])
@@ -110,6 +111,10 @@ class ScoreStore:
                     db.execute(query, [position, similarity.name])
                     for measure in similarity.measures:
                         _set_pairs(db, "measure = ?", [measure.name], position, None)
+
+    def has_qualities(self, name: str) -> bool:
+        with self._transaction() as db:
+            return bool(db.execute("SELECT 1 FROM qualities WHERE name = ?", [name]).fetchone())
 
     def qualities(self, name: str, version: str) -> dict[int, Measurements]:
         columns = "position, measure, value, per_residue, per_chain_pair"

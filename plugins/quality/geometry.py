@@ -8,25 +8,26 @@ from metaserver.hookspecs import Floats, Model, Quality, Target
 CLASH = 3.5  # Å; Cα atoms that aren't bonded stay about 4 Å apart or more
 SHORTEST_STEP, LONGEST_STEP = 2.7, 4.3  # Å; a cis peptide spans 2.9 and a trans one 3.8
 DISORDERED_BELOW = 50  # pLDDT
-LEAST_ORDERED = 0.25  # a model that vouches for less of itself is judged whole
+LEAST_ORDERED = 0.25  # a model with less of itself ordered is judged whole
 ATOMS_AT_ONCE = 128
 
 
 class Geometry(Quality):
     name = "geometry"
-    description = "The share of residues with no Cα clash or chain break, disordered ones aside."
+    description = "The share of amino acids with no Cα clash or chain break, disordered ones aside."
 
     def judge(self, model: Model, target: Target) -> float:
-        judged = _vouched_for(model)
+        judged = _ordered(model, target)
         ca = np.where(judged[:, None], model.ca, np.nan)
         faulty = _before_break(ca, target)
         faulty[judged] |= _clashing(ca[judged], np.flatnonzero(judged))
         return float(1 - faulty.sum() / max(judged.sum(), 1))
 
 
-def _vouched_for(model: Model) -> NDArray[np.bool_]:
+def _ordered(model: Model, target: Target) -> NDArray[np.bool_]:
     """Predictors draw disordered stretches carelessly, and say so. That tells nothing about the rest."""
-    present = model.present
+    is_protein = np.repeat([chain.kind == "protein" for chain in target.chains], np.diff(target.chain_starts))
+    present = model.present & is_protein  # the distances here are those of peptides
     if model.confidence is None:
         return present
     ordered = present & ~(model.confidence < DISORDERED_BELOW)
@@ -41,7 +42,10 @@ def _before_break(ca: Floats, target: Target) -> NDArray[np.bool_]:
 
 
 def _clashing(ca: Floats, residues: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """Sweeps along x, so that each atom meets only those in a thin slab ahead of it."""
+    """Sweeps along x, so that each atom meets only those in a thin slab ahead of it.
+
+    SciPy's KDTree is no quicker, and importing it would add a fifth of a second to every ranking command.
+    """
     order = np.argsort(ca[:, 0])
     points, residues = ca[order].astype(float), residues[order]
     squares = np.einsum("ij,ij->i", points, points)

@@ -130,7 +130,7 @@ def like_the_last(model, target):
         (lambda model, target: size(model.ca), "results", "outside 0 to 1"),
         (lambda model, target: np.nanmean(model.confidence) / 100, "results", "NoneType.*may be None"),
         (lambda model, target: float(model.present[20]), "results", "a peptide: IndexError"),
-        (share_of_atoms, "results", "needs_all_atoms"),
+        (share_of_atoms, "results", 'add "atoms" to'),
         (lambda model, target: np.random.random(), "determinism", "seed"),
         (like_the_last, "order", "judged before"),
         (lambda model, target: np.mean(model.ca > 0), "rigid motion", "distances"),

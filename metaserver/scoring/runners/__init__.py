@@ -18,7 +18,7 @@ Label = TypeVar("Label")
 # Separate queues, so that a ranking never waits for pairs, nor a small target for a large one.
 Priority = Literal["instant", "quick", "bulk"]
 QUICK_WORK = 8_000_000  # pairs times residues: about half a second of superposition search
-PAE_CELLS_AT_ONCE = 8_000_000  # reading a cell from a score file can take ten times its four bytes
+PAE_CELLS_AT_ONCE = 12_000_000  # while a score file is read, a cell takes about 20 bytes
 
 
 def priority_for(pairs: int, residues: int) -> Priority:

@@ -98,7 +98,8 @@ class _Ranker:
         trial.require(
             self.method.unit == "any" or not ((scores < -ROUNDING) | (scores > top + ROUNDING)).any(),
             "range",
-            f"scores ran from {np.fmin.reduce(scores):.4g} to {np.fmax.reduce(scores):.4g}. CASP files need 0 to 1, "
+            f"scores ran from {np.fmin.reduce(scores):.4g} to {np.fmax.reduce(scores):.4g}. "
+            "CASP files need 0 to 1, "
             'or 0 to the target\'s length with `unit = "residues"`. Declare others with `unit = "any"`.',
         )
         return scores / top

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import astuple
+from contextlib import closing
+from dataclasses import astuple, replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.method_spec import resolve_quality
 from metaserver.scoring.pool import Pool
+from metaserver.scoring.runners import Threads
 from metaserver.testing.checks.rules import (
     Speed,
     Trial,
@@ -82,7 +84,10 @@ def _judged(
     engine: Engine, context: RankingContext, measure: Measure, sample: Sample, models: list[Model]
 ) -> Floats:
     """A row for each model: its value, then any by residue and by chain pair."""
-    with Trial(measure.name, sample.situation).calling(RESULTS):
+    # On one thread, so that a race shows only in the check for it.
+    with Trial(measure.name, sample.situation).calling(RESULTS), closing(Threads(1)) as runner:
         spec = resolve_quality(engine.registry, context, measure.name)
-        values = Pool(sample.target, [], engine).quality_values(spec, np.arange(0), models)
+        values = Pool(sample.target, [], replace(engine, runner=runner)).quality_values(
+            spec, np.arange(0), models
+        )
     return np.hstack([each.reshape(len(models), -1) for each in astuple(values) if each is not None])

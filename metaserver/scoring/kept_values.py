@@ -1,0 +1,81 @@
+"""Stores for the values of a pool that no daemon holds: a checkpoint, and what `evaluate` keeps by itself."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import logging
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from metaserver.contract.quality import needs_of
+from metaserver.errors import StoreError
+from metaserver.hookspecs import Quality, Similarity
+from metaserver.registry import BUILT_IN, Registry
+from metaserver.scoring.pool import Pool
+from metaserver.store.checkpoint import forget_changed, open_checkpoint
+from metaserver.store.scores import ScoreStore
+
+log = logging.getLogger(__name__)
+
+
+def use_checkpoint(pool: Pool, folder: Path) -> None:
+    store = pool.store = open_checkpoint(folder, pool.target, pool.models)
+    pool.store_for = partial(_up_to_date, store)
+
+
+def quality_keeper(registry: Registry) -> Callable[[Pool], Pool]:
+    """Makes a pool keep the quality scores that may be slow in the user's cache folder.
+
+    No one asked for that, so a plugin that was edited must not meet its old values, whatever its version.
+    """
+    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "metaserver", "qualities")
+    folders = {
+        name: root / digest
+        for name, quality in registry.qualities.items()
+        if (registry.qualities.providers[name] != BUILT_IN or needs_of(quality))
+        and (digest := _code_digest(quality))
+    }
+
+    def keep(pool: Pool) -> Pool:
+        pool.store_for = partial(_kept, folders)
+        return pool
+
+    return keep
+
+
+class _WithoutFailures(ScoreStore):
+    """What made an outside program fail may be mended by the next run."""
+
+    def add_failed_model(self, plugin: str, version: str, position: int, reason: str) -> None:
+        pass
+
+
+def _kept(folders: Mapping[str, Path], pool: Pool, plugin: Quality | Similarity) -> ScoreStore | None:
+    if not isinstance(plugin, Quality) or plugin.name not in folders:
+        return pool.store
+    if pool.store and pool.store.has_qualities(plugin.name):  # a daemon's
+        return pool.store
+    try:
+        store = open_checkpoint(folders[plugin.name], pool.target, pool.models)
+        return _up_to_date(_WithoutFailures(store.database, store.mapping), pool, plugin)
+    except (OSError, StoreError) as error:
+        log.warning("The values of %s can't be kept for the next run: %s", plugin.name, error)
+        return pool.store
+
+
+def _up_to_date(store: ScoreStore, pool: Pool, plugin: Quality | Similarity) -> ScoreStore:
+    """PAE files are large, so they are compared only once a plugin is to read them."""
+    forget_changed(store, pool.models, pool.engine.registry.similarities.values(), "pae" in plugin.needs)
+    return store
+
+
+def _code_digest(quality: Quality) -> str | None:
+    """Of its file and its attributes. A class from a notebook has no file."""
+    try:
+        source = Path(inspect.getfile(type(quality))).read_bytes()
+    except (OSError, TypeError):
+        return None
+    return hashlib.sha256(source + repr((quality.name, vars(quality))).encode()).hexdigest()[:16]
