@@ -11,7 +11,7 @@ from metaserver.geometry.simd import Vector, absolute, if_less, maximum, sqrt
 
 _TINY = 1e-30  # keeps 0 / 0 away when there is nothing to fit
 _ROOT_OF_3 = 3**0.5
-_NEWTON_STEPS = 2
+_FEW_STEPS, _MANY_STEPS = 2, 12  # of Newton's method
 
 
 class Point(NamedTuple):
@@ -77,6 +77,12 @@ def rotated(point: Point, rotation: Matrix) -> Point:
 
 
 @inlined
+def transposed(matrix: Matrix) -> Matrix:
+    x, y, z = matrix
+    return Matrix(Point(x.x, y.x, z.x), Point(x.y, y.y, z.y), Point(x.z, y.z, z.z))
+
+
+@inlined
 def inner_product(a: Matrix, b: Matrix) -> Vector:
     return dot(a.x, b.x) + dot(a.y, b.y) + dot(a.z, b.z)
 
@@ -88,6 +94,17 @@ def fit(moments: Moments) -> Transform:
     For sets that are alike it is exact to float32. For unlike ones it is a true transform but a rougher fit,
     so it serves a search, not an RMSD.
     """
+    return _fit(moments, _FEW_STEPS)
+
+
+@inlined
+def fit_exactly(moments: Moments) -> Transform:
+    """The same for one set, from float64 moments, and good enough for an RMSD."""
+    return _fit(moments, _MANY_STEPS)
+
+
+@inlined
+def _fit(moments: Moments, steps: int) -> Transform:
     share = 1 / (moments.weight + _TINY)
     mobile_centre, fixed_centre = scaled(moments.mobile, share), scaled(moments.fixed, share)
     covariance = Matrix(
@@ -95,7 +112,7 @@ def fit(moments: Moments) -> Transform:
         minus(scaled(moments.products.y, share), scaled(fixed_centre, mobile_centre.y)),
         minus(scaled(moments.products.z, share), scaled(fixed_centre, mobile_centre.z)),
     )
-    rotation = _rotation_matrix(_best_quaternion(_normalised(covariance)))
+    rotation = _rotation_matrix(_best_quaternion(_normalised(covariance), steps))
     return Transform(rotation, minus(fixed_centre, rotated(mobile_centre, rotation)))
 
 
@@ -107,7 +124,7 @@ def _normalised(matrix: Matrix) -> Matrix:
 
 
 @inlined
-def _largest_root(covariance: Matrix) -> Vector:
+def _largest_root(covariance: Matrix, steps: int) -> Vector:
     """Of (r² - 1)² = 4 |cofactors|² + 8 r determinant, the quartic of a covariance of norm 1."""
     cofactors = _cofactors(covariance)
     breadth = inner_product(cofactors, cofactors)  # 0 for points on a line
@@ -115,7 +132,7 @@ def _largest_root(covariance: Matrix) -> Vector:
     determinant = inner_product(_cofactors(cofactors), covariance)
     # No root exceeds √3. Putting that on the right gives a start just above the largest.
     root = sqrt(1 + 2 * sqrt(breadth + 2 * _ROOT_OF_3 * maximum(determinant, 0)))
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(steps):
         excess = root * root - 1
         value = excess * excess - 4 * breadth - 8 * determinant * root
         slope = 4 * root * excess - 8 * determinant
@@ -130,10 +147,10 @@ def _cofactors(matrix: Matrix) -> Matrix:
 
 
 @inlined
-def _best_quaternion(covariance: Matrix) -> Quaternion:
+def _best_quaternion(covariance: Matrix, steps: int) -> Quaternion:
     """Not of unit length."""
     # Points on a line make the root double and the adjugate zero: stay a hair above.
-    root = _largest_root(covariance) + 1e-6
+    root = _largest_root(covariance, steps) + 1e-6
     estimate = _longest_column(_adjugate(_horn_matrix(covariance, -root)))
     # One step of power iteration. On a line, it removes all that rounding has added.
     w, x, y, z = _horn_matrix(covariance, root)

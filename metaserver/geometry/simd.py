@@ -1,20 +1,23 @@
 """A float32 SIMD vector for Numba: code that looks scalar and works on LANES values at once.
 
 Vectors support `+ - * /` with each other and with plain numbers, which are spread over all lanes.
-They exist only inside compiled functions.
+They exist only inside compiled functions. Given plain numbers alone, `if_less`, `sqrt`, `absolute`, `minimum`
+and `maximum` work in float64, so one formula serves both.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from metaserver.geometry.compiling import FAST_MATH
+from metaserver.geometry.arrays import Floats
+from metaserver.geometry.compiling import FAST_MATH, inlined
 
 Vector = Any  # for annotations: Python itself never holds one
 Typed = tuple[Any, Callable[..., Any]]  # what an intrinsic gives Numba: a signature and a code generator
@@ -22,6 +25,7 @@ Typed = tuple[Any, Callable[..., Any]]  # what an intrinsic gives Numba: a signa
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 LANES = 16 if "+avx512f" in _FEATURES else 8
 
+_CACHE_LINE = 64  # bytes
 _INT32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
@@ -48,13 +52,30 @@ def _as_vector(context: Any, builder: Any, numba_type: Any, value: Any) -> Any:
 
 
 def lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """A code generator whose arguments all reach `emit` as vectors."""
+    """A code generator whose arguments all reach `emit` as vectors, unless its result is a float64."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         typed = zip(signature.args, arguments, strict=True)
+        if signature.return_type == types.float64:
+            return emit(
+                builder, *(context.cast(builder, value, kind, types.float64) for kind, value in typed)
+            )
         return emit(builder, *(_as_vector(context, builder, *argument) for argument in typed))
 
     return generate
+
+
+def _like(*arguments: Any) -> Any:
+    """The signature of a function that gives a vector if it is given one."""
+    return (VECTOR if VECTOR in arguments else types.float64)(*arguments)
+
+
+def _unary(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, value: Any) -> Any:
+        suffix = f"v{LANES}f32" if value.type == _FLOATS else "f64"
+        return _call(builder, f"llvm.{name}.{suffix}", value, returning=value.type)
+
+    return lanewise(emit)
 
 
 def _call(builder: Any, name: str, *arguments: Any, returning: Any = _FLOATS) -> Any:
@@ -95,17 +116,28 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Typed:
     def emit(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
 
-    return VECTOR(left, right, then, otherwise), lanewise(emit)
+    return _like(left, right, then, otherwise), lanewise(emit)
+
+
+@intrinsic
+def any_less(_: Any, left: Any, right: Any) -> Typed:
+    """Whether `left < right` in any lane."""
+
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        lanes = builder.bitcast(builder.fcmp_ordered("<", left, right), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+    return types.boolean(left, right), lanewise(emit)
 
 
 @intrinsic
 def sqrt(_: Any, vector: Any) -> Typed:
-    return VECTOR(vector), lanewise(lambda builder, x: _call(builder, f"llvm.sqrt.v{LANES}f32", x))
+    return _like(vector), _unary("sqrt")
 
 
 @intrinsic
 def absolute(_: Any, vector: Any) -> Typed:
-    return VECTOR(vector), lanewise(lambda builder, x: _call(builder, f"llvm.fabs.v{LANES}f32", x))
+    return _like(vector), _unary("fabs")
 
 
 def _choose(comparison: str) -> Callable[..., Any]:
@@ -115,25 +147,38 @@ def _choose(comparison: str) -> Callable[..., Any]:
 @intrinsic
 def minimum(_: Any, left: Any, right: Any) -> Typed:
     """Lane by lane; `right` where either is NaN."""
-    return VECTOR(left, right), _choose("<")
+    return _like(left, right), _choose("<")
 
 
 @intrinsic
 def maximum(_: Any, left: Any, right: Any) -> Typed:
     """Lane by lane; `right` where either is NaN."""
-    return VECTOR(left, right), _choose(">")
+    return _like(left, right), _choose(">")
+
+
+def _estimate(builder: Any, instruction: str, vector: Any, divisor: Callable[[], Any]) -> Any:
+    """The processor's estimate of `1 / divisor()`, if it has one."""
+    if "+avx512f" in _FEATURES:
+        return _call(
+            builder, f"llvm.x86.avx512.{instruction}14.ps.512", vector, vector, ir.IntType(LANES)(-1)
+        )
+    if "+avx" in _FEATURES:
+        return _call(builder, f"llvm.x86.avx.{instruction}.ps.256", vector)
+    return builder.fdiv(_FLOATS([1.0] * LANES), divisor())
 
 
 @intrinsic
 def rough_reciprocal(_: Any, vector: Any) -> Typed:
     """`1 / vector` to at least 11 bits, at a fraction of a division's cost."""
+    return VECTOR(vector), lanewise(lambda builder, x: _estimate(builder, "rcp", x, lambda: x))
 
-    def emit(builder: Any, vector: Any) -> Any:
-        if "+avx512f" in _FEATURES:
-            return _call(builder, "llvm.x86.avx512.rcp14.ps.512", vector, vector, ir.IntType(LANES)(-1))
-        if "+avx" in _FEATURES:
-            return _call(builder, "llvm.x86.avx.rcp.ps.256", vector)
-        return builder.fdiv(_FLOATS([1.0] * LANES), vector)
+
+@intrinsic
+def rough_reciprocal_sqrt(_: Any, vector: Any) -> Typed:
+    """`1 / sqrt(vector)`, likewise."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        return _estimate(builder, "rsqrt", x, lambda: _call(builder, f"llvm.sqrt.v{LANES}f32", x))
 
     return VECTOR(vector), lanewise(emit)
 
@@ -151,9 +196,36 @@ def largest_lane(_: Any, vector: Any) -> Typed:
 
 
 @intrinsic
+def lane_sum(_: Any, vector: Any) -> Typed:
+    def emit(builder: Any, vector: Any) -> Any:
+        zero = ir.FloatType()(0)
+        total = _call(builder, f"llvm.vector.reduce.fadd.v{LANES}f32", zero, vector, returning=zero.type)
+        total.fastmath.add("reassoc")
+        return total
+
+    return types.float32(vector), lanewise(emit)
+
+
+@intrinsic
+def lane_value(_: Any, vector: Any, lane: Any) -> Typed:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(*arguments)
+
+    return types.float32(vector, lane), generate
+
+
+@intrinsic
 def lane_numbers(_: Any) -> Typed:
     """0, 1 ... LANES - 1."""
     return VECTOR(), lanewise(lambda builder: _FLOATS([float(lane) for lane in range(LANES)]))
+
+
+@inlined
+def aligned_zeros(rows: int, columns: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    room = np.zeros(rows * columns + _CACHE_LINE // 4, np.float32)
+    start = -np.intp(room.ctypes.data) % _CACHE_LINE // room.itemsize
+    return room[start : start + rows * columns].reshape(rows, columns)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

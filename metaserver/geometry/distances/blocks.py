@@ -19,7 +19,7 @@ BLOCK_SIZE = BLOCK_ROWS * BLOCK_COLUMNS
 
 
 class Cells(NamedTuple):
-    """The cells that a list of (reference, subject) pairs needs, group by group."""
+    """The cells that a list of (reference, model) pairs needs, group by group."""
 
     coordinates: Floats  # (groups, 3 L, LANES): x, y and z of each residue in turn
     tables: Floats  # (groups, BLOCK_SIZE, LANES): room for the distances of one block
@@ -29,16 +29,16 @@ class Cells(NamedTuple):
     pair_places: Indexes  # (P,) where each pair lies in a flattened (cells, LANES) result
 
 
-def plan_cells(ca: Floats, references: Indexes, subjects: Indexes) -> Cells:
+def plan_cells(ca: Floats, references: Indexes, others: Indexes) -> Cells:
     """Lay out those models of an (M, L, 3) stack that the pairs use."""
     used = np.zeros(len(ca), bool)
-    used[references] = used[subjects] = True
+    used[references] = used[others] = True
     position = np.cumsum(used) - 1
     coordinates = _in_lanes(ca[used])
     group_count, model_count = len(coordinates), len(coordinates) * LANES
 
     references = position[references]
-    keys = (position // LANES * model_count)[subjects] + references
+    keys = (position // LANES * model_count)[others] + references
     needed = np.zeros(group_count * model_count, bool)
     needed[keys] = True
     cell_keys = np.flatnonzero(needed)
@@ -50,7 +50,7 @@ def plan_cells(ca: Floats, references: Indexes, subjects: Indexes) -> Cells:
         cell_keys // model_count,
         cell_keys % model_count,
         references,
-        cell_starts[keys] + (position % LANES)[subjects],
+        cell_starts[keys] + (position % LANES)[others],
     )
 
 

@@ -1,7 +1,7 @@
 """The local distance difference test (Mariani et al. 2013, Bioinformatics 29:2722) on Cα atoms.
 
-A *local distance* joins two residues of the reference, in any chains, less than 15 Å apart. The subject keeps
-it at a threshold if its own distance differs by less than that. One that the subject lacks is lost.
+A *local distance* joins two residues of the reference, in any chains, less than 15 Å apart. The model keeps
+it at a threshold if its own distance differs by less than that. One that the model lacks is lost.
 """
 
 import numpy as np
@@ -17,21 +17,20 @@ from metaserver.geometry.distances.blocks import (
     measure_block,
     plan_cells,
 )
-from metaserver.geometry.simd import LANES, Vector, absolute, if_less, load, splat, store
+from metaserver.geometry.distances.thresholds import RADIUS, THRESHOLDS, count_kept, total_kept
+from metaserver.geometry.simd import LANES, Vector, if_less, load, splat, store
 
-RADIUS = np.float32(15)
-THRESHOLDS = (0.5, 1.0, 2.0, 4.0)
 _LIST_SIZE = BLOCK_SIZE + 16  # not a power of two, or all models' lists would compete for the same cache sets
 
 
-def lddt(ca: Floats, references: Indexes, subjects: Indexes) -> Floats:
-    """(P,) the share of each reference's local distances that its subject keeps; NaN if it has none."""
-    return _share_kept(plan_cells(ca, references, subjects), all_blocks(ca.shape[1]))
+def lddt(ca: Floats, references: Indexes, models: Indexes) -> Floats:
+    """(P,) the share of each reference's local distances that its model keeps; NaN if it has none."""
+    return _share_kept(plan_cells(ca, references, models), all_blocks(ca.shape[1]))
 
 
-def lddt_per_residue(ca: Floats, references: Indexes, subjects: Indexes) -> Floats:
+def lddt_per_residue(ca: Floats, references: Indexes, models: Indexes) -> Floats:
     """(P, L) the same over the local distances of each residue."""
-    cells, length = plan_cells(ca, references, subjects), ca.shape[1]
+    cells, length = plan_cells(ca, references, models), ca.shape[1]
     shares = np.empty((length, len(references)), np.float32)
     for residue in range(length):
         shares[residue] = _share_kept(cells, blocks_of_residue(residue, length))
@@ -42,7 +41,7 @@ def _share_kept(cells: Cells, blocks: Indexes) -> Floats:
     model_count = len(cells.coordinates) * LANES
     kept = np.zeros((len(cells.groups), LANES), np.float32)
     local_totals = np.zeros(model_count, np.float32)
-    _count_kept(
+    _add_up(
         cells.coordinates,
         cells.tables,
         blocks,
@@ -59,7 +58,7 @@ def _share_kept(cells: Cells, blocks: Indexes) -> Floats:
 
 
 @njit
-def _count_kept(
+def _add_up(
     coordinates: Floats,
     tables: Floats,
     blocks: Indexes,
@@ -114,12 +113,7 @@ def _list_local(table: Floats, size: int, lane: int, rows: NDArray[np.uint16], d
 
 @inlined
 def _compare(table: Floats, count: int, rows: NDArray[np.uint16], distances: Floats) -> Vector:
-    # A counter for each threshold, so that no addition waits for another.
-    tightest = tight = loose = loosest = splat(0)
+    counter = splat(0)
     for index in range(count):
-        error = absolute(load(table, rows[index], 0) - distances[index])
-        tightest = if_less(error, THRESHOLDS[0], tightest + 1, tightest)
-        tight = if_less(error, THRESHOLDS[1], tight + 1, tight)
-        loose = if_less(error, THRESHOLDS[2], loose + 1, loose)
-        loosest = if_less(error, THRESHOLDS[3], loosest + 1, loosest)
-    return tightest + tight + loose + loosest
+        counter = count_kept(counter, load(table, rows[index], 0) - distances[index])
+    return total_kept(counter, count)

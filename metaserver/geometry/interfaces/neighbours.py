@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from metaserver.geometry.arrays import Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.simd import LANES, Vector, if_less, load, splat, store
+from metaserver.geometry.simd import LANES, Vector, if_less, lane_value, splat
+from metaserver.geometry.spheres import bounding_spheres, near_spheres, squared_distances
 
 INTERFACE_CUTOFF = 8.0  # Å between Cβ atoms, as CASP defines an interface residue
 
@@ -46,7 +47,7 @@ def _touching(models: Floats, starts: Indexes) -> NDArray[np.bool_]:
     touching = np.zeros((len(models), models.shape[2]), np.bool_)
     for index in range(len(models)):
         model = models[index]
-        spheres = bounding_spheres(model)
+        spheres = block_spheres(model)
         for chain in range(len(starts) - 1):
             for other in range(len(starts) - 1):
                 if other != chain:
@@ -56,23 +57,8 @@ def _touching(models: Floats, starts: Indexes) -> NDArray[np.bool_]:
 
 
 @inlined
-def bounding_spheres(model: Floats) -> Floats:
-    """(blocks, 4): centre and radius. An empty block's centre is NaN, so nothing is near it."""
-    spheres = np.zeros((model.shape[1] // LANES, 4), np.float32)
-    for block, sphere in enumerate(spheres):
-        columns, count = range(block * LANES, (block + 1) * LANES), 0
-        for column in columns:
-            if not np.isnan(model[0, column]):
-                count += 1
-                for axis in range(3):
-                    sphere[axis] += model[axis, column]
-        for axis in range(3):
-            sphere[axis] /= count
-        for column in columns:
-            distance = _distance(sphere, model[:, column])
-            if distance > sphere[3]:
-                sphere[3] = distance
-    return spheres
+def block_spheres(model: Floats) -> Floats:
+    return bounding_spheres(model, np.arange(0, model.shape[1] + 1, LANES))
 
 
 @inlined
@@ -81,25 +67,15 @@ def near_strips(
 ) -> list[tuple[int, int]]:
     """Each (column of `chain`, first column of a block of `other`) with two residues nearer than `cutoff`."""
     strips = []
-    nearest = np.empty((1, LANES), np.float32)
+    first, last = starts[other] // LANES, starts[other + 1] // LANES
+    near = np.empty(last - first, np.intp)
     for block in range(starts[chain], starts[chain + 1], LANES):
-        for other_block in range(starts[other], starts[other + 1], LANES):
-            sphere, other_sphere = spheres[block // LANES], spheres[other_block // LANES]
-            if _distance(sphere, other_sphere) < sphere[3] + other_sphere[3] + cutoff:
-                store(nearest, 0, 0, _nearest_squared(model, block, other_block))
-                for lane in range(LANES):
-                    if nearest[0, lane] < cutoff * cutoff:
-                        strips.append((block + lane, other_block))
+        for index in range(near_spheres(spheres, block // LANES, spheres, first, last, cutoff, near)):
+            nearest = _nearest_squared(model, block, near[index] * LANES)
+            for lane in range(LANES):
+                if lane_value(nearest, lane) < cutoff * cutoff:
+                    strips.append((block + lane, near[index] * LANES))
     return strips
-
-
-@inlined
-def squared_distances(model: Floats, column: int, block: int) -> Vector:
-    """From one residue to each residue of a block; NaN where either is missing."""
-    x = load(model, 0, block) - model[0, column]
-    y = load(model, 1, block) - model[1, column]
-    z = load(model, 2, block) - model[2, column]
-    return x * x + y * y + z * z
 
 
 @inlined
@@ -109,9 +85,3 @@ def _nearest_squared(model: Floats, block: int, other_block: int) -> Vector:
         squared = squared_distances(model, column, block)
         nearest = if_less(squared, nearest, squared, nearest)
     return nearest
-
-
-@inlined
-def _distance(point: Floats, other: Floats) -> float:
-    x, y, z = point[0] - other[0], point[1] - other[1], point[2] - other[2]
-    return np.sqrt(x * x + y * y + z * z)

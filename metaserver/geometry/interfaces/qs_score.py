@@ -14,12 +14,7 @@ import numpy as np
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.exponential import exp_minus
-from metaserver.geometry.interfaces.neighbours import (
-    bounding_spheres,
-    in_blocks,
-    near_strips,
-    squared_distances,
-)
+from metaserver.geometry.interfaces.neighbours import block_spheres, in_blocks, near_strips
 from metaserver.geometry.simd import (
     LANES,
     Vector,
@@ -32,6 +27,7 @@ from metaserver.geometry.simd import (
     sqrt,
     store,
 )
+from metaserver.geometry.spheres import squared_distances
 
 CONTACT_CUTOFF = 12.0
 FULL_WEIGHT_CUTOFF = 5.0
@@ -110,7 +106,7 @@ def _sum_contacts(
 
 @inlined
 def _find_contacts(model: Floats, starts: Indexes) -> Contacts:
-    spheres = bounding_spheres(model)
+    spheres = block_spheres(model)
     strips, interfaces = [(0, 0) for _ in range(0)], []  # an empty list that Numba can type
     for chain in range(len(starts) - 1):
         for other in range(chain + 1, len(starts) - 1):

@@ -3,12 +3,12 @@
 Coordinates are in Å, with NaN where a model lacks the residue. Row i is the same residue in every model.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike
 
-from metaserver.geometry.arrays import Doubles, Floats
+from metaserver.geometry.arrays import Doubles, Floats, read_only
 from metaserver.geometry.superposition.goals import GOALS, Goal, tm_scale
 from metaserver.geometry.superposition.search import measure_pairs, search_pairs
 from metaserver.geometry.superposition.settings import choose_passes
@@ -39,9 +39,9 @@ class PairSearch:
         *,
         thorough: bool = False,
     ) -> None:
-        self._models = models = _read_only(ca, np.float32)
-        self._pairs = pairs = _read_only(np.stack([first, second], axis=1), np.intp)
-        self._d0 = _read_only(tm_scale(lengths), np.float32)
+        self._models = models = read_only(ca, np.float32)
+        self._pairs = pairs = read_only(np.stack([first, second], axis=1), np.intp)
+        self._d0 = read_only(tm_scale(lengths), np.float32)
         # The kernels check no bounds.
         if models.shape[2:] != (3,) or self._d0.shape != (len(pairs),):
             raise ValueError("expected coordinates of shape (models, residues, 3) and a length for each pair")
@@ -85,10 +85,3 @@ def superpose(mobile: ArrayLike, fixed: ArrayLike) -> tuple[Doubles, Doubles]:
     ca = np.stack([mobile, fixed])
     found = PairSearch(ca, [0], [1], [ca.shape[1]], thorough=True).superpositions()
     return found.rotations[0, Goal.TM], found.translations[0, Goal.TM]
-
-
-def _read_only(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
-    """In one layout whatever came in, since Numba would compile the kernel again for each other."""
-    view = np.ascontiguousarray(values, dtype).view()
-    view.flags.writeable = False
-    return view

@@ -7,7 +7,17 @@ import numpy as np
 from metaserver.geometry.arrays import Floats
 from metaserver.geometry.compiling import inlined
 from metaserver.geometry.fitting import Matrix, Point, Transform
-from metaserver.geometry.simd import LANES, if_less, lane_numbers, largest_lane, load, maximum, splat, store
+from metaserver.geometry.simd import (
+    LANES,
+    aligned_zeros,
+    if_less,
+    lane_numbers,
+    largest_lane,
+    load,
+    maximum,
+    splat,
+    store,
+)
 from metaserver.geometry.superposition.goals import GOALS
 from metaserver.geometry.superposition.settings import RATING_SCALES, SearchSettings
 
@@ -15,7 +25,6 @@ Table = Floats
 
 ROW_SIZE = 16  # of a residue or a segment; moments.py explains
 TRANSFORM_ROWS = 12  # a rotation row by row, then a translation
-_CACHE_LINE = 64  # bytes
 
 
 class Workspace(NamedTuple):
@@ -37,23 +46,15 @@ def new_workspace(length: int, settings: SearchSettings) -> Workspace:
     rounds, refinements = settings.radii.shape
     candidates = (rounds + 1) * refinements
     return Workspace(
-        residues=_new_table(length, ROW_SIZE),
-        segments=_new_table(length, ROW_SIZE),
-        weights=_new_table(length, LANES),
-        squares=_new_table(length + 1, LANES),
-        seeds=_new_table(TRANSFORM_ROWS, seeds),
-        ratings=_new_table(len(RATING_SCALES), seeds),
-        candidates=_new_table(TRANSFORM_ROWS, candidates),
-        scores=_new_table(GOALS, candidates),
+        residues=aligned_zeros(length, ROW_SIZE),
+        segments=aligned_zeros(length, ROW_SIZE),
+        weights=aligned_zeros(length, LANES),
+        squares=aligned_zeros(length + 1, LANES),
+        seeds=aligned_zeros(TRANSFORM_ROWS, seeds),
+        ratings=aligned_zeros(len(RATING_SCALES), seeds),
+        candidates=aligned_zeros(TRANSFORM_ROWS, candidates),
+        scores=aligned_zeros(GOALS, candidates),
     )
-
-
-@inlined
-def _new_table(rows: int, columns: int) -> Table:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    room = np.zeros(rows * columns + _CACHE_LINE // 4, np.float32)
-    start = -np.intp(room.ctypes.data) % _CACHE_LINE // room.itemsize
-    return room[start : start + rows * columns].reshape(rows, columns)
 
 
 @inlined
