@@ -2,7 +2,8 @@
 
 The rigid search superposes the models on one match of two chains after another, solves the assignment of all
 chains under each, and keeps the lowest RMSD. That is OpenStructure's criterion, without its enumeration.
-Large assemblies bend, so where they fit badly a mapping is also grown from neighbour to neighbour.
+Where a large assembly fits badly, it may be noisy or bent. Fits on all its chains allow for noise.
+If they leave far more error than neighbours show, it is bent, and a mapping is grown chain by chain.
 """
 
 from math import factorial, prod
@@ -10,23 +11,26 @@ from math import factorial, prod
 import numpy as np
 
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
-from metaserver.geometry.chain_matching.assignment import cheapest_assignment
-from metaserver.geometry.chain_matching.greedy import closeness, extend_greedily
+from metaserver.geometry.chain_matching.greedy import closeness, extend_greedily, local_noise
 from metaserver.geometry.chain_matching.matches import (
+    FORBIDDEN,
     Matches,
+    assign,
     can_superpose,
     centred_chains,
+    cost_of,
     list_matches,
     measure_deviations,
     measure_matches,
 )
+from metaserver.geometry.chain_matching.whole_assembly import refit_on_all_chains
 from metaserver.geometry.compiling import inlined, njit
 
 _MAX_SEEDS = 144  # every match of 12 copies
 _MAX_ASSIGNMENTS = 16
 _FEW_MAPPINGS = factorial(6)  # up to here the rigid search decides alone
 _GOOD_FIT = 4.0**2  # Å²
-_FORBIDDEN = 1e12
+_ONLY_NOISE = 2  # an assembly is not bent if it deviates as a whole under this many times as much as locally
 
 
 def match_chains(
@@ -56,9 +60,13 @@ def _match_pairs(
             )
             seeds = _choose_seeds(matches, table, chains[mobile])
             bounds, coverage = _rate_seeds(matches, table, gap_costs, required, seeds)
-            deviation = _match_rigidly(matches, table, gap_costs, seeds, bounds, mapping)
+            mapping, deviation = _match_rigidly(matches, table, gap_costs, seeds, bounds)
             if is_large and deviation > _GOOD_FIT:
-                mapping = extend_greedily(matches, table, seeds, coverage, mapping)
+                refitted, deviation = refit_on_all_chains(matches, table, gap_costs, seeds, coverage)
+                if deviation < _ONLY_NOISE * local_noise(matches, table, refitted):
+                    mapping = refitted
+                else:
+                    mapping = extend_greedily(matches, table, seeds, coverage, mapping)
         for chain, partner in enumerate(mapping):
             mappings[pair, chain] = partner
     return mappings
@@ -85,7 +93,7 @@ def _allow_for_missing_chains(
             has_mobile, has_fixed = mobile_sizes[chain] > 0, fixed_sizes[partner] > 0
             if not (has_mobile and has_fixed):
                 is_needless = (has_mobile and surplus <= 0) or (has_fixed and surplus >= 0)
-                gap_costs[match] = _FORBIDDEN if is_needless else 0
+                gap_costs[match] = FORBIDDEN if is_needless else 0
     return gap_costs, required
 
 
@@ -122,7 +130,7 @@ def _rate_seeds(
         measure_deviations(table, seed, deviations)
         cheapest[:] = np.inf
         for match, chain in enumerate(required):
-            cheapest[chain] = min(cheapest[chain], _cost(deviations, gap_costs, match))
+            cheapest[chain] = min(cheapest[chain], cost_of(deviations, gap_costs, match))
         for chain, weight in enumerate(matches.weights):
             bounds[index] += weight * cheapest[chain]
             coverage[index] += weight * closeness(cheapest[chain])
@@ -131,35 +139,18 @@ def _rate_seeds(
 
 @inlined
 def _match_rigidly(
-    matches: Matches,
-    table: Floats,
-    gap_costs: Doubles,
-    seeds: list[int],
-    bounds: Doubles,
-    mapping: Indexes,
-) -> float:
-    """Put the best mapping into `mapping`, and return its mean squared deviation."""
-    costs = np.full((len(mapping), len(mapping)), _FORBIDDEN)
+    matches: Matches, table: Floats, gap_costs: Doubles, seeds: list[int], bounds: Doubles
+) -> tuple[Indexes, float]:
+    """The best mapping under any seed's superposition, and its mean squared deviation."""
     deviations = np.empty((1, table.shape[1]), np.float32)
-    lowest = np.inf
+    mapping, lowest = np.arange(len(matches.weights)), np.inf
     for _ in range(min(len(seeds), _MAX_ASSIGNMENTS)):
         index = bounds.argmin()
         if bounds[index] >= lowest:
             break
         bounds[index] = np.inf
         measure_deviations(table, seeds[index], deviations)
-        for match, chain in enumerate(matches.mobile):
-            costs[chain, matches.fixed[match]] = matches.weights[chain] * _cost(deviations, gap_costs, match)
-        candidate, total = cheapest_assignment(costs), 0.0
-        for chain, partner in enumerate(candidate):
-            total += costs[chain, partner]
-        if total < lowest:
-            lowest = total
-            for chain, partner in enumerate(candidate):
-                mapping[chain] = partner
-    return lowest
-
-
-@inlined
-def _cost(deviations: Floats, gap_costs: Doubles, match: int) -> float:
-    return deviations[0, match] if np.isnan(gap_costs[match]) else gap_costs[match]
+        candidate, deviation = assign(matches, deviations, gap_costs)
+        if deviation < lowest:
+            mapping, lowest = candidate, deviation
+    return mapping, lowest

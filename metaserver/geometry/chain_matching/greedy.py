@@ -7,7 +7,12 @@ taken so far. That is as a rule a neighbour, so errors do not add up with distan
 import numpy as np
 
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
-from metaserver.geometry.chain_matching.matches import Matches, can_superpose, measure_deviations
+from metaserver.geometry.chain_matching.matches import (
+    Matches,
+    can_superpose,
+    measure_deviations,
+    superposable,
+)
 from metaserver.geometry.compiling import inlined, njit
 
 _MAX_EXTENSIONS = 8
@@ -26,7 +31,7 @@ def extend_greedily(
     matches: Matches, table: Floats, seeds: list[int], coverage: Doubles, mapping: Indexes
 ) -> Indexes:
     """The best mapping grown from the most promising seeds, if it clearly beats the one given."""
-    best = _CLEARLY_BETTER * _local_agreement(matches, table, mapping)
+    best = _CLEARLY_BETTER * _agreement(matches, _local_deviations(matches, table, mapping))
     for _ in range(_MAX_EXTENSIONS):
         if len(seeds) == 0 or coverage.max() < 0:
             break
@@ -34,7 +39,7 @@ def extend_greedily(
         for index, seed in enumerate(seeds):
             if grown[matches.mobile[seed]] == matches.fixed[seed]:
                 coverage[index] = -1  # it would grow into much the same
-        agreement = _local_agreement(matches, table, grown)
+        agreement = _agreement(matches, _local_deviations(matches, table, grown))
         if agreement > best:
             best, mapping = agreement, grown
     return mapping
@@ -64,15 +69,33 @@ def _extend(matches: Matches, table: Floats, match: int) -> Indexes:
 
 
 @njit
-def _local_agreement(matches: Matches, table: Floats, mapping: Indexes) -> float:
-    """How close the other chains come when each mapped match is superposed in turn."""
-    mapped = [match for match, chain in enumerate(matches.mobile) if mapping[chain] == matches.fixed[match]]
+def _local_deviations(matches: Matches, table: Floats, mapping: Indexes) -> Doubles:
+    """(C, C) each chain's deviation when each other is superposed on its partner; infinite without one."""
+    local = np.full((len(mapping), len(mapping)), np.inf)
     deviations = np.empty((1, table.shape[1]), np.float32)
-    agreement = 0.0
+    mapped = superposable(matches, table, mapping)
     for seed in mapped:
-        if can_superpose(table, seed):
-            measure_deviations(table, seed, deviations)
-            for match in mapped:
-                if match != seed:
-                    agreement += matches.weights[matches.mobile[match]] * closeness(deviations[0, match])
-    return agreement
+        measure_deviations(table, seed, deviations)
+        for match in mapped:
+            if match != seed:
+                local[matches.mobile[seed], matches.mobile[match]] = deviations[0, match]
+    return local
+
+
+@inlined
+def local_noise(matches: Matches, table: Floats, mapping: Indexes) -> float:
+    """The typical deviation of a chain's best neighbour: a harmonic mean, which stray chains hardly move."""
+    total = count = 0.0
+    for row in _local_deviations(matches, table, mapping):
+        if row.min() < np.inf:
+            total, count = total + 1 / (abs(row.min()) + 1), count + 1
+    return count / total if count else 0.0
+
+
+@inlined
+def _agreement(matches: Matches, local: Doubles) -> float:
+    total = 0.0
+    for row in local:
+        for chain, deviation in enumerate(row):
+            total += matches.weights[chain] * closeness(deviation)
+    return total

@@ -9,13 +9,27 @@ from typing import NamedTuple
 import numpy as np
 
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
+from metaserver.geometry.chain_matching.assignment import cheapest_assignment
 from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.fitting import Matrix, Moments, Point, dot, fit, inner_product, minus, rotated
-from metaserver.geometry.simd import LANES, absolute, if_less, load, splat, store
+from metaserver.geometry.fitting import (
+    Matrix,
+    Moments,
+    Point,
+    Transform,
+    dot,
+    fit,
+    fit_exactly,
+    inner_product,
+    minus,
+    rotated,
+    transposed,
+)
+from metaserver.geometry.simd import LANES, Vector, absolute, if_less, load, maximum, splat, store
 
 # Rows of the table. All but the first and the rotation are means over the residues that both chains have.
 _SHARED, _SPREAD, _MOBILE, _FIXED, _COVARIANCE, _ROTATION, _ROWS = 0, 1, 2, 5, 8, 17, 26
 _UNRELATED = 1e8  # Å², the deviation of a match that shares no residue
+FORBIDDEN = 1e12
 _FULL_WEIGHT = 100  # residues: longer chains count no more than this, as in OpenStructure
 
 
@@ -124,19 +138,90 @@ def _superpose(table: Floats) -> None:
 @njit
 def measure_deviations(table: Floats, seed: int, deviations: Floats) -> None:
     """Fill `deviations[0]` with each match's mean squared deviation when the match `seed` is superposed."""
-    rotation = Matrix(
-        _point(table, _ROTATION, seed), _point(table, _ROTATION + 3, seed), _point(table, _ROTATION + 6, seed)
-    )
-    mobile_origin, fixed_origin = _point(table, _MOBILE, seed), _point(table, _FIXED, seed)
+    rotation = _matrix(table, _ROTATION, seed)
+    shift = minus(_point(table, _FIXED, seed), rotated(_point(table, _MOBILE, seed), rotation))
+    measure_under(table, Transform(rotation, shift), deviations)
+
+
+@inlined
+def measure_under(table: Floats, transform: Transform, deviations: Floats) -> None:
     for block in range(0, table.shape[1], LANES):
-        x, y, z = _matrices(table, _COVARIANCE, block)
-        transposed = Matrix(Point(x.x, y.x, z.x), Point(x.y, y.y, z.y), Point(x.z, y.z, z.z))
-        moved = rotated(minus(_points(table, _MOBILE, block), mobile_origin), rotation)
-        gap = minus(moved, minus(_points(table, _FIXED, block), fixed_origin))
-        deviation = load(table, _SPREAD, block) - 2 * inner_product(rotation, transposed) + dot(gap, gap)
-        # Absurd coordinates overflow, and the assignment needs finite costs.
-        deviation = if_less(absolute(deviation), _UNRELATED, deviation, _UNRELATED)
-        store(deviations, 0, block, if_less(0, load(table, _SHARED, block), deviation, _UNRELATED))
+        internal = load(table, _SPREAD, block) - 2 * _overlap(table, block, transform.rotation)
+        _store_cost(table, deviations, 0, block, internal + _offset(table, block, transform))
+
+
+@inlined
+def measure_errors(table: Floats, transform: Transform, errors: Floats) -> None:
+    """Fill two rows with the parts of each match's deviation that shifting and turning would remove."""
+    for block in range(0, table.shape[1], LANES):
+        best = _overlap(table, block, _matrices(table, _ROTATION, block))
+        _store_cost(table, errors, 0, block, _offset(table, block, transform))
+        _store_cost(
+            table, errors, 1, block, 2 * maximum(best - _overlap(table, block, transform.rotation), 0)
+        )
+
+
+@inlined
+def _overlap(table: Floats, block: int, rotation: Matrix) -> Vector:
+    return inner_product(rotation, transposed(_matrices(table, _COVARIANCE, block)))
+
+
+@inlined
+def _offset(table: Floats, block: int, transform: Transform) -> Vector:
+    """The squared distance between the two chains' centres."""
+    aim = minus(_points(table, _FIXED, block), transform.translation)
+    gap = minus(rotated(_points(table, _MOBILE, block), transform.rotation), aim)
+    return dot(gap, gap)
+
+
+@inlined
+def _store_cost(table: Floats, costs: Floats, row: int, block: int, cost: Vector) -> None:
+    # Absurd coordinates overflow, and the assignment needs finite costs.
+    cost = if_less(absolute(cost), _UNRELATED, cost, _UNRELATED)
+    store(costs, row, block, if_less(0, load(table, _SHARED, block), cost, _UNRELATED))
+
+
+@inlined
+def superpose_all(matches: Matches, table: Floats, mapped: list[int]) -> Transform:
+    """The least-squares fit on all these matches."""
+    sums = np.zeros((4, 4))  # of the outer products of (1, mobile) and (1, fixed)
+    for match in mapped:
+        weight = matches.weights[matches.mobile[match]]
+        for i in range(4):
+            for j in range(4):
+                mobile = np.float64(table[_MOBILE + i - 1, match]) if i else 1.0
+                fixed = np.float64(table[_FIXED + j - 1, match]) if j else 1.0
+                covariance = table[_COVARIANCE + 3 * (i - 1) + j - 1, match] if i and j else 0.0
+                sums[i, j] += weight * (mobile * fixed + covariance)
+    products = Matrix(_point(sums.T, 1, 1), _point(sums.T, 1, 2), _point(sums.T, 1, 3))
+    return fit_exactly(Moments(sums[0, 0], _point(sums, 1, 0), _point(sums.T, 1, 0), products))
+
+
+@inlined
+def assign(matches: Matches, match_costs: Floats, gap_costs: Doubles) -> tuple[Indexes, float]:
+    """The mapping of least weighted mean cost, and that mean."""
+    costs = np.full((len(matches.weights), len(matches.weights)), FORBIDDEN)
+    for match, chain in enumerate(matches.mobile):
+        costs[chain, matches.fixed[match]] = matches.weights[chain] * cost_of(match_costs, gap_costs, match)
+    mapping, total = cheapest_assignment(costs), 0.0
+    for chain, partner in enumerate(mapping):
+        total += costs[chain, partner]
+    return mapping, total
+
+
+@inlined
+def cost_of(match_costs: Floats, gap_costs: Doubles, match: int) -> float:
+    return match_costs[0, match] if np.isnan(gap_costs[match]) else gap_costs[match]
+
+
+@inlined
+def superposable(matches: Matches, table: Floats, mapping: Indexes) -> list[int]:
+    """Those of a mapping's matches that have enough residues for a fit."""
+    return [
+        match
+        for match, chain in enumerate(matches.mobile)
+        if mapping[chain] == matches.fixed[match] and can_superpose(table, match)
+    ]
 
 
 @inlined
@@ -146,7 +231,12 @@ def can_superpose(table: Floats, match: int) -> bool:
 
 @inlined
 def _point(table: Floats, row: int, match: int) -> Point:
-    return Point(splat(table[row, match]), splat(table[row + 1, match]), splat(table[row + 2, match]))
+    return Point(table[row, match], table[row + 1, match], table[row + 2, match])
+
+
+@inlined
+def _matrix(table: Floats, row: int, match: int) -> Matrix:
+    return Matrix(_point(table, row, match), _point(table, row + 3, match), _point(table, row + 6, match))
 
 
 @inlined
