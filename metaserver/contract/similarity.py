@@ -27,6 +27,7 @@ class PairBatch:
     second: Indexes  # (P,)
     # The second model is the truth: divide by its length, not the target's, and spare no effort.
     against_native: bool = False
+    chain_order: Indexes | None = None  # (M, chains) each chain's place in its file; it comes with the atoms
     needed: Mapping[Need, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -48,6 +49,12 @@ class PairBatch:
         if need not in self.needed:
             raise RuntimeError(f'set `needs = {{"{need}"}}` to read `batch.{need}`')
         return self.needed[need]
+
+    def directions(self) -> tuple[Indexes, Indexes]:
+        """References and models, for a directed score: each pair once against a native, else both ways."""
+        if self.against_native:
+            return self.second, self.first
+        return np.concatenate([self.second, self.first]), np.concatenate([self.first, self.second])
 
     def normalising_lengths(self) -> NDArray[np.intp]:
         """(P,) the residue count that a perfect score stands for."""

@@ -30,6 +30,7 @@ class Stack:
     atoms: Floats | None = None  # (M, A, 3)
     ligands: Sequence[Sequence[Ligand]] = ()
     pae: Sequence[Floats | None] = ()
+    chain_order: Indexes | None = None  # (M, chains)
 
     @classmethod
     def of(cls, target: Target, models: Sequence[Model], needs: Collection[Need] = ()) -> Stack:
@@ -42,6 +43,7 @@ class Stack:
             np.array([model.atoms for model in models]) if "atoms" in needs else None,
             [model.ligands for model in models] if "ligands" in needs else (),
             [model.pae for model in models] if "pae" in needs else (),
+            np.array([_chain_order(model) for model in models]) if "atoms" in needs else None,
         )
 
     def is_reversed(self, first: Indexes, second: Indexes) -> np.ndarray:
@@ -94,6 +96,7 @@ class Stack:
             first=first,
             second=second,
             against_native=against_native,
+            chain_order=self.chain_order,
             needed={need: getattr(self, need) for need in self.needs},
         )
 
@@ -112,7 +115,13 @@ class Stack:
             atoms,
             [self.ligands[model] for model in models] if self.ligands else (),
             [pae if pae is None else pae[np.ix_(own, own)] for pae, own in zip(paes, rows, strict=False)],
+            None if self.chain_order is None else self.chain_order[models[:, None], chain_mappings],
         )
+
+
+def _chain_order(model: Model) -> list[int]:
+    places: dict[str | None, int] = {name: place for place, name in enumerate(model.file_chain_ids)}
+    return [places.get(name, chain) for chain, name in enumerate(model.chain_ids)]
 
 
 def inverted_where(is_reversed: np.ndarray, mappings: Indexes) -> Indexes:

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.hookspecs import Floats, Indexes, Measure, PairBatch, Similarity
+from metaserver.hookspecs import Floats, Indexes, Measure, PairBatch, Similarity, Target
+
+# Atoms such as OD1 and OD2, and the residues in which they are equivalent. Only nucleotides have OP.
+EQUIVALENT_ATOMS = {"OD": "D", "OE": "E", "NH": "R", "CG": "V", "CD": "LFY", "CE": "FY", "OP": "ACGTUNX"}
 
 
 class Lddt(Similarity):
@@ -25,21 +28,16 @@ class Lddt(Similarity):
     )
 
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
-        from metaserver.geometry.distances.lddt import lddt
-
-        references, subjects = _directions(batch)
-        kept = np.fmax(lddt(batch.ca, references, subjects), 0)  # 0 for a reference without contacts
+        references, models = batch.directions()
+        kept = np.fmax(self._kept(batch, references, models, per_residue=False), 0)  # 0 without distances
         if batch.against_native:
             return {self.name: kept}
-        coverage = _present(batch).mean(axis=1).astype(np.float32)
-        one_way, other_way = np.split(kept * coverage[references], 2)
+        one_way, other_way = np.split(kept * self._coverage(batch).astype(np.float32)[references], 2)
         return {self.name: (one_way + other_way) / 2}
 
     def per_residue(self, batch: PairBatch, measure: str) -> Floats:
         """The same over each residue's own distances, without the factor for coverage."""
-        from metaserver.geometry.distances.lddt import lddt_per_residue
-
-        kept = lddt_per_residue(batch.ca, *_directions(batch))
+        kept = self._kept(batch, *batch.directions(), per_residue=True)
         if not batch.against_native:
             one_way, other_way = np.split(kept, 2)
             kept = (np.fmax(one_way, 0) + np.fmax(other_way, 0)) / 2
@@ -48,6 +46,47 @@ class Lddt(Similarity):
         kept[~present[batch.second]] = 0
         kept[~present[batch.first]] = np.nan
         return kept
+
+    def _kept(self, batch: PairBatch, references: Indexes, models: Indexes, per_residue: bool) -> Floats:
+        from metaserver.geometry.distances.lddt import lddt, lddt_per_residue
+
+        return (lddt_per_residue if per_residue else lddt)(batch.ca, references, models)
+
+    def _coverage(self, batch: PairBatch) -> Floats:
+        return _present(batch).mean(axis=1)
+
+
+class AtomLddt(Lddt):
+    """The same on all heavy atoms but OXT, as OpenStructure has it. Coverage is a share of the atoms."""
+
+    name = "lddt-atoms"
+    measures = (
+        Measure(name, "lDDT on all heavy atoms, whichever way equivalent ones are named", per_residue=True),
+    )
+    needs = frozenset({"atoms"})
+
+    def _kept(self, batch: PairBatch, references: Indexes, models: Indexes, per_residue: bool) -> Floats:
+        from metaserver.geometry.distances.atom_lddt import atom_lddt
+
+        axis = batch.target.atoms
+        atoms = batch.atoms.copy()
+        atoms[:, axis.names == "OXT"] = np.nan
+        return atom_lddt(atoms, axis.starts, _equivalent_atoms(batch.target), references, models, per_residue)
+
+    def _coverage(self, batch: PairBatch) -> Floats:
+        return (~np.isnan(batch.atoms[:, batch.target.atoms.names != "OXT", 0])).mean(axis=1)
+
+
+def _equivalent_atoms(target: Target) -> Indexes:
+    """(E, 2) on the target's axis of atoms."""
+    axis = target.atoms
+    letters = np.array(list(target.sequence))[axis.residues]
+    found = []
+    for stem, residues in EQUIVALENT_ATOMS.items():
+        names = np.where(np.isin(letters, list(residues)), axis.names, "")
+        found.append(np.column_stack([np.flatnonzero(names == stem + digit) for digit in "12"]))
+    pairs = np.concatenate(found)
+    return pairs[pairs[:, 0].argsort()]
 
 
 class QScore(Similarity):
@@ -67,13 +106,6 @@ class QScore(Similarity):
         return {self.name: (means * shared / np.maximum(batch.normalising_lengths(), 1)).astype(np.float32)}
 
 
-def _directions(batch: PairBatch) -> tuple[Indexes, Indexes]:
-    """References and subjects: each pair once against a native, otherwise there and back."""
-    if batch.against_native:
-        return batch.second, batch.first
-    return np.concatenate([batch.second, batch.first]), np.concatenate([batch.first, batch.second])
-
-
 def _present(batch: PairBatch) -> NDArray[np.bool_]:
     return ~np.isnan(batch.ca[:, :, 0])
 
@@ -87,4 +119,4 @@ def _shared_counts(batch: PairBatch) -> Indexes:
     return counts
 
 
-SIMILARITIES = [Lddt(), QScore()]
+SIMILARITIES = [Lddt(), AtomLddt(), QScore()]

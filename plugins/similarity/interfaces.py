@@ -1,0 +1,142 @@
+"""Similarities of the interfaces between chains, on heavy atoms. docs/complexes.md defines them."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import combinations
+from math import inf
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from metaserver.hookspecs import Floats, Measure, PairBatch, Similarity
+
+# Geometry loads Numba, so it is imported only to score.
+if TYPE_CHECKING:
+    from metaserver.geometry.interfaces.contacts import Interface, ResiduePairs
+
+_measure = partial(Measure, complexes_only=True, may_be_blank=True, per_chain_pair=True)
+
+
+class InterfaceSimilarity(Similarity):
+    needs = frozenset({"atoms"})
+
+    @abstractmethod
+    def per_interface(self, batch: PairBatch, measure: str, interfaces: Sequence[Interface]) -> Floats:
+        """(P, interfaces), where each side of an interface is a group of chains that counts as one body."""
+
+    def per_chain_pair(self, batch: PairBatch, measure: str) -> Floats:
+        return self.per_interface(batch, measure, _chain_pairs(batch))
+
+
+class Dockq(InterfaceSimilarity):
+    """DockQ and its parts (Basu and Wallner 2016), as the mean over the reference's interfaces.
+
+    A native is the only reference. Two models are the reference in turn, and the results are averaged.
+    The CAPRI class is the lowest of them instead.
+    """
+
+    name = "dockq"
+    measures = (
+        _measure("dockq", "DockQ, as the mean over interfaces"),
+        _measure("fnat", "Share of the reference's contacts between chains that the model has"),
+        _measure(
+            "irmsd",
+            "Backbone RMSD of the interface in Å",
+            high=inf,
+            higher_is_better=False,
+            to_similarity=lambda rmsd, _: 1 / (1 + (rmsd / 1.5) ** 2),
+        ),
+        _measure(
+            "lrmsd",
+            "Backbone RMSD of the smaller side in Å, once the larger is superposed",
+            high=inf,
+            higher_is_better=False,
+            to_similarity=lambda rmsd, _: 1 / (1 + (rmsd / 8.5) ** 2),
+        ),
+        _measure(
+            "capri-class",
+            "CAPRI class of the worst interface: 0 incorrect, 1 acceptable, 2 medium, 3 high",
+            high=3,
+            to_similarity=lambda classes, _: classes / np.float32(3),
+        ),
+    )
+
+    def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
+        return {
+            name: _over_directions(name, _combined(name, values, axis=2))
+            for name, values in self._directed(batch, _chain_pairs(batch)).items()
+        }
+
+    def per_interface(self, batch: PairBatch, measure: str, interfaces: Sequence[Interface]) -> Floats:
+        return _over_directions(measure, self._directed(batch, interfaces)[measure])
+
+    def _directed(self, batch: PairBatch, interfaces: Sequence[Interface]) -> dict[str, Floats]:
+        """(directions, P, interfaces) for each measure."""
+        from metaserver.geometry.interfaces.dockq import dockq
+
+        axis, shape = (
+            batch.target.atoms,
+            (1 if batch.against_native else 2, len(batch.first), len(interfaces)),
+        )
+        # Between models, the order of chains in a file has no say.
+        order = batch.chain_order if batch.against_native else None
+        starts = batch.target.chain_starts
+        scores = dockq(batch.atoms, axis.names, axis.starts, starts, *batch.directions(), interfaces, order)
+        return {
+            measure.name: part.reshape(shape) for measure, part in zip(self.measures, scores, strict=True)
+        }
+
+
+def _over_directions(measure: str, values: Floats) -> Floats:
+    """A model that lacks the other's interface earns nothing as the reference. An RMSD has no such value."""
+    if measure not in ("irmsd", "lrmsd"):
+        values = np.where(np.isnan(values).all(axis=0), values, np.fmax(values, 0))
+    return _combined(measure, values, axis=0)
+
+
+def _combined(measure: str, values: Floats, axis: int) -> Floats:
+    """Of those that are not blank."""
+    if measure == "capri-class":
+        return np.fmin.reduce(values, axis)
+    with np.errstate(invalid="ignore"):
+        return np.nansum(values, axis) / (~np.isnan(values)).sum(axis, dtype=np.float32)
+
+
+class ContactScores(InterfaceSimilarity):
+    """CASP's ICS and IPS, as OpenStructure computes them. All interfaces count together."""
+
+    name = "contacts"
+    measures = (
+        _measure("ics", "Interface contact similarity: the F1 score of the contacts between chains"),
+        _measure("ips", "Interface patch similarity: the Jaccard index of the interface residues"),
+    )
+
+    def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
+        contacts = _contacts(batch)
+        return {measure.name: _contact_score(measure.name, contacts, batch) for measure in self.measures}
+
+    def per_interface(self, batch: PairBatch, measure: str, interfaces: Sequence[Interface]) -> Floats:
+        parts = _contacts(batch).by_interface(interfaces)
+        return np.column_stack([_contact_score(measure, contacts, batch) for contacts in parts])
+
+
+def _contacts(batch: PairBatch) -> ResiduePairs:
+    from metaserver.geometry.interfaces.contacts import ResiduePairs
+
+    return ResiduePairs.find(batch.atoms, batch.target.atoms.starts, batch.target.chain_starts)
+
+
+def _contact_score(measure: str, contacts: ResiduePairs, batch: PairBatch) -> Floats:
+    from metaserver.geometry.interfaces.contacts import ics, ips
+
+    return {"ics": ics, "ips": ips}[measure](contacts, batch.first, batch.second)
+
+
+def _chain_pairs(batch: PairBatch) -> list[Interface]:
+    return [([one], [other]) for one, other in combinations(range(len(batch.target.chains)), 2)]
+
+
+SIMILARITIES = [Dockq(), ContactScores()]
