@@ -32,7 +32,8 @@ class Lddt(Similarity):
         kept = np.fmax(self._kept(batch, references, models, per_residue=False), 0)  # 0 without distances
         if batch.against_native:
             return {self.name: kept}
-        one_way, other_way = np.split(kept * self._coverage(batch).astype(np.float32)[references], 2)
+        coverage = _present(batch).mean(axis=1).astype(np.float32)
+        one_way, other_way = np.split(kept * coverage[references], 2)
         return {self.name: (one_way + other_way) / 2}
 
     def per_residue(self, batch: PairBatch, measure: str) -> Floats:
@@ -52,12 +53,9 @@ class Lddt(Similarity):
 
         return (lddt_per_residue if per_residue else lddt)(batch.ca, references, models)
 
-    def _coverage(self, batch: PairBatch) -> Floats:
-        return _present(batch).mean(axis=1)
-
 
 class AtomLddt(Lddt):
-    """The same on all heavy atoms but OXT, as OpenStructure has it. Coverage is a share of the atoms."""
+    """The same on all heavy atoms but OXT, as OpenStructure has it."""
 
     name = "lddt-atoms"
     measures = (
@@ -72,9 +70,6 @@ class AtomLddt(Lddt):
         atoms = batch.atoms.copy()
         atoms[:, axis.names == "OXT"] = np.nan
         return atom_lddt(atoms, axis.starts, _equivalent_atoms(batch.target), references, models, per_residue)
-
-    def _coverage(self, batch: PairBatch) -> Floats:
-        return (~np.isnan(batch.atoms[:, batch.target.atoms.names != "OXT", 0])).mean(axis=1)
 
 
 def _equivalent_atoms(target: Target) -> Indexes:

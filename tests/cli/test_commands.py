@@ -79,9 +79,14 @@ def test_what_does_not_apply_is_blank(folder):
         command("compare", folder / "alpha_TS1", folder / "alpha_TS1", "--format", "json").stdout
     )
     assert scores.pop("rmsd") == pytest.approx(0, abs=1e-3)
-    assert (scores.pop("qs-score"), scores.pop("jury-count")) == (None, 174)
+    assert scores.pop("jury-count") == 174
+    for name in "qs-score", "dockq", "fnat", "irmsd", "lrmsd", "capri-class", "ics", "ips":
+        assert scores.pop(name) is None
     assert scores == pytest.approx(
-        dict.fromkeys(["gdt-ts", "gdt-ha", "tm-score", "maxsub", "s-score", "q-score", "lddt"], 1), abs=1e-4
+        dict.fromkeys(
+            ["gdt-ts", "gdt-ha", "tm-score", "maxsub", "s-score", "q-score", "lddt", "lddt-atoms"], 1
+        ),
+        abs=1e-4,
     )
 
 
