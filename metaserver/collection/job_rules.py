@@ -12,6 +12,7 @@ from metaserver.contract.partner import PartnerSettings, Reply
 from metaserver.store.jobs import JobRecord, JobState
 from metaserver.store.records import TargetRecord, now
 from metaserver.structures.model import Receipt
+from metaserver.structures.residues import KIND_NAMES
 from metaserver.structures.target import Target
 
 TOKEN = re.compile(r"job[0-9a-f]{16}")
@@ -41,6 +42,9 @@ def is_wanted(record: TargetRecord, retried: bool = False) -> bool:
 def why_unsuitable(target: Target, settings: PartnerSettings) -> str | None:
     if not target.subunits:
         return "the target was given no sequence"
+    if refused := [KIND_NAMES[kind] for kind in target.kinds if kind not in settings.takes]:
+        taken = ", ".join(KIND_NAMES[kind] for kind in settings.takes)
+        return f"the target holds {' and '.join(refused)}, and this partner takes only {taken}"
     if settings.max_chains and len(target.chains) > settings.max_chains:
         return f"{len(target.chains)} chains are more than max_chains ({settings.max_chains})"
     if settings.max_residues and target.length > settings.max_residues:
@@ -53,6 +57,11 @@ def why_unsuitable(target: Target, settings: PartnerSettings) -> str | None:
     if target.length < settings.min_residues:
         return f"{target.length} residues are fewer than min_residues ({settings.min_residues})"
     return None
+
+
+def as_taken(target: Target, settings: PartnerSettings) -> Target:
+    """Without its ligands, for a partner that takes none. The chains are never left out."""
+    return target if "ligand" in settings.takes else Target(target.id, target.polymers)
 
 
 def end(job: JobRecord, state: JobState, detail: str = "") -> None:

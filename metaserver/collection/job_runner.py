@@ -309,7 +309,7 @@ class JobRunner(PartnerRunner):
     def _view(self, job: JobRecord, mails: Sequence[EmailMessage] = ()) -> Job:
         record = self._records[job.target]
         return Job(
-            target=record.declared,
+            target=job_rules.as_taken(record.declared, self.settings),
             token=job.token,
             folder=self.connection.folder / f"{job.target}-{job.token}",
             deadline=job_rules.deadline(job, record, self.settings),

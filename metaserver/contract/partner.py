@@ -15,6 +15,7 @@ from metaserver.contract.descriptions import FROM_DOCSTRING
 from metaserver.contract.fields import AllowedHost, WebAddress
 from metaserver.contract.tools import Tools
 from metaserver.structures.model import RawFile, Receipt
+from metaserver.structures.residues import Kind
 from metaserver.structures.target import Target
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class PartnerSettings(BaseModel):
     attempts: PositiveInt = Field(5, description="at a reply that holds no usable model")
     give_up_hours: PositiveFloat = Field(72, description="for a target without a deadline")
     past_deadline: bool = Field(False, description="go on for give_up_hours, whatever the deadline")
+    takes: tuple[Kind, ...] = Field(("protein",), min_length=1, description="the kinds of molecule")
     min_residues: PositiveInt = 1
     max_residues: PositiveInt | None = None
     max_chain_residues: PositiveInt | None = None

@@ -9,6 +9,7 @@ from string import ascii_uppercase
 import numpy as np
 from numpy.typing import NDArray
 
+from metaserver.structures.arrays import Mask
 from metaserver.structures.atom_axis import AtomAxis, atom_axis
 from metaserver.structures.residues import UNKNOWN, Kind
 
@@ -114,6 +115,20 @@ class Target:
     @property
     def length(self) -> int:
         return len(self.sequence)
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """Of its chains, each once."""
+        return tuple(dict.fromkeys(unit.kind for unit in self.polymers))
+
+    @property
+    def has_nucleic_acid(self) -> bool:
+        return any(unit.is_nucleic for unit in self.subunits)
+
+    @cached_property
+    def is_nucleotide(self) -> Mask:
+        """(L,) for each row."""
+        return np.repeat([chain.kind != "protein" for chain in self.chains], np.diff(self.chain_starts)) > 0
 
     @property
     def is_complex(self) -> bool:

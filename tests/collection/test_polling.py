@@ -7,7 +7,7 @@ import pytest
 
 from metaserver.contract.secrets import scrubbed
 from metaserver.errors import Conflict, InputError, NotFound, StoreError
-from metaserver.store.records import now
+from metaserver.store.records import TargetRecord, now
 from metaserver.structures.files import RawFile
 from metaserver.structures.target import Subunit
 from metaserver.testing.partners import LoopbackPartner
@@ -185,6 +185,17 @@ async def test_a_large_download_passes_through_the_disk(tmp_path, server, monkey
         [file] = received
         assert file.source.is_relative_to(tmp_path / "partners/lab")
         await until(lambda: not file.source.exists())
+
+
+async def test_a_partner_is_sent_all_chains_or_none_and_ligands_only_if_it_takes_them(tmp_path, server):
+    protein, rna, ligand = *POOL.target.subunits, Subunit("GGCAUU", 1, "rna"), Subunit("ATP", 1, "ligand")
+    async with collecting(tmp_path, lab=server.section()) as run:
+        await run.season.add_target(TargetRecord(id="M1", subunits=(protein, rna)))
+        await run.season.add_target(TargetRecord(id="T1", subunits=(protein, ligand)))
+        skipped = await run.reaches("skipped", "lab", "M1")
+        assert skipped.detail == "the target holds RNA, and this partner takes only protein"
+        await run.reaches("done", "lab")
+    assert [submission.sequence for submission in server.submissions] == [POOL.sequence]
 
 
 async def test_rubbish_is_fetched_again_and_a_retry_starts_afresh(tmp_path, server):
