@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from metaserver.errors import InputError
-from metaserver.export.structures import as_file, with_confidence
+from metaserver.export.structures import separate_files
 from metaserver.scoring.ranking import Entry, Ranking
 
 EXPORTED_MODELS = 5
@@ -22,10 +22,10 @@ def export_models(
     if not entries:
         raise InputError(f"there is no scored model to write. {' '.join(ranking.notes)}".strip())
     Path(folder).mkdir(parents=True, exist_ok=True)
-    structures = with_confidence(ranking, entries, superposed=True)
     files = []
-    for place, (entry, structure) in enumerate(zip(entries, structures, strict=True), 1):
-        suffix, text = as_file([structure])
+    for place, (entry, (suffix, text)) in enumerate(
+        zip(entries, separate_files(ranking, entries), strict=True), 1
+    ):
         name = re.sub(r"[^\w.+-]", "_", entry.name)[-200:]
         files.append(Path(folder, f"{place}_{name}{suffix}"))
         files[-1].write_text(text, encoding="utf-8")

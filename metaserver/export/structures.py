@@ -1,4 +1,4 @@
-"""Ranked models as structure files, numbered as the target, with consensus confidence in the B column."""
+"""Ranked models as structure files: whole, under their own names, with confidence in the B column."""
 
 from __future__ import annotations
 
@@ -8,86 +8,152 @@ from functools import partial
 import gemmi
 import numpy as np
 
-from metaserver.scoring.local import MOST_REFERENCES, local_confidence
+from metaserver.export.casp import records
+from metaserver.export.chain_names import own_names, shared_names, unused_name
+from metaserver.export.confidence import B_COLUMN, b_columns
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.runners import Task
 from metaserver.scoring.stack import Stack
-from metaserver.structures.mapping.atoms import all_atoms
-from metaserver.structures.model import Floats
-from metaserver.structures.target import Target
+from metaserver.structures.arrays import Floats
+from metaserver.structures.mapping.atoms import AllAtoms
+from metaserver.structures.model import Model
 
-CONTACT_DISTANCE = 10.0
-PDB_ATOMS, PDB_RESIDUES = 99_999, 9_999
-
-
-def with_confidence(
-    ranking: Ranking, entries: Sequence[Entry], superposed: bool = False
-) -> list[gemmi.Structure]:
-    """Whole models, even where a range ranked them. `superposed` moves each onto the first, by that range."""
-    whole = ranking.on_whole_target()
-    whole_entries = [whole.by_position[entry.position] for entry in entries]
-    target, structures = whole.pool.target, []
-    for entry, confidence in zip(
-        whole_entries, local_confidence(whole, whole_entries, MOST_REFERENCES), strict=True
-    ):
-        structures.append(all_atoms(entry.model, target))
-        _write_b_column(structures[-1], target, _never_constant(confidence, entry))
-    if superposed and entries:
-        stack = Stack.of(ranking.pool.target, [entry.model for entry in entries])
-        motions = ranking.pool.engine.runner.submit(Task(partial(_motions, stack), "superposition")).result()
-        for structure, (rotation, translation) in zip(structures[1:], motions, strict=True):
-            structure[0].transform_pos_and_adp(
-                gemmi.Transform(gemmi.Mat33(rotation.tolist()), gemmi.Vec3(*translation))
-            )
-    return structures
+PDB_ATOMS, PDB_NUMBERS = 99_999, range(-999, 10_000)
+StructureFile = tuple[str, str]  # suffix and text
 
 
-def as_file(structures: Sequence[gemmi.Structure]) -> tuple[str, str]:
-    """The suffix and text of one file that holds them all: PDB, or mmCIF for what PDB can't number."""
+def separate_files(ranking: Ranking, entries: Sequence[Entry]) -> list[StructureFile]:
+    """A file for each, superposed on the first, under its own chain names."""
+    target = ranking.pool.whole.target
+    names = [own_names(_whole_model(ranking, entry), target) for entry in entries]
+    return [
+        as_file([structure], [describe(ranking, entry), B_COLUMN, *_renaming(ranking, entry, chains)])
+        for entry, structure, chains in zip(entries, _structures(ranking, entries, names), names, strict=True)
+    ]
+
+
+def one_file(ranking: Ranking, entries: Sequence[Entry]) -> StructureFile:
+    """All in one file, superposed on the first, under the chain names that the pool mostly uses."""
+    target = ranking.pool.whole.target
+    names = [shared_names(_whole_model(ranking, entry), target) for entry in entries]
+    remarks = [
+        " ".join([f"MODEL {number}: {describe(ranking, entry)}", *_renaming(ranking, entry, chains)])
+        for number, (entry, chains) in enumerate(zip(entries, names, strict=True), 1)
+    ]
+    return as_file(_structures(ranking, entries, names), [*remarks, B_COLUMN])
+
+
+def describe(ranking: Ranking, entry: Entry) -> str:
+    place = next(place for place, each in enumerate(ranking.entries, 1) if each.position == entry.position)
+    within = f" on residues {ranking.pool.region.name}" if ranking.pool.region else ""
+    return (
+        f"Model {entry.name} of server {entry.server}, rank {place} of {len(ranking.scored)} "
+        f"by {ranking.spec.method}{within}."
+    )
+
+
+def superpose_on_first(
+    ranking: Ranking, entries: Sequence[Entry], structures: Sequence[gemmi.Structure]
+) -> None:
+    """By the residues that were ranked."""
+    if len(entries) < 2:
+        return
+    stack = Stack.of(ranking.pool.target, [entry.model for entry in entries])
+    motions = ranking.pool.engine.runner.submit(Task(partial(_motions, stack), "superposition")).result()
+    for structure, (rotation, translation) in zip(structures[1:], motions, strict=True):
+        structure[0].transform_pos_and_adp(
+            gemmi.Transform(gemmi.Mat33(rotation.tolist()), gemmi.Vec3(*translation))
+        )
+
+
+def as_file(structures: Sequence[gemmi.Structure], remarks: Sequence[str] = ()) -> StructureFile:
+    """One file that holds them all: PDB, or mmCIF for what PDB has no room for."""
     joined = gemmi.Structure()
     joined.name = "models"
     for structure in structures:
         joined.add_model(structure[0])
     joined.renumber_models()
     joined.setup_entities()
-    fits = all(
-        model.count_atom_sites() <= PDB_ATOMS
-        and all(len(chain.name) == 1 and (chain[-1].seqid.num or 0) <= PDB_RESIDUES for chain in model)
-        for model in joined
-    )
-    if fits:
-        return ".pdb", joined.make_pdb_string(
-            gemmi.PdbWriteOptions(minimal=True, cryst1_record=False, end_record=True)
+    if all(map(_fits_pdb, joined)):
+        header = "".join(f"{line}\n" for remark in remarks for line in records("REMARK 999", remark))
+        options = gemmi.PdbWriteOptions(minimal=True, cryst1_record=False, end_record=True)
+        return ".pdb", header + joined.make_pdb_string(options)
+    document = gemmi.cif.Document()
+    block = document.add_new_block(joined.name)
+    if remarks:
+        texts = [" ".join(remark.split()) for remark in remarks]
+        block.set_mmcif_category(
+            "_pdbx_database_remark", {"id": list(range(1, len(texts) + 1)), "text": texts}
         )
-    return ".cif", joined.make_mmcif_document().as_string()
+    joined.update_mmcif_block(block)
+    return ".cif", document.as_string()
 
 
-def _never_constant(confidence: Floats, entry: Entry) -> Floats:
-    """CASP rejects a constant column, which a lone model or a pool of copies would give.
-
-    Then the model's own confidence stands in or, failing that, how buried each residue is.
-    """
-    present = entry.model.present
-    for values in (confidence, entry.model.confidence):
-        if values is not None and np.ptp(np.nan_to_num(values[present]).round(2)) > 0:
-            return np.nan_to_num(values)
-    ca = entry.model.ca[present]
-    neighbours = np.array(
-        [np.count_nonzero(np.linalg.norm(ca - atom, axis=1) < CONTACT_DISTANCE) for atom in ca]
+def _fits_pdb(model: gemmi.Model) -> bool:
+    return model.count_atom_sites() <= PDB_ATOMS and all(
+        len(chain.name) == 1
+        and len(residue.name) <= 3
+        and residue.seqid.num in PDB_NUMBERS
+        and (residue.het_flag != "H" or all(len(atom.name) <= 4 for atom in residue))
+        for chain in model
+        for residue in chain
     )
-    from_ends = np.minimum(np.arange(len(ca)), np.arange(len(ca))[::-1])
-    buried = np.zeros(len(present), np.float32)
-    buried[present] = 25 + 20 * neighbours / neighbours.max() + np.minimum(from_ends, 5)
-    return buried
 
 
-def _write_b_column(structure: gemmi.Structure, target: Target, values: Floats) -> None:
-    starts = {chain.id: chain.start for chain in target.chains}
-    for chain in structure[0]:
+def _whole_model(ranking: Ranking, entry: Entry) -> Model:
+    return ranking.pool.whole.models[entry.position]
+
+
+def _renaming(ranking: Ranking, entry: Entry, names: Sequence[str]) -> list[str]:
+    pairs = zip(_whole_model(ranking, entry).chain_ids, names, strict=True)
+    changes = sorted(f"{name} was {own or 'blank'}" for own, name in pairs if own not in (name, None))
+    return [f"Chains are renamed: {', '.join(changes)}."] if changes else []
+
+
+def _structures(
+    ranking: Ranking, entries: Sequence[Entry], names: Sequence[Sequence[str]]
+) -> list[gemmi.Structure]:
+    """Whole models, even where a range ranked them."""
+    models = [_whole_model(ranking, entry) for entry in entries]
+    structures = list(map(_whole_structure, models, names, b_columns(ranking, entries)))
+    superpose_on_first(ranking, entries, structures)
+    return structures
+
+
+def _whole_structure(model: Model, names: Sequence[str], confidence: Floats) -> gemmi.Structure:
+    """Every heavy atom of the file. What lies outside the target keeps its own confidence, or gets 0."""
+    source = AllAtoms(model)
+    rows, own = source.target_rows(), source.confidence()
+    values = iter(np.where(rows < 0, 0 if own is None else own, confidence[rows]).tolist())
+    chain_of_row = np.arange(len(names)).repeat(np.diff(model.target.chain_starts))
+    is_placeholder = source.placeholders()
+
+    # Ligands and tags follow the chain whose id they share.
+    renamed = {own: name for own, name in reversed(list(zip(model.chain_ids, names, strict=True))) if name}
+    chains: dict[str, list[gemmi.Residue]] = {}
+    first_atom = 0
+    for chain, (chain_id, _) in zip(source.structure[0], source.table.stretches, strict=True):
         for residue in chain:
-            value = float(values[starts[chain.name] + (residue.seqid.num or 1) - 1])
             for atom in residue:
-                atom.b_iso, atom.occ = value, 1.0
+                atom.b_iso, atom.occ = next(values), atom.occ if atom.has_altloc() else 1.0
+            row, is_left_out = (rows[first_atom], is_placeholder[first_atom]) if len(residue) else (-1, True)
+            first_atom += len(residue)
+            if row < 0 and chain_id not in renamed:
+                taken = {*names, *renamed.values()}
+                is_free = chain_id and chain_id not in taken
+                renamed[chain_id] = chain_id if is_free else unused_name(taken | set(model.file_chain_ids))
+            if not is_left_out:
+                residue.subchain, residue.entity_id = "", ""
+                chains.setdefault(renamed[chain_id] if row < 0 else names[chain_of_row[row]], []).append(
+                    residue
+                )
+
+    structure = gemmi.Structure()
+    whole = structure.add_model(gemmi.Model(1))
+    for name, residues in chains.items():
+        whole.add_chain(gemmi.Chain(name)).append_residues(residues)
+    structure.add_entity_types(overwrite=True)
+    return structure
 
 
 def _motions(stack: Stack) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -96,6 +162,6 @@ def _motions(stack: Stack) -> list[tuple[np.ndarray, np.ndarray]]:
     others = np.arange(1, len(stack.ca))
     return [
         superpose(batch.ca[second], batch.ca[batch.first[0]])
-        for batch in (stack.batches(np.zeros_like(others), others) if len(others) else ())
+        for batch in stack.batches(np.zeros_like(others), others)
         for second in batch.second
     ]

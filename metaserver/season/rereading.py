@@ -45,8 +45,9 @@ def read_again_if_outdated(file: TargetFile, limits: Limits) -> None:
 
 
 def _read_again(prediction: Prediction, limits: Limits) -> Prediction:
+    content = prediction.read()
     with parsing():
-        text = open_text(prediction.read())
+        text = open_text(content)
     trace, facts = read_trace(text, limits), prediction.facts
     if not facts.chains:  # format 1 kept only the path, which ends in any block's number
         file, mark, block = prediction.path.rpartition("#")

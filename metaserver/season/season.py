@@ -99,7 +99,8 @@ class Season:
             await in_own_thread(self._create, known)  # there was no backup, so it starts afresh
             await self.open(record.id)
         if record.subunits and not known.subunits:
-            await self.update_target(record.id, subunits=record.subunits)
+            declared = record.model_dump(include={"subunits", "given_sequence", "given_stoichiometry"})
+            await self.update_target(record.id, **declared)
         elif record.subunits and not _says_nothing_new(record, known):
             raise Conflict(f"target {record.id} exists with another sequence or stoichiometry")
         return False

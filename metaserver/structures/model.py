@@ -17,7 +17,6 @@ from metaserver.structures.arrays import Floats, Indexes, Mask
 from metaserver.structures.files import RawFile, Receipt, Status  # noqa: F401
 from metaserver.structures.mapping.atoms import AllAtoms, Ligand
 from metaserver.structures.prediction import Prediction
-from metaserver.structures.predictors.confidence import as_confidence
 from metaserver.structures.predictors.pae import read_pae
 from metaserver.structures.predictors.score_files import ReportedScores
 from metaserver.structures.target import Target
@@ -141,18 +140,9 @@ class Model:
 
     @cached_property
     def _heavy_atoms(self) -> tuple[Floats, Floats | None]:
-        positions, b_factors = AllAtoms(self).on_axis()
+        positions, confidence = AllAtoms(self).on_axis()
         positions.flags.writeable = False
-        if self.confidence is None:
-            return positions, None
-        # The unit is that of the whole column, so each atom follows its residue's Cα or C3'.
-        axis, is_present = self.target.atoms, ~np.isnan(b_factors)
-        by_residue = np.where(is_present, self.confidence[axis.residues], np.nan)
-        own = as_confidence(b_factors[is_present], "plddt")
-        is_representative = np.isin(axis.names[is_present], ("CA", "C3'"))
-        if own is not None and np.allclose(own[is_representative], by_residue[is_present][is_representative]):
-            by_residue[is_present] = own
-        return positions, by_residue
+        return positions, confidence
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from Bio.PDB import PDBParser
 
 from metaserver.export.casp import Header
 from metaserver.export.qa import Style, qa_text
-from metaserver.export.structures import as_file, with_confidence
+from metaserver.export.structures import one_file
 from metaserver.export.tables import delimited, ranking_rows
 from metaserver.export.ts import ts_answer
 from metaserver.scoring.local import local_confidence
@@ -88,7 +88,11 @@ def test_an_answer_is_five_models_that_credit_their_sources():
     answer = ts_answer(ranking, replace(HEADER, method="two\nEND lines"))
     assert answer.entries[0] is ranking.entries[0] and len({entry.name for entry in answer.entries}) == 5
     for number, (entry, text) in enumerate(zip(answer.entries, answer.texts(), strict=True), 1):
-        assert [line for line in text.splitlines() if not line.startswith("ATOM")] == [
+        remarks = " ".join(line[7:] for line in text.splitlines() if line.startswith("REMARK"))
+        place = ranking.entries.index(entry) + 1
+        assert f"Model {entry.name} of server {entry.server}, rank {place} of 12 by refall." in remarks
+        assert "The B column holds" in remarks
+        assert [line for line in text.splitlines() if not line.startswith(("ATOM", "REMARK"))] == [
             *(
                 "PFRMAT TS",
                 "TARGET T1",
@@ -97,7 +101,6 @@ def test_an_answer_is_five_models_that_credit_their_sources():
                 f"MODEL {number}",
                 "STOICH A2",
             ),
-            f"REMARK Source: model {entry.name} of server {entry.server}",
             *("PARENT N/A", "TER", "PARENT N/A", "TER", "END"),
         ]
         structure = parsed(text)
@@ -105,7 +108,8 @@ def test_an_answer_is_five_models_that_credit_their_sources():
             (name, list(range(1, 113))) for name in "AB"
         ]
         b_column = [atom.bfactor for atom in structure.get_atoms() if atom.name == "CA"]
-        assert b_column == pytest.approx(local_confidence(ranking, [entry])[0], abs=0.01)
+        by_chain = local_confidence(ranking, [entry]).reshape(2, -1)[np.argsort(entry.model.chain_ids)]
+        assert b_column == pytest.approx(by_chain.ravel().tolist(), abs=0.01)
 
 
 @pytest.mark.parametrize("copies_of_it", [1, 3])
@@ -126,7 +130,7 @@ def test_the_b_column_varies_even_without_confidence_or_disagreement(copies_of_i
 
 def test_superposed_models_lie_on_the_leader():
     ranking = ranked(pool_of(*simulated_models(models=6, servers=6)))
-    suffix, text = as_file(with_confidence(ranking, ranking.entries[:3], superposed=True))
+    suffix, text = one_file(ranking, ranking.entries[:3])
     leader, *others = (
         np.array([atom.coord for atom in model.get_atoms() if atom.name == "CA"]) for model in parsed(text)
     )

@@ -44,6 +44,27 @@ def chain(sequence=SEQUENCE, id="A", seed=0, start=(5, 5, 5)):
     ]
 
 
+def nucleic(sequence, id="R", seed=0, start=(0, -30, 0)):
+    """An RNA strand that wanders off in steps of 5.7 Å."""
+    steps = chain("A" * len(sequence), id, seed, (0, 0, 0))
+    points = (start + 1.5 * coordinates(steps)).round(3)
+    return changed(
+        steps,
+        name=lambda row: sequence[row],
+        position=lambda row: tuple(points[row]),
+        atoms=("P", "C3'", "C1'"),
+    )
+
+
+def hetero(name, id, number, *atoms):
+    return Residue(name, number, (40, 40, 10 * number), id, record="HETATM", atoms=atoms)
+
+
+def element(residue, atom):
+    """An ion is named after its element."""
+    return atom if residue.name == atom else atom[0]
+
+
 def changed(residues, rows=None, **fields):
     """The residues with new fields, each a value or a function of the row; in `rows` only, if given."""
     return [
@@ -63,7 +84,7 @@ def atom_lines(residues):
     return "".join(
         f"{one.record:6}{serial % 100_000:5}  {atom:3}{one.altloc:1}{one.name:>3}".ljust(21)
         + f"{one.chain:1}{one.number:4}{one.insertion:1}   {x:8.3f}{y:8.3f}{z:8.3f}"
-        + f"{one.occupancy:6.2f}{one.b_factor:6.2f}{atom[0]:>12}\n"
+        + f"{one.occupancy:6.2f}{one.b_factor:6.2f}{element(one, atom):>12}\n"
         for serial, (one, atom, (x, y, z)) in enumerate(atoms, 1)
     )
 
@@ -81,7 +102,7 @@ def mmcif(*chains, without=(), header="", models=1):
     rows = [
         {
             "group_PDB": one.record,
-            "type_symbol": atom[0],
+            "type_symbol": element(one, atom),
             "label_atom_id": atom,
             "label_alt_id": one.altloc or ".",
             "label_comp_id": one.name,

@@ -15,6 +15,8 @@ from metaserver.structures.arrays import Floats, Indexes, Mask
 from metaserver.structures.atom_axis import COMMON_ATOMS, standard_atom_name
 from metaserver.structures.io.atom_table import AtomTable, residues_of, text_of
 from metaserver.structures.io.formats import open_text, parsing
+from metaserver.structures.io.trace import is_placeholder
+from metaserver.structures.predictors.confidence import as_confidence
 from metaserver.structures.residues import UNKNOWN, WATERS, letter_of, standard_name
 from metaserver.structures.target import Target
 
@@ -38,9 +40,9 @@ class AllAtoms:
     """A mapped model's file, parsed in full and without hydrogens."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, text = model, model.prediction.read()
         with parsing():
-            self.structure = open_text(model.prediction.read()).structure(all_atoms=True)
+            self.structure = open_text(text).structure(all_atoms=True)
             self.structure.remove_hydrogens()
             self.table = AtomTable(self.structure)
         self.residues = residues_of(self.table)
@@ -48,13 +50,34 @@ class AllAtoms:
         if self.source_rows.max(initial=0) >= len(self.residues.ca):
             raise InputError(f"{model.prediction.path} has changed since it was read")
 
-    def on_axis(self) -> tuple[Floats, Floats]:
-        """(A, 3) positions and (A,) values of the B column; NaN where the model lacks the atom."""
-        chosen = _atoms_on_axis(self.table, self.model.source_rows.tobytes(), self.model.target)
+    def on_axis(self) -> tuple[Floats, Floats | None]:
+        """(A, 3) positions and (A,) confidence, NaN where the model lacks the atom."""
+        model = self.model
+        chosen = _atoms_on_axis(self.table, model.source_rows.tobytes(), model.target)
         positions = self.table.atoms.pos.take(chosen, 0).astype(np.float32)
-        b_factors = self.table.atoms.b_iso[chosen]
-        positions[chosen < 0] = b_factors[chosen < 0] = np.nan
-        return positions, b_factors
+        positions[chosen < 0] = np.nan
+        if model.confidence is None:
+            return positions, None
+        own = self.confidence()
+        confidence = model.confidence[model.target.atoms.residues] if own is None else own[chosen]
+        confidence[chosen < 0] = np.nan
+        return positions, confidence
+
+    def confidence(self) -> Floats | None:
+        """For each atom of the file, if its B column is pLDDT throughout."""
+        own, by_residue = as_confidence(self.table.atoms.b_iso, "plddt"), self.model.confidence
+        if own is None or by_residue is None:
+            return None
+        return (
+            own
+            if np.allclose(own[self.residues.ca[self.source_rows]], by_residue[self.model.present])
+            else None
+        )
+
+    def placeholders(self) -> Mask:
+        """For each atom of the file, whether its residue was only parked."""
+        owners, ca = self.table.residue_of_atom, self.residues.ca
+        return np.isin(owners, owners[ca[is_placeholder(self.table.atoms.pos[ca])]])
 
     def target_rows(self) -> Indexes:
         """For each atom of the file, the target's residue that it belongs to; -1 for none."""

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Sequence
 
 from aiohttp import web
 
 from metaserver.errors import Conflict, InputError
 from metaserver.export.casp import Header
 from metaserver.export.qa import Style, qa_text
-from metaserver.export.structures import as_file, with_confidence
+from metaserver.export.structures import one_file, separate_files
 from metaserver.export.ts import ts_answer
 from metaserver.runtime.background import in_own_thread
-from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.scoring.ranking import Ranking
 from metaserver.structures.model import Prediction
 from metaserver.web.access import is_signed_in
 from metaserver.web.openapi import described
@@ -55,9 +54,7 @@ async def superposed(request: web.Request) -> web.Response:
     """The top five models in one file, superposed on the best."""
     view = await TargetView.of(request)
     ranking = await _scored(view)
-    suffix, text = await in_own_thread(
-        _structure_file, ranking, view.chosen(ranking, TOP_MODELS, MOST_MODELS)
-    )
+    suffix, text = await in_own_thread(one_file, ranking, view.chosen(ranking, TOP_MODELS, MOST_MODELS))
     return download(text, f"{view.live.id}-superposed{suffix}")
 
 
@@ -87,13 +84,13 @@ async def as_received(request: web.Request) -> web.Response:
 @routes.get(f"/api{MODEL_PATH}/with-confidence")
 @described("text/plain", query=RANKING_KEYS)
 async def with_agreement(request: web.Request) -> web.Response:
-    """A model numbered as the target, with its agreement in the B column."""
+    """The whole model under its own names, with its agreement in the B column."""
     view = await TargetView.of(request)
     ranking = await _scored(view)
     entry = ranking.by_position.get(view.position)
     if entry is None:
         raise Conflict(f"{unscored_entry(view.live.pool, view.position).name} is not in the ranking")
-    suffix, text = await in_own_thread(_structure_file, ranking, [entry])
+    ((suffix, text),) = await in_own_thread(separate_files, ranking, [entry])
     return download(text, f"{entry.model.prediction.name}-confidence{suffix}")
 
 
@@ -108,10 +105,6 @@ def _header(request: web.Request, view: TargetView) -> Header:
     """The registration code is the group's credential at CASP."""
     author = view.live.config.answers.author if is_signed_in(request) else None
     return Header(view.live.id, author) if author else Header(view.live.id)
-
-
-def _structure_file(ranking: Ranking, entries: Sequence[Entry]) -> tuple[str, str]:
-    return as_file(with_confidence(ranking, entries, superposed=True))
 
 
 def _file_name(prediction: Prediction) -> str:

@@ -121,7 +121,13 @@ async def add_target(request: web.Request) -> web.Response:
     new = NewTarget.model_validate_json(await request.read())
     subunits = parse_target(new.id, new.sequence, new.stoichiometry).subunits
     record = TargetRecord(
-        id=new.id.strip(), subunits=subunits, description=new.description, deadline=new.deadline, source="api"
+        id=new.id.strip(),
+        subunits=subunits,
+        given_sequence=new.sequence,
+        given_stoichiometry=new.stoichiometry or "",
+        description=new.description,
+        deadline=new.deadline,
+        source="api",
     )
     is_new = await request.app[SEASON].add_target(record)
     if not is_new and (changes := new.model_dump(include={"deadline", "description"}, exclude_defaults=True)):

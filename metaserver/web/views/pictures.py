@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import gemmi
 import numpy as np
 
-from metaserver.export.structures import as_file, with_confidence
+from metaserver.export.structures import as_file, superpose_on_first
 from metaserver.scoring.analysis.clusters import MEASURE, cluster
 from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.structures.mapping.atoms import all_atoms
 from metaserver.web.views.rows import stable_number
 
 HEAT_MAP_MODELS = 300
@@ -61,9 +62,10 @@ class BackboneFile:
 
 def backbones(ranking: Ranking, entries: Sequence[Entry]) -> list[BackboneFile]:
     """Each superposed on the first."""
-    # Nobody sees the B column, so the models are spared a comparison with the whole jury.
-    among_themselves = replace(ranking, entries=[replace(entry, weight=1) for entry in entries])
-    structures = with_confidence(among_themselves, entries, True)
+    whole = ranking.pool.whole
+    models = [whole.models[entry.position] for entry in entries]
+    structures = [all_atoms(model, whole.target) for model in models]
+    superpose_on_first(ranking, entries, structures)
     likeness = (
         [1.0, *ranking.matrix(MEASURE, entries[1:], entries[:1])[:, 0].tolist()] if entries[1:] else [1.0]
     )

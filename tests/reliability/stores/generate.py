@@ -41,7 +41,7 @@ def contents(daemon):
     target, base = daemon.get("/api/targets/SIM1"), "/api/targets/SIM1"
     models = daemon.ranking("SIM1", "method=refall")["models"]
     return {
-        "subunits": target["subunits"],
+        "subunits": [{key: unit[key] for key in ("sequence", "copies")} for unit in target["subunits"]],
         "excluded": target["excluded"],
         "models": [
             [each["number"], each["model"], each["server"], round(each["score"], 2)] for each in models
@@ -62,7 +62,7 @@ def play(daemon):
     pool, revised = (simulated_pool(models=5, servers=4, residues=30, seed=seed) for seed in (0, 1))
     daemon.add_target("SIM1", pool.sequence)
     daemon.upload("SIM1", pool.files)
-    daemon.upload("SIM1", revised.files[:1])
+    assert daemon.post_files("/api/targets/SIM1/models?replace=true", revised.files[:1])[0] == 200
     assert daemon.request("/api/targets/SIM1/models/2/exclude", b"")[0] == 200
     daemon.ranking("SIM1", models=4)
     query = {"target": "SIM1", "sequence": pool.sequence, "reply_to": "organiser@example.org"}

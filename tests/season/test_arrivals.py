@@ -1,0 +1,217 @@
+"""Files that reach a stored target one request at a time."""
+
+import json
+from itertools import permutations
+
+import numpy as np
+import pytest
+
+from metaserver.registry import Registry
+from metaserver.scoring.engine import Engine
+from metaserver.scoring.pool import Needs
+from metaserver.scoring.runners import Threads
+from metaserver.season.stored_pool import StoredPool
+from metaserver.store.records import TargetRecord
+from metaserver.store.target_file import TargetFile
+from metaserver.structures.files import RawFile
+from metaserver.structures.io.pdb_text import PdbText
+from metaserver.structures.reading import find_predictions, read_paths
+from metaserver.structures.target import Subunit
+from tests.structures.files import OTHER_SEQUENCE, SEQUENCE, TARGET, chain, changed, mmcif, pdb, write
+from tests.support.archives import as_bytes, zipped
+from tests.support.daemon import Daemon, eventually
+
+ENGINE = Engine(Registry(), Threads(1))
+PAIRS = Needs(("rmsd",))
+SIGNED = "_pdbx_data_usage.url https://github.com/google-deepmind/alphafold3\n"
+
+
+class Stored:
+    def __init__(self, folder, subunits=TARGET.subunits):
+        self.path = folder / "T1.db"
+        TargetFile.create(self.path, TargetRecord(id="T1", subunits=subunits))
+        self.reopen()
+
+    def reopen(self):
+        self.stored = StoredPool(TargetFile(self.path), ENGINE)
+
+    def send(self, files, server=None, may_replace=False):
+        raw = [RawFile(path, as_bytes(content)) for path, content in files.items()]
+        return self.stored.receive(find_predictions(raw, server), may_replace)
+
+    @property
+    def pool(self):
+        return self.stored.pool
+
+    @property
+    def voters(self):
+        return {self.pool.models[each].prediction.path: self.pool.models[each] for each in self.pool.names}
+
+
+@pytest.fixture
+def target(tmp_path):
+    return Stored(tmp_path)
+
+
+@pytest.fixture
+def parses(monkeypatch):
+    calls, parse = [], PdbText._parse
+    monkeypatch.setattr(PdbText, "_parse", lambda *arguments: calls.append(1) or parse(*arguments))
+    return calls
+
+
+def summary(score):
+    return json.dumps({"ranking_score": score, "ptm": 0.5, "iptm": 0.25})
+
+
+def full_data(value):
+    return json.dumps({"pae": np.full((60, 60), value).tolist()})
+
+
+@pytest.mark.parametrize("subunits", [TARGET.subunits, ()], ids=["declared", "inferred"])
+def test_each_upload_is_parsed_once(tmp_path, parses, subunits):
+    target = Stored(tmp_path, subunits)
+    for seed in range(40):
+        target.send({f"s{seed}_TS1": pdb(chain(seed=seed)[seed % 5 :])})
+    assert (len(parses), len(target.voters), target.pool.target) == (40, 40, TARGET)
+
+
+def test_an_inferred_target_grows_as_it_would_from_a_folder(tmp_path):
+    target = Stored(tmp_path, ())
+    files = {f"s{seed}_TS1": pdb(chain(seed=seed)[part]) for seed, part in enumerate(np.s_[10:50, 5:45, 12:])}
+    for path, text in files.items():
+        target.send({path: text})
+        target.reopen()
+    assert target.pool.target.subunits == read_paths([write(tmp_path / "all", files)]).target.subunits
+    assert (target.pool.target.sequence, len(target.voters)) == (SEQUENCE[5:], 3)
+
+
+@pytest.mark.parametrize("order", permutations(range(3)), ids=str)
+@pytest.mark.parametrize(("model_folder", "score_folder"), [("run/", "run/"), ("run/", ""), ("", "run/")])
+def test_score_files_join_their_model_in_any_order(target, order, model_folder, score_folder):
+    files = [
+        {f"{model_folder}fold_j_model_0.cif": mmcif(chain())},
+        {f"{score_folder}fold_j_summary_confidences_0.json": summary(0.75)},
+        {f"{score_folder}fold_j_full_data_0.json": full_data(3)},
+    ]
+    target.send({"other_TS1": pdb(chain(seed=1))})
+    for index in order:
+        (receipt,) = target.send(files[index])
+        if index:
+            assert ("joined to no model" in receipt.detail) == (order.index(index) < order.index(0))
+            assert target.pool.pending(PAIRS) == 0 or order.index(index) < order.index(0)
+        target.pool.fill(PAIRS)
+    for _ in ("in memory", "from the file"):
+        model = target.voters[f"{model_folder}fold_j_model_0.cif"]
+        assert (model.reported.ranking_score, model.reported.ptm, model.pae.mean()) == (0.75, 0.5, 3)
+        assert (len(target.pool.models), target.pool.pending(PAIRS)) == (2, 0)
+        target.reopen()
+
+
+def test_a_bare_score_file_that_could_be_either_models_joins_neither(target):
+    target.send({f"seed-1_sample-{each}/model.cif": mmcif(chain(seed=each)) for each in range(2)})
+    (receipt,) = target.send({"summary_confidences.json": summary(0.5)})
+    assert "joined to no model" in receipt.detail
+    assert {model.prediction.self_score for model in target.voters.values()} == {None}
+
+
+def test_a_late_score_file_tells_the_server_and_the_meaning_of_the_b_column(target):
+    target.send({"j_model_0.pdb": pdb(changed(chain(), b_factor=lambda row: 5 + row % 7))})
+    assert target.voters["j_model_0.pdb"].prediction.server != "Boltz"
+    target.send({"confidence_j_model_0.json": json.dumps({"confidence_score": 0.1})})
+    target.reopen()
+    model = target.voters["j_model_0.pdb"]
+    assert (model.prediction.server, model.confidence[:2].tolist()) == ("Boltz", [5, 6])
+
+
+@pytest.mark.parametrize("copy_first", [True, False])
+@pytest.mark.parametrize("copy", ["job/job_model.cif", "job_model.cif"])
+@pytest.mark.parametrize("sample", ["job/seed-1_sample-{}/model.cif", "job_seed-1_sample-{}_model.cif"])
+def test_a_copy_of_the_best_sample_stops_voting(target, copy_first, copy, sample):
+    samples = [(sample.format(each), mmcif(chain(seed=each))) for each in range(2)]
+    again = [(copy, mmcif(chain(seed=1), header=SIGNED))]
+    for path, text in again + samples if copy_first else samples + again:
+        target.send({path: text})
+    assert set(target.voters) == {path for path, _ in samples}
+    target.reopen()
+    assert set(target.voters) == {path for path, _ in samples}
+
+
+def test_uploads_of_one_name_are_all_kept_with_their_own_scores(target):
+    runs = [
+        {"fold_j_model_0.cif": mmcif(chain(seed=run)), "fold_j_summary_confidences_0.json": summary(run)}
+        for run in range(5)
+    ]
+    for files in runs:
+        target.send(files)
+    assert sorted(model.prediction.self_score for model in target.voters.values()) == [0, 1, 2, 3, 4]
+    assert "accepted" not in {receipt.status for files in runs for receipt in target.send(files)}
+    assert len(target.stored.predictions) == len(target.stored.score_files) == 5
+
+
+def test_a_model_replaces_another_only_if_it_may(target):
+    target.send({"model.pdb": pdb(chain())})
+    (receipt,) = target.send({"model.pdb": "REMARK saved again\n" + pdb(chain())})
+    assert receipt.status == "duplicate"
+    (receipt,) = target.send({"model.pdb": pdb(chain(seed=1))}, may_replace=True)
+    assert receipt.status == "accepted" and "replaces the earlier model" in receipt.detail
+    assert [model.prediction.number for model in target.voters.values()] == [2]
+    (receipt,) = target.send({"model.pdb": pdb(chain(OTHER_SEQUENCE))}, may_replace=True)
+    assert receipt.status == "refused"
+    assert [model.prediction.number for model in target.voters.values()] == [2]
+
+
+@pytest.mark.parametrize("may_replace", [True, False])
+@pytest.mark.parametrize("path", ["a/model.pdb", "renamed/model.pdb"])
+def test_an_excluded_model_stays_excluded_when_it_comes_again(target, may_replace, path):
+    target.send({"a/model.pdb": pdb(chain()), "b/other.pdb": pdb(chain(seed=1))})
+    target.stored.exclude(1, True)
+    target.send({path: "REMARK one more\n" + pdb(chain())}, may_replace=may_replace)
+    assert list(target.voters) == ["b/other.pdb"]
+    target.reopen()
+    assert list(target.voters) == ["b/other.pdb"]
+
+
+def test_the_same_models_under_another_folder_or_zip_vote_once(target):
+    files = {f"{name}.pdb": pdb(chain(seed=seed)) for seed, name in enumerate(["best", "x_TS1"])}
+    target.send({f"run/{path}": text for path, text in files.items()})
+    for again in ({f"copy/{path}": text for path, text in files.items()}, {"run (1).zip": zipped(files)}):
+        assert [receipt.duplicate_of for receipt in target.send(again)] == ["run/best.pdb", "run/x_TS1.pdb"]
+    assert len(target.pool.models) == 2
+
+
+def test_a_crowd_of_another_protein_does_not_take_a_target_over(tmp_path):
+    others = {f"other{seed}_TS1": pdb(chain(OTHER_SEQUENCE, seed=seed)) for seed in range(5)}
+    with Daemon(tmp_path) as daemon:
+        write(daemon.data / "inbox" / "T1", {"own_TS1": pdb(chain())})
+        eventually(lambda: daemon.request("/api/targets/T1")[0] == 200)
+        daemon.ranking("T1", models=1)
+        for files in (others, others | {"other.fasta": f">other\n{OTHER_SEQUENCE}\n"}):
+            raw = [RawFile(path, text.encode()) for path, text in files.items()]
+            assert daemon.post_files("/api/targets/T1/models", raw)[0] == 422
+        assert [each["model"] for each in daemon.ranking("T1", models=1)["models"]] == ["own_TS1"]
+        daemon.add_target("T1", OTHER_SEQUENCE)  # the operator may still say that the crowd is right
+        daemon.ranking("T1", models=5)
+
+
+def test_a_complex_whose_other_chain_follows_keeps_the_first_model(tmp_path):
+    target, partner = Stored(tmp_path, ()), lambda seed: chain(OTHER_SEQUENCE, "B", seed, (0, 20, 0))
+    target.send({"alone_TS1": pdb(chain())})
+    target.send({f"pair{seed}_TS1": pdb(chain(seed=seed), partner(seed)) for seed in (1, 2)})
+    assert target.pool.target.subunits == (Subunit(SEQUENCE, 1), Subunit(OTHER_SEQUENCE, 1))
+    target.send({f"partner{seed}_TS1": pdb(partner(seed)) for seed in range(3, 13)})
+    assert len(target.voters) == 13
+
+
+def test_the_api_keeps_namesakes_takes_score_files_and_replaces_when_asked(tmp_path):
+    def send(path, text, query=""):
+        return daemon.post_files(f"/api/targets/T1/models{query}", [RawFile(path, text.encode())])[0]
+
+    with Daemon(tmp_path) as daemon:
+        daemon.add_target("T1", SEQUENCE.lower())
+        assert [send("ranked_0.pdb", pdb(chain(seed=seed))) for seed in range(3)] == [200] * 3
+        assert send("ranking_debug.json", json.dumps({"order": ["m"], "plddts": {"m": 80}})) == 200
+        assert send("ranked_0.pdb", pdb(chain(seed=3)), "?replace=true") == 200
+        models = daemon.ranking("T1", models=3)["models"]
+        assert {each["number"]: each["self_score"] for each in models} == {2: None, 3: None, 4: 80}
+    assert TargetFile(daemon.data / "targets" / "T1.db").record().given_sequence == SEQUENCE.lower()
