@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
+from typing import Literal
 
 from metaserver.structures.files import Receipt
 from metaserver.structures.io.formats import same_atoms
@@ -13,6 +14,7 @@ from metaserver.structures.predictors.score_files import ScoreFile
 from metaserver.structures.reading import ParsedFiles
 
 Origin = tuple[str | None, str]
+Upload = Literal["add", "replace"]
 
 
 def origin(prediction: Prediction) -> Origin:
@@ -35,12 +37,12 @@ def new_files(
     parsed: ParsedFiles,
     predictions: Sequence[Prediction],
     score_files: Sequence[ScoreFile],
-    may_replace: bool,
+    upload: Upload | None,
 ) -> NewFiles:
     """`predictions` and `score_files` are the stored ones that a newcomer could repeat or replace.
 
-    Unless they may replace those, the files of a request that would do so all go into a folder of their own,
-    where models and score files still find each other.
+    An upload replaces a file only when asked to, and a partner only its own. Otherwise the request's files
+    all go into a folder of their own, where models and score files still find each other.
     """
     stored = newest(predictions)
     by_server = {(one.server, one.path): one for one in predictions}
@@ -50,14 +52,20 @@ def new_files(
     def earlier(prediction: Prediction) -> Prediction | None:
         return stored.get(origin(prediction)) or by_server.get((prediction.server, prediction.path))
 
+    def may_replace(other: Prediction | None) -> bool:
+        return other is None or (upload == "replace" if upload else not other.facts.is_upload)
+
     def repeats(prediction: Prediction) -> bool:
         if (other := earlier(prediction)) is None:
             return False
         if prediction.digest != other.digest:
-            return not may_replace and same_atoms(prediction.read(), other.read())
+            return not may_replace(other) and same_atoms(prediction.read(), other.read())
         return prediction.facts.stated_score in (None, other.facts.stated_score)
 
-    arriving = [replace(one, digest=one.text_digest()) for one in parsed.predictions]
+    arriving = [
+        replace(one, digest=one.text_digest(), facts=replace(one.facts, is_upload=bool(upload)))
+        for one in parsed.predictions
+    ]
     for number in count(1):
         folder = f"upload-{number}/" if number > 1 else ""
         moved = [_moved(one, folder) for one in arriving]
@@ -65,9 +73,8 @@ def new_files(
         files = [file for file in files if digests.get((file.sender, file.path)) != file.digest]
         is_repeat = list(map(repeats, moved))
         fresh = [one for one, repeated in zip(moved, is_repeat, strict=True) if not repeated]
-        if may_replace or not (
-            any(map(earlier, fresh)) or any((file.sender, file.path) in digests for file in files)
-        ):
+        replaces_scores = any((file.sender, file.path) in digests for file in files)
+        if all(may_replace(earlier(one)) for one in fresh) and not (replaces_scores and upload == "add"):
             break
 
     receipts = [replace(receipt, path=folder + receipt.path) for receipt in parsed.receipts]

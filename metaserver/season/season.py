@@ -19,6 +19,7 @@ from metaserver.runtime.scheduler import Poller, Scheduler
 from metaserver.scoring.engine import Engine
 from metaserver.season.events import Events
 from metaserver.season.live_target import LiveTarget
+from metaserver.season.new_files import Upload
 from metaserver.season.stored_pool import StoredPool
 from metaserver.store.catalogue import Catalogue
 from metaserver.store.database import DamagedFile
@@ -122,11 +123,15 @@ class Season:
 
     @uninterrupted
     async def receive(
-        self, target_id: str, files: Iterable[RawFile], server: str | None = None, may_replace: bool = True
+        self,
+        target_id: str,
+        files: Iterable[RawFile],
+        server: str | None = None,
+        upload: Upload | None = None,
     ) -> list[Receipt]:
         """Take in models, archives or a predictor's folder. They are on disk on return; scoring follows.
 
-        New content at a known path is a revision or, unless it `may_replace` the old, one more model.
+        From a partner, new content at a known path is a revision. A user's `upload` says whether it is.
         """
         live, server = await self.open(target_id), server and printable(server[:LONGEST_SERVER_NAME])
         found = await in_own_thread(find_predictions, files, server, limits=self.config.limits)
@@ -134,7 +139,7 @@ class Season:
         if is_open and await in_own_thread(live.stored.fits, found.sequences):
             await self.update_target(target_id, subunits=found.sequences)
         try:
-            receipts = await in_own_thread(live.stored.receive, found, may_replace)
+            receipts = await in_own_thread(live.stored.receive, found, upload)
         except DamagedFile as error:
             self._note_damage(target_id, error)
             raise

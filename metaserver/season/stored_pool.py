@@ -10,7 +10,7 @@ from dataclasses import replace
 from metaserver.errors import NotFound
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Pool
-from metaserver.season.new_files import new_files, newest, origin
+from metaserver.season.new_files import Upload, new_files, newest, origin
 from metaserver.season.rereading import read_again_if_outdated
 from metaserver.season.target_inference import TargetInference
 from metaserver.store.records import TargetRecord
@@ -45,11 +45,11 @@ class StoredPool:
         read_again_if_outdated(file, limits)
         self._load()
 
-    def receive(self, parsed: ParsedFiles, may_replace: bool = True) -> list[Receipt]:
+    def receive(self, parsed: ParsedFiles, upload: Upload | None = None) -> list[Receipt]:
         """Store and map what is new. All that the receipts acknowledge is on disk on return."""
         with self._lock:
             before = self._current(self.predictions, self.pool.models)
-            new = new_files(parsed, before, self.score_files, may_replace)
+            new = new_files(parsed, before, self.score_files, upload)
             with self.file.database.transaction():
                 score_files = [*self.score_files, *map(self.file.add_score_file, new.score_files)]
                 fresh = self._store(new.predictions)

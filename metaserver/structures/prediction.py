@@ -24,6 +24,7 @@ class FileFacts:
     file: str  # the model's path without a block's number
     sender: str | None = None  # the server that a partner or an upload named
     server_by_path: str = ""
+    is_upload: bool = False  # by a user, and not from a partner
     is_archived: bool = False
     block: int | None = None  # its number, in a file of several models
     stated_order: int | None = None  # by its MODEL record

@@ -86,7 +86,7 @@ def test_a_repeat_changes_nothing_and_a_revision_replaces_its_predecessor(daemon
     assert table(daemon.ranking("revised")) == before
 
     revision = RawFile(POOL.files[0].path, POOL.files[11].content)
-    daemon.upload("revised", [revision])
+    assert daemon.post_files("/api/targets/revised/models?replace=true", [revision])[0] == 200
     daemon.add_target("fresh", POOL.sequence)
     daemon.upload("fresh", [revision, *POOL.files[1:4]])
     assert table(daemon.ranking("revised")) == table(daemon.ranking("fresh")) != before
@@ -97,7 +97,7 @@ def test_a_broken_revision_leaves_the_model_ranked(daemon):
     daemon.upload("broken", POOL.files[:3])
     before = table(daemon.ranking("broken", models=3))
     status, reply = daemon.post_files(
-        "/api/targets/broken/models", [RawFile(POOL.files[0].path, b"<html>Oops</html>")]
+        "/api/targets/broken/models?replace=true", [RawFile(POOL.files[0].path, b"<html>Oops</html>")]
     )
     assert (status, reply["receipts"][0]["status"]) == (422, "refused")
     assert table(daemon.ranking("broken")) == before

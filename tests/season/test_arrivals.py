@@ -35,9 +35,9 @@ class Stored:
     def reopen(self):
         self.stored = StoredPool(TargetFile(self.path), ENGINE)
 
-    def send(self, files, server=None, may_replace=False):
+    def send(self, files, server=None, upload="add"):
         raw = [RawFile(path, as_bytes(content)) for path, content in files.items()]
-        return self.stored.receive(find_predictions(raw, server), may_replace)
+        return self.stored.receive(find_predictions(raw, server), upload)
 
     @property
     def pool(self):
@@ -86,7 +86,7 @@ def test_an_inferred_target_grows_as_it_would_from_a_folder(tmp_path):
     assert (target.pool.target.sequence, len(target.voters)) == (SEQUENCE[5:], 3)
 
 
-@pytest.mark.parametrize("order", permutations(range(3)), ids=str)
+@pytest.mark.parametrize("order", list(permutations(range(3))), ids=str)
 @pytest.mark.parametrize(("model_folder", "score_folder"), [("run/", "run/"), ("run/", ""), ("", "run/")])
 def test_score_files_join_their_model_in_any_order(target, order, model_folder, score_folder):
     files = [
@@ -153,20 +153,27 @@ def test_a_model_replaces_another_only_if_it_may(target):
     target.send({"model.pdb": pdb(chain())})
     (receipt,) = target.send({"model.pdb": "REMARK saved again\n" + pdb(chain())})
     assert receipt.status == "duplicate"
-    (receipt,) = target.send({"model.pdb": pdb(chain(seed=1))}, may_replace=True)
+    (receipt,) = target.send({"model.pdb": pdb(chain(seed=1))}, upload="replace")
     assert receipt.status == "accepted" and "replaces the earlier model" in receipt.detail
     assert [model.prediction.number for model in target.voters.values()] == [2]
-    (receipt,) = target.send({"model.pdb": pdb(chain(OTHER_SEQUENCE))}, may_replace=True)
+    (receipt,) = target.send({"model.pdb": pdb(chain(OTHER_SEQUENCE))}, upload="replace")
     assert receipt.status == "refused"
     assert [model.prediction.number for model in target.voters.values()] == [2]
 
 
-@pytest.mark.parametrize("may_replace", [True, False])
+def test_a_partner_revises_its_own_model_but_not_a_users(target):
+    target.send({"model.pdb": pdb(chain())})
+    for seed in (1, 2):
+        target.send({"model.pdb": pdb(chain(seed=seed))}, upload=None)
+    assert sorted(model.prediction.number for model in target.voters.values()) == [1, 3]
+
+
+@pytest.mark.parametrize("upload", ["add", "replace", None])
 @pytest.mark.parametrize("path", ["a/model.pdb", "renamed/model.pdb"])
-def test_an_excluded_model_stays_excluded_when_it_comes_again(target, may_replace, path):
+def test_an_excluded_model_stays_excluded_when_it_comes_again(target, upload, path):
     target.send({"a/model.pdb": pdb(chain()), "b/other.pdb": pdb(chain(seed=1))})
     target.stored.exclude(1, True)
-    target.send({path: "REMARK one more\n" + pdb(chain())}, may_replace=may_replace)
+    target.send({path: "REMARK one more\n" + pdb(chain())}, upload=upload)
     assert list(target.voters) == ["b/other.pdb"]
     target.reopen()
     assert list(target.voters) == ["b/other.pdb"]

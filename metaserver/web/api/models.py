@@ -44,7 +44,7 @@ async def add_models(request: web.Request) -> web.Response:
     if (asked := request.query.get("replace", "false").lower()) not in ("true", "false"):
         raise InputError("replace: choose true or false")
     receipts = await season.receive(
-        target_id, await uploaded_files(request), _server(request), asked == "true"
+        target_id, await uploaded_files(request), _server(request), "replace" if asked == "true" else "add"
     )
     if any(
         receipt.status in ("accepted", "duplicate") or is_kept_score_file(receipt) for receipt in receipts
