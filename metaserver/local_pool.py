@@ -147,8 +147,9 @@ def _given_target(sequence: PathLike | None, stoichiometry: str | None) -> Targe
             raise InputError("a stoichiometry needs the sequence too, to say which subunit is which")
         return None
     if isinstance(sequence, str):
-        return parse_target("", sequence, stoichiometry)
+        return parse_target("", sequence, stoichiometry, with_models=True)
     try:
-        return parse_target("", Path(sequence).read_text("utf-8", errors="replace"), stoichiometry)
+        text = Path(sequence).read_text("utf-8", errors="replace")
+        return parse_target("", text, stoichiometry, with_models=True)
     except InputError as error:
         raise InputError(f"{sequence}: {error}") from error

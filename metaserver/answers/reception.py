@@ -21,7 +21,6 @@ from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
 from metaserver.store.queries import Query
 from metaserver.store.records import TargetRecord, now
-from metaserver.structures.io.fasta import NoProtein
 from metaserver.structures.target import Subunit
 from metaserver.wording import in_utc
 
@@ -37,9 +36,6 @@ class Reception:
         """No one reads what an organiser's program is told, so a refusal alerts the operator."""
         try:
             return await self.take(read_question(fields, self.season.config.queries.fields), source, received)
-        except NoProtein as error:  # CASP sends every target to every server
-            log.info("Skipped a query: %s", error)
-            raise
         except InputError as error:
             reason = one_line(error)
             await self.alerts.raise_once(

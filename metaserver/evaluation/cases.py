@@ -117,7 +117,11 @@ def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
         if not (models := [path for path in _named(folder, "models") if files_in(path)]):
             raise InputError("it has neither models/ with files in it, nor models.tar.gz")
         fasta = first("sequence.fasta", "sequence.fa")
-        target = parse_target(target_id, fasta.content.decode(errors="replace")) if fasta else None
+        target = (
+            parse_target(target_id, fasta.content.decode(errors="replace"), with_models=True)
+            if fasta
+            else None
+        )
         # A folder sorts before the archive that it was unpacked from.
         reading = read_paths(models[:1], target or Target(target_id), limits=limits)
         refused = [receipt for receipt in reading.receipts if receipt.status == "refused"]

@@ -40,7 +40,7 @@ def expectations(
     """By position, for some entries or all. One is missing if the profile was fitted on nothing like it."""
     spec, pool = ranking.spec, ranking.pool
     calibration = _calibration(config, spec)
-    if calibration is None or ranking.sample or pool.region or pool.target.is_complex:
+    if calibration is None or ranking.sample or pool.region or not pool.target.is_single_protein:
         return {}
     servers = len({entry.server for entry in ranking.scored if entry.position >= 0})
     length, found = ranking.pool.target.length, {}

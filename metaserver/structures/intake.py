@@ -145,7 +145,8 @@ class Intake:
 
     def _add_sequences(self, member: Member) -> None:
         if len(member.content) <= MEBIBYTE and member.content.count(b">") <= _MOST_FASTA_RECORDS:
-            self.sequences.append(parse_target("", member.content.decode(errors="replace")).subunits)
+            text = member.content.decode(errors="replace")
+            self.sequences.append(parse_target("", text, with_models=True).subunits)
         self._note(member.path, "set aside", "a sequence file")
 
     def _add_models(self, member: Member) -> None:

@@ -19,6 +19,7 @@ from metaserver.errors import InputError
 from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.intake import Intake
 from metaserver.structures.io.limits import DEFAULT_LIMITS, Limits
+from metaserver.structures.io.sequence_kinds import without_doubt
 from metaserver.structures.io.trace import Trace, trace_of
 from metaserver.structures.io.unpacking import walk
 from metaserver.structures.mapping.chain_assignment import find_chains
@@ -28,6 +29,7 @@ from metaserver.structures.mapping.infer_target import (
     infer_copies,
     infer_subunits,
 )
+from metaserver.structures.mapping.kinds import with_kinds_from_models
 from metaserver.structures.mapping.labels import labelled
 from metaserver.structures.mapping.to_target import map_to_target, own_copies
 from metaserver.structures.model import Model
@@ -80,7 +82,9 @@ def read_paths(
 
     target, traces = target or Target(""), traces_by_path(predictions)
     target = replace(
-        target, id=target.id or _target_id(traces.values(), given[0] if len(given) == 1 else root)
+        target,
+        id=target.id or _target_id(traces.values(), given[0] if len(given) == 1 else root),
+        subunits=with_kinds_from_models(target.subunits, traces.values()),
     )
     if not target.subunits:
         target = Target(target.id, fitting_subunits(intake.sequences, traces) or infer_subunits(traces))
@@ -104,7 +108,8 @@ def find_predictions(
         with suppress(SeveralProteins):
             sequences = fitting_subunits(intake.sequences, traces)
     elif len(set(intake.sequences)) == 1:
-        sequences = intake.sequences[0]
+        with suppress(InputError):  # then the models will tell, when they come
+            sequences = tuple(map(without_doubt, intake.sequences[0]))
     return ParsedFiles(predictions, intake.score_files, intake.receipts, sequences)
 
 

@@ -26,7 +26,23 @@ _FORCE_FIELD_NAMES = {
     "R": "ARN",
     "Y": "TYM",
 }
-_LETTERS = {name: letter for letter, names in _FORCE_FIELD_NAMES.items() for name in names.split()}
+# CHARMM's names, and the common modified nucleotides whose parent gemmi's table lacks.
+_NUCLEOTIDE_NAMES = {
+    "a": "ADE 12A 2MA 6IA 6MA A23 A2M AET M7A T6A",
+    "c": "CYT 1CC 5FC 5HC 5MC RSP",
+    "g": "GUA 6OG G7M QUO YG YYG",
+    "t": "THY",
+    "u": "URA URI 3AU 5IU 70U U8U",
+}
+_LETTERS = {
+    name: letter
+    for letter, names in (_FORCE_FIELD_NAMES | _NUCLEOTIDE_NAMES).items()
+    for name in names.split()
+}
+# Amber and GROMACS mark a chain's ends with 5 and 3. Rosetta and old PDB files use some of these too.
+_LETTERS |= {
+    sugar + base + end: base.lower() for sugar in ("", "R", "D") for base in "ACGTU" for end in ("", "5", "3")
+}
 _LETTERS |= dict.fromkeys(("CA", "CAL", "CA2", "ACE", "NME", "NMA"), NEVER_IN_CHAIN)
 
 _STATES = "HISA HISB HISD HISE HISH HISP HIS1 CYSH CYS2 LYSH LYSN ASPH ASPP GLUH GLUP ARGN"
@@ -50,7 +66,7 @@ def letter_of(name: str) -> str:
 
 
 def is_deoxy(name: str) -> bool:
-    return letter_of(name) == "t" or gemmi.find_tabulated_residue(name.upper()).kind == gemmi.ResidueKind.DNA
+    return gemmi.find_tabulated_residue(name.upper().rstrip("35")).kind == gemmi.ResidueKind.DNA
 
 
 @lru_cache(maxsize=256)

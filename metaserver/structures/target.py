@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from string import ascii_uppercase
@@ -31,7 +32,7 @@ class Subunit:
     @property
     def letters(self) -> str:
         """The sequence as models' chains are matched to it: nucleotides in lower case."""
-        return self.sequence.lower().replace("n", UNKNOWN) if self.is_nucleic else self.sequence
+        return re.sub("[^acgtu]", UNKNOWN, self.sequence.lower()) if self.is_nucleic else self.sequence
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,11 @@ class Target:
     def has_nucleic_acid(self) -> bool:
         return any(unit.is_nucleic for unit in self.subunits)
 
+    @property
+    def is_mostly_nucleic(self) -> bool:
+        """Whether most residues are nucleotides. As in US-align, the whole then takes RNA's conventions."""
+        return 2 * int(self.is_nucleotide.sum()) > self.length
+
     @cached_property
     def is_nucleotide(self) -> Mask:
         """(L,) for each row."""
@@ -133,6 +139,10 @@ class Target:
     @property
     def is_complex(self) -> bool:
         return len(self.chains) > 1
+
+    @property
+    def is_single_protein(self) -> bool:
+        return not (self.is_complex or self.has_nucleic_acid)
 
     @property
     def has_equal_chains(self) -> bool:

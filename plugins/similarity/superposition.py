@@ -62,7 +62,14 @@ def _search(batch: PairBatch) -> PairSearch:
     from metaserver.geometry.superposition import PairSearch
 
     lengths = batch.normalising_lengths()
-    return PairSearch(batch.ca, batch.first, batch.second, lengths, thorough=batch.against_native)
+    return PairSearch(
+        batch.ca,
+        batch.first,
+        batch.second,
+        lengths,
+        thorough=batch.against_native,
+        nucleic=batch.target.is_mostly_nucleic,
+    )
 
 
 SIMILARITIES = [Superposition()]

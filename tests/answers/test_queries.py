@@ -64,7 +64,7 @@ def test_a_mails_sequence_runs_on_but_not_into_the_signature(ending):
         ("REPLY-E-MAIL", f"{MODELS}\r\nBcc: other@example.net", "one plain mail address"),
         ("REPLY-E-MAIL", f"other@example.net, {MODELS}", "one plain mail address"),
         ("SEQUENCE", " ", "has no SEQUENCE"),
-        ("SEQUENCE", "GGGUCAUCGAUC", "no protein"),
+        ("SEQUENCE", "GGGCCAGCGACC", "could be RNA, DNA or protein"),
     ],
 )
 def test_a_bad_field_is_named(field, value, complaint):

@@ -84,7 +84,7 @@ async def test_targets_are_added_or_skipped_with_a_reason(tmp_path, site):
     ]
     site.publish_list(*others, row("H1", state="A2B1"))
     site.publish_sequence("H1", ">H1 subunit 1\nMKVLATEE\n>H1 subunit 2\nGSHWPLLR\n")
-    site.publish_sequence("M5", ">M5\nGGGUCAUCGAUC\n")
+    site.publish_sequence("M5", ">M5\nGGGCCAGCGACC\n")
     site.publish_sequence("T6", "No such target")
     async with office(tmp_path, **following(site)) as running:
         record = await until(lambda: running.season.records.get("H1"))
@@ -94,7 +94,7 @@ async def test_targets_are_added_or_skipped_with_a_reason(tmp_path, site):
             "R2": "no protein",
             "E3": "special",
             "T4": "cancelled",
-            "M5": "no protein",
+            "M5": "could be RNA",
             "T6": "FASTA",
             "T7": "404",
         }

@@ -136,10 +136,10 @@ def test_a_new_target_comes_from_the_form(browser, daemon, pool):
     with tab(browser, daemon.url, tolerated=["400"]) as page:
         page.get_by_role("button", name="New target").click()
         page.get_by_label("Name").fill("FORM1")
-        page.get_by_label("Sequence").fill("ACGTACGTACGT")
+        page.get_by_label("Sequence").fill("ACGGACGGACGG")
         page.get_by_label("Deadline").fill("2100-01-01T12:00")
         page.get_by_role("button", name="Add the target").click()
-        expect(page.locator(".outcome")).to_contain_text("no protein")
+        expect(page.locator(".outcome")).to_contain_text("could be RNA")
 
         page.get_by_label("Sequence").fill(f">mine\n{pool.sequence.lower()}")
         page.get_by_role("button", name="Add the target").click()

@@ -46,7 +46,8 @@ def test_copies(text, stoichiometry, copies):
     ("text", "stoichiometry", "reason"),
     [
         (">only a header", None, "empty"),
-        (">r\nACGUACGU", None, "no protein"),
+        (">r\nGGCAGGCA", None, "could be RNA, DNA or protein"),
+        (">r|rna\nMKVL", None, "marked as RNA, but K is not a base"),
         (">a\nMKVL\nWE%P", None, "line 3 .* '%'"),
         ("ATOM      1  N   MET A   1      11.104   6.134  -6.504  1.00  0.00", None, "structure"),
         ("MKVL", "dimer", "not of the form"),
@@ -72,3 +73,24 @@ def test_each_subunit_has_its_kind_and_ligands_come_last():
     ]
     assert target.ligands == (Subunit("Nc1ncnc2[nH]cnc12", 1, "ligand"), Subunit("MG", 1, "ligand"))
     assert (target.length, target.stoichiometry) == (2 * 8 + 8 + 8 + 2 * 4, "A2B1C1D2")
+
+
+@pytest.mark.parametrize(
+    ("id", "text", "stoichiometry", "expected"),
+    [
+        ("mine", "ggcauuagc", None, Subunit("GGCAUUAGC", None, "rna")),
+        ("mine", "GGCATTAGC", None, Subunit("GGCATTAGC", None, "dna")),
+        ("mine", ">target of the sgRNA\nGGCATTAGC", None, Subunit("GGCATTAGC", None, "dna")),
+        ("mine", ">x|rna\nGGCATTAGC", None, Subunit("GGCAUUAGC", None, "rna")),
+        ("mine", ">a guide RNA\nGGCAGGCA", None, Subunit("GGCAGGCA", None, "rna")),
+        ("mine", ">dsDNA\nATATATAT", None, Subunit("ATATATAT", None, "dna")),
+        ("mine", "GATC", None, Subunit("GATC")),
+        ("mine", ">RNA ligase\nMKVLATWE", None, Subunit("MKVLATWE")),
+        ("R1203", "GGCATTAGC", None, Subunit("GGCAUUAGC", None, "rna")),
+        ("D1273", "GGCAGGCA", None, Subunit("GGCAGGCA", None, "dna")),
+        ("H1204", "GGGGGGGG", None, Subunit("GGGGGGGG")),
+        ("M1209", "GGCAGGCA:MKVLATWE", "A1R2", Subunit("GGCAGGCA", 2, "rna")),
+    ],
+)
+def test_the_header_the_letters_or_the_query_tell_the_kind(id, text, stoichiometry, expected):
+    assert parse_target(id, text, stoichiometry).subunits[0] == expected

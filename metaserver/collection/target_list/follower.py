@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -151,5 +152,7 @@ class ListFollower:
 
 def keeping_copies(stated: tuple[Subunit, ...], known: tuple[Subunit, ...]) -> tuple[Subunit, ...]:
     """A query may tell the stoichiometry that the list withholds, or the other way round."""
-    copies = {unit.sequence: unit.copies for unit in known}
-    return tuple(Subunit(unit.sequence, unit.copies or copies.get(unit.sequence)) for unit in stated)
+    copies = {(unit.sequence, unit.kind): unit.copies for unit in known}
+    return tuple(
+        replace(unit, copies=unit.copies or copies.get((unit.sequence, unit.kind))) for unit in stated
+    )

@@ -27,7 +27,7 @@ class Superpositions(NamedTuple):
 class PairSearch:
     """P pairs among the models `ca` (M, L, 3). A pair's results depend on nothing else in the batch.
 
-    `lengths` (P,) sets TM-score's d0. A `thorough` search takes about twenty-five times as long.
+    `lengths` (P,) and `nucleic` set TM-score's d0. A `thorough` search takes about twenty-five times as long.
     """
 
     def __init__(
@@ -38,10 +38,11 @@ class PairSearch:
         lengths: ArrayLike,
         *,
         thorough: bool = False,
+        nucleic: bool = False,
     ) -> None:
         self._models = models = read_only(ca, np.float32)
         self._pairs = pairs = read_only(np.stack([first, second], axis=1), np.intp)
-        self._d0 = read_only(tm_scale(lengths), np.float32)
+        self._d0 = read_only(tm_scale(lengths, nucleic), np.float32)
         # The kernels check no bounds.
         if models.shape[2:] != (3,) or self._d0.shape != (len(pairs),):
             raise ValueError("expected coordinates of shape (models, residues, 3) and a length for each pair")

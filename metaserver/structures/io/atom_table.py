@@ -147,10 +147,11 @@ def _representative_atoms(table: AtomTable) -> tuple[Indexes, Mask]:
 
 
 def _nucleic_kind(residue_names: NDArray[np.uint64]) -> Kind:
-    """Old files call DNA's residues A, C, G and T, so one thymine without any uracil tells too."""
+    """Old files call DNA's residues A, C, G and T, so more thymine than uracil tells too."""
     names = [text_of(code) for code in residue_names.tolist()]
-    deoxy = sum(map(is_deoxy, names))
-    return "dna" if deoxy > sum(letter_of(name) == "u" for name in names) else "rna"
+    letters = [letter_of(name) for name in names]
+    is_dna = 2 * sum(map(is_deoxy, names)) > len(names) or letters.count("t") > letters.count("u")
+    return "dna" if is_dna else "rna"
 
 
 def _one_per_residue(table: AtomTable, is_chosen: Mask) -> Indexes:

@@ -8,43 +8,33 @@ from dataclasses import replace
 
 from metaserver.errors import InputError, TooLarge
 from metaserver.structures.io.limits import DEFAULT_LIMITS
-from metaserver.structures.residues import Kind
+from metaserver.structures.io.sequence_kinds import stated_kind, subunit_of, without_doubt
 from metaserver.structures.target import Subunit, Target
 
 _DECORATION = re.compile(r"[\s\d\ufeff\u200b.-]+")
 _SUBUNIT_COUNT = re.compile(r"([A-Z]+?):?(\d{1,9}|N)")
 _WITHHELD = {"", "-", "?", "UNK", "UNKNOWN"}
-# Shorter runs of A, C, G, T and N are as likely to be peptides.
-_SHORTEST_DNA = 6
 _LONGEST_WORD = 20
-_KINDS: dict[str, Kind] = {
-    "protein": "protein",
-    "rna": "rna",
-    "dna": "dna",
-    "ligand": "ligand",
-    "smiles": "ligand",
-    "ccd": "ligand",
-}
 
 Copies = dict[Subunit, int | None]
 
 
-class NoProtein(InputError):
-    """The target is sound, but not of a kind that is scored here."""
-
-
-def parse_target(id: str, text: str, stoichiometry: str | None = None) -> Target:
+def parse_target(
+    id: str, text: str, stoichiometry: str | None = None, *, with_models: bool = False
+) -> Target:
     """A target from FASTA or a bare sequence. Repeated records are copies.
+
+    `with_models` leaves a kind that the letters don't settle as a `DoubtfulSubunit`, for the models to tell.
 
     >>> parse_target("H1", ">a\\nmkv lat*\\n>b\\nGSHW", "A2B1").subunits
     (Subunit(sequence='MKVLAT', copies=2), Subunit(sequence='GSHW', copies=1))
     """
-    records = _records(text)
+    records = _records(text, id)
+    if not with_models:
+        records = [without_doubt(record, stoichiometry or "") for record in records]
     polymers = [record for record in records if record.kind != "ligand"]
     if not polymers:
         raise InputError("the sequence holds only ligands" if records else "the sequence is empty")
-    if all(record.is_nucleic for record in polymers):
-        raise NoProtein("the sequence holds no protein, only nucleic acid")
     copies = _given_copies(polymers, stoichiometry or "") or _repeats(polymers)
     if sum(len(unit.sequence) * (count or 1) for unit, count in copies.items()) > DEFAULT_LIMITS.residues:
         raise TooLarge(f"the target has more than the limit of {DEFAULT_LIMITS.residues:,} residues")
@@ -52,7 +42,7 @@ def parse_target(id: str, text: str, stoichiometry: str | None = None) -> Target
     return Target(id, tuple(replace(unit, copies=count) for unit, count in copies.items()))
 
 
-def _records(text: str) -> list[Subunit]:
+def _records(text: str, target_id: str) -> list[Subunit]:
     if "\n" not in text.strip():
         text = text.replace("\\n", "\n")  # as some web forms deliver line breaks
     if "\0" in text:
@@ -61,29 +51,23 @@ def _records(text: str) -> list[Subunit]:
         raise InputError("the sequence is a structure file, not FASTA")
     lines = [line.strip() for line in text.replace("\ufeff", "").splitlines()]
     has_header = any(line.startswith(">") for line in lines)
-    records, kinds = [""], [_stated_kind("")]
+    records, headers = [""], [""]
     for number, line in enumerate(lines, 1):
         is_title = has_header and len(records) == 1 and not (line.startswith(">") or _is_bare_sequence(line))
         if is_title or line.startswith((";", "#")):
             continue
         residues, mark, header = line.partition(">")  # files joined without a final newline
-        records[-1] += residues if kinds[-1] == "ligand" else _letters(residues, number)
+        records[-1] += residues if stated_kind(headers[-1]) == "ligand" else _letters(residues, number)
         if mark:
             records.append("")
-            kinds.append(_stated_kind(header))
+            headers.append(header)
     # ColabFold joins a complex's chains with colons.
     return [
-        Subunit(chain, kind=kind or _likely_kind(chain))
-        for record, kind in zip(records, kinds, strict=True)
-        for chain in ([record] if kind == "ligand" else record.split(":"))
+        subunit_of(chain, header, target_id)
+        for record, header in zip(records, headers, strict=True)
+        for chain in ([record] if stated_kind(header) == "ligand" else record.split(":"))
         if chain
     ]
-
-
-def _stated_kind(header: str) -> Kind | None:
-    """Chai-1 writes `>ligand|name`, and Boltz `>B|smiles`."""
-    fields = header.lower().split("|")[:2] if "|" in header else []
-    return next((_KINDS[field.strip()] for field in fields if field.strip() in _KINDS), None)
 
 
 def _is_bare_sequence(line: str) -> bool:
@@ -94,16 +78,10 @@ def _is_bare_sequence(line: str) -> bool:
 def _letters(line: str, number: int) -> str:
     letters = _DECORATION.sub("", line).removesuffix("*")
     if stray := re.search(r"[^A-Za-z:]", letters):
-        raise InputError(f"line {number} of the sequence has {stray[0]!r}, which is not an amino acid")
+        raise InputError(
+            f"line {number} of the sequence has {stray[0]!r}, which is not an amino acid or a base"
+        )
     return letters.upper()
-
-
-def _likely_kind(sequence: str) -> Kind:
-    letters = set(sequence)
-    is_long_and_varied = len(sequence) >= _SHORTEST_DNA and len(letters - {"N"}) >= 3
-    if not letters <= set("ACGTUN"):
-        return "protein"
-    return "rna" if "U" in letters else "dna" if is_long_and_varied else "protein"
 
 
 def _repeats(records: list[Subunit]) -> Copies:

@@ -98,7 +98,7 @@ def read_trace(text: StructureText, limits: Limits) -> Trace:
         table = AtomTable(text.structure(all_atoms=False))
     atoms = table.atoms
     if not len(atoms.pos):
-        raise InputError("has no Cα atoms")
+        raise InputError("has no Cα or C3' atoms")
     if not np.abs(atoms.pos).max() < _FARTHEST_COORDINATE:
         raise InputError("has coordinates that are not numbers, or absurdly large")
     residues = residues_of(table)
@@ -117,7 +117,7 @@ def read_trace(text: StructureText, limits: Limits) -> Trace:
             chains.append(chain)
     if (length := sum(map(len, chains))) < _FEWEST_RESIDUES:
         raise InputError(
-            f"has fewer than {_FEWEST_RESIDUES} residues" if length else "has no protein Cα atoms"
+            f"has fewer than {_FEWEST_RESIDUES} residues" if length else "has no Cα or C3' atoms in a chain"
         )
     chains = _without_placeholders(chains, ca)
     notes = [f"also holds {', '.join(sorted(ligands - WATERS)[:8])}"] if ligands - WATERS else []

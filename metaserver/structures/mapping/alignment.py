@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from math import log
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,9 @@ _LEAST_IDENTITY = 0.8
 # More matches than any purification tag that two unrelated proteins might share.
 _CONVINCING_MATCHES = 50
 _MOST_TERMINAL_MUTATIONS = 3
+# Among four letters a match is cheap. These are in matches, each of which makes chance 4 times less likely.
+_BASE_MISMATCH_COST, _BASE_GAP_COST = 2, 5
+_BASES_BEYOND_CHANCE, _BASES_BEYOND_CHANCE_IF_EXACT = 7, 3
 _MOST_WILDCARDS = 1000
 _LARGEST_ALIGNMENT = 400_000_000  # cells, at two bytes each
 _WILDCARD = ord(UNKNOWN)
@@ -75,7 +79,7 @@ def _by_numbering(letters: str, number_bytes: bytes, sequence: str) -> tuple[Ali
         candidates.append(counted + start)
     elif (start := letters.find(sequence)) >= 0:
         candidates.append(counted - start)
-    alignments = [_judged(letters, positions, sequence) for positions in candidates or [counted]]
+    alignments = [_judged(letters, positions, sequence, numbers) for positions in candidates or [counted]]
     best = max(alignments, key=lambda alignment: alignment.matches)
     is_perfect = best.aligned_residues == min(len(letters), len(sequence)) and not best.mismatches
     return best, best if is_perfect and best.is_same_molecule else None
@@ -95,7 +99,8 @@ def _shifted_to_fit(letters: str, numbers: Indexes, sequence: str) -> list[Index
 def _by_alignment(letters: str, number_bytes: bytes, break_bytes: bytes, sequence: str) -> Alignment:
     numbered, _ = _by_numbering(letters, number_bytes, sequence)
     is_broken = np.frombuffer(break_bytes, bool)
-    columns = _spaced_out(np.frombuffer(number_bytes, np.int32), is_broken, len(sequence))
+    numbers = np.frombuffer(number_bytes, np.int32)
+    columns = _spaced_out(numbers, is_broken, len(sequence))
     if (columns[-1] + 1) * len(sequence) > _LARGEST_ALIGNMENT:
         return numbered
     spaced = np.full(columns[-1] + 1, _WILDCARD, np.uint8)
@@ -104,7 +109,7 @@ def _by_alignment(letters: str, number_bytes: bytes, break_bytes: bytes, sequenc
     blocks = _aligner().align(sequence, spaced.tobytes().decode())[0].aligned
     for (start, stop), (first, last) in zip(*blocks, strict=True):
         positions[first:last] = np.arange(start, stop)
-    aligned = _judged(letters, _reattached(positions[columns], is_broken), sequence)
+    aligned = _judged(letters, _reattached(positions[columns], is_broken), sequence, numbers)
     # A mutation beside a gap can be explained away by a chance match, so the numbering gets some slack.
     keeps_numbering = (
         numbered.aligned_residues >= aligned.aligned_residues and numbered.matches >= aligned.matches - 1
@@ -149,7 +154,7 @@ def _codes(sequence: str) -> NDArray[np.uint8]:
     return np.frombuffer(sequence.encode(), np.uint8)
 
 
-def _judged(letters: str, positions: Indexes, sequence: str) -> Alignment:
+def _judged(letters: str, positions: Indexes, sequence: str, numbers: NDArray[np.integer]) -> Alignment:
     is_aligned = (positions >= 0) & (positions < len(sequence))
     codes, expected = _codes(letters), _codes(sequence)[np.where(is_aligned, positions, 0)]
     is_compared = is_aligned & (codes != _WILDCARD) & (expected != _WILDCARD)
@@ -164,9 +169,22 @@ def _judged(letters: str, positions: Indexes, sequence: str) -> Alignment:
     scraps = np.count_nonzero(np.diff([0, *cuts, len(rows)]) < 4) if len(cuts) else 0
     enough = _enough_matches(min(len(letters), len(sequence)))
     is_same = matches >= enough and matches >= _LEAST_IDENTITY * (matches + mismatches + 2 * scraps)
+    if is_same and not sequence.isupper():
+        gaps = np.count_nonzero(np.diff(positions[rows])[cuts - 1] != np.diff(numbers[rows])[cuts - 1])
+        gaps += np.count_nonzero(np.diff(rows) != 1)
+        is_same = _is_beyond_chance(matches, mismatches, int(gaps), len(letters), len(sequence))
     return Alignment(
         np.where(is_aligned, positions, UNALIGNED), len(rows), matches, mismatches, bool(is_same)
     )
+
+
+def _is_beyond_chance(matches: int, mismatches: int, gaps: int, length: int, other_length: int) -> bool:
+    """Whether two nucleic acids agree better than chance. Gaps that the numbering shows don't count."""
+    shorter, longer = sorted((length, other_length))
+    evidence = matches - _BASE_MISMATCH_COST * mismatches - _BASE_GAP_COST * gaps
+    if evidence == shorter and shorter >= log(longer - shorter + 1, 4) + _BASES_BEYOND_CHANCE_IF_EXACT:
+        return True
+    return evidence >= min(log(shorter * longer, 4) + _BASES_BEYOND_CHANCE, 0.7 * longer)
 
 
 def _foreign_end(agreement: NDArray[np.intp], is_aligned: Mask) -> int:

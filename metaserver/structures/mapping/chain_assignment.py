@@ -15,6 +15,7 @@ from metaserver.structures.target import Subunit, Target
 # An unaligned end of this length may be a further chain that the file doesn't mark.
 _SHORTEST_FUSED_CHAIN = 25
 _CONTACT_DISTANCE = 10.0  # between Cα atoms
+_STRAND_CONTACT_DISTANCE = 15.0  # between the C3' atoms of a base pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,23 @@ def find_chains(trace: Trace, subunits: Sequence[Subunit]) -> list[MappedChain]:
         # One chain's domains, each under an id of its own.
         whole = _joined(sorted(copies, key=lambda copy: copy.positions[0]))
         return whole if len(whole) == 1 else copies
+    return _shared_out(copies, subunits) if sum(unit.is_nucleic for unit in subunits) > 1 else copies
+
+
+def _shared_out(copies: list[MappedChain], subunits: Sequence[Subunit]) -> list[MappedChain]:
+    """Strands that lack the ends where they differ fit either subunit, and must not all go to the first."""
+    room = [unit.copies or 1 for unit in subunits]
+    for copy in copies:
+        room[copy.subunit] -= 1
+    for row, copy in enumerate(copies):
+        for index, unit in enumerate(subunits):
+            if unit.is_nucleic and room[index] > 0 > room[copy.subunit]:
+                found = align_exactly(copy.chain, unit.letters)
+                if found:
+                    copies[row] = MappedChain(index, copy.chain, found.positions, 0)
+                    room[index] -= 1
+                    room[copy.subunit] += 1
+                    break
     return copies
 
 
@@ -65,9 +83,9 @@ def _aligned(chain: ModelChain, sequences: Sequence[str]) -> list[MappedChain]:
             continue
         rows = (alignment.positions != UNALIGNED).nonzero()[0]
         copies.append(MappedChain(subunit, chain[rows], alignment.positions[rows], alignment.mismatches))
-        pending += [
-            end for end in (chain[: rows[0]], chain[rows[-1] + 1 :]) if len(end) >= _SHORTEST_FUSED_CHAIN
-        ]
+        strands = [len(sequence) for sequence in sequences if not sequence.isupper()]
+        shortest = min([_SHORTEST_FUSED_CHAIN, *strands])
+        pending += [end for end in (chain[: rows[0]], chain[rows[-1] + 1 :]) if len(end) >= shortest]
     return copies
 
 
@@ -139,4 +157,5 @@ def _touching_selection(copies: list[MappedChain], room: list[int]) -> list[Mapp
 def count_contacts(first: ModelChain, second: ModelChain) -> int:
     from scipy.spatial import KDTree
 
-    return int(KDTree(first.ca).count_neighbors(KDTree(second.ca), _CONTACT_DISTANCE))
+    distance = _CONTACT_DISTANCE if "protein" in (first.kind, second.kind) else _STRAND_CONTACT_DISTANCE
+    return int(KDTree(first.ca).count_neighbors(KDTree(second.ca), distance))

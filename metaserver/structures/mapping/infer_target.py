@@ -19,6 +19,7 @@ from metaserver.structures.mapping.alignment import (
     may_be_same_molecule,
 )
 from metaserver.structures.mapping.chain_assignment import find_chains
+from metaserver.structures.mapping.kinds import with_kinds_from_models
 from metaserver.structures.mapping.to_target import describe_sequence
 from metaserver.structures.residues import UNKNOWN, Kind
 from metaserver.structures.target import Subunit, Target
@@ -54,7 +55,7 @@ def fitting_subunits(
 ) -> tuple[Subunit, ...]:
     """The one candidate that describes the pool, or nothing. Each of its sequences must be in some model."""
     fitting = []
-    for subunits in set(candidates):
+    for subunits in {with_kinds_from_models(one, traces.values()) for one in set(candidates)}:
         found = [{copy.subunit for copy in find_chains(trace, subunits)} for trace in traces.values()]
         matching = sum(map(bool, found))
         if 2 * matching > len(found) and len(set().union(*found)) == len(Target("", subunits).polymers):
@@ -101,7 +102,7 @@ class _Family:
 
     def __init__(self, chain: ModelChain, count: int) -> None:
         self._columns = [Counter({letter: count}) for letter in chain.sequence]
-        self._chains, self.kind = count, chain.kind
+        self._chains, self.founder, self.kind = count, chain, chain.kind
         self.consensus = chain.sequence
 
     def admits(self, alignment: Alignment) -> bool:
@@ -157,8 +158,13 @@ def _families_of(traces: Mapping[str, Trace]) -> dict[str, frozenset[_Family]]:
     for kind in sorted(kinds, key=lambda kind: (-_untagged_length(kind[0]) * len(kinds[kind]), kind)):
         paths = {path for path, _ in kinds[kind]}
         is_usual = len(paths) > max(1, len(traces) / 2)
-        partners = set.intersection(*(held[path] for path in paths)) if is_usual else set()
-        family = _join_family(families, kinds[kind][0][1], len(kinds[kind]), partners)
+        chain = kinds[kind][0][1]
+        partners = set.intersection(*(held[path] for path in paths))
+        others = {one for one in partners if _is_other_strand(chain, one.founder, is_usual)}
+        candidates = [family for family in families if family not in others]
+        family = _join_family(candidates, chain, len(kinds[kind]), partners if is_usual else ())
+        if family not in families:
+            families.append(family)
         for path in paths:
             held[path].add(family)
     return {path: frozenset(members) for path, members in held.items()}
@@ -185,6 +191,22 @@ def _is_variant(chain: ModelChain, alignment: Alignment) -> bool:
     positions = alignment.positions
     skips = (np.diff(positions) > 1) & (positions[:-1] != UNALIGNED)
     return bool(alignment.mismatches or (skips & ~chain.is_broken).any())
+
+
+def _is_other_strand(chain: ModelChain, neighbour: ModelChain, is_usual: bool) -> bool:
+    """Whether two nucleic chains of one file differ, as a nearly palindromic duplex's do by a base or an end.
+
+    Copies differ only where one is less complete, and not in the same way in most models.
+    """
+    if chain.kind == "protein" or neighbour.kind == "protein" or chain.sequence == neighbour.sequence:
+        return False
+    found = align(chain, neighbour.sequence)
+    is_aligned = found.positions != UNALIGNED
+    is_contained = found.aligned_residues == min(len(chain), len(neighbour))
+    is_numbered_alike = np.array_equal(
+        chain.numbers[is_aligned], neighbour.numbers[found.positions[is_aligned]]
+    )
+    return is_usual or bool(found.mismatches) or not (is_contained or is_numbered_alike)
 
 
 def _join_family(
@@ -228,4 +250,6 @@ def _list_proteins(groups: Sequence[tuple[frozenset[_Family], list[str]]]) -> st
     ]
     listed = "; ".join(proteins) + "; ..." * (len(groups) > _PROTEINS_LISTED)
     advice = "give the sequence of one, or only its files"
-    return f"the input holds {len(groups)} different proteins; {advice}: {listed}"
+    are_proteins = all(family.kind == "protein" for families, _ in groups for family in families)
+    molecules = "proteins" if are_proteins else "molecules"
+    return f"the input holds {len(groups)} different {molecules}; {advice}: {listed}"

@@ -48,7 +48,7 @@ def board_row(
     """`calibration` is for the summary's method."""
     target = record.model_copy(update={"subunits": summary.subunits or record.subunits}).declared
     expected = None
-    if calibration and summary.leader_score is not None and not target.is_complex:
+    if calibration and summary.leader_score is not None and target.is_single_protein:
         expected = expected_gdt_ts(calibration, summary.leader_score, len(summary.servers))
     return BoardRow(
         id=record.id,
