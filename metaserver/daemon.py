@@ -15,7 +15,6 @@ from aiohttp import web
 from metaserver.answers.desk import Desk
 from metaserver.collection.collector import Collector
 from metaserver.config.consistency import check_correspondence
-from metaserver.config.partners import enabled_partners
 from metaserver.config.root import Config
 from metaserver.config.token import Token, load_token
 from metaserver.errors import InputError
@@ -77,8 +76,9 @@ class Daemon:
             if attrgetter(key)(config) != attrgetter(key)(self.season.config):
                 raise InputError(f"{key}: changing it needs a restart")
         await in_own_thread(check_config, config, self.season.registry, self.season.engine.runner)
+        connections = await self.collector.connect(config)
         self.season.reconfigure(config)
-        await self.collector.reload()
+        await self.collector.reload(connections)
         await self.desk.reload()
         log.info("Reloaded the configuration")
 
@@ -106,6 +106,7 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
         _warm_up_soon(season, stack)
 
         collector = Collector(season)
+        connections = await collector.connect(config)
         daemon = Daemon(season, collector, Desk(season, collector), Evaluator(season), read_config)
         stack.push_async_callback(daemon.desk.stop)
         await daemon.desk.start()
@@ -114,7 +115,7 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
         daemon.token = None if open_to_all else load_token(config.data)
         await _listen(daemon, stack)
         stack.push_async_callback(collector.stop)
-        await collector.start()
+        await collector.start(connections)
         scheduler.every(
             "Ending idle workers", 60, partial(in_own_thread, workers.retire_idle, IDLE_WORKER_SECONDS)
         )
@@ -122,9 +123,8 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
 
 
 def check_config(config: Config, registry: Registry, runner: Runner) -> None:
-    """Find the mistakes that only the plugins can tell."""
+    """Find the mistakes that only the plugins can tell. `Collector.connect` finds those of partners."""
     check_methods(config, registry, runner)
-    enabled_partners(config.partners, config.mail, registry)
     check_correspondence(config)
 
 

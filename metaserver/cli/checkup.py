@@ -15,7 +15,7 @@ from yarl import URL
 
 from metaserver.answers.alerts import webhook_body
 from metaserver.answers.outbox import call_webhook
-from metaserver.collection.connection import Connection, secrets_in
+from metaserver.collection.connection import PluginConnection, secrets_in
 from metaserver.collection.target_list.follower import list_address, list_client
 from metaserver.collection.target_list.rows import read_target_list
 from metaserver.config.mail import ImapSection
@@ -108,7 +108,7 @@ def _disk(config: Config) -> str:
 async def _partner(config: Config, setup: PartnerSetup, offline: bool) -> str:
     for _, secret in secrets_in(dict(setup.settings)):
         secret.reveal()
-    connection = Connection(setup, config.data, Mailer(config.mail))
+    connection = PluginConnection(setup, config.data, Mailer(config.mail))
     addresses = connection.partner.addresses()
     if offline or not addresses:
         return "its settings are complete"

@@ -7,19 +7,26 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 
-from metaserver.collection.connection import Connection
+from metaserver.collection.connection import Connection, PluginConnection
 from metaserver.collection.deliveries import Deliveries
 from metaserver.collection.feed_runner import FeedRunner
 from metaserver.collection.job_cache import JobCache
 from metaserver.collection.job_runner import JobRunner
 from metaserver.collection.mail.mailbox import Mailbox
 from metaserver.collection.mail.message import IncomingMail
+from metaserver.collection.partner_process.parent import ProcessConnection
 from metaserver.collection.partner_runner import PartnerRunner
-from metaserver.config.partners import PartnerSetup, enabled_partners
+from metaserver.config.partners import (
+    PartnerSection,
+    enabled_sections,
+    partner_setup,
+)
+from metaserver.config.root import Config
 from metaserver.contract.partner import Feed
 from metaserver.errors import NotFound
 from metaserver.net.hosts import address_matches
 from metaserver.net.smtp import Mailer
+from metaserver.registry import BUILT_IN
 from metaserver.runtime.scheduler import Poller
 from metaserver.season.season import Season
 from metaserver.store.jobs import HealthRecord, JobRecord, JobStore
@@ -28,6 +35,7 @@ from metaserver.store.records import TargetRecord
 TICK = 0.2  # seconds between looks at what is due
 SAVE_INTERVAL = 1
 CONTACT_SAVE_INTERVAL = 60
+Connections = dict[str, Connection]  # by partner
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class PartnerReport:
 
 class Collector:
     def __init__(self, season: Season) -> None:
-        self.season = season
+        self.season, self._config = season, season.config
         self._cache = JobCache(JobStore(season.catalogue.database), season.holdups, season.events.publish)
         self._pollers: list[Poller] = []
         self.mailer = Mailer(season.config.mail)
@@ -50,9 +58,9 @@ class Collector:
         self._followed: dict[str, TargetRecord] = {}
         self._holdups: defaultdict[str, set[str]] = defaultdict(set)  # that each partner has reported
 
-    async def start(self) -> None:
+    async def start(self, connections: Connections | None = None) -> None:
         await self._cache.load()
-        await self.reload()
+        await self.reload(connections)
         every = self.season.scheduler.every
         self._pollers = [
             every("Starting partners' jobs", TICK, self._tick),
@@ -60,17 +68,32 @@ class Collector:
             every("Saving partners' last contacts", CONTACT_SAVE_INTERVAL, self._cache.save_contacts),
         ]
 
-    async def reload(self) -> None:
+    async def connect(self, config: Config) -> Connections:
+        """Make a config's partners ready for `start` or `reload`. InputError tells of a mistake in it."""
+        sections = enabled_sections(config.partners, config.mail, self.season.registry)
+        outcomes = await asyncio.gather(
+            *(self._connection(name, section, config) for name, section in sections.items()),
+            return_exceptions=True,
+        )
+        connections = {each.setup.name: each for each in outcomes if isinstance(each, Connection)}
+        for failure in outcomes:
+            if isinstance(failure, BaseException):
+                in_use = {runner.connection for runner in self._runners.values()}
+                await asyncio.gather(*(each.aclose() for each in set(connections.values()) - in_use))
+                raise failure
+        return connections
+
+    async def reload(self, connections: Connections | None = None) -> None:
         """Follow `season.config`. On a mistake in it, raise InputError and go on as before."""
         config = self.season.config
-        setups = enabled_partners(config.partners, config.mail, self.season.registry)
-        connections = {name: self._connection(setup) for name, setup in setups.items()}
+        connections = await self.connect(config) if connections is None else connections
+        self._config = config
         self.mailer.section = config.mail
         await self.mailbox.configure(config.mail.imap)
         retired = [
             self._runners.pop(name)
             for name, runner in list(self._runners.items())
-            if name not in setups or setups[name].kind is not runner.connection.setup.kind
+            if name not in connections or connections[name].setup.kind is not runner.connection.setup.kind
         ]
         await asyncio.gather(*(runner.stop() for runner in retired))
         for name in list(self._holdups):
@@ -81,7 +104,7 @@ class Collector:
             if name in self._runners:
                 self._runners[name].reconnect(connection)
             else:
-                runner_type = FeedRunner if isinstance(connection.partner, Feed) else JobRunner
+                runner_type = FeedRunner if issubclass(connection.setup.kind, Feed) else JobRunner
                 self._runners[name] = runner_type(connection, self.season, self._cache)
         self._followed.clear()
         await self._tick()
@@ -130,17 +153,17 @@ class Collector:
         await self._cache.save()
         return job
 
-    def _connection(self, setup: PartnerSetup) -> Connection:
-        runner = self._runners.get(setup.name)
-        if runner and runner.connection.setup == setup:
-            return runner.connection
-        return Connection(
-            setup,
-            self.season.config.data,
-            self.mailer,
-            collected=Deliveries(self.season, setup.name).collected,
-            held_up=partial(self._held_up, setup.name),
-        )
+    async def _connection(self, name: str, section: PartnerSection, config: Config) -> Connection:
+        """A built-in partner runs in this process, and an added one in a process of its own."""
+        season, earlier = self.season, self._config
+        is_unchanged = (earlier.partners.get(name), earlier.mail) == (config.partners.get(name), config.mail)
+        if name in self._runners and is_unchanged:
+            return self._runners[name].connection
+        tools = {"collected": Deliveries(season, name).collected, "held_up": partial(self._held_up, name)}
+        if season.registry.partners.providers[section.kind or name] == BUILT_IN:
+            setup = partner_setup(name, section, season.registry)
+            return PluginConnection(setup, config.data, self.mailer, **tools)
+        return await ProcessConnection(name, section, config, season.registry, **tools).open(season.scheduler)
 
     def _held_up(self, partner: str, target_id: str, why: str | None) -> None:
         work = f"Collecting {target_id} from {partner}"
@@ -182,7 +205,7 @@ class Collector:
 
     def _job_by_sender(self, mail: IncomingMail) -> JobRecord | None:
         for runner in self._job_runners():
-            if address_matches(mail.sender, runner.connection.partner.senders()):
+            if address_matches(mail.sender, runner.connection.senders):
                 job = runner.jobs.get(mail.named_target(runner.jobs) or "")
                 if job and job.submitted:
                     return job

@@ -6,13 +6,12 @@ import asyncio
 import uuid
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
 
 from metaserver.collection.connection import Connection
 from metaserver.collection.job_cache import JobCache
 from metaserver.collection.partner_runner import GRACE, PartnerRunner
 from metaserver.contract.failures import TryLater
-from metaserver.contract.partner import Feed, Offer
+from metaserver.contract.partner import Offer
 from metaserver.errors import InputError, StoreError
 from metaserver.runtime.background import in_own_thread
 from metaserver.season.season import Season
@@ -42,7 +41,7 @@ class FeedRunner(PartnerRunner):
         await asyncio.gather(self._checker.stop(), self._poller.stop(GRACE), super().stop())
 
     async def _sweep(self) -> None:
-        await self._in_time(cast(Feed, self.connection.partner).sweep(self._deliver))
+        await self._launch(self._in_time(self.connection.sweep(self._deliver), f"A sweep of {self.name}"))
 
     async def _deliver(self, offer: Offer) -> list[Receipt]:
         if self._stopping:

@@ -201,7 +201,7 @@ class JobRunner(PartnerRunner):
     async def _cancel(self, job: JobRecord) -> None:
         try:
             async with asyncio.timeout(self.settings.timeout):
-                await self.connection.partner.cancel(self._view(job))
+                await self.connection.cancel(self._view(job))
         except Exception as error:
             self.health.erred(error)
 
@@ -226,7 +226,7 @@ class JobRunner(PartnerRunner):
             await self._fail(job, "skipped", one_line(error))
         except JobRejected as error:
             await self._fail(job, "failed", self.health.erred(error))
-        except (Exception, SystemExit) as error:
+        except Exception as error:
             if not job_rules.asks_again(job, self.health.erred(error), self.settings):
                 await self._fail(job, "failed", job.detail)
         if job.token not in self._unstored:
@@ -261,18 +261,19 @@ class JobRunner(PartnerRunner):
         return receipts
 
     async def _ask(self, job: JobRecord) -> Reply:
-        partner = self.connection.partner
         if job.state != "queued":
-            return await self._called(partner.poll(self._view(job, await self.cache.unread_mail(job))))
+            return await self._called(
+                job, self.connection.poll(self._view(job, await self.cache.unread_mail(job)))
+            )
         if not await self.cache.save():
             raise StoreError("the job can't be saved, so it isn't submitted yet")
-        return await self._called(partner.submit(self._view(job)))
+        return await self._called(job, self.connection.submit(self._view(job)))
 
-    async def _called(self, call: Awaitable[Reply]) -> Reply:
+    async def _called(self, job: JobRecord, call: Awaitable[Reply]) -> Reply:
         """Count the plugin's answer towards the partner's health."""
         started = monotonic()
         try:
-            reply = await self._in_time(call)
+            reply = await self._in_time(call, f"Asking {self.name} about {job.target}", job.target)
         except JobRejected as error:
             if not isinstance(error, Unsuitable):  # a no is an answer too
                 self.health.answered(monotonic() - started)

@@ -36,6 +36,8 @@ class PartnerRunner:
         self.health.try_again()
 
     def reconnect(self, connection: Connection) -> None:
+        if connection is not self.connection:
+            self._launch(self._retire(self.connection, set(self._tasks)))
         self.connection, self.settings = connection, connection.setup.settings
         self._connections.add(connection)
         self.health.backoff = Backoff(self.settings.backoff, self.settings.max_backoff)
@@ -50,8 +52,13 @@ class PartnerRunner:
             task.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=0.2)
-        for connection in self._connections:
-            await connection.http.aclose()
+        await asyncio.gather(*(connection.aclose() for connection in self._connections))
+
+    async def _retire(self, connection: Connection, calls_in_flight: set[asyncio.Task[Any]]) -> None:
+        if calls_in_flight:
+            await asyncio.wait(calls_in_flight)
+        await connection.aclose()
+        self._connections.discard(connection)
 
     def _launch(self, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
         task = asyncio.create_task(work)
@@ -59,13 +66,17 @@ class PartnerRunner:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    async def _in_time(self, call: Awaitable[Result]) -> Result:
+    async def _in_time(self, call: Awaitable[Result], work: str, target_id: str | None = None) -> Result:
         limit = self.settings.call_timeout
+        why = f"the call hasn't ended yet, and may take up to call_timeout ({limit:g} s)"
+        self.season.holdups.report(work, why, target_id)
         try:
             async with asyncio.timeout(limit):
                 return await call
         except TimeoutError:
             raise TryLater(f"no answer within call_timeout ({limit:g} s)") from None
+        finally:
+            self.season.holdups.clear(work)
 
     async def _store(
         self, target_id: str, files: Sequence[RawFile], versions: Mapping[str, str]

@@ -46,26 +46,34 @@ def enabled_partners(
     sections: Mapping[str, PartnerSection], mail: MailSection, registry: Registry
 ) -> dict[str, PartnerSetup]:
     """Check the enabled sections. The inbox needs none."""
-    setups = {
-        name: _setup(name, section, registry)
-        for name, section in {INBOX: PartnerSection(), **sections}.items()
-        if section.enabled
-    }
-    for name, setup in setups.items():
-        if setup.kind.needs_mailbox and not mail.imap:
+    enabled = enabled_sections(sections, mail, registry)
+    return {name: partner_setup(name, section, registry) for name, section in enabled.items()}
+
+
+def enabled_sections(
+    sections: Mapping[str, PartnerSection], mail: MailSection, registry: Registry
+) -> dict[str, PartnerSection]:
+    """With the checks that run no plugin's code."""
+    enabled = {name: each for name, each in {INBOX: PartnerSection(), **sections}.items() if each.enabled}
+    for name, section in enabled.items():
+        if partner_kind(name, section, registry).needs_mailbox and not mail.imap:
             raise InputError(f"partners.{name}: its models come by mail, so [mail.imap] must be filled in")
-    return setups
+    return enabled
 
 
-def _setup(name: str, section: PartnerSection, registry: Registry) -> PartnerSetup:
+def partner_kind(name: str, section: PartnerSection, registry: Registry) -> type[Partner]:
     if not re.fullmatch(r"\w[\w.-]{0,63}", name, re.ASCII):
         raise InputError(
             f"partners.{name!r}: a name has up to 64 letters, digits, dots, dashes and underscores"
         )
     try:
-        kind = registry.partners.named(section.kind or name)
+        return registry.partners.named(section.kind or name)
     except InputError as error:
         raise InputError(f"partners.{name}.kind: {error}") from None
+
+
+def partner_setup(name: str, section: PartnerSection, registry: Registry) -> PartnerSetup:
+    kind = partner_kind(name, section, registry)
     try:
         settings = section.settings_for(kind)
     except ValidationError as error:

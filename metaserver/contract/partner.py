@@ -86,8 +86,8 @@ class Reply:
 class Partner(ABC):
     """Submits, polls and returns raw files. Retries, deadlines and persistence belong to the core.
 
-    Both calls run on the daemon's event loop: put slow work in `asyncio.to_thread`. They fail by raising
-    `TryLater`, `CredentialsRefused`, `JobRejected` or `Unsuitable`, as `tools.http` does by itself.
+    A call that blocks holds up the partner's others: put slow work in `asyncio.to_thread`. Calls fail by
+    raising `TryLater`, `CredentialsRefused`, `JobRejected` or `Unsuitable`, as `tools.http` does by itself.
     """
 
     name: ClassVar[str]  # the `kind` in the config file

@@ -15,6 +15,7 @@ from metaserver.contract.fields import ConfigPath
 
 HIDDEN = "[secret]"
 SHORTEST_STRONG_SECRET = 8
+KnownSecrets = tuple[set[str], set[str | None]]
 _revealed: set[str] = set()
 _variables: set[str | None] = set()  # of the environment, that the config names as holding a secret
 
@@ -67,6 +68,16 @@ def spellings(secret: str) -> list[str]:
 def hide(secret: str) -> None:
     """Have `scrubbed` remove this text from now on."""
     _revealed.update(spellings(secret))
+
+
+def known() -> KnownSecrets:
+    """For `add_known` in another process of the daemon."""
+    return set(_revealed), set(_variables)
+
+
+def add_known(secrets: KnownSecrets) -> None:
+    _revealed.update(secrets[0])
+    _variables.update(secrets[1])
 
 
 def scrubbed(message: str) -> str:

@@ -6,7 +6,7 @@ from email.utils import formatdate
 import pytest
 from aiohttp import web
 
-from metaserver.collection.connection import Connection
+from metaserver.collection.connection import PluginConnection
 from metaserver.collection.partner_tools import PartnerHttp
 from metaserver.config.mail import MailSection
 from metaserver.config.partners import PartnerSection, enabled_partners
@@ -123,7 +123,7 @@ def test_a_ticket_is_stored_without_its_secret_and_comes_back_whole(tmp_path, mo
     monkeypatch.setenv("LAB_KEY", "ticket-key-789")
     section = PartnerSection(kind="http", url="https://example.org", token={"env": "LAB_KEY"})
     setup = enabled_partners({"lab": section}, MailSection(), Registry())["lab"]
-    connection, ticket = Connection(setup, tmp_path, None), {"link": "/model?key=ticket-key-789"}
+    connection, ticket = PluginConnection(setup, tmp_path, None), {"link": "/model?key=ticket-key-789"}
     assert "ticket-key-789" not in connection.packed(ticket)
     assert connection.unpacked(connection.packed(ticket)) == ticket
 

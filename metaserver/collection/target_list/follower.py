@@ -95,10 +95,8 @@ class ListFollower:
         return None
 
     async def _add(self, row: Row) -> None:
-        subunits = await self._subunits(row)
-        await self.season.add_target(
-            TargetRecord(id=row.id, subunits=subunits, source="casp", **self._facts(row))
-        )
+        sequence = await self._sequence(row)
+        await self.season.add_target(TargetRecord(id=row.id, source="casp", **sequence, **self._facts(row)))
         self._shapes[row.id] = row.residues, row.stoichiometry
         log.info("%s: new on the CASP list", row.id)
 
@@ -112,8 +110,9 @@ class ListFollower:
         # After a restart, only open targets are worth asking about again.
         fetched = self._shapes.get(row.id, None if known.is_open else shape)
         if fetched != shape and not row.cancelled:
-            subunits = keeping_copies(await self._subunits(row), known.subunits)
-            await self._change(self.season.record(row.id), {"subunits": subunits})
+            sequence = await self._sequence(row)
+            sequence["subunits"] = keeping_copies(sequence["subunits"], known.subunits)
+            await self._change(self.season.record(row.id), sequence)
         self._shapes[row.id] = shape
 
     async def _change(self, known: TargetRecord, facts: dict[str, Any]) -> None:
@@ -130,18 +129,19 @@ class ListFollower:
             "cancelled": row.cancelled,
         } | ({"pdb_codes": row.pdb_codes} if row.pdb_codes else {})
 
-    async def _subunits(self, row: Row) -> tuple[Subunit, ...]:
+    async def _sequence(self, row: Row) -> dict[str, Any]:
+        """The fields of a record that hold it."""
         path = self.casp.sequence_path.format(round=self.casp.round, target=row.id)
         text = (await self._http.request("GET", self.casp.url.rstrip("/") + path)).text
         # The words of an error page are made of amino acids too.
         if not text.lstrip().startswith(">"):
             raise InputError("its sequence isn't published as FASTA")
         try:
-            return parse_target(row.id, text, row.stoichiometry).subunits
+            subunits = parse_target(row.id, text, row.stoichiometry).subunits
         except InputError as error:
             subunits = parse_target(row.id, text).subunits
             log.warning("%s: its models will tell the stoichiometry, since %s", row.id, error)
-            return subunits
+        return {"subunits": subunits, "given_sequence": text, "given_stoichiometry": row.stoichiometry}
 
     def _skip(self, target_id: str, reason: str) -> None:
         target_id, reason = one_line(target_id), one_line(reason)

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import copyreg
-import fcntl
 import io
 import multiprocessing
 import os
 import pickle
 import signal
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -22,6 +20,7 @@ import psutil
 from metaserver.config.scoring import ScoringConfig
 from metaserver.errors import MetaserverError, PluginFailed, describe
 from metaserver.registry import BUILT_IN, Registry
+from metaserver.runtime.orphans import kill_when_closed
 from metaserver.scoring.runners import Priority, Result, Task
 
 START_TIMEOUT = 300.0  # for Python and our own imports, which don't count against a plugin
@@ -139,10 +138,7 @@ def _outcome(connection: Connection) -> tuple[Any, MetaserverError | str | None]
 def _die_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent
-    if sys.platform == "linux":  # the kernel does it, even if a plugin's C code never lets a thread run
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
+    kill_when_closed(parent.sentinel, -os.getpid())
 
     def watch() -> None:
         parent.join()

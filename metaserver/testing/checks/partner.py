@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from metaserver.collection.connection import Connection
+from metaserver.collection.connection import PluginConnection
 from metaserver.config.mail import MailSection
 from metaserver.config.partners import PartnerSetup
 from metaserver.hookspecs import Feed, Job, Offer, Partner, PartnerSettings, RawFile, Reply, Target, TryLater
@@ -88,7 +88,7 @@ class _Errand:
 
     def __init__(self, trial: Trial, setup: PartnerSetup, target: Target, data: Path) -> None:
         self.trial = trial
-        self.connect = partial(Connection, setup, data, Mailer(MailSection()))
+        self.connect = partial(PluginConnection, setup, data, Mailer(MailSection()))
         self.job = Job(
             target=target, token=f"job{0:016}", folder=data / "job", deadline=now() + timedelta(days=1)
         )
@@ -134,7 +134,7 @@ class _Errand:
             self.trial.require(
                 is_raw, "replies", "each file is a `RawFile(path, content)`, its content bytes."
             )
-            self.files[file.path] = file
+            self.files[file.path] = RawFile(file.path, file.content, file.self_score)  # its folder goes
         if reply.ticket is not None:
             with self.trial.calling("A ticket is stored, so it holds only what JSON can."):
                 self.job = replace(self.job, ticket=json.loads(json.dumps(reply.ticket)))

@@ -1,0 +1,1 @@
+"""Runs an added partner plugin in a process of its own, where it can stall or crash nothing else."""
