@@ -48,6 +48,7 @@ class Season:
         self.summaries: dict[str, Summary] = {}
         self.damaged: dict[str, str] = {}  # target id -> why its file can't be used
         self._stalled: set[str] = set()
+        self._failing_plugins: set[str] = set()
         # A target stays loaded while anyone holds it, so that it never has two writers.
         self._loaded: WeakValueDictionary[str, LiveTarget] = WeakValueDictionary()
         self._recent: dict[LiveTarget, float] = {}
@@ -211,6 +212,7 @@ class Season:
             self._note_damage(target_id, error)
             raise
         self.damaged.pop(target_id, None)
+        self.holdups.clear(f"All work on {target_id}")
         on_change = partial(self.events.publish, target_id)
         on_summary = partial(self._save_summary, target_id)
         live = self._loaded[target_id] = LiveTarget(stored, self.config, on_change, on_summary)
@@ -232,6 +234,7 @@ class Season:
             log.error("Target %s is unavailable: %s", target_id, error)
             self.events.publish(target_id)
         self.damaged[target_id] = str(error)
+        self.holdups.report(f"All work on {target_id}", error, target_id)
 
     async def _save_summary(self, target_id: str, summary: Summary) -> None:
         if summary != self.summaries[target_id]:
@@ -247,6 +250,7 @@ class Season:
                     await self.open(record.id)
 
     async def _tidy(self) -> None:
+        self._report_failing_plugins()
         for live in self.loaded():
             last_used = self._recent.get(live)
             self._report_stall(live)
@@ -261,10 +265,23 @@ class Season:
             elif not self.records[live.id].is_open and not live.tasks.busy:
                 await in_own_thread(live.stored.file.database.close)
 
+    def _report_failing_plugins(self) -> None:
+        reasons = {
+            f"Scoring by the plugin {plugin}": f"on {live.id}, {reason}"
+            for live in self.loaded()
+            for plugin, reason in live.plugin_failures.reasons().items()
+        }
+        for work in self._failing_plugins - reasons.keys():
+            self.holdups.clear(work)
+        for work, reason in reasons.items():
+            self.holdups.report(work, reason)
+        self._failing_plugins = set(reasons)
+
     def _report_stall(self, live: LiveTarget) -> None:
         work = f"Scoring {live.id}"
         if live.stalled and not isinstance(live.stalled, TargetRemapped):
-            self.holdups.report(work, live.stalled, live.id)
+            if not isinstance(live.stalled, DamagedFile):  # that holds up more than scoring
+                self.holdups.report(work, live.stalled, live.id)
             if live.id not in self._stalled:
                 log.error("%s: scoring is held up: %s", live.id, live.stalled)
                 self._stalled.add(live.id)
