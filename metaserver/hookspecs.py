@@ -1,4 +1,4 @@
-"""The whole plugin contract: four hooks, and every name that a plugin needs to import."""
+"""The whole plugin contract: five hooks, and every name that a plugin needs to import."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ from metaserver.contract.tools import Http, Response, Tools
 from metaserver.errors import InputError, MetaserverError
 from metaserver.structures.mapping.atoms import Ligand, all_atoms
 from metaserver.structures.model import Floats, Indexes, Model, Need, RawFile
-from metaserver.structures.predictors.score_files import is_score_file
+from metaserver.structures.predictors.declaration import ModelLayout, Predictor, ScoreLayout
+from metaserver.structures.predictors.known import is_score_file
 from metaserver.structures.target import Target
 
 __all__ = [
@@ -55,6 +56,7 @@ __all__ = [
     "Measurement",
     "MetaserverError",
     "Model",
+    "ModelLayout",
     "Need",
     "Offer",
     "PairBatch",
@@ -62,6 +64,7 @@ __all__ = [
     "Parameters",
     "Partner",
     "PartnerSettings",
+    "Predictor",
     "Quality",
     "RankByQuality",
     "RankBySimilarity",
@@ -69,6 +72,7 @@ __all__ = [
     "Reads",
     "Reply",
     "Response",
+    "ScoreLayout",
     "Scores",
     "Secret",
     "ServerNames",
@@ -110,3 +114,8 @@ def register_methods(register: Callable[[Consensus], None]) -> None:
 @hookspec
 def register_partners(register: Callable[[type[Partner]], None]) -> None:
     """Register kinds of partner: classes, of which the config file makes instances."""
+
+
+@hookspec
+def register_predictors(register: Callable[[Predictor], None]) -> None:
+    """Register how predictors lay out their output."""

@@ -19,6 +19,7 @@ from metaserver.scoring.engine import Engine, Progress, ignore_progress
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, rank
 from metaserver.scoring.request import RankRequest
+from metaserver.scoring.sources import ModelSource, sources_of
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.model import Floats, Model, Receipt
 from metaserver.structures.predictors.naming import unique_names
@@ -66,6 +67,11 @@ class LocalPool:
 
     def __repr__(self) -> str:
         return f"<pool of {len(self)} models of {self.target.id}, {self.target.length} residues>"
+
+    @property
+    def sources(self) -> list[ModelSource]:
+        """The groups of models that count as one source each, and why."""
+        return sources_of((model.prediction for model in self.models), self._context.families)
 
     def matrix(
         self, similarity: str = "gdt-ts", *, residues: str | None = None, progress: Progress = ignore_progress
@@ -120,6 +126,7 @@ def load_pool(
     *paths: PathLike,
     sequence: PathLike | None = None,
     stoichiometry: str | None = None,
+    server: str | None = None,
     threads: int | None = None,
     config: PathLike | Config | None = None,
     plugins: Plugins = None,
@@ -130,12 +137,18 @@ def load_pool(
     """Read files, folders and archives.
 
     `sequence` is FASTA text, bare letters or a FASTA file as a `Path`; without it the pool tells.
+    `server` makes all the models one server's, whatever their files say.
     `plugins` is a folder of plugin files, a plugin object, a module with hooks, or a list of these.
     """
     config = as_config(config)
     engine = engine or local_engine(config, threads, plugins)
     reading = read_paths(
-        paths, _given_target(sequence, stoichiometry), limits=config.limits, progress=progress
+        paths,
+        _given_target(sequence, stoichiometry),
+        server=(server or "").strip() or None,
+        predictors=engine.registry.known_predictors,
+        limits=config.limits,
+        progress=progress,
     )
     return LocalPool(reading, engine, config, checkpoint)
 

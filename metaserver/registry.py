@@ -16,13 +16,24 @@ import pluggy
 
 from metaserver import hookspecs
 from metaserver.errors import InputError, describe
-from metaserver.hookspecs import Consensus, Measure, Need, Partner, Quality, RankByQuality, Similarity
+from metaserver.hookspecs import (
+    Consensus,
+    Measure,
+    Need,
+    Partner,
+    Predictor,
+    Quality,
+    RankByQuality,
+    Similarity,
+)
+from metaserver.structures.predictors.known import KnownPredictors, built_in_predictors
 
 BUILT_IN = "metaserver"
 HOOK_OF_KIND = {
     Similarity: "register_similarities",
     Quality: "register_qualities",
     Consensus: "register_methods",
+    Predictor: "register_predictors",
 }
 Plugin = TypeVar("Plugin")
 
@@ -129,6 +140,17 @@ class Registry:
         return self._fill(PluginTable("partner kind"), "register_partners")
 
     @cached_property
+    def predictors(self) -> PluginTable[Predictor]:
+        return self._fill(PluginTable("predictor", "layouts", "headers"), "register_predictors")
+
+    @cached_property
+    def known_predictors(self) -> KnownPredictors:
+        """What the reader needs. Added ones are tried first, since they often refine a built-in layout."""
+        added = [one for name, one in self.predictors.items() if self.predictors.providers[name] != BUILT_IN]
+        built_in = built_in_predictors()
+        return KnownPredictors([*added, *built_in.by_name.values()]) if added else built_in
+
+    @cached_property
     def measures(self) -> PluginTable[Measure]:
         return self._measures_of(self.similarities, PluginTable("similarity"))
 
@@ -156,7 +178,7 @@ class Registry:
         return {f"{kind} {name}": table[name].version for kind, table in kinds.items() for name in table}
 
     def tables(self) -> list[PluginTable[Any]]:
-        return [self.measures, self.quality_measures, self.methods, self.partners]
+        return [self.measures, self.quality_measures, self.methods, self.partners, self.predictors]
 
     def _measures_of(self, plugins: PluginTable[Any], table: PluginTable[Measure]) -> PluginTable[Measure]:
         for name, plugin in plugins.items():

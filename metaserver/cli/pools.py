@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from metaserver.config.root import Config
     from metaserver.local_pool import LocalPool
     from metaserver.scoring.engine import Engine
+    from metaserver.scoring.sources import ModelSource
     from metaserver.structures.model import Receipt
 
 OPTIONS = [
@@ -42,6 +43,7 @@ OPTIONS = [
     click.option(
         "--stoichiometry", metavar="A2B1", help="Copies of each sequence; by default the pool's majority."
     ),
+    click.option("--server", metavar="NAME", help="Count all the models as this one server's."),
     click.option(
         "--range", "residues", metavar="10-120", help="Compare these residues only; A:10-120 in a complex."
     ),
@@ -64,6 +66,7 @@ class PoolOptions:
     paths: tuple[Path, ...]
     fasta: Path | None
     stoichiometry: str | None
+    server: str | None
     residues: str | None
     threads: int | None
     cluster: str | None
@@ -92,6 +95,7 @@ class PoolOptions:
                     *self.paths,
                     sequence=self.fasta,
                     stoichiometry=self.stoichiometry,
+                    server=self.server,
                     config=self.config,
                     engine=self.engine,
                     checkpoint=self.checkpoint,
@@ -109,6 +113,7 @@ class PoolOptions:
             _list(local.receipts)
         else:
             _list_briefly(local)
+        _list_sources(local.sources, self.verbose)
         target, servers = local.target, {model.prediction.server for model in local.models}
         shape = f" ({target.stoichiometry})" if target.is_complex else ""
         tally = ", ".join(
@@ -136,6 +141,15 @@ def pool_options(command: Callable[..., None]) -> Callable[..., None]:
 def _list(receipts: Sequence[Receipt]) -> None:
     for receipt in receipts:
         note(f"{receipt.status}: {receipt.path}: {receipt.detail}")
+
+
+def _list_sources(sources: Sequence[ModelSource], verbose: bool) -> None:
+    """A source of one model, or one whose models bear its name, needs no explaining unless asked."""
+    from metaserver.structures.predictors.attribution import BY_CASP_NAME, BY_SENDER
+
+    for source in sources:
+        if verbose or (source.models > 1 and source.reasons not in ([BY_CASP_NAME], [BY_SENDER])):
+            note(f"one source: {source}")
 
 
 def _list_briefly(local: LocalPool) -> None:

@@ -56,6 +56,7 @@ def print_rows(
                     for each in rankings
                 },
                 "models": [row | {"score": row[method]} for row in rows],
+                "sources": [asdict(source) for source in local.sources],
                 "receipts": [asdict(receipt) for receipt in local.receipts],
             }
         )

@@ -54,7 +54,7 @@ class Evidence:
     similarity: Mapping[str, Floats]  # (N, R) from 0 to 1, never NaN, for each name asked for
     quality: Mapping[str, Floats]  # (N,) in the measure's own range, NaN if blank, for each name asked for
     servers: NDArray[np.str_]  # (N,)
-    families: NDArray[np.str_]  # (N,) the declared family, or else the server
+    families: NDArray[np.str_]  # (N,) the source: a declared family, the predictor, or else the server
     orders: Floats  # (N,) each server's own rank for its model, from 1; NaN if it gave none
     self_scores: Floats  # (N,) on each predictor's own scale; NaN if none
     interface_scores: Floats  # (N,) ipTM; NaN if none
@@ -77,8 +77,8 @@ class Evidence:
 
     @cached_property
     def independent(self) -> NDArray[np.bool_]:
-        """(N, R) where the reference is from another server; see `from_other_sources`."""
-        return from_other_sources(self.servers, np.arange(len(self.names)), self.references)
+        """(N, R) where the reference is from another family; see `from_other_sources`."""
+        return from_other_sources(self.families, np.arange(len(self.names)), self.references)
 
     def agreement(self, measure: str) -> Scores:
         """(N,) each model's mean similarity to its independent references; 0 if it has none."""

@@ -123,7 +123,12 @@ def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
             else None
         )
         # A folder sorts before the archive that it was unpacked from.
-        reading = read_paths(models[:1], target or Target(target_id), limits=limits)
+        reading = read_paths(
+            models[:1],
+            target or Target(target_id),
+            predictors=engine.registry.known_predictors,
+            limits=limits,
+        )
         refused = [receipt for receipt in reading.receipts if receipt.status == "refused"]
         return Pool(reading.target, reading.models, engine), refused
 

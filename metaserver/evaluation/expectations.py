@@ -42,7 +42,7 @@ def expectations(
     calibration = _calibration(config, spec)
     if calibration is None or ranking.sample or pool.region or not pool.target.is_single_protein:
         return {}
-    servers = len({entry.server for entry in ranking.scored if entry.position >= 0})
+    servers = len(ranking.sources)
     length, found = ranking.pool.target.length, {}
     for entry in ranking.entries if entries is None else entries:
         if entry.score is None:

@@ -15,6 +15,7 @@ from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.quality_scores import QualityValues
 from metaserver.scoring.runners import Task
+from metaserver.scoring.sources import family_of
 
 REPORTED = ("ptm", "iptm", "protein_iptm", "ranking_score")
 
@@ -54,7 +55,7 @@ def gather_evidence(
         },
         reported=_reported(models, len(target.chains)),
         servers=np.array([each.server for each in predictions]),
-        families=np.array([context.families.get(each.server, each.server) for each in predictions]),
+        families=np.array([family_of(each, context.families) for each in predictions]),
         orders=_numbers([each.order for each in predictions]),
         self_scores=_numbers([each.self_score for each in predictions]),
         interface_scores=_numbers([each.interface_score for each in predictions]),

@@ -30,7 +30,7 @@ def reference_weights(
 ) -> tuple[list[Entry], Floats]:
     """The references that have a weight, and an (entries, references) array of that weight for each entry.
 
-    A server has no weight for its own models unless it is the only one. Past `most` references, an
+    A family has no weight for its own models unless it is the only one. Past `most` references, an
     evenly spaced selection down the ranking stands for them all.
     """
     references = [entry for entry in ranking.entries if entry.weight > 0]
@@ -40,9 +40,9 @@ def reference_weights(
         ]
     everyone = {entry.position: entry for entry in [*references, *entries]}
     row_of = {position: row for row, position in enumerate(everyone)}
-    servers = np.array([entry.server for entry in everyone.values()])
+    families = np.array([ranking.family(entry) for entry in everyone.values()])
     rows = np.array([row_of[entry.position] for entry in entries], np.intp)
-    counted = from_other_sources(servers, rows, np.arange(len(references)))
+    counted = from_other_sources(families, rows, np.arange(len(references)))
     return references, np.array([entry.weight for entry in references], np.float32) * counted
 
 

@@ -16,6 +16,7 @@ from metaserver.scoring.engine import Progress, ignore_progress
 from metaserver.scoring.evidence import gather_evidence
 from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.pool import Needs, Pool
+from metaserver.scoring.sources import ModelSource, family_of, sources_of
 from metaserver.scoring.verdicts import verdict_of
 from metaserver.structures.model import Floats, Indexes, Model
 
@@ -60,6 +61,16 @@ class Ranking:
         """The models that the method was shown, in order of name. One without a score may be a reference."""
         shown = (entry for entry in self.entries if entry.score is not None or entry.weight > 0)
         return sorted(shown, key=lambda entry: entry.name)
+
+    @cached_property
+    def sources(self) -> list[ModelSource]:
+        """The groups of the pool's scored models that count as one source each, and why."""
+        predictions = (entry.model.prediction for entry in self.scored if entry.position >= 0)
+        return sources_of(predictions, self.spec.context.families)
+
+    def family(self, entry: Entry) -> str:
+        """The name of its source."""
+        return family_of(entry.model.prediction, self.spec.context.families)
 
     def on_whole_target(self) -> Ranking:
         """The same scores and weights, with the models no longer cut down to a range."""

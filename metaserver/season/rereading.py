@@ -16,12 +16,13 @@ from metaserver.structures.io.trace import read_trace
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.file_facts import file_facts
+from metaserver.structures.predictors.known import KnownPredictors
 from metaserver.structures.reading import READER_VERSION, map_predictions
 
-_LEARNT_FROM_THE_TEXT = ("header_score", "signature", "chains", "shape")
+_LEARNT_FROM_THE_TEXT = ("header_score", "signature", "description", "chains", "shape")
 
 
-def read_again_if_outdated(file: TargetFile, limits: Limits) -> None:
+def read_again_if_outdated(file: TargetFile, limits: Limits, predictors: KnownPredictors) -> None:
     """Positions stay. So do all scores, unless today's reader finds other coordinates or confidence."""
     if file.reader_version() == READER_VERSION:
         return
@@ -31,7 +32,7 @@ def read_again_if_outdated(file: TargetFile, limits: Limits) -> None:
         updated = dict(models)
         for prediction in predictions:
             with suppress(InputError, DamagedFile):  # such a model stays as it was stored
-                prediction = _read_again(prediction, limits)
+                prediction = _read_again(prediction, limits, predictors)
                 file.update_predictions([prediction])
                 if prediction.number in models:
                     for model in map_predictions([replace(prediction, unused=None)], target).models:
@@ -44,7 +45,7 @@ def read_again_if_outdated(file: TargetFile, limits: Limits) -> None:
         file.save_reader_version(READER_VERSION)
 
 
-def _read_again(prediction: Prediction, limits: Limits) -> Prediction:
+def _read_again(prediction: Prediction, limits: Limits, predictors: KnownPredictors) -> Prediction:
     content = prediction.read()
     with parsing():
         text = open_text(content)
@@ -52,7 +53,7 @@ def _read_again(prediction: Prediction, limits: Limits) -> Prediction:
     if not facts.chains:  # format 1 kept only the path, which ends in any block's number
         file, mark, block = prediction.path.rpartition("#")
         facts = replace(facts, file=file, block=int(block)) if mark and block.isdecimal() else facts
-    learnt = asdict(file_facts(facts.file, text.header, trace))
+    learnt = asdict(file_facts(facts.file, text.header, trace, predictors))
     facts = replace(facts, **{name: learnt[name] for name in _LEARNT_FROM_THE_TEXT})
     return replace(prediction, facts=facts, trace=trace)
 

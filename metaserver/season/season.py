@@ -135,7 +135,13 @@ class Season:
         From a partner, new content at a known path is a revision. A user's `upload` says whether it is.
         """
         live, server = await self.open(target_id), server and printable(server[:LONGEST_SERVER_NAME])
-        found = await in_own_thread(find_predictions, files, server, limits=self.config.limits)
+        found = await in_own_thread(
+            find_predictions,
+            files,
+            server,
+            predictors=self.engine.registry.known_predictors,
+            limits=self.config.limits,
+        )
         is_open = found.sequences and not self.record(target_id).subunits
         if is_open and await in_own_thread(live.stored.fits, found.sequences):
             await self.update_target(target_id, subunits=found.sequences)

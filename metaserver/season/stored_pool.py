@@ -42,7 +42,8 @@ class StoredPool:
         self.file, self.engine, self.limits = file, engine, limits
         self._lock = threading.RLock()
         self._inference = TargetInference(limits)
-        read_again_if_outdated(file, limits)
+        self._predictors = engine.registry.known_predictors
+        read_again_if_outdated(file, limits, self._predictors)
         self._load()
 
     def receive(self, parsed: ParsedFiles, upload: Upload | None = None) -> list[Receipt]:
@@ -57,7 +58,7 @@ class StoredPool:
                 predictions = self.predictions | {one.number: one for one in fresh}
 
                 current = self._current(predictions, [*self.pool.models, *models])
-                changed = _changed(current, attribute(current, score_files))
+                changed = _changed(current, attribute(current, score_files, self._predictors))
                 models, revised, receipts = self._reconsider(changed, target, models, receipts)
                 self.file.update_predictions(changed.values())
                 predictions |= changed

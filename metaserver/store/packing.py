@@ -41,6 +41,8 @@ def unsealed(blob: bytes) -> memoryview:
 def pack_prediction(prediction: Prediction) -> Row:
     details = {
         "name": prediction.name,
+        "family": prediction.family,
+        "grouped_by": prediction.grouped_by,
         "order": prediction.order,
         "confidence_unit": prediction.confidence_unit,
         "reported": asdict(prediction.reported),
@@ -63,6 +65,8 @@ def unpack_prediction(
         read=read,
         facts=FileFacts(**facts | {"shape": bytes.fromhex(facts.get("shape", ""))}),
         server=row["server"],
+        family=details.get("family", ""),
+        grouped_by=details.get("grouped_by", ""),
         order=details["order"],
         reported=_scores(details["reported"]),
         score_files=tuple(score_files[number] for number in details.get("score_files", ())),

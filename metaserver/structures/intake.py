@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import PurePosixPath
 from typing import IO
 
@@ -19,30 +20,28 @@ from metaserver.structures.io.trace import Trace, read_trace, trace_of
 from metaserver.structures.io.unpacking import CorruptArchive, Member, Unpacker
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.file_facts import file_facts
+from metaserver.structures.predictors.known import KnownPredictors, is_score_file
 from metaserver.structures.predictors.layouts import is_experimental
 from metaserver.structures.predictors.naming import casp_identity, model_name, subfolder
-from metaserver.structures.predictors.score_files import (
-    ScoreFile,
-    is_read_on_demand,
-    is_score_file,
-    read_scores,
-)
+from metaserver.structures.predictors.score_files import ScoreFile, read_scores
 from metaserver.structures.target import Subunit
 
 _SYSTEM_FILE = re.compile(r"(^|/)(__MACOSX/|\.[^/]|Thumbs\.db$|desktop\.ini$)")
 _TEMPLATE_FOLDER = re.compile(r"(^|/)(templates(_\d+)?|msas)/")
 _NEVER_A_MODEL = re.compile(
-    r"(?i)\.(json|pkl|pickle|npz|npy|pt|a3m|sto|hhr|m8|png|jpe?g|gif|svg|pdf|xlsx?|docx?|pse|py|sh)(\.gz)?$"
+    r"(?i)\.(json|pkl|pickle|npz|npy|pt|a3m|sto|hhr|m8|png|jpe?g|gif|svg|pdf|xlsx?|docx?|pse|py|sh)"
+    r"(\.(gz|bz2|xz|zst))?$"
 )
 _SELDOM_A_MODEL = re.compile(
     r"(?i)\.(txt|md|csv|tsv|log|out|yaml|yml|toml|bibtex|qa|dat|xml|css|js)$|readme|licen[cs]e"
 )
-_FASTA = re.compile(r"(?i)\.(fasta|fa|faa|fas|fsa|seq)(\.txt|\.gz)?$")
+_FASTA = re.compile(r"(?i)\.(fasta|fa|faa|fas|fsa|seq)(\.txt|\.gz|\.zst)?$")
 _MOST_FASTA_RECORDS = 100  # more make an alignment or a database, not a target
 _NAMESAKES_COMPARED = 10
+_SCORE_FILE = "a predictor's score file"
 
 
-def why_unread(path: str) -> str | None:
+def why_unread(path: str, is_score_file: Callable[[str], bool] = is_score_file) -> str | None:
     if _SYSTEM_FILE.search(path):
         return "a hidden or system file"
     if _TEMPLATE_FOLDER.search(path):
@@ -53,7 +52,7 @@ def why_unread(path: str) -> str | None:
 
 
 def is_kept_score_file(receipt: Receipt) -> bool:
-    return receipt.status == "set aside" and is_score_file(receipt.path) and not why_unread(receipt.path)
+    return receipt.status == "set aside" and receipt.detail.startswith(_SCORE_FILE)
 
 
 @dataclass
@@ -61,6 +60,7 @@ class Intake:
     """Its predictions know only their own files. `attribute` then tells them the rest."""
 
     limits: Limits
+    predictors: KnownPredictors
     sender: str | None = None
     progress: Callable[[int], None] | None = None
     root_archive: str | None = None  # one whose name is dropped, as if it were the folder being read
@@ -82,7 +82,8 @@ class Intake:
         """Takes in one file or archive. One that is past a limit is refused whole."""
         first, score_files, receipts = len(self.predictions), len(self.score_files), len(self.receipts)
         try:
-            unpacker = Unpacker(size, self.limits, why_unread, is_read_on_demand)
+            unread = partial(why_unread, is_score_file=self.predictors.is_score_file)
+            unpacker = Unpacker(size, self.limits, unread, self.predictors.is_read_on_demand)
             for member in unpacker.unpack(path, open_stream, reread=reread):
                 if isinstance(member, CorruptArchive):
                     self._forget_members(member.path)
@@ -123,10 +124,11 @@ class Intake:
     def _sort(self, member: Member) -> None:
         path, name = member.path, model_name(member.path)
         try:
-            if is_score_file(path):
-                scores = read_scores(path, member.content)
+            if self.predictors.is_score_file(path):
+                layout = self.predictors.score_layout(path)
+                scores = read_scores(member.content, layout, self.predictors.score_keys) if layout else {}
                 self.score_files.append(ScoreFile(path, scores, self._kept(member), self.sender))
-                self._note(path, "set aside", "a predictor's score file")
+                self._note(path, "set aside", _SCORE_FILE)
             elif _FASTA.search(path):
                 self._add_sequences(member)
             elif name.lower().startswith("native") and not casp_identity(name):
@@ -168,6 +170,7 @@ class Intake:
                 file,
                 whole.header,
                 trace,
+                self.predictors,
                 sender=self.sender,
                 server_by_path=subfolder(file.split("/")[:-1]) or name,
                 is_archived=member.archive is not None,

@@ -33,6 +33,7 @@ class FileFacts:
     stated_unit: ConfidenceUnit | None = None
     header_score: float | None = None
     signature: str | None = None  # the predictor that its header names
+    description: str = ""  # see `siblings.description_of`
     may_be_native: bool = False
     chains: str = ""  # a hash of its sequences and their numbering
     shape: bytes = b""  # see `duplicates.shape_of`
@@ -48,6 +49,8 @@ class Prediction:
 
     # These follow from the facts and from the files beside it, which may arrive later.
     server: str
+    family: str = ""  # the predictor behind it, where other servers may run the same one
+    grouped_by: str = ""  # how its server is known
     order: int | None = None  # the server's own rank for it, from 1
     reported: ReportedScores = NO_SCORES
     score_files: tuple[ScoreFile, ...] = field(default=(), repr=False)

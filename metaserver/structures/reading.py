@@ -35,6 +35,7 @@ from metaserver.structures.mapping.to_target import map_to_target, own_copies
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.attribution import attribute
+from metaserver.structures.predictors.known import KnownPredictors, built_in_predictors
 from metaserver.structures.predictors.naming import model_name, tidy_path
 from metaserver.structures.predictors.score_files import ScoreFile
 from metaserver.structures.target import Subunit, Target
@@ -62,6 +63,8 @@ def read_paths(
     paths: Iterable[str | os.PathLike[str]],
     target: Target | None = None,
     *,
+    server: str | None = None,
+    predictors: KnownPredictors | None = None,
     limits: Limits = DEFAULT_LIMITS,
     progress: Callable[[int], None] | None = None,
 ) -> MappingResult:
@@ -69,16 +72,23 @@ def read_paths(
 
     Without a target, the sequences come from a FASTA among the files, or else from the models.
     A target with an empty id gets the models' TARGET line, or the folder's name.
+    `server` overrides what the files tell, and `predictors` are by default the built-in ones.
     `progress(n)` reports n more files read. InputError means a missing path, or several proteins.
     """
     given = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
     root, files = _list_files(given)
     is_one_file = len(given) == 1 and not given[0].is_dir()
-    intake = Intake(limits, progress=progress, root_archive=files[str(given[0])] if is_one_file else None)
+    intake = Intake(
+        limits,
+        predictors or built_in_predictors(),
+        server,
+        progress,
+        files[str(given[0])] if is_one_file else None,
+    )
     for file, name in files.items():
         size = _size_on_disk(file)
         intake.add(name, partial(_open, file), size, partial(_read_again, file) if size else None)
-    predictions = attribute(intake.predictions, intake.score_files)
+    predictions = attribute(intake.predictions, intake.score_files, intake.predictors)
 
     target, traces = target or Target(""), traces_by_path(predictions)
     target = replace(
@@ -95,14 +105,18 @@ def read_paths(
 
 
 def find_predictions(
-    files: Iterable[RawFile], server: str | None = None, *, limits: Limits = DEFAULT_LIMITS
+    files: Iterable[RawFile],
+    server: str | None = None,
+    *,
+    predictors: KnownPredictors | None = None,
+    limits: Limits = DEFAULT_LIMITS,
 ) -> ParsedFiles:
     """The first half of `read_paths`, which needs no target. `server` overrides what the files tell."""
-    intake = Intake(limits, server)
+    intake = Intake(limits, predictors or built_in_predictors(), server)
     for file in files:
         reread = partial(getattr, file, "content")
         intake.add(tidy_path(file.path) or "model", file.open, file.size, reread, file.self_score)
-    predictions = attribute(intake.predictions, intake.score_files)
+    predictions = attribute(intake.predictions, intake.score_files, intake.predictors)
     sequences: tuple[Subunit, ...] = ()
     if traces := traces_by_path(predictions):
         with suppress(SeveralProteins):

@@ -27,13 +27,13 @@ class Lead:
     overturned_by: Mapping[str, Entry]  # server -> who leads once that server has no vote
     servers_tried: int  # of `servers`; none where there are too few, or the ranking is sampled
     servers: int
-    independent_servers: int  # a declared family counts once
+    independent_servers: int  # a family counts once
 
 
 def assess_lead(ranking: Ranking) -> Lead:
     """Take each server off the jury in turn. Its models stay in the race."""
     votes = Counter(entry.server for entry in ranking.scored if entry.weight > 0)
-    families = {ranking.spec.context.families.get(server, server) for server in votes}
+    families = {ranking.family(entry) for entry in ranking.scored if entry.weight > 0}
     scores = [entry.score or 0 for entry in ranking.scored]
     scale = ranking.full_score or (scores[0] - scores[-1] if scores else 0) or 1
     shares = [score / scale for score in scores]

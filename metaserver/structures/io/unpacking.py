@@ -18,24 +18,28 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import zstandard
+
 from metaserver.errors import InputError, TooLarge
 from metaserver.structures.files import Receipt, Status
 from metaserver.structures.io.limits import MEBIBYTE, Limits, in_words
+from metaserver.structures.io.zstd import open_zstd
 from metaserver.structures.predictors.naming import tidy_path
 from metaserver.wording import printable
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
+    b"\x28\xb5\x2f\xfd": open_zstd,
     b"BZh": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
 # The standard library unpacks a zip's other methods without a bound on memory.
 _BOUNDED_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _DAMAGE = (
-    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstandard.ZstdError),
     *(OSError, EOFError, ValueError, OverflowError, NotImplementedError, RecursionError),
 )
-_FAILED_CHECKSUM = ("CRC check failed", "Corrupt input data", "Invalid data stream")  # gzip, xz, bzip2
+_FAILED_CHECKSUM = ("CRC check failed", "Corrupt input data", "Invalid data stream", "zstd decompress error")
 _MAIL_HEADER = re.compile(rb"From |[A-Za-z-]+: ")
 _ENCODED_MAIL = re.compile(
     rb"(?im)^content-(type: *multipart/|transfer-encoding: *(base64|quoted-printable))"

@@ -5,74 +5,82 @@ It reads no file, so the daemon can do it again whenever one arrives.
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from metaserver.structures.files import Receipt
 from metaserver.structures.prediction import Prediction
-from metaserver.structures.predictors.duplicates import Attributions, DuplicateFinder, runs
+from metaserver.structures.predictors.duplicates import Attributions, DuplicateFinder
 from metaserver.structures.predictors.joining import ScoreFileIndex
-from metaserver.structures.predictors.layouts import (
-    Attribution,
-    ModelFile,
-    is_working_file,
-    recognise,
-    sampled_folders,
-)
+from metaserver.structures.predictors.known import KnownPredictors
 from metaserver.structures.predictors.naming import casp_identity, model_name
+from metaserver.structures.predictors.recognition import Attribution, Recogniser
 from metaserver.structures.predictors.score_files import ReportedScores, ScoreFile
+from metaserver.structures.predictors.siblings import group, grouped, snapshots
+
+BY_SENDER, BY_CASP_NAME = "the name that was given", "CASP's file names"
 
 
-def attribute(predictions: Sequence[Prediction], score_files: Iterable[ScoreFile]) -> list[Prediction]:
+def attribute(
+    predictions: Sequence[Prediction], score_files: Iterable[ScoreFile], predictors: KnownPredictors
+) -> list[Prediction]:
     """The predictions in the same order. One about which nothing has changed is the same object."""
-    index = ScoreFileIndex(score_files)
-    known, working_files = _recognise_all(predictions, index)
+    index, files = ScoreFileIndex(score_files), {row: one.facts for row, one in enumerate(predictions)}
+    recogniser = Recogniser(predictors, index)
+    known = recogniser.among(files)
     if index.join_strays():
-        known, working_files = _recognise_all(predictions, index)
-    models = [row for row in range(len(predictions)) if row not in working_files]
+        known = recogniser.among(files)
+    aside = {row: f"a snapshot on the way to {final}" for row, final in snapshots(files).items()}
+    aside |= {row: one.set_aside for row, one in known.items() if one.set_aside}
+    aside |= {
+        row: "an experimental structure, by its name and B-factors"
+        for row, one in enumerate(predictions)
+        if row not in known and _is_native(one)
+    }
+    models = [row for row in files if row not in aside]
     duplicates = DuplicateFinder(predictions, known).among(models)
     for row, kept in duplicates.items():
         if kept is not None and row in known:
             known[kept] = _completed(known.get(kept), known[row])
-    ranks = _ranks_by_score([row for row in models if row not in duplicates], known, predictions)
+    used = [row for row in models if row not in duplicates]
+    ranks = _ranks_by_score([row for row in used if row in known], known, predictions)
+
+    def family_by_name(name: str) -> str:
+        return predictor.family or predictor.name if (predictor := predictors.named_in(name)) else ""
+
+    unknown = {row: files[row] for row in used if row not in known and _is_unnamed(predictions[row])}
+    groups = group(unknown, family_by_name)
 
     attributed = []
     for row, prediction in enumerate(predictions):
-        found = _attributed(prediction, known.get(row) or _by_path(prediction), ranks.get(row))
-        path, server, unused = prediction.path, found["server"], None
-        if row in working_files:
-            unused = Receipt(path, server, "set aside", "one of I-TASSER's working files")
+        attribution = known.get(row) or _by_path(prediction, groups.get(row))
+        found = _attributed(prediction, attribution, ranks.get(row))
+        path, server, family, unused = prediction.path, found["server"], "", None
+        if row in aside:
+            unused = Receipt(path, server, "set aside", aside[row])
         elif row in duplicates:
             original = None if (kept := duplicates[row]) is None else predictions[kept].path
             unused = Receipt(
                 path, server, "duplicate", f"repeats {original or 'one of the ranked models'}", original
             )
-        elif prediction.facts.may_be_native and not prediction.facts.sender and server == prediction.name:
-            unused = Receipt(
-                path, server, "set aside", "an experimental structure, by its name and B-factors"
-            )
-        found["unused"] = unused
+        if row in groups:
+            family = family_by_name(server)
+        elif row in known and not prediction.facts.sender:
+            family = predictors.by_name[server].family
+        found |= {"unused": unused, "family": family}
         is_same = all(getattr(prediction, name) == value for name, value in found.items())
         attributed.append(prediction if is_same else replace(prediction, **found))
     return attributed
 
 
-def _recognise_all(
-    predictions: Sequence[Prediction], index: ScoreFileIndex
-) -> tuple[dict[int, Attribution], set[int]]:
-    """The models that a known predictor wrote, and its files that only look like models."""
-    folders = [posixpath.dirname(prediction.facts.file) for prediction in predictions]
-    sampled, known, working_files = sampled_folders(set(folders)), {}, set()
-    for row, (prediction, folder) in enumerate(zip(predictions, folders, strict=True)):
-        if not casp_identity(name := model_name(prediction.facts.file)):
-            file = ModelFile(folder, name, prediction.facts, index, sampled)
-            if is_working_file(file):
-                working_files.add(row)
-            elif attribution := recognise(file):
-                known[row] = attribution
-    return known, working_files
+def _is_unnamed(prediction: Prediction) -> bool:
+    return not prediction.facts.sender and not casp_identity(model_name(prediction.facts.file))
+
+
+def _is_native(prediction: Prediction) -> bool:
+    facts = prediction.facts
+    return facts.may_be_native and _is_unnamed(prediction) and facts.server_by_path == prediction.name
 
 
 def _completed(kept: Attribution | None, duplicate: Attribution) -> Attribution:
@@ -89,19 +97,22 @@ def _completed(kept: Attribution | None, duplicate: Attribution) -> Attribution:
     )
 
 
-def _by_path(prediction: Prediction) -> Attribution:
-    facts = prediction.facts
-    server, rank = casp_identity(model_name(facts.file)) or (facts.server_by_path, None)
-    return Attribution(server, ReportedScores(facts.header_score, rank=rank), unit="auto")
+def _by_path(prediction: Prediction, server_and_reason: tuple[str, str] | None) -> Attribution:
+    facts, rank = prediction.facts, None
+    server, reason = server_and_reason or (facts.server_by_path, "")
+    if identity := casp_identity(model_name(facts.file)):
+        (server, rank), reason = identity, BY_CASP_NAME
+    return Attribution(server, ReportedScores(facts.header_score, rank=rank), unit="auto", reason=reason)
 
 
 def _attributed(prediction: Prediction, attribution: Attribution, rank: int | None) -> dict[str, Any]:
     facts, scores = prediction.facts, attribution.scores
     if facts.stated_score is not None:
         scores = replace(scores, ranking_score=facts.stated_score, iptm=scores.iptm or facts.stated_iptm)
-    named_order = (scores.rank or rank) if facts.block is None else None
+    named_order = (rank or scores.rank) if facts.block is None else None
     return {
         "server": facts.sender or attribution.server,
+        "grouped_by": BY_SENDER if facts.sender else attribution.reason,
         "order": named_order or facts.stated_order,
         "reported": scores,
         "score_files": attribution.score_files,
@@ -113,11 +124,17 @@ def _attributed(prediction: Prediction, attribution: Attribution, rank: int | No
 def _ranks_by_score(
     rows: list[int], known: Attributions, predictions: Sequence[Prediction]
 ) -> dict[int, int]:
-    scores = {
-        row: score for row in rows if row in known and (score := known[row].scores.ranking_score) is not None
-    }
-    return {
-        row: rank
-        for run in runs(scores, known, predictions)
-        for rank, row in enumerate(sorted(run, key=lambda one: (-scores[one], predictions[one].path)), 1)
-    }
+    """One order for all of a predictor's seeds and runs, unless their own ranks make one already."""
+
+    def job(row: int) -> tuple[str | None, str, str]:
+        return predictions[row].facts.sender, known[row].server, predictions[row].facts.chains
+
+    ranks: dict[int, int] = {}
+    for own in grouped((row for row in rows if known[row].run is not None), job):
+        stated = [rank for row in own if (rank := known[row].scores.rank)]
+        scores = {row: score for row in own if (score := known[row].scores.ranking_score) is not None}
+        if len(scores) < len(own) or len(set(stated)) == len(own):
+            scores = {row: score for row, score in scores.items() if not known[row].scores.rank}
+        keys = {row: (-scores[row], known[row].scores.rank or 0, predictions[row].path) for row in scores}
+        ranks |= {row: rank for rank, row in enumerate(sorted(keys, key=keys.__getitem__), 1)}
+    return ranks

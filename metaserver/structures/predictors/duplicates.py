@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import posixpath
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from math import inf
 
 import numpy as np
 
 from metaserver.structures.io.trace import Trace
 from metaserver.structures.prediction import Prediction
-from metaserver.structures.predictors.layouts import Attribution
+from metaserver.structures.predictors.recognition import Attribution
+from metaserver.structures.predictors.siblings import grouped
 
 # A prediction is known here by its index.
 Attributions = Mapping[int, Attribution]
@@ -32,14 +32,7 @@ def shape_of(trace: Trace) -> bytes:
     )
 
 
-def grouped(indexes: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:
-    groups = defaultdict(list)
-    for index in indexes:
-        groups[key(index)].append(index)
-    return list(groups.values())
-
-
-def runs(
+def _runs(
     indexes: Iterable[int], attributions: Attributions, predictions: Sequence[Prediction]
 ) -> list[list[int]]:
     return grouped(
@@ -101,7 +94,7 @@ class DuplicateFinder:
     def _twins(self, indexes: list[int]) -> Pairs:
         """The ranked, relaxed and unrelaxed files of one sample."""
         known = self._attributions
-        for run in runs(indexes, known, self._predictions):
+        for run in _runs(indexes, known, self._predictions):
             named = [one for one in run if known[one].sample]
             for first, *others in grouped(
                 named, lambda one: (known[one].sample, self._predictions[one].facts.block)
@@ -111,7 +104,7 @@ class DuplicateFinder:
     def _copies(self, indexes: list[int]) -> Pairs:
         """Copies whose names don't say of which sample. The file that carries a rank is kept."""
         known = self._attributions
-        in_runs = runs(indexes, known, self._predictions)
+        in_runs = _runs(indexes, known, self._predictions)
         for run in in_runs:
             copies = [one for one in run if known[one].may_be_copy]
             samples = [one for one in run if not known[one].may_be_copy]
@@ -125,7 +118,7 @@ class DuplicateFinder:
         unranked = [one for run in in_runs for one in run if not known[one].scores.rank]
         for alike in grouped(unranked, lambda one: (self._predictions[one].facts.sender, known[one].server)):
             kept = [one for one in alike if not known[one].may_be_copy]
-            for copy in (one for one in indexes if one in alike and known[one].may_be_copy):
+            for copy in sorted((one for one in alike if known[one].may_be_copy), key=self._preference):
                 if (sample := self._alike(copy, kept)) is None:
                     kept.append(copy)
                 else:

@@ -10,16 +10,19 @@ from metaserver.structures.io.trace import Trace
 from metaserver.structures.prediction import FileFacts
 from metaserver.structures.predictors.confidence import as_confidence
 from metaserver.structures.predictors.duplicates import shape_of
-from metaserver.structures.predictors.layouts import SCORED_BY_PLDDT, signature
+from metaserver.structures.predictors.known import KnownPredictors
 from metaserver.structures.predictors.naming import casp_identity, model_name
+from metaserver.structures.predictors.siblings import description_of
 
 _NATIVE_NAME = re.compile(r"(?i:target|reference)|[TH]\d{4}(?:[sv]\d+)*o?(?:-D\d+|-T\d{4})?")
 
 
-def file_facts(file: str, header: bytes, trace: Trace, **known: Any) -> FileFacts:
+def file_facts(
+    file: str, header: bytes, trace: Trace, predictors: KnownPredictors, **known: Any
+) -> FileFacts:
     name = model_name(file)
-    predictor, score = (None, None) if (is_casp := casp_identity(name)) else signature(header)
-    if predictor in SCORED_BY_PLDDT:
+    predictor, score = (None, None) if (is_casp := casp_identity(name)) else predictors.signature(header)
+    if predictor and predictor.scored_by_plddt:
         plddt = as_confidence(trace.b_factors[trace.rows], "plddt")
         score = None if plddt is None else round(float(plddt.mean()), 2)
     chains = hashlib.sha256()
@@ -28,7 +31,8 @@ def file_facts(file: str, header: bytes, trace: Trace, **known: Any) -> FileFact
     return FileFacts(
         file=file,
         header_score=score if predictor else trace.casp_score,
-        signature=predictor,
+        signature=predictor.name if predictor else None,
+        description="" if is_casp or predictor else description_of(header),
         may_be_native=_may_be_native(name, trace),
         chains=chains.hexdigest()[:16],
         shape=b"" if is_casp else shape_of(trace),

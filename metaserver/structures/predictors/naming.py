@@ -6,12 +6,15 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from metaserver.structures.prediction import Prediction
 from metaserver.wording import printable
 
-_SUFFIXES = re.compile(r"(?i)(?<=[^/])(\.(pdb\d?|ent|cif|mmcif|pdbx|ts|gz|bz2|xz|zip|tar|tgz|tbz2?|txz))+$")
-_CASP_ACCESSION = re.compile(r"[A-Z]\d{2,4}(?:[sv]\d+)*o?TS(\d{3})_(\d{1,2})o?(?:-D\d+|_\d+)?")
+_SUFFIXES = re.compile(
+    r"(?i)(?<=[^/])(\.(pdb\d?|ent|cif|mmcif|pdbx|ts|gz|bz2|xz|zst|zip|tar|tgz|tzst|tbz2?|txz))+$"
+)
+_CASP_ACCESSION = re.compile(r"(?:[A-Z]\d{2,4}(?:[sv]\d+)*o?)?TS(\d{3})_(\d{1,2})[ox]?(?:-D\d+|_\d+)?")
 _CASP_SERVER = re.compile(r"(.+)_TS(\d{1,2})(?:[_.-].*)?")
 _LONGEST_PATH = 1024
 # Folders that say what is in them rather than who made it.
@@ -24,11 +27,13 @@ def tidy_path(path: str) -> str:
     return "/".join(part for part in parts if part not in ("", ".", ".."))
 
 
+@lru_cache(maxsize=50_000)
 def model_name(path: str) -> str:
     """The file name without its structure and compression suffixes."""
     return _SUFFIXES.sub("", posixpath.basename(path))
 
 
+@lru_cache(maxsize=50_000)
 def casp_identity(name: str) -> tuple[str, int] | None:
     """The server and its rank for the model, if the name is one of CASP's.
 

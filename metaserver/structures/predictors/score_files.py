@@ -10,8 +10,9 @@ import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import fmean
 from typing import IO, Any
 
@@ -20,12 +21,14 @@ from numpy.typing import NDArray
 
 from metaserver.errors import InputError
 from metaserver.structures.io.limits import DEFAULT_LIMITS
+from metaserver.structures.predictors.declaration import ScoreLayout
 
 UNREADABLE = (
     *(ValueError, LookupError, TypeError, AttributeError, OverflowError, RuntimeError, EOFError),
     *(csv.Error, zipfile.BadZipFile, zlib.error),
 )
 _LARGEST_SCORE_ARRAY = 1 << 20  # bytes
+_COMPRESSED = re.compile(r"\.(gz|bz2|xz|zst)$")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,11 @@ class ReportedScores:
     protein_iptm: float | None = None  # Boltz's, without ligands
     chain_pair_iptm: Any = None  # (chains, chains): rows as in the file, or for a model an array
     rank: int | None = None
+    predictor: str | None = None  # where the score file's keys tell
+
+    def filled_from(self, other: ReportedScores) -> ReportedScores:
+        own = {name: value for name, value in vars(self).items() if value is not None}
+        return ReportedScores(**vars(other) | own)
 
 
 NO_SCORES = ReportedScores()
@@ -59,22 +67,25 @@ class ScoreFile:
 
     @property
     def name(self) -> str:
-        return _plain_name(self.path)
+        return plain_name(self.path)
+
+    @cached_property
+    def by_rank(self) -> Mapping[int, str]:
+        return {scores.rank: model for model, scores in self.scores.items() if scores.rank}
 
 
-def is_score_file(path: str) -> bool:
-    return _reader_for(path) is not None
+def plain_name(path: str) -> str:
+    return _COMPRESSED.sub("", posixpath.basename(path))
 
 
-def is_read_on_demand(path: str) -> bool:
-    """Whether it holds only large arrays, such as the PAE, and so needn't be opened to rank."""
-    return _reader_for(path) is _arrays_only
-
-
-def read_scores(path: str, content: bytes) -> ScoresByModel:
-    reader = _reader_for(path)
+def read_scores(content: bytes, layout: ScoreLayout, score_keys: Mapping[str, str]) -> ScoresByModel:
+    """`score_keys` has the predictor that each telling key belongs to."""
     try:
-        return reader(content) if reader else {}
+        if layout.format != "summary":
+            return _READERS[layout.format](content, layout)
+        values = _arrays(content, layout) if layout.file.endswith(".npz") else json.loads(_text(content))
+        predictor = next((name for key, name in score_keys.items() if key in values), None)
+        return {"": replace(_scores_among(values, layout), predictor=predictor)}
     except UNREADABLE as error:
         raise InputError("a score file that can't be read; its models are used without it") from error
 
@@ -111,46 +122,63 @@ def _text(content: bytes) -> str:
     return content.decode("utf-8-sig", errors="replace")
 
 
-def _arrays_only(content: bytes) -> ScoresByModel:
-    return {}
+def _by_chain_names(pairs: Mapping[str, float], chains: Iterable[str]) -> list[list[float | None]]:
+    """OpenFold3 has each pair once, under a key such as "(A, B)"."""
+    values = {tuple(re.findall(r"\w+", key)): value for key, value in pairs.items()}
+    names = list(dict.fromkeys([*chains, *(name for pair in values for name in pair)]))
+    return [[values.get((one, other), values.get((other, one))) for other in names] for one in names]
 
 
-def _alphafold2(content: bytes) -> ScoresByModel:
-    ranking = json.loads(content)
-    scores = ranking.get("iptm+ptm") or ranking.get("plddts") or {}
+def _scores_among(values: Mapping[str, Any], layout: ScoreLayout) -> ReportedScores:
+    pairs = values.get(layout.chain_pair_iptm)
+    if isinstance(pairs, dict) and any("," in key for key in pairs):
+        pairs = _by_chain_names(pairs, values.get("chain_ptm", ()))
+    # Several predictors write an ipTM of zero for a single chain.
+    return ReportedScores(
+        _number(values.get(layout.ranking_score)),
+        _number(values.get(layout.ptm)),
+        _number(values.get(layout.iptm)) or None,
+        _number(values.get(layout.protein_iptm)) or None,
+        _chain_pairs(pairs),
+    )
+
+
+def _arrays(content: bytes, layout: ScoreLayout) -> dict[str, Any]:
+    held = zipfile.ZipFile(file := io.BytesIO(content)).namelist()
+    optional = (layout.ptm, layout.iptm, layout.protein_iptm, layout.chain_pair_iptm)
+    names = [layout.ranking_score, *(name for name in optional if f"{name}.npy" in held)]
+    return {name: read_array(file, name, _LARGEST_SCORE_ARRAY).squeeze() for name in names}
+
+
+def _table(content: bytes, layout: ScoreLayout) -> ScoresByModel:
+    """A row for each model, with a column for each of the entry's fields."""
+    rows = csv.DictReader(
+        io.StringIO(_text(content)), delimiter="\t" if layout.file.endswith(".tsv") else ","
+    )
     return {
-        str(name): ReportedScores(_number(scores.get(name)), rank=rank)
+        layout.entry.format_map(row): _scores_among({key: row[key] or None for key in row}, layout)
+        for row in rows
+        if any(row.values())
+    }
+
+
+def _ranking(content: bytes, layout: ScoreLayout) -> ScoresByModel:
+    """AlphaFold 2's: the models' `order`, and under each score's name its value by model."""
+    ranking = json.loads(_text(content))
+    columns = {key: values for key, values in ranking.items() if isinstance(values, dict)}
+    if overall := columns.get("iptm+ptm") or columns.get("plddts"):
+        columns[layout.ranking_score] = overall
+    is_overall = layout.ranking_score in columns or not columns  # and not an order by ipTM alone
+    return {
+        str(name): replace(
+            _scores_among({key: values.get(name) for key, values in columns.items()}, layout),
+            rank=rank if is_overall else None,
+        )
         for rank, name in enumerate(ranking["order"], 1)
     }
 
 
-def _alphafold3_table(content: bytes) -> ScoresByModel:
-    return {
-        f"seed-{row['seed']}_sample-{row['sample']}": ReportedScores(_number(row["ranking_score"]))
-        for row in csv.DictReader(io.StringIO(_text(content)))
-    }
-
-
-def _summary(content: bytes) -> ScoresByModel:
-    return _scores_among(json.loads(content))
-
-
-def _scores_among(values: Mapping[str, Any]) -> ScoresByModel:
-    def first(*keys: str) -> Any:
-        return next((values[key] for key in keys if values.get(key) is not None), None)
-
-    # Several predictors write an ipTM of zero for a single chain.
-    scores = ReportedScores(
-        _number(first("ranking_score", "confidence_score", "aggregate_score")),
-        _number(first("ptm")),
-        _number(first("iptm")) or None,
-        _number(first("protein_iptm")) or None,
-        _chain_pairs(first("chain_pair_iptm", "pair_chains_iptm", "per_chain_pair_iptm")),
-    )
-    return {"": scores}
-
-
-def _colabfold(content: bytes) -> ScoresByModel:
+def _colabfold(content: bytes, _: ScoreLayout) -> ScoresByModel:
     """Decodes three values only, since the error matrix beside them takes longer than the model."""
 
     def value(key: bytes) -> Any:
@@ -164,39 +192,9 @@ def _colabfold(content: bytes) -> ScoresByModel:
     return {"": ReportedScores(_number(overall), _number(ptm), iptm or None)}
 
 
-def _chai(content: bytes) -> ScoresByModel:
-    held = zipfile.ZipFile(file := io.BytesIO(content)).namelist()
-    names = [
-        "aggregate_score",
-        *(name for name in ("ptm", "iptm", "per_chain_pair_iptm") if f"{name}.npy" in held),
-    ]
-    return _scores_among({name: read_array(file, name, _LARGEST_SCORE_ARRAY).squeeze() for name in names})
-
-
-def _itasser(content: bytes) -> ScoresByModel:
+def _cscore(content: bytes, _: ScoreLayout) -> ScoresByModel:
     rows = re.findall(r"(?im)^[ \t]*model(\d+):?[ \t]+(-?\d+\.\d+)", _text(content))
     return {f"model{number}": ReportedScores(float(score)) for number, score in rows}
 
 
-_READERS: dict[str, Callable[[bytes], ScoresByModel]] = {
-    r"ranking_debug\.json": _alphafold2,
-    r".*ranking_scores\.csv": _alphafold3_table,
-    r".*summary_confidences?(?:_sample)?(?:_\d+)?\.json|confidence_.+_model_\d+\.json": _summary,
-    r"scores\.rank_\d+\.json": _summary,
-    r".+_scores_(?:rank_|alphafold|deepfold).*\.json": _colabfold,
-    r"scores\.model_idx_\d+\.npz": _chai,
-    r"cscore(?:\.txt)?": _itasser,
-    r"(?:.*_)?confidences\.json|.+_full_data(?:_sample)?_\d+\.json": _arrays_only,
-    r".+predicted_aligned_error.*\.json": _arrays_only,
-    r"(?:pae|pde|plddt)_.+\.npz|pae\..+\.np[yz]|pae_model_.+\.json": _arrays_only,
-}
-_SCORE_FILE = re.compile("|".join(f"({pattern})" for pattern in _READERS))
-
-
-def _plain_name(path: str) -> str:
-    return posixpath.basename(path).removesuffix(".gz")
-
-
-def _reader_for(path: str) -> Callable[[bytes], ScoresByModel] | None:
-    match = _SCORE_FILE.fullmatch(_plain_name(path))
-    return list(_READERS.values())[match.lastindex - 1] if match and match.lastindex else None
+_READERS = {"table": _table, "ranking": _ranking, "colabfold": _colabfold, "cscore": _cscore}

@@ -89,7 +89,8 @@ async def score_uploads(view: TargetView) -> tuple[UploadScores, Ranking]:
     ranking = await view.ranking()
 
     def score_files() -> UploadScores:
-        found = find_predictions(files, _server(view.request), limits=limits)
+        predictors = ranking.pool.engine.registry.known_predictors
+        found = find_predictions(files, _server(view.request), predictors=predictors, limits=limits)
         reading = map_predictions(found.predictions, ranking.pool.whole.target, limits=limits)
         uploads = score_external_models(ranking, reading.models) if reading.models else []
         return upload_scores(ranking, uploads, [*found.receipts, *reading.receipts], view.live.config)

@@ -15,6 +15,7 @@ from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.calibration.profile import profile_in_use
 from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.scoring.sources import ModelSource
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
 from metaserver.web.target_view import NUMBERS_KEY, TargetView, query_of
@@ -46,6 +47,7 @@ class RankingReply:
     notes: Sequence[str]
     total: int
     models: list[ModelRow]
+    sources: list[ModelSource]  # the groups of models that count as one source each, and why
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,7 @@ async def ranking(request: web.Request) -> web.Response:
                 notes=notes,
                 total=shown.total,
                 models=[row_of(place, entry, expected.get(entry.position)) for place, entry in shown.items],
+                sources=result.sources,
             )
         )
 

@@ -1,0 +1,132 @@
+"""Which predictor wrote a model, from its name, its neighbours and its header."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from metaserver.structures.prediction import FileFacts
+from metaserver.structures.predictors.confidence import ConfidenceUnit
+from metaserver.structures.predictors.declaration import Predictor, ScoreLayout, fields_of, pattern_of
+from metaserver.structures.predictors.joining import ScoreFileIndex
+from metaserver.structures.predictors.known import KnownPredictors, Match
+from metaserver.structures.predictors.naming import casp_identity, model_name
+from metaserver.structures.predictors.score_files import NO_SCORES, ReportedScores, ScoreFile
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """What a predictor's output says about one of its models."""
+
+    server: str
+    scores: ReportedScores = NO_SCORES
+    pae_file: ScoreFile | None = None
+    unit: ConfidenceUnit = "plddt"
+    reason: str = ""  # how the server is known
+    run: str | None = None  # its folder and job
+    sample: str | None = None  # files of one run and sample repeat each other ...
+    precedence: int = 0  # ... and the one with the lowest precedence is kept
+    may_be_copy: bool = False  # of another model, which only the coordinates can tell
+    set_aside: str = ""  # why it is no model
+    score_files: tuple[ScoreFile, ...] = ()  # all that were found for it
+
+
+class Recogniser:
+    def __init__(self, predictors: KnownPredictors, index: ScoreFileIndex) -> None:
+        self._predictors, self._index = predictors, index
+
+    def among(self, files: Mapping[int, FileFacts]) -> dict[int, Attribution]:
+        """Those that a known predictor wrote. CASP's names overrule all else."""
+        matches = {
+            row: self._predictors.matches(posixpath.dirname(facts.file), name)
+            for row, facts in files.items()
+            if not casp_identity(name := model_name(facts.file))
+        }
+        known = {row: found for row in matches if (found := self._best(files[row], matches[row]))}
+        # A copy of the best sample lies above the samples' folders, and may have come without its scores.
+        above = {
+            posixpath.dirname(posixpath.dirname(files[row].file)): one.server for row, one in known.items()
+        }
+        for row in matches.keys() - known.keys():
+            facts = files[row]
+            server = above.get(posixpath.dirname(facts.file))
+            if copies := [one for one in matches[row] if one[0].name == server and one[1].may_be_copy]:
+                known[row] = self._read(facts, copies[0])
+            elif predictor := self._predictors.by_name.get(facts.signature or ""):
+                scores, unit = ReportedScores(facts.header_score), predictor.confidence
+                known[row] = Attribution(predictor.name, scores, unit=unit, reason="the header")
+        return known
+
+    def _best(self, facts: FileFacts, matches: Sequence[Match]) -> Attribution | None:
+        best, most = None, -1
+        for match in matches:
+            predictor, layout, _ = match
+            if best and best.server == predictor.name:
+                continue
+            found = self._read(facts, match)
+            proof = self._proof(facts, predictor, found)
+            is_doubtful = layout.needs_proof and not found.score_files and facts.signature != predictor.name
+            if proof > most and not is_doubtful and (proof or not predictor.borrows_layout):
+                best, most = found, proof
+        return best
+
+    def _proof(self, facts: FileFacts, predictor: Predictor, found: Attribution) -> int:
+        """How well it is told from others with the same layout."""
+        if facts.signature == predictor.name:
+            return 3
+        if found.scores.predictor == predictor.name:
+            return 2
+        folders = reversed(facts.file.split("/")[:-1]) if predictor.borrows_layout else ()
+        return int(next(filter(None, map(self._predictors.named_in, folders)), None) is predictor)
+
+    def _read(self, facts: FileFacts, match: Match) -> Attribution:
+        predictor, layout, fields = match[0], match[1], dict(match[2])
+        folder, files = posixpath.dirname(facts.file), dict[ScoreFile, None]()
+
+        def beside(template: str) -> ScoreFile | None:
+            try:
+                inner, _, name = template.format_map(fields).rpartition("/")
+            except KeyError:  # only a ranking could have told the field
+                return None
+            if inner == ".." and not folder:
+                return None
+            place = posixpath.normpath(f"/{folder}/{inner}").lstrip("/") if inner else folder
+            if file := self._index.find(facts.sender, place, name):
+                files[file] = None
+            return file
+
+        rank = int(fields["rank"]) + 1 - layout.first_rank if "rank" in fields else None
+        scores, is_listed = ReportedScores(rank=rank), False
+        for declared in layout.scores:
+            if file := beside(declared.file):
+                scores = scores.filled_from(_entry(file, declared, fields, rank))
+                is_listed |= bool(file.by_rank)
+        if scores.ranking_score is None and facts.signature == predictor.name:
+            scores = replace(scores, ranking_score=facts.header_score)
+        return Attribution(
+            predictor.name,
+            scores,
+            next(filter(None, map(beside, layout.pae)), None),
+            predictor.confidence,
+            "the layout of the files",
+            run=posixpath.join(folder, fields.get("job", "")),
+            sample=fields.get("model"),
+            precedence=next(place for place, one in enumerate(predictor.layouts) if one is layout),
+            may_be_copy=layout.may_be_copy and not is_listed,
+            set_aside=layout.set_aside,
+            score_files=tuple(files),
+        )
+
+
+def _entry(
+    file: ScoreFile, declared: ScoreLayout, fields: dict[str, str], rank: int | None
+) -> ReportedScores:
+    """A name with only a rank learns its other `fields` from the entry of that rank."""
+    if not declared.entry or fields.keys() >= set(fields_of(declared.entry)):
+        return file.scores.get(declared.entry.format_map(fields), NO_SCORES)
+    if rank is None or (entry := file.by_rank.get(rank)) is None:
+        return NO_SCORES
+    if match := pattern_of(declared.entry).fullmatch(entry):
+        fields |= match.groupdict()
+    return file.scores[entry]

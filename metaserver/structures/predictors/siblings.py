@@ -1,0 +1,153 @@
+"""Which models of unknown predictors are one source, by their names and headers and never their shapes."""
+
+from __future__ import annotations
+
+import hashlib
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import lru_cache
+from itertools import takewhile
+
+from metaserver.structures.prediction import FileFacts
+from metaserver.structures.predictors.naming import model_name
+
+FamilyOf = Callable[[str], str]  # of the known predictor that a name is called after; else empty
+
+BY_FILE, BY_FOLDER = "the file's name", "the folder's name"
+# Few people bring this many predictors unsorted in one folder, but one pipeline's settings come so.
+FEWEST_VARIANTS = 5
+
+_NUMBER = re.compile(r"(?i)(?<![a-z0-9])((?=[a-f]*\d)[a-f0-9]{4,}|[a-z]\d{3,})(?![a-z0-9])|\d+")  # or a code
+_SAMPLE_WORD = re.compile(
+    r"(?i)(?<![a-z])(seed|sample|rank|ranked|model|run|pred|rep|replica|(un)?relaxed|best|idx|v)(?![a-z])"
+)
+_NUMBERED_SERVER = re.compile(r"(?i)(?<![a-z])(?:server|group|team|lab|method|predictor|partner)[ _-]?(\d+)")
+_SEPARATORS = re.compile(r"([ _.-])[ _.-]*")
+_SNAPSHOT = re.compile(r"(?i)(.+?)(?:\.r|[._-](?:recycle|cycle|step|snapshot|frame)[_-]?)\d+")
+
+_HEADER_READ = 16_384  # bytes
+_PDB_DESCRIPTION = re.compile(rb"\n((?:TITLE|AUTHOR|METHOD|REMARK|#) .*)")
+_MMCIF_DESCRIPTION = re.compile(rb"\n_(?:software\.|audit_author\.|struct\.title)\w*(.*(?:\n[^_#\n].*)*)")
+# Programs that only relax, convert or show models sign every predictor's alike.
+_SAYS_NOTHING = re.compile(
+    rb"(?i)openmm|pdbfixer|pymol|chimera|gemmi|biopython|biotite|mdtraj|mdanalysis|gromacs|vmd|babel"
+    rb"|^\w*\W*(?:[\WX\d]*|none|n/a|unknown|loop_)$"
+)
+_EDITED = re.compile(rb"(?i)edited|convert|renumber|numbering|cleaned|reformat|-tools|maestro|complies with")
+_DATE = re.compile(
+    rb"(?i)\d+|\s+|\b(mon|tue|wed|thu|fri|sat|sun|jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\b"
+)
+
+
+def description_of(header: bytes) -> str:
+    """A hash of what a header says of the model's making, without dates and scores. Empty if nothing."""
+    header = b"\n" + header[:_HEADER_READ]
+    records = [
+        *_PDB_DESCRIPTION.findall(header),
+        *(b"# " + text for text in _MMCIF_DESCRIPTION.findall(header)),
+    ]
+    if any(map(_EDITED.search, records)):  # the remarks are then the editor's
+        records = [record for record in records if not record.startswith(b"REMARK")]
+    lines = {
+        record if record.startswith(b"AUTHOR") else _DATE.sub(b"", record)
+        for record in map(bytes.strip, records)
+        if not _SAYS_NOTHING.search(record)
+    }
+    return hashlib.sha256(b"\n".join(sorted(lines))).hexdigest()[:16] if lines else ""
+
+
+def snapshots(files: Mapping[int, FileFacts]) -> dict[int, str]:
+    """The stages of a model that is itself among the files, each with that model's name."""
+    names = {row: (posixpath.dirname(facts.file), model_name(facts.file)) for row, facts in files.items()}
+    present = set(names.values())
+    return {
+        row: match[1]
+        for row, (folder, name) in names.items()
+        if (match := _SNAPSHOT.fullmatch(name)) and (folder, match[1]) in present
+    }
+
+
+def group(files: Mapping[int, FileFacts], family_of: FamilyOf) -> dict[int, tuple[str, str]]:
+    """Each model's server, and the reason."""
+    servers = {
+        row: (facts.server_by_path, BY_FILE if _is_loose(facts) else BY_FOLDER)
+        for row, facts in files.items()
+    }
+
+    def merge(rows: list[int], name: str, reason: str) -> None:
+        if len({servers[row][0] for row in rows}) > 1:
+            servers.update(dict.fromkeys(rows, (name, reason)))
+
+    def identity(row: int) -> tuple[str, ...]:
+        """What shows that two names are different servers, however alike they look."""
+        name = files[row].server_by_path
+        return tuple(filter(None, (family_of(name), *_NUMBERED_SERVER.findall(name))))
+
+    def are_compatible(rows: list[int]) -> bool:
+        return len(set(map(identity, rows)) - {()}) <= 1
+
+    for rows in grouped(files, lambda row: (_stem(files[row].server_by_path).lower(), identity(row))):
+        names = {files[row].server_by_path for row in rows}
+        merge(rows, _series_name(names, keeps_numbers=bool(identity(rows[0]))), "numbered siblings")
+
+    uses = Counter(name for name, _ in {(servers[row][0], facts.file) for row, facts in files.items()})
+    numbered = (
+        row
+        for row, facts in files.items()
+        if _is_loose(facts) and (uses[servers[row][0]] > 1 or facts.server_by_path[-1:].isdigit())
+    )
+    for rows in grouped(numbered, lambda row: (posixpath.dirname(files[row].file), files[row].description)):
+        names = {servers[row][0] for row in rows}
+        if sum(uses[name] > 1 for name in names) >= FEWEST_VARIANTS and are_compatible(rows):
+            name = _shared_start(names).strip(" _.-") or "variants"
+            merge(rows, name, "many numbered series in one folder")
+
+    for rows in grouped((row for row in files if files[row].description), lambda row: files[row].description):
+        if len(names := {servers[row][0] for row in rows}) > 1:
+            rows = [row for row in files if servers[row][0] in names]
+            if are_compatible(rows):
+                merge(rows, min(names), "a shared header")
+    return servers
+
+
+def grouped(indexes: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:
+    groups = defaultdict(list)
+    for index in indexes:
+        groups[key(index)].append(index)
+    return list(groups.values())
+
+
+def _is_loose(facts: FileFacts) -> bool:
+    """Whether it lies in no folder that could name its server."""
+    return facts.server_by_path == model_name(facts.file)
+
+
+@lru_cache(maxsize=50_000)
+def _stem(name: str) -> str:
+    """
+    >>> _stem("myfold_seed12_sample-3"), _stem("seed_101"), _stem("job_f0f76_fast")
+    ('myfold', '', 'job_fast')
+    """
+    return _tidy(_SAMPLE_WORD.sub("", _NUMBER.sub("_", name)))
+
+
+def _shared_start(names: set[str]) -> str:
+    pairs = takewhile(lambda pair: pair[0] == pair[1], zip(min(names), max(names), strict=False))
+    return "".join(letter for letter, _ in pairs)
+
+
+def _tidy(name: str) -> str:
+    return _SEPARATORS.sub(r"\1", name).strip(" _.-")
+
+
+def _series_name(names: set[str], keeps_numbers: bool) -> str:
+    """The words that all the names begin with, or else what is left of one without its numbers."""
+    first, shared = min(names), _shared_start(names)
+    if first[len(shared) :][:1].isalnum():
+        shared = shared.rstrip("0123456789")
+    name = _tidy(_SAMPLE_WORD.sub("", shared))
+    if not keeps_numbers and _stem(name) != _stem(first):
+        name = ""
+    return name or _stem(first) or _tidy(_NUMBER.sub("", first)) or "samples"
