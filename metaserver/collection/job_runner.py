@@ -9,13 +9,14 @@ import uuid
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 from email.message import EmailMessage
+from pathlib import Path
 
 from metaserver.collection import job_rules
 from metaserver.collection.connection import Connection
 from metaserver.collection.job_cache import JobCache
 from metaserver.collection.partner_runner import PartnerRunner
 from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLater, Unsuitable
-from metaserver.contract.partner import Job, Reply
+from metaserver.contract.partner import DOWNLOADS, Job, Reply
 from metaserver.errors import Conflict, StoreError
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.clock import monotonic
@@ -206,7 +207,7 @@ class JobRunner(PartnerRunner):
             self.health.erred(error)
 
     async def _remove_downloads(self, job: JobRecord) -> None:
-        await in_own_thread(shutil.rmtree, self._view(job).downloads, ignore_errors=True)
+        await in_own_thread(shutil.rmtree, self._folder(job) / DOWNLOADS, ignore_errors=True)
 
     async def _step(self, job: JobRecord) -> None:
         """One call and all that follows from it."""
@@ -307,12 +308,15 @@ class JobRunner(PartnerRunner):
             self._end(job, state, reason)
         await self.cache.mail_was_read(job)
 
+    def _folder(self, job: JobRecord) -> Path:
+        return self.connection.folder / f"{job.target}-{job.token}"
+
     def _view(self, job: JobRecord, mails: Sequence[EmailMessage] = ()) -> Job:
         record = self._records[job.target]
         return Job(
             target=job_rules.as_taken(record.declared, self.settings),
             token=job.token,
-            folder=self.connection.folder / f"{job.target}-{job.token}",
+            folder=self._folder(job),
             deadline=job_rules.deadline(job, record, self.settings),
             ticket=self.connection.unpacked(job.ticket),
             mails=mails,

@@ -21,6 +21,7 @@ from metaserver.structures.target import Target
 if TYPE_CHECKING:
     from email.message import EmailMessage
 
+DOWNLOADS = ".downloads"
 Ticket = dict[str, Any]  # anything that JSON can hold
 
 
@@ -69,7 +70,7 @@ class Job:
     @property
     def downloads(self) -> Path:
         """A folder for the files of a reply. It is removed once they are stored."""
-        return self.folder / ".downloads"
+        return self.folder / DOWNLOADS
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from metaserver.config.partners import PartnerSection
+from metaserver.runtime.background import in_own_thread
 from metaserver.store.records import TargetRecord, now
 from metaserver.structures.model import RawFile
 from metaserver.testing.partners import LoopbackPartner
@@ -33,7 +34,7 @@ class Demo:
 
 @asynccontextmanager
 async def simulated_partners(speed: float = 1) -> AsyncIterator[Demo]:
-    pools = await asyncio.to_thread(_pools)
+    pools = await in_own_thread(_pools)
     async with AsyncExitStack() as servers:
         partners = {}
         for index, (first_after, then_every) in enumerate(PACES):

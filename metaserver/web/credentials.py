@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from aiohttp import web
 
+from metaserver.runtime.background import in_own_thread
 from metaserver.store.sign_ins import SignIns
 from metaserver.web.origins import came_by_tls, server_config
 from metaserver.web.rate_limits import ClientRateLimit
@@ -48,7 +49,7 @@ class Credentials:
     async def sign_in(self, request: web.Request, reply: web.StreamResponse) -> None:
         await self._end(self._sign_in_of(request))  # its cookie is replaced, and could never be signed out
         cookie = secrets.token_urlsafe(32)
-        await asyncio.to_thread(self._sign_ins.add, self._digest(cookie), int(time.time()) + COOKIE_SECONDS)
+        await in_own_thread(self._sign_ins.add, self._digest(cookie), int(time.time()) + COOKIE_SECONDS)
         _set_cookie(request, reply, cookie, COOKIE_SECONDS)
 
     async def sign_out(self, request: web.Request, reply: web.StreamResponse) -> None:
@@ -71,7 +72,7 @@ class Credentials:
             del self._streams[task]
 
     async def _end(self, sign_in: str) -> None:
-        await asyncio.to_thread(self._sign_ins.remove, sign_in)
+        await in_own_thread(self._sign_ins.remove, sign_in)
         for task, opened_with in self._streams.items():
             if opened_with == sign_in:
                 task.cancel()

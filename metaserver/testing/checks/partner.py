@@ -64,17 +64,17 @@ async def check_partner(
     with trial.calling("Pass the keys of its config section, without `kind`."):
         setup = PartnerSetup(kind.name, kind, kind.Settings.model_validate(settings))
     with TemporaryDirectory(prefix="metaserver-") as folder:
-        errand = _Errand(trial, setup, target, Path(folder))
+        runner = _Runner(trial, setup, target, Path(folder))
         if server:
-            await errand.meet_outage(server)
+            await runner.meet_outage(server)
         with trial.calling(RESULTS):
             try:
                 await asyncio.wait_for(
-                    errand.sweep() if issubclass(kind, Feed) else errand.run_job(), patience
+                    runner.sweep() if issubclass(kind, Feed) else runner.run_job(), patience
                 )
             except TimeoutError:
                 trial.require(False, "endings", f"no end within {patience:g} s. Return `done=True` at last.")
-    found = find_predictions(errand.files.values())
+    found = find_predictions(runner.files.values())
     reading = map_predictions(found.predictions, target)
     reasons = [f"{receipt.path}: {receipt.detail}" for receipt in found.receipts + reading.receipts]
     trial.require(
@@ -83,7 +83,7 @@ async def check_partner(
     return reading.models
 
 
-class _Errand:
+class _Runner:
     """The core's part in one job, without retries or a store."""
 
     def __init__(self, trial: Trial, setup: PartnerSetup, target: Target, data: Path) -> None:
