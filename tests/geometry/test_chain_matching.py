@@ -115,3 +115,28 @@ def test_models_with_nothing_in_common_still_get_a_permutation(copies):
 def test_assignments_are_as_cheap_as_scipys(size):
     for costs in np.random.default_rng(size).random((50, size, size)):
         assert cheapest_assignment(costs).tolist() == linear_sum_assignment(costs)[1].tolist()
+
+
+def count_mismatched(chains, copies, noise, trials=40):
+    mismatched = 0
+    for random in map(np.random.default_rng, range(trials)):
+        first, second = disturbed(chains, random, noise), disturbed(chains, random, noise)
+        try:
+            assert_order_is_recovered(chains, first, second, copies, random)
+        except AssertionError:
+            mismatched += 1
+    return mismatched
+
+
+@pytest.mark.parametrize("name", [name for name, (chains, _) in ASSEMBLIES.items() if len(chains) >= 12])
+def test_noise_of_3_angstroms_misleads_no_large_assembly(name):
+    assert count_mismatched(*ASSEMBLIES[name], noise=3) == 0
+
+
+def test_a_long_filament_is_not_matched_out_of_register():
+    assert count_mismatched(filament(60), [60], noise=3) == 0
+
+
+def test_a_filament_is_seldom_mismatched_even_where_neighbours_trade_places():
+    """At 5 Å a chain moves about as far as its neighbour lies, and the lowest RMSD is often wrong."""
+    assert count_mismatched(*ASSEMBLIES["filament of 24"], noise=5) <= 4

@@ -1,8 +1,5 @@
 """lDDT and RMSD of real models against Biotite, OpenStructure, mdtraj and Biopython."""
 
-import re
-import subprocess
-
 import numpy as np
 import pytest
 from Bio.SVDSuperimposer import SVDSuperimposer
@@ -12,8 +9,8 @@ from metaserver.structures.mapping.natives import map_native
 from metaserver.structures.reading import read_paths
 from metaserver_plugins.similarity.distances import Lddt
 from metaserver_plugins.similarity.rmsd import Rmsd
-from tests.support.openstructure import compound_library
-from tests.support.outside import library, program, shared, unpacked
+from tests.support import openstructure
+from tests.support.outside import library, shared, unpacked
 
 ONE_TIE = 2e-4  # a distance that rounds to the other side of a threshold
 
@@ -69,14 +66,6 @@ def test_lddt_against_a_native_is_biotites_with_gaps_on_either_side(pool):
     assert ours == pytest.approx(expected, abs=ONE_TIE)
 
 
-def openstructure_lddt(model_path, native_path):
-    """The global score, and each assessed residue's by number."""
-    command = [program("lddt"), "-c", "-t", "-l", compound_library(), model_path, native_path]
-    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    local = {int(number): float(score) for number, score in re.findall(r"\t(\d+)\tYes\t(\S+)", report)}
-    return float(re.search(r"Global LDDT score: (\S+)", report)[1]), local
-
-
 def test_lddt_against_a_native_is_openstructures():
     folder = unpacked("data/casp/T0865/models.tar.gz") / "models"
     native_path = shared("data/casp/T0865/native.pdb")
@@ -89,7 +78,7 @@ def test_lddt_against_a_native_is_openstructures():
     pairs = batch(reading.target, ca, np.arange(40), np.full(40, 40), against_native=True)
     scores, local_scores = Lddt().compare(pairs)["lddt"], Lddt().per_residue(pairs, "lddt")
     for model, score, local in zip(models, scores, local_scores, strict=True):
-        expected, expected_local = openstructure_lddt(folder / model.prediction.path, native_path)
+        expected, expected_local = openstructure.lddt(folder / model.prediction.path, native_path)
         assert score == pytest.approx(expected, abs=1e-4)
         both = model.present & native.present
         assert local[both] == pytest.approx([expected_local[n] for n in model.numbers[both]], abs=1e-4)

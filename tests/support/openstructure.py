@@ -1,4 +1,4 @@
-"""Chain mappings and QS-scores from Debian's openstructure, which needs clustalw too."""
+"""Chain mappings, QS-scores and lDDT from Debian's openstructure, which needs clustalw too."""
 
 import gzip
 import json
@@ -29,6 +29,22 @@ def compare(pairs):
         check=True,
     )
     return json.loads(finished.stdout)
+
+
+def lddt(model_path, native_path, atoms=False):
+    """The global score, and each assessed residue's by number: of Cα atoms, or of all heavy `atoms`."""
+    command = [
+        program("lddt"),
+        *([] if atoms else ["-c"]),
+        "-t",
+        "-l",
+        compound_library(),
+        model_path,
+        native_path,
+    ]
+    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    local = {int(number): float(score) for number, score in re.findall(r"\t(\d+)\tYes\t(\S+)", report)}
+    return float(re.search(r"Global LDDT score: (\S+)", report)[1]), local
 
 
 def compound_library():
