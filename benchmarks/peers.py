@@ -55,19 +55,32 @@ def run_pcons(program: str, folder: Path, threads: int = 1) -> tuple[Run, int]:
     return result, int(_number_after("Total number of comparisons:", result.output))
 
 
-def run_tmscore(program: str, first: Floats, second: Floats, folder: Path) -> tuple[Run, dict[str, float]]:
+def run_tmscore(
+    program: str, first: Floats, second: Floats, folder: Path, d0: str = ""
+) -> tuple[Run, dict[str, float]]:
     """One pair of (L, 3) arrays, written into `folder`, and its scores under our names, divided by L."""
-    files = folder / "first.pdb", folder / "second.pdb"
-    for file, ca in zip(files, (first, second), strict=True):
-        file.write_text(_trace_as_pdb(ca))
-    result = run([program, *files, "-l", str(len(first))])
+    options = ["-d", d0] if d0 else ["-l", str(len(first))]
+    result = run([program, *_written(first, second, folder, "CA  ALA"), *options])
     scores = {name: _number_after(f"\n{label} *=", result.output) for name, label in _TMSCORE_LABELS.items()}
     return result, scores
 
 
-def _trace_as_pdb(ca: Floats) -> str:
+def run_usalign(program: str, first: Floats, second: Floats, folder: Path) -> tuple[Run, float]:
+    """The same for two traces of RNA, and their TM-score over the second's residues."""
+    result = run([program, *_written(first, second, folder, "C3'   A"), "-TMscore", "1"])
+    return result, float(re.findall(r"TM-score= ([\d.]+)", result.output)[1])
+
+
+def _written(first: Floats, second: Floats, folder: Path, atom_and_residue: str) -> list[Path]:
+    files = [folder / "first.pdb", folder / "second.pdb"]
+    for file, ca in zip(files, (first, second), strict=True):
+        file.write_text(_trace_as_pdb(ca, atom_and_residue))
+    return files
+
+
+def _trace_as_pdb(ca: Floats, atom_and_residue: str) -> str:
     return "".join(
-        f"ATOM  {number:5d}  CA  ALA A{number:4d}    {x:8.3f}{y:8.3f}{z:8.3f}\n"
+        f"ATOM  {number:5d}  {atom_and_residue} A{number:4d}    {x:8.3f}{y:8.3f}{z:8.3f}\n"
         for number, (x, y, z) in enumerate(ca.tolist(), 1)
         if not np.isnan(x)
     )

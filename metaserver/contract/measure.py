@@ -25,10 +25,13 @@ class Measure:
     may_be_blank: bool = False  # whether NaN means "does not apply"; otherwise it is a fault
     per_residue: bool = False  # whether it also has a value for each residue
     per_chain_pair: bool = False  # and for each pair of chains
+    nucleic_only: bool = False
 
     @property
     def is_fraction(self) -> bool:
         return (self.low, self.high, self.higher_is_better) == (0, 1, True)
 
     def applies_to(self, target: Target) -> bool:
-        return target.is_complex or not self.complexes_only
+        return (target.is_complex or not self.complexes_only) and (
+            target.has_nucleic_acid or not self.nucleic_only
+        )

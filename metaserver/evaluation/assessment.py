@@ -13,7 +13,7 @@ from metaserver.errors import InputError, PluginFailed
 from metaserver.evaluation.cases import Case
 from metaserver.evaluation.expectations import stored_form
 from metaserver.evaluation.matching import Values, values_for
-from metaserver.evaluation.outcome import GDT_TS, Outcome
+from metaserver.evaluation.outcome import GDT_TS, USUAL_TRUTH, Outcome, usual_truth
 from metaserver.evaluation.qa_files import QaFile, read_qa_file
 from metaserver.evaluation.tables import read_results
 from metaserver.evaluation.truth import Truth, from_native, from_table, is_copy, rows_of
@@ -80,6 +80,7 @@ class _Assessment:
             )
         if not self.pool.names:
             raise InputError("; ".join(["it has no usable model", *self.notes]))
+        self.measures = _measures(plan, self.pool.target)
         self.native = self._map_native()
         self.names = {
             position: name for position, name in self.pool.names.items() if not self._is_native(position)
@@ -97,6 +98,7 @@ class _Assessment:
             target=self.case.id,
             sequence=self.pool.target.sequence,
             is_complex=self.pool.target.is_complex,
+            kinds=self.pool.target.kinds,
             difficulty=level,
             mean_pair_gdt_ts=mean,
             models=list(self.names.values()),
@@ -131,7 +133,7 @@ class _Assessment:
         return found
 
     def _truth(self) -> Truth:
-        truth, measures, rows = Truth(), self.plan.measures, []
+        truth, measures, rows = Truth(), self.measures, []
         if self.case.table:
             rows = rows_of(self.case.id, self.names.values(), read_results(self.case.table))
             columns = from_table(rows, self.models, measures, self.plan.groups)
@@ -163,7 +165,7 @@ class _Assessment:
             try:
                 columns |= from_native(self.pool, self.models, native, names)
             except PluginFailed as failure:
-                if not plugin or self.plan.measures[0] in names:
+                if not plugin or self.measures[0] in names:
                     raise
                 self.notes.append(str(failure))
         return columns
@@ -223,7 +225,7 @@ class _Assessment:
         needs = Needs((GDT_TS,))
         self.pool.fill(needs)
         positions = np.intersect1d(self.pool.ready(needs), self.positions)
-        if len(positions) < 2:
+        if len(positions) < 2 or self.pool.target.is_mostly_nucleic:  # the classes were made for proteins
             return None, None
         return difficulty(self.pool.matrix(GDT_TS, positions), np.arange(len(positions)))
 
@@ -245,6 +247,14 @@ class _Assessment:
                 yield read_qa_file(file)
             except InputError as error:
                 self.notes.append(str(error))
+
+
+def _measures(plan: EvaluationPlan, target: Target) -> list[str]:
+    """A season that also has proteins is judged by GDT_TS throughout, so an RNA needs that too."""
+    first, *others = plan.measures
+    if first != USUAL_TRUTH:
+        return [first, *others]
+    return list(dict.fromkeys([usual_truth(target.kinds), GDT_TS, *others]))
 
 
 def _own_score(model: Model) -> float | None:

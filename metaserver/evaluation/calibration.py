@@ -29,12 +29,12 @@ JURY_POOLS = ((3, None),)
 def fit_profile(
     outcomes: Sequence[Outcome], fits: Sequence[ClassFit], config: Config, fitted_on: str
 ) -> CalibrationProfile:
-    """Complexes are left out of the regressions, since their scores are made differently."""
+    """Complexes and nucleic acids are left out of the regressions, since their scores mean other things."""
     parameters: dict[str, dict[str, Any]] = defaultdict(dict)
     for fit in fits:
         if fit.parameters:
             parameters[fit.method] |= fit.parameters
-    monomers = [each for each in outcomes if not each.is_complex]
+    monomers = [each for each in outcomes if not (each.is_complex or each.has_nucleic_acid)]
     calibrations = {
         method: calibration
         for method in dict.fromkeys([config.scoring.method, *JURY_METHODS])

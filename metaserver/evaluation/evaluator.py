@@ -14,7 +14,7 @@ from metaserver.evaluation import plans
 from metaserver.evaluation.assessment import assess
 from metaserver.evaluation.cases import NATIVE, QA_FOLDER, TABLE, TABLE_SUFFIXES, case_of
 from metaserver.evaluation.imported_results import results_in
-from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome
+from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome, usual_truth_of
 from metaserver.evaluation.protein_data_bank import fetch_native
 from metaserver.evaluation.qa_files import read_qa_file
 from metaserver.evaluation.summary import Evaluation, summarise
@@ -56,7 +56,8 @@ class Evaluator:
         if self._poller:
             await self._poller.stop()
 
-    async def evaluation(self, truth: str = GDT_TS) -> Evaluation:
+    async def evaluation(self, truth: str | None = None) -> Evaluation:
+        truth = truth or usual_truth_of(self.outcomes.values())
         config, registry = self.season.config, self.season.registry
         registry.measures.named(truth)
         methods, summaries = plans.all_methods(config, registry), self._summaries

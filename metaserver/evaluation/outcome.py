@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,13 +13,24 @@ from metaserver.registry import Registry
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.calibration.track_records import Result
 from metaserver.scoring.method_spec import FIRST_VERSION
+from metaserver.structures.residues import Kind
 
-GDT_TS, MAXSUB, CORRECT = "gdt-ts", "maxsub", "correct residues"
+GDT_TS, TM_SCORE, MAXSUB, CORRECT = "gdt-ts", "tm-score", "maxsub", "correct residues"
+USUAL_TRUTH = ""  # in a plan: whichever `usual_truth` gives for the target
 
 # One value for each model. NaN, which is null in JSON, stands for none.
 Column = Annotated[
     np.ndarray, PlainValidator(lambda values: np.array(values, float)), PlainSerializer(np.ndarray.tolist)
 ]
+
+
+def usual_truth(kinds: Iterable[Kind]) -> str:
+    """The measure by which assessors judge chains of these kinds."""
+    return GDT_TS if "protein" in kinds else TM_SCORE
+
+
+def usual_truth_of(outcomes: Iterable[Outcome]) -> str:
+    return usual_truth([kind for each in outcomes for kind in each.kinds] or ["protein"])
 
 
 class Outcome(BaseModel):
@@ -28,6 +39,7 @@ class Outcome(BaseModel):
     target: str
     sequence: str
     is_complex: bool = False
+    kinds: tuple[Kind, ...] = ("protein",)
     difficulty: Difficulty | None = None
     mean_pair_gdt_ts: float | None = None
     models: list[str]  # in order of name, which also breaks ties
@@ -52,12 +64,17 @@ class Outcome(BaseModel):
         untried = any(
             name not in self.truth
             and (self.is_complex or not measure.complexes_only)
+            and (self.has_nucleic_acid or not measure.nucleic_only)
             and f"similarity {registry.source_of(name).name}" not in self.plugin_versions
             for name, measure in registry.measures.items()
         )
         return (
             untried and "native" in self.sources.values()
         ) or not registry.methods.keys() <= self.parameters.keys()
+
+    @property
+    def has_nucleic_acid(self) -> bool:
+        return self.kinds != ("protein",)
 
     @property
     def molecule(self) -> TargetGroup:
@@ -71,5 +88,5 @@ class Outcome(BaseModel):
 
     def result(self) -> Result:
         """What it adds to the track records."""
-        pairs = zip(self.servers, self.truth.get(GDT_TS, ()), strict=False)
+        pairs = zip(self.servers, self.truth.get(usual_truth(self.kinds), ()), strict=False)
         return Result.of([(server, float(value)) for server, value in pairs if value >= 0], self.sequence)

@@ -12,7 +12,7 @@ from metaserver.errors import InputError
 from metaserver.evaluation.assessment import EvaluationPlan, assess_all
 from metaserver.evaluation.cases import Case, files_in, raw_file
 from metaserver.evaluation.jury import MODES
-from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB
+from metaserver.evaluation.outcome import CORRECT, MAXSUB, USUAL_TRUTH
 from metaserver.evaluation.qa_files import QaFile, read_qa_file
 from metaserver.evaluation.tables import read_groups
 from metaserver.registry import Registry
@@ -41,7 +41,7 @@ def make_plan(
     methods = [*methods, *(MODES if jury else ())]
     for name in methods:
         registry.methods.named(name)
-    for name in measures:
+    for name in set(measures) - {USUAL_TRUTH}:
         registry.measures.named(name)
     context = replace(load_context(config, ""), track_records={})
     return EvaluationPlan(
@@ -78,7 +78,7 @@ def with_track_records(plan: EvaluationPlan, results: Results) -> EvaluationPlan
 
 def season_results(cases: Sequence[Case], plan: EvaluationPlan) -> dict[str, Result]:
     """A pass over the truth alone, since pools are too large to keep until all of it is known."""
-    outcomes, _ = assess_all(cases, replace(plan, methods={}, measures=[GDT_TS]))
+    outcomes, _ = assess_all(cases, replace(plan, methods={}, measures=[USUAL_TRUTH]))
     return {each.target: each.result() for each in outcomes}
 
 

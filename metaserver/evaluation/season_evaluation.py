@@ -15,7 +15,7 @@ from metaserver.evaluation import plans
 from metaserver.evaluation.assessment import EvaluationPlan, assess_all
 from metaserver.evaluation.cases import Case, open_season
 from metaserver.evaluation.model_table import model_rows
-from metaserver.evaluation.outcome import GDT_TS, Outcome
+from metaserver.evaluation.outcome import USUAL_TRUTH, Outcome, usual_truth_of
 from metaserver.evaluation.summary import Evaluation, summarise
 from metaserver.local_engine import PathLike, Plugins, as_config, engine_for
 from metaserver.local_pool import ProgressBar, no_bar
@@ -46,7 +46,7 @@ def evaluate(
     methods: str | Sequence[str] = (),
     *,
     parameters: Mapping[str, Mapping[str, Any]] | None = None,
-    truth: str = GDT_TS,
+    truth: str | None = None,
     qa: PathLike | Sequence[PathLike] = (),
     track_records: bool = False,
     jury: bool = False,
@@ -59,6 +59,7 @@ def evaluate(
 ) -> SeasonEvaluation:
     """Measure how well methods, by default all, rank models whose truth is known.
 
+    The `truth` is by default GDT_TS, or TM-score if no target holds protein.
     `parameters` are by method, as in `{"refall": {"similarity": "lddt"}}`. `jury` adds the 3D-Jury paper's
     analyses. `single_model_scores=False` saves computing the scores that only `rows` would show.
     """
@@ -70,7 +71,7 @@ def evaluate(
     with engine_for(config, threads, plugins, engine) as engine:
         registry = engine.registry
         names = list(dict.fromkeys(_as_list(methods))) or plans.all_methods(config, registry)
-        plan = plans.make_plan(config, registry, names, [truth], jury=jury)
+        plan = plans.make_plan(config, registry, names, [truth or USUAL_TRUTH], jury=jury)
         plan = plans.with_parameters(plan, registry, parameters or {})
         with open_season(folder, engine, config.limits) as cases:
             qa_files, notes = plans.read_qa_files(qa_paths, cases)
@@ -81,6 +82,7 @@ def evaluate(
             plan = replace(plan, qa_files=qa_files, single_model_scores=single_model_scores)
             outcomes, skipped = assess_seasons([folder], cases, plan, bar)
     notes += plans.cautions(config, [each.target for each in outcomes])
+    truth = truth or usual_truth_of(outcomes)
     summary = summarise(outcomes, names, truth, config.evaluation.bad_below, skipped, notes)
     return SeasonEvaluation(**vars(summary), outcomes=outcomes)
 

@@ -32,7 +32,7 @@ def summarise(pool: Pool, ranking: Ranking | None) -> Summary:
         if leader.model.confidence is not None:
             facts["leader_confidence"] = float(np.nanmean(leader.model.confidence))
     compared = pool.ready(Needs(("gdt-ts",)))
-    if len(compared) > 1:
+    if len(compared) > 1 and not pool.target.is_mostly_nucleic:  # the classes were made for proteins
         level, mean = difficulty(pool.matrix("gdt-ts", compared), np.arange(len(compared)))
         facts |= {"difficulty": level, "mean_pair_gdt_ts": mean}
     return Summary.model_validate(facts)

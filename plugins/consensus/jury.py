@@ -14,11 +14,14 @@ from pydantic import Field
 from metaserver.hookspecs import Consensus, Evidence, Floats, Parameters, ServerNames, SimilarityName, Verdict
 
 Selection = Literal["first", "most-similar", "all"]
+PROTEIN_CUTOFF = 40
 ROUNDING = 1e-3  # counts reach us as fractions of the length, and 39.99999 is 40
 
 
 class PresetParameters(Parameters):
-    cutoff: float = Field(40, ge=0, description="A pair that agrees on fewer residues counts as 0.")
+    cutoff: float = Field(
+        PROTEIN_CUTOFF, ge=0, description="A pair that agrees on fewer residues counts as 0."
+    )
     similarity: SimilarityName = Field("jury-count", description="Any other is multiplied by the length.")
 
 
@@ -61,7 +64,10 @@ class Preset(Consensus):
 def jscores(
     evidence: Evidence, parameters: PresetParameters, servers: Sequence[str], selection: Selection
 ) -> Verdict:
-    by_server = _columns_by_server(evidence, servers, selection)
+    by_server, notes = _columns_by_server(evidence, servers, selection), []
+    if evidence.target.is_mostly_nucleic and parameters.cutoff == PROTEIN_CUTOFF:
+        parameters = parameters.model_copy(update={"cutoff": 0})
+        notes.append(f"The cutoff of {PROTEIN_CUTOFF} residues was made for proteins; this target's is 0.")
     similarity = evidence.similarity[parameters.similarity]
     totals, used = np.zeros(len(similarity)), np.zeros(len(similarity))
     on_jury = np.zeros(len(evidence.references))
@@ -75,7 +81,7 @@ def jscores(
         others[itself[0]] -= 1
         totals += _vote(residues, selection)
         used += others if selection == "all" else others > 0
-    return Verdict(totals / (used + 1), on_jury, _notes(evidence, parameters, servers, totals, used))
+    return Verdict(totals / (used + 1), on_jury, notes + _notes(evidence, parameters, servers, totals, used))
 
 
 def _vote(residues: Floats, selection: Selection) -> NDArray[np.floating]:

@@ -58,6 +58,12 @@ class SelCon(Consensus):
             return Verdict(scores, notes=["One model has no difficulty class; this is its RefAll score."])
 
         level, mean = difficulty(evidence.similarity["gdt-ts"], evidence.references)
+        reason = f"The target is {level} (mean pair GDT_TS {mean:.2f})"
+        if evidence.target.is_mostly_nucleic:
+            level, reason = (
+                "hard",
+                "The difficulty classes don't apply to nucleic acids, which all count as hard",
+            )
         settings = {
             key.removeprefix(f"{level}_"): value for key, value in parameters if key.startswith(f"{level}_")
         }
@@ -75,7 +81,7 @@ class SelCon(Consensus):
             unweighted += int(np.count_nonzero(total == 0))
 
         shown = ", ".join(f"{key} = {value:g}" for key, value in settings.items())
-        notes = [f"The target is {level} (mean pair GDT_TS {mean:.2f}), so {shown}."]
+        notes = [f"{reason}, so {shown}."]
         if unweighted:
             notes.append(
                 f"Every weight is zero for {unweighted} of the models, which get their RefAll score."

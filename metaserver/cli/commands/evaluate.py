@@ -43,7 +43,7 @@ from metaserver.errors import InputError
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Also write a row for each model, with every score and the truth. A .csv is written as CSV.",
 )
-@click.option("--truth", metavar="NAME", default="gdt-ts", show_default=True, help="Any similarity.")
+@click.option("--truth", metavar="NAME", help="Any similarity.  [default: gdt-ts; tm-score for RNA]")
 @click.option(
     "--qa", multiple=True, type=EXISTING_PATH, help="Other groups' CASP QA files, or a folder of them."
 )
@@ -60,7 +60,7 @@ def evaluate(
     form: str,
     report: Path | None,
     table: Path | None,
-    truth: str,
+    truth: str | None,
     qa: tuple[Path, ...],
     full: bool,
     track_records: bool,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 CASP_ID = re.compile(r"[A-Z](\d{4})(?:[SV]\d+|O|-D\d+)*")
-WORD = 5
+WORD, NUCLEIC_WORD = 5, 10  # equally rare by chance, among twenty letters and among four
 SHARED_WORDS = 0.4  # of the shorter sequence's: about one mutation in every six residues
 
 
@@ -30,7 +30,13 @@ class TargetGroup:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return frozenset(self.sequence[end - WORD : end] for end in range(WORD, len(self.sequence) + 1))
+        size = NUCLEIC_WORD if self.is_nucleic else WORD
+        return frozenset(self.sequence[end - size : end] for end in range(size, len(self.sequence) + 1))
+
+    @cached_property
+    def is_nucleic(self) -> bool:
+        """Whether it holds no protein. A stored result has only the letters to tell by."""
+        return bool(self.sequence) and set(self.sequence) <= set("ACGTUNXI")
 
     def matches(self, other: TargetGroup) -> bool:
         if self.stem == other.stem:

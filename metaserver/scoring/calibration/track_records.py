@@ -23,7 +23,7 @@ class Result(JsonFile):
     """One evaluated target."""
 
     sequence: str = ""
-    gaps: dict[str, float]  # server -> the best model's GDT_TS minus the mean of its own, from 0 to 1
+    gaps: dict[str, float]  # server -> the best model's GDT_TS (for RNA, TM-score) minus the mean of its own
 
     @classmethod
     def of(cls, gdt_ts: Iterable[tuple[str, float]], sequence: str = "") -> Result:
@@ -83,7 +83,12 @@ class Results(JsonFile):
         known = {name: TargetGroup(name, result.sequence) for name, result in self.targets.items()}
         # A table may name no sequences, so a variant's namesakes go too.
         stems = {each.stem for each in known.values() if molecule.matches(each)}
-        return [result for name, result in self.targets.items() if known[name].stem not in stems]
+        # Skill with proteins says nothing about skill with RNA.
+        return [
+            self.targets[name]
+            for name, each in known.items()
+            if each.stem not in stems and each.is_nucleic == molecule.is_nucleic
+        ]
 
 
 def stored_results(data: Path) -> Results:

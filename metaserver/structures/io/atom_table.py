@@ -119,6 +119,10 @@ def residues_of(table: AtomTable) -> ResidueTable:
                 chains.append((chain_id, kind, rows))
                 follows_ter[rows[1:]] = stretches[rows[1:]] != stretches[rows[:-1]]
                 is_in_chain[residues[ca[rows]]] = True
+    others = ~is_in_chain[residues]
+    # A standard residue without its representative atom is a chain's unfinished end, and no ligand.
+    unfinished = set(residue_names[others & (atoms.het_flags != ord("H"))].tolist())
+    unfinished = {code for code in unfinished if letter_of(text_of(code)).isalpha()}
     return ResidueTable(
         letters=np.where(letters == ord(OTHER), np.uint8(ord(UNKNOWN)), letters),
         numbers=atoms.resnums[ca],
@@ -129,7 +133,7 @@ def residues_of(table: AtomTable) -> ResidueTable:
         doubtful={row: text_of(int(residue_names[ca[row]])) for row in is_doubtful.nonzero()[0].tolist()},
         chains=tuple(chains),
         chain_ids=tuple(dict.fromkeys(chain_ids)),
-        other_residues=frozenset(map(text_of, set(residue_names[~is_in_chain[residues]].tolist()))),
+        other_residues=frozenset(map(text_of, set(residue_names[others].tolist()) - unfinished)),
     )
 
 

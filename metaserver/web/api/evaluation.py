@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from aiohttp import web
 
 from metaserver.errors import NotFound
-from metaserver.evaluation.outcome import GDT_TS
 from metaserver.evaluation.rankers import TargetSummary
 from metaserver.evaluation.summary import Evaluation
 from metaserver.runtime.background import in_own_thread
@@ -21,7 +20,7 @@ from metaserver.web.replies import download, json_reply
 from metaserver.web.uploads import uploaded_files
 
 routes = web.RouteTableDef()
-TRUTH = {"truth": "The similarity to the native that counts as the truth; gdt-ts by default."}
+TRUTH = {"truth": "The similarity to the native that is the truth; by default gdt-ts, or tm-score for RNA."}
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Evaluated:
 
 async def asked_evaluation(request: web.Request) -> Evaluation:
     evaluator = request.app[EVALUATOR]
-    found = await evaluator.evaluation(request.query.get("truth") or GDT_TS)
+    found = await evaluator.evaluation(request.query.get("truth"))
     failures = {
         name: reason_for(is_signed_in(request), reason) for name, reason in evaluator.troubles.items()
     }

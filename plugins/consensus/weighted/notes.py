@@ -33,7 +33,7 @@ def explain(
     reasons += [
         name for name, factor in factors.items() if factor[leader] > references.mean(factor) + LEAST_EDGE
     ]
-    reliability = _reliability(fold.consensus[leader], references)
+    reliability = _reliability(fold.consensus[leader], references, evidence.target.has_nucleic_acid)
     return [f"{evidence.names[leader]} leads on {', '.join(reasons)}.", reliability]
 
 
@@ -48,9 +48,11 @@ def _reasons(blend: Blend, leader: int, consensus_name: str, confidence_name: st
     return reasons
 
 
-def _reliability(consensus: float, references: References) -> str:
+def _reliability(consensus: float, references: References, has_nucleic_acid: bool) -> str:
     if not references.is_independent:
         return "There are too few servers to confirm its fold."
+    if consensus >= STRONG and has_nucleic_acid:
+        return "Other servers bear out most of it, though for nucleic acids that is weak evidence."
     if consensus >= STRONG:
         return "Other servers bear out most of it, so its fold is probably right."
     if consensus >= WEAK:
