@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import IO, cast
 
 from metaserver.contract.secrets import scrubbed_data
 from metaserver.runtime.background import in_own_thread
@@ -24,7 +27,7 @@ class Deliveries:
         self, target_id: str, files: Sequence[RawFile], server: str | None, versions: Mapping[str, str]
     ) -> list[Receipt]:
         """The note comes last: after a crash in between, the files come again and are duplicates."""
-        clean = await in_own_thread(lambda: [_without_secrets(file) for file in files])
+        clean = await in_own_thread(lambda: [_guarded(_without_secrets(file)) for file in files])
         live = await self._season.open(target_id)
         receipts = await self._season.receive(target_id, clean, server)
         await in_own_thread(add_collected, live.stored.file.database, self._partner, versions)
@@ -36,6 +39,37 @@ class Deliveries:
             return {}
         file = target_path(self._season.config.data, target_id)
         return await in_own_thread(read_collected, file, self._partner)
+
+
+class _GuardedFile(RawFile):
+    """A file on disk is read twice, to parse it and to store it. Both times it must be the same."""
+
+    def __init__(self, file: RawFile, on_disk: Path) -> None:
+        super().__init__(file.path, self_score=file.self_score, source=on_disk)
+        vars(self)["_stamp"] = _stamp(on_disk)
+
+    @property
+    def content(self) -> bytes:
+        content = super().content
+        self._require_unchanged()
+        return content
+
+    def open(self) -> IO[bytes]:
+        self._require_unchanged()
+        return super().open()
+
+    def _require_unchanged(self) -> None:
+        if _stamp(cast(Path, self.source)) != vars(self)["_stamp"]:
+            raise OSError(errno.EAGAIN, f"{self.path} changed while it was read")
+
+
+def _guarded(file: RawFile) -> RawFile:
+    return _GuardedFile(file, file.source) if isinstance(file.source, Path) else file
+
+
+def _stamp(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _without_secrets(file: RawFile) -> RawFile:

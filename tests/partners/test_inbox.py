@@ -1,6 +1,8 @@
 import asyncio
 import json
 
+import pytest
+
 from tests.support.collecting import POOL, collecting, until
 
 INBOX = {"poll_interval": 0.05, "settle": 0.1}
@@ -84,6 +86,27 @@ async def test_each_file_of_a_run_is_delivered_once_and_from_the_disk(tmp_path, 
             await run.holds(seed + 1)
         await until(lambda: len(received) >= 6)
     assert sorted(file.source for file in received) == sorted(folder.iterdir())
+
+
+async def test_a_file_overwritten_while_it_is_stored_keeps_text_and_coordinates_together(
+    tmp_path, monkeypatch
+):
+    other = POOL.files[1].content
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        await run.add()
+        live = await run.season.open("T1")
+        receive = live.stored.receive
+
+        def overwrite_first(*arguments, **options):
+            monkeypatch.undo()
+            put(tmp_path, "inbox/T1/model.pdb", other)
+            return receive(*arguments, **options)
+
+        monkeypatch.setattr(live.stored, "receive", overwrite_first)
+        put(tmp_path, "inbox/T1/model.pdb", MODEL)
+        assert [each.read() for each in await run.holds(1)] == [other]
+        first_ca = next(line for line in other.splitlines() if line[12:16] == b" CA ")
+        assert live.pool.models[0].ca[0, 0] == pytest.approx(float(first_ca[30:38]), abs=1e-3)
 
 
 async def test_a_running_jobs_open_log_blocks_nothing(tmp_path, clock):
