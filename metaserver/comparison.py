@@ -1,16 +1,38 @@
-"""One model against one reference, by every similarity."""
+"""Models against one reference, by every similarity."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
 from pathlib import Path
+from typing import Any, Literal, get_args, overload
 
 from metaserver.config.root import Config
-from metaserver.errors import PluginFailed
-from metaserver.local_engine import PathLike, Plugins, as_config, engine_for
+from metaserver.errors import InputError, PluginFailed
+from metaserver.local_engine import PathLike, Plugins, as_config, engine_for, given_target
 from metaserver.scoring.engine import Engine
-from metaserver.structures.mapping.natives import read_pair
+from metaserver.scoring.natives import NativeFit, fit_native
+from metaserver.structures.arrays import Floats
+from metaserver.structures.files import RawFile
+from metaserver.structures.io.limits import Limits
+from metaserver.structures.io.trace import Trace, trace_of
+from metaserver.structures.mapping.chain_assignment import find_chains
+from metaserver.structures.mapping.infer_target import infer_copies
+from metaserver.structures.mapping.natives import IsArchive, Native, map_structure, read_structure
+from metaserver.structures.mapping.to_target import own_copies
+from metaserver.structures.model import Model
+from metaserver.structures.prediction import Prediction
+from metaserver.structures.reading import read_paths
+from metaserver.structures.target import Target, residue_label
+
+Level = Literal["model", "interface", "residue"]
+Row = dict[str, Any]
+
+CAPRI_CLASS, CAPRI_CLASSES = "capri-class", ("incorrect", "acceptable", "medium", "high")
 
 
 @dataclass(frozen=True)
@@ -19,37 +41,162 @@ class Comparison:
     shared_residues: int
     reference_residues: int
     notes: list[str]
+    model: str = ""  # its path
+    chain_mapping: list[tuple[str, str]] = field(default_factory=list)  # the model's chain, the reference's
+    assembly: str = ""  # which the reference's chains are from
+    interfaces: list[Row] = field(default_factory=list)  # each of these two only if it was asked for
+    residues: list[Row] = field(default_factory=list)
 
 
+@overload
+def compare(model: PathLike, reference: PathLike, **options: Any) -> Comparison: ...
+@overload
 def compare(
-    model: PathLike,
+    model: list[Any] | tuple[PathLike, ...], reference: PathLike, **options: Any
+) -> list[Comparison]: ...
+def compare(  # type: ignore[misc]
+    model: PathLike | Sequence[PathLike],
     reference: PathLike,
     *,
+    by: Level = "model",
+    sequence: PathLike | None = None,
+    stoichiometry: str | None = None,
     config: PathLike | Config | None = None,
     plugins: Plugins = None,
     engine: Engine | None = None,
-) -> Comparison:
+    skipped: Callable[[str], None] | None = None,
+) -> Comparison | list[Comparison]:
     """Score a model's file against a reference's, such as the native structure.
 
+    A list of files, folders and archives gives a list of comparisons. A file among them that can't be used
+    raises InputError, unless `skipped` is there to be told why.
     Residues are matched by sequence, and scores are divided by the reference's length.
     """
-    files = Path(model), Path(reference)
-    with engine_for(as_config(config), plugins=plugins, engine=engine) as engine:
-        target, first, second = read_pair(*files)
-        named = zip(files, (first, second), strict=True)
-        notes = [f"{file.name}: {remark}" for file, structure in named for remark in structure.notes]
-        measures = engine.registry.measures
-        scores: dict[str, float | None] = dict.fromkeys(measures)
-        for plugin in engine.registry.similarities.values():
-            names = [measure.name for measure in plugin.measures if measures.get(measure.name) is measure]
-            try:
-                found = engine.compare(target, [first], [second], names, against_native=True)
-            except PluginFailed as failure:
-                notes.append(str(failure))
-                continue
-            scores |= {
-                name: round(value, 6)
-                for name, values in found.items()
-                if not math.isnan(value := values.item())
-            }
-    return Comparison(scores, int((first.present & second.present).sum()), int(second.present.sum()), notes)
+    if by not in get_args(Level):
+        raise InputError(f"by: {by!r} is none of {', '.join(get_args(Level))}")
+    config, given = as_config(config), given_target(sequence, stoichiometry)
+    native, skipped = Native(_load(Path(reference))), skipped or _fail
+    if isinstance(model, str | os.PathLike):
+        structures, skipped = [read_structure(_load(Path(model)), "auto")[:2]], _fail
+    else:
+        structures = [one for path in model for one in _structures(Path(path), config.limits, skipped)]
+
+    by_target: dict[Target, dict[int, Model]] = defaultdict(dict)
+    for row, (prediction, trace) in enumerate(structures):
+        try:
+            target = _completed(given, trace) if given else native.target_for(trace)
+            mapped = map_structure(prediction, trace, target)
+        except InputError as error:
+            skipped(str(error))
+        else:
+            by_target[target][row] = mapped
+    found: dict[int, Comparison] = {}
+    with engine_for(config, plugins=plugins, engine=engine) as engine:
+        for target, models in by_target.items():
+            fit = fit_native(engine, native, target, list(models.values()))
+            found.update(zip(models, _comparisons(fit, by), strict=True))
+    return found[0] if isinstance(model, str | os.PathLike) else [found[row] for row in sorted(found)]
+
+
+def _fail(reason: str) -> None:
+    raise InputError(reason)
+
+
+def _load(path: Path) -> RawFile:
+    try:
+        return RawFile(os.fspath(path), path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def _structures(path: Path, limits: Limits, skipped: Callable[[str], None]) -> list[tuple[Prediction, Trace]]:
+    """A file's first model, or all that a folder or an archive has."""
+    try:
+        if not path.is_dir():
+            return [read_structure(_load(path), "auto")[:2]]
+    except IsArchive:
+        pass
+    except InputError as error:
+        skipped(str(error))
+        return []
+    reading = read_paths([path], limits=limits)
+    for receipt in reading.receipts:
+        if receipt.status == "refused":
+            skipped(f"{path / receipt.path}: {receipt.detail}")
+    predictions = sorted((model.prediction for model in reading.models), key=lambda one: one.path)
+    return [(replace(one, path=str(path / one.path)), trace_of(one.read(), limits)) for one in predictions]
+
+
+def _completed(target: Target, model: Trace) -> Target:
+    """With the model's number of copies, where the sequences don't say."""
+    return infer_copies(target, [own_copies(model, find_chains(model, target.subunits), target)])
+
+
+def _comparisons(fit: NativeFit, by: Level) -> Iterator[Comparison]:
+    registry, failures = fit.engine.registry, []
+    scores: dict[str, Floats] = {}
+    details: dict[str, Floats] = {}
+    for plugin in registry.similarities.values():
+        measures = [measure for measure in plugin.measures if registry.measures.get(measure.name) is measure]
+        try:
+            scores |= fit.scores([measure.name for measure in measures])
+            if by == "interface":
+                details |= {one.name: fit.by_chain_pair(one.name) for one in measures if one.per_chain_pair}
+            elif by == "residue":
+                details |= {one.name: fit.by_residue(one.name) for one in measures if one.per_residue}
+        except PluginFailed as failure:
+            failures.append(str(failure))
+    for row, (model, part) in enumerate(zip(fit.models, fit.parts, strict=True)):
+        notes = [f"{Path(one.prediction.path).name}: {note}" for one in (model, part) for note in one.notes]
+        own = {name: values[row] for name, values in details.items()}
+        chains = zip(model.chain_ids, part.chain_ids, strict=True)
+        yield Comparison(
+            {name: _number(scores[name][row]) if name in scores else None for name in registry.measures},
+            int((model.present & part.present).sum()),
+            int(part.present.sum()),
+            [*notes, *failures],
+            model.prediction.path,
+            sorted((one, other) for one, other in chains if one is not None and other is not None),
+            fit.assemblies[row].description,
+            _interface_rows(model, part, own) if by == "interface" else [],
+            _residue_rows(model, part, own) if by == "residue" else [],
+        )
+
+
+def _interface_rows(model: Model, part: Model, details: Mapping[str, Floats]) -> list[Row]:
+    """The reference's interfaces, and those that only the model has."""
+    rows = []
+    for column, pair in enumerate(combinations(range(len(model.chain_ids)), 2)):
+        values: Row = {name: _number(values[column]) for name, values in details.items()}
+        if any(value is not None for value in values.values()):
+            if (capri_class := values.get(CAPRI_CLASS)) is not None:
+                values[CAPRI_CLASS] = CAPRI_CLASSES[int(capri_class)]
+            chains = sorted(pair, key=lambda chain: model.chain_ids[chain] or "~")
+            own, theirs = (":".join(one.chain_ids[chain] or "-" for chain in chains) for one in (model, part))
+            # DockQ and its parts first
+            ordered = {name: values[name] for name in ("dockq", CAPRI_CLASS) if name in values} | values
+            rows.append({"chains": own, "reference_chains": theirs, **ordered})
+    return sorted(rows, key=lambda row: row["chains"])
+
+
+def _residue_rows(model: Model, part: Model, details: Mapping[str, Floats]) -> list[Row]:
+    """The model's residues in its file's order, each under both files' names."""
+
+    def label(one: Model, residue: int) -> str:
+        return residue_label((int(one.numbers[residue]), one.insertion_codes[residue].decode()))
+
+    chain_of = [index for index, chain in enumerate(model.target.chains) for _ in chain.sequence]
+    return [
+        {
+            "chain": model.chain_ids[chain_of[residue]],
+            "residue": label(model, residue),
+            "reference_chain": part.chain_ids[chain_of[residue]] if part.present[residue] else None,
+            "reference_residue": label(part, residue) if part.present[residue] else None,
+            **{name: _number(values[residue]) for name, values in details.items()},
+        }
+        for residue in sorted(model.present.nonzero()[0].tolist(), key=model.source_rows.__getitem__)
+    ]
+
+
+def _number(value: float) -> float | None:
+    return None if math.isnan(value) else round(float(value), 6)

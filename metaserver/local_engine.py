@@ -13,6 +13,8 @@ from metaserver.registry import Registry
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.method_spec import check_methods
 from metaserver.scoring.runners import Runner, Threads
+from metaserver.structures.io.fasta import parse_target
+from metaserver.structures.target import Target
 
 PathLike = str | os.PathLike[str]
 Plugins = object  # a folder, a plugin object, a module with hooks, or a list of these
@@ -20,6 +22,21 @@ Plugins = object  # a folder, a plugin object, a module with hooks, or a list of
 
 def as_config(config: PathLike | Config | None) -> Config:
     return config if isinstance(config, Config) else load_config(Path(config) if config else None)
+
+
+def given_target(sequence: PathLike | None, stoichiometry: str | None) -> Target | None:
+    """It has no id yet: the pool's files tell that."""
+    if sequence is None:
+        if stoichiometry:
+            raise InputError("a stoichiometry needs the sequence too, to say which subunit is which")
+        return None
+    if isinstance(sequence, str):
+        return parse_target("", sequence, stoichiometry, with_models=True)
+    try:
+        text = Path(sequence).read_text("utf-8", errors="replace")
+        return parse_target("", text, stoichiometry, with_models=True)
+    except InputError as error:
+        raise InputError(f"{sequence}: {error}") from error
 
 
 def local_engine(config: Config, threads: int | None = None, plugins: Plugins = None) -> Engine:

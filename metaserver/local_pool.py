@@ -12,7 +12,7 @@ import numpy as np
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed
-from metaserver.local_engine import PathLike, Plugins, as_config, local_engine
+from metaserver.local_engine import PathLike, Plugins, as_config, given_target, local_engine
 from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.context import load_context
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
@@ -20,11 +20,9 @@ from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, rank
 from metaserver.scoring.request import RankRequest
 from metaserver.scoring.sources import ModelSource, sources_of
-from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.model import Floats, Model, Receipt
 from metaserver.structures.predictors.naming import unique_names
 from metaserver.structures.reading import MappingResult, read_paths
-from metaserver.structures.target import Target
 
 ProgressBar = Callable[[int], AbstractContextManager[Progress]]  # it is given the total
 
@@ -144,25 +142,10 @@ def load_pool(
     engine = engine or local_engine(config, threads, plugins)
     reading = read_paths(
         paths,
-        _given_target(sequence, stoichiometry),
+        given_target(sequence, stoichiometry),
         server=(server or "").strip() or None,
         predictors=engine.registry.known_predictors,
         limits=config.limits,
         progress=progress,
     )
     return LocalPool(reading, engine, config, checkpoint)
-
-
-def _given_target(sequence: PathLike | None, stoichiometry: str | None) -> Target | None:
-    """It has no id yet: the pool's files tell that."""
-    if sequence is None:
-        if stoichiometry:
-            raise InputError("a stoichiometry needs the sequence too, to say which subunit is which")
-        return None
-    if isinstance(sequence, str):
-        return parse_target("", sequence, stoichiometry, with_models=True)
-    try:
-        text = Path(sequence).read_text("utf-8", errors="replace")
-        return parse_target("", text, stoichiometry, with_models=True)
-    except InputError as error:
-        raise InputError(f"{sequence}: {error}") from error

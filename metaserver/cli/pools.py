@@ -13,13 +13,14 @@ import click
 
 from metaserver.cli.output import note, progress_bar
 from metaserver.cli.settings import (
-    EXISTING_FILE,
     EXISTING_PATH,
     command_engine,
     config_option,
     data_option,
     plugins_option,
     read_config,
+    sequence_option,
+    stoichiometry_option,
     threads_option,
 )
 from metaserver.wording import count, some_of
@@ -33,16 +34,8 @@ if TYPE_CHECKING:
 
 OPTIONS = [
     click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=EXISTING_PATH),
-    click.option(
-        "--sequence",
-        "fasta",
-        metavar="FASTA",
-        type=EXISTING_FILE,
-        help="The target; by default the pool tells.",
-    ),
-    click.option(
-        "--stoichiometry", metavar="A2B1", help="Copies of each sequence; by default the pool's majority."
-    ),
+    sequence_option,
+    stoichiometry_option,
     click.option("--server", metavar="NAME", help="Count all the models as this one server's."),
     click.option(
         "--range", "residues", metavar="10-120", help="Compare these residues only; A:10-120 in a complex."

@@ -28,6 +28,12 @@ plugins_option = click.option(
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder of loose plugin files.",
 )
+sequence_option = click.option(
+    "--sequence", "fasta", metavar="FASTA", type=EXISTING_FILE, help="The target; by default the models tell."
+)
+stoichiometry_option = click.option(
+    "--stoichiometry", metavar="A2B1", help="Copies of each sequence; by default the models tell."
+)
 threads_option = click.option("--threads", type=click.IntRange(1), help="Cores to use; all by default.")
 
 

@@ -16,14 +16,15 @@ from metaserver.evaluation.matching import Values, values_for
 from metaserver.evaluation.outcome import GDT_TS, USUAL_TRUTH, Outcome, usual_truth
 from metaserver.evaluation.qa_files import QaFile, read_qa_file
 from metaserver.evaluation.tables import read_results
-from metaserver.evaluation.truth import Truth, from_native, from_table, is_copy, rows_of
+from metaserver.evaluation.truth import Truth, from_native, from_table, parts_taken, rows_of
 from metaserver.registry import BUILT_IN
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.method_spec import MethodSpec, resolve_quality
+from metaserver.scoring.natives import fit_native, positions_of_native
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import rank_ready
 from metaserver.scoring.request import RankRequest
-from metaserver.structures.mapping.natives import map_native
+from metaserver.structures.mapping.natives import Native
 from metaserver.structures.model import Model
 from metaserver.structures.target import Target
 
@@ -40,6 +41,7 @@ class EvaluationPlan:
     context: Callable[[Target], RankingContext]
     groups: Mapping[str, str] = field(default_factory=dict)  # CASP group number -> server
     qa_files: Sequence[QaFile] = ()  # beyond those that lie with their targets
+    takes_any_truth: bool = False  # whether any of the measures will do, such as a table's DockQ alone
     single_model_scores: bool = False  # whether to compute them all, beside those that the methods read
 
 
@@ -81,10 +83,8 @@ class _Assessment:
         if not self.pool.names:
             raise InputError("; ".join(["it has no usable model", *self.notes]))
         self.measures = _measures(plan, self.pool.target)
-        self.native = self._map_native()
-        self.names = {
-            position: name for position, name in self.pool.names.items() if not self._is_native(position)
-        }
+        self.native = self._read_native()
+        self.names = self._names_without_native()
         if not self.names:
             raise InputError("its only model is the native")
         self.positions = np.array(list(self.names), np.intp)
@@ -117,20 +117,24 @@ class _Assessment:
             notes=list(dict.fromkeys(self.notes)),
         )
 
-    def _map_native(self) -> Model | None:
+    def _read_native(self) -> Native | None:
+        if not self.case.native:
+            return None
         try:
-            return map_native(self.case.native, self.pool.target) if self.case.native else None
+            native = Native(self.case.native)
+            native.assemblies(self.pool.target)
         except InputError as error:
             if not self.case.table:
                 raise
             self.notes.append(f"the native is not used: {error}")
             return None
+        return native
 
-    def _is_native(self, position: int) -> bool:
-        found = self.native is not None and is_copy(self.pool.models[position], self.native)
-        if found:
-            self.notes.append(f"{self.pool.names[position]} is the native itself, and is left out")
-        return found
+    def _names_without_native(self) -> dict[int, str]:
+        names = dict(self.pool.names)
+        for position in positions_of_native(self.pool, self.native) if self.native else ():
+            self.notes.append(f"{names.pop(position)} is the native itself, and is left out")
+        return names
 
     def _truth(self) -> Truth:
         truth, measures, rows = Truth(), self.measures, []
@@ -142,16 +146,15 @@ class _Assessment:
                 self._without_table(f"{self.case.table.path} names none of the models, but {rows[0].model}")
         if self.native and (missing := [name for name in measures if name not in truth.values]):
             truth.add("native", self._from_native(self.native, missing))
-        if measures[0] not in truth.values:
+        first = next(iter(truth.values), measures[0]) if self.plan.takes_any_truth else measures[0]
+        if first not in truth.values:
             listed = ", ".join(sorted({name for row in rows for name in row.scores}))
-            raise InputError(
-                f"its true {measures[0]} is not known" + (listed and f"; the table has {listed}")
-            )
-        if unknown := np.isnan(truth.values[measures[0]]).sum():
+            raise InputError(f"its true {first} is not known" + (listed and f"; the table has {listed}"))
+        if unknown := np.isnan(truth.values[first]).sum():
             self.notes.append(f"{unknown} of {len(self.models)} models have no true score; they only vote")
         return truth
 
-    def _from_native(self, native: Model, measures: Sequence[str]) -> dict[str, Values]:
+    def _from_native(self, native: Native, measures: Sequence[str]) -> dict[str, Values]:
         """An added similarity that fails costs only its own measures."""
         providers = self.pool.engine.registry.measures.providers
         groups: dict[str, list[str]] = {}
@@ -160,10 +163,12 @@ class _Assessment:
             groups.setdefault(self.pool.engine.registry.source_of(name).name if is_added else "", []).append(
                 name
             )
+        fit = fit_native(self.pool.engine, native, self.pool.target, self.models)
+        self.notes += parts_taken(fit)
         columns: dict[str, Values] = {}
         for plugin, names in groups.items():
             try:
-                columns |= from_native(self.pool, self.models, native, names)
+                columns |= from_native(fit, names)
             except PluginFailed as failure:
                 if not plugin or self.measures[0] in names:
                     raise

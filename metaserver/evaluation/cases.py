@@ -25,6 +25,7 @@ from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Target
 
 NATIVE, TABLE, QA_FOLDER = "native", "labels", "qa/"  # the names of a stored target's attachments
+NATIVE_NAMES = (NATIVE, "crystal")  # in a season folder; the first that is there counts
 TABLE_SUFFIXES = (".tsv", ".csv", ".txt", ".xls", ".xlsx")  # a workbook is refused, not overlooked
 TABLE_NAMES = [TABLE + suffix for suffix in TABLE_SUFFIXES]
 
@@ -104,7 +105,7 @@ def _target_folders(folder: Path, depth: int = 4) -> list[Path]:
         return [folder]
     inner = [each for each in sorted(folder.iterdir()) if each.is_dir() and not why_unread(f"{each.name}/")]
     found = [target for each in inner if depth for target in _target_folders(each, depth - 1)]
-    return found or ([folder] if _named(folder, NATIVE, *TABLE_NAMES) else [])
+    return found or ([folder] if _named(folder, *NATIVE_NAMES, *TABLE_NAMES) else [])
 
 
 def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
@@ -135,8 +136,8 @@ def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
     qa_files = [
         file for path in (*sorted(folder.glob("*.qa")), *_named(folder, "qa")) for file in files_in(path)
     ]
-    table = first(*TABLE_NAMES)
-    return Case(target_id, load, first(NATIVE), table, [raw_file(file, file.name) for file in qa_files])
+    native, table = next(filter(None, map(first, NATIVE_NAMES)), None), first(*TABLE_NAMES)
+    return Case(target_id, load, native, table, [raw_file(file, file.name) for file in qa_files])
 
 
 def _stored_case(path: Path, engine: Engine) -> Case:

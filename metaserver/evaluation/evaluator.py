@@ -22,6 +22,7 @@ from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.backoff import Backoff
 from metaserver.runtime.scheduler import Poller
 from metaserver.scoring.calibration.track_records import Result, store_results, stored_results
+from metaserver.scoring.natives import positions_of_native
 from metaserver.scoring.pool import Pool
 from metaserver.season.season import Season
 from metaserver.season.stored_pool import StoredPool
@@ -29,7 +30,7 @@ from metaserver.store import evaluations
 from metaserver.store.layout import target_path
 from metaserver.store.records import TargetRecord
 from metaserver.store.target_file import TargetFile
-from metaserver.structures.mapping.natives import map_native
+from metaserver.structures.mapping.natives import Native, map_native
 from metaserver.structures.model import RawFile
 from metaserver.structures.target import Target
 
@@ -143,6 +144,8 @@ class Evaluator:
             outcome = await in_own_thread(self._assess_and_store, live.stored, new_files)
             if outcome is None:
                 return
+            for number in await in_own_thread(_numbers_of_native, live.stored):
+                await self.season.exclude(target_id, number)
             self.outcomes, self._summaries = self.outcomes | {target_id: outcome}, {}
             self.troubles.pop(target_id, None)
             await self._learn({target_id: outcome.result()})
@@ -167,7 +170,7 @@ class Evaluator:
         config, registry = self.season.config, self.season.registry
         measures = [GDT_TS, *registry.measures]
         plan = plans.make_plan(config, registry, plans.all_methods(config, registry), measures, jury=True)
-        plan = plans.with_track_records(plan, stored_results(config.data))
+        plan = plans.with_track_records(replace(plan, takes_any_truth=True), stored_results(config.data))
         return assess(case_of(target_id, lambda: (pool, ()), files), plan)
 
     async def _learn(self, results: Mapping[str, Result]) -> None:
@@ -182,6 +185,16 @@ class Evaluator:
                 for target_id, text in evaluations.outcomes(catalogue).items()
                 if target_id in self.season.records
             }
+
+
+def _numbers_of_native(stored: StoredPool) -> list[int]:
+    """The models that are the target's native, and so must not vote."""
+    pool, file = stored.pool, stored.file.attachments().get(NATIVE)
+    try:
+        positions = positions_of_native(pool, Native(file)) if file else []
+    except InputError:  # the outcome's notes say why the native is not used
+        return []
+    return [pool.models[position].prediction.number for position in positions]
 
 
 def _attachment_name(file: RawFile, target: Target) -> str:

@@ -24,7 +24,7 @@ async def fetch_native(base_url: str, codes: Sequence[str], target: Target) -> R
     async with aclosing(HttpClient(HttpSettings(), own=[base_url])) as client:
         for code in codes:
             try:
-                file = await _download(client, base_url, code.lower(), target)
+                file = await _download(client, base_url, code.lower())
                 native = await in_own_thread(map_native, file, target)
             except (NetworkError, InputError) as error:
                 failures.append(f"{code}: {error}")
@@ -35,17 +35,12 @@ async def fetch_native(base_url: str, codes: Sequence[str], target: Target) -> R
     return max(usable, key=lambda candidate: candidate[0])[1]
 
 
-async def _download(client: HttpClient, base_url: str, code: str, target: Target) -> RawFile:
-    async def get(name: str) -> RawFile:
-        reply = await client.request("GET", f"{base_url.rstrip('/')}/{name}", accept=[404])
-        if reply.status == 404:
-            raise NotFound("not released yet")
-        return RawFile(name, reply.content)
-
+async def _download(client: HttpClient, base_url: str, code: str) -> RawFile:
     if not CODE.fullmatch(code):
         raise InputError("not a PDB code")
-    entry = await get(f"{code}.cif")
-    if WITHDRAWN.search(entry.content):
+    reply = await client.request("GET", f"{base_url.rstrip('/')}/{code}.cif", accept=[404])
+    if reply.status == 404:
+        raise NotFound("not released yet")
+    if WITHDRAWN.search(reply.content):
         raise InputError("the entry is withdrawn")
-    # A crystal's asymmetric unit may hold only a part of a complex.
-    return await get(f"{code}-assembly1.cif") if target.is_complex else entry
+    return RawFile(f"{code}.cif", reply.content)

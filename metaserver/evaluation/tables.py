@@ -14,6 +14,8 @@ from metaserver.structures.model import RawFile
 # Headings in lower case, without punctuation.
 MEASURES = {"gdtts": "gdt-ts", "gdtha": "gdt-ha", "tmscore": "tm-score", "lddt": "lddt", "maxsub": "maxsub"}
 MEASURES |= {"gdt": "gdt-ts", "tm": "tm-score", "qs": "qs-score", "qsscore": "qs-score", "qsglob": "qs-score"}
+MEASURES |= {"dockq": "dockq", "globaldockq": "dockq", "dockqavg": "dockq"}
+MEASURES |= {"fnat": "fnat", "ics": "ics", "ips": "ips", "lddtatoms": "lddt-atoms"}
 MODEL_HEADINGS = ("model", "modelname", "file", "filename", "name", "decoy")
 DELIMITERS = ("\t", ";", ",", "|", None)  # None is any run of white space
 BLANKS = {"", "-", "--", "–", "—", "?", "x", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -34,7 +36,7 @@ class Row:
 
 def read_results(file: RawFile) -> list[Row]:
     """One row for each model. Of a target's domains, only the whole or else the first is kept."""
-    lines = list(_lines_under(file, _is_results_header, "model and GDT_TS"))
+    lines = list(_lines_under(file, _is_results_header, "model and a score, such as GDT_TS or DockQ"))
     rows: dict[tuple[str, str], Row] = {}
     for number, cells in lines:
         model = next(cells[heading] for heading in MODEL_HEADINGS if heading in cells)

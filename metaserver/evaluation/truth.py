@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -12,10 +13,11 @@ from metaserver.evaluation.matching import Values, values_for
 from metaserver.evaluation.outcome import CORRECT
 from metaserver.evaluation.tables import ACCESSION, Row
 from metaserver.scoring.evidence import as_similarity
-from metaserver.scoring.pool import Pool
+from metaserver.scoring.natives import NativeFit
 from metaserver.structures.model import Model
+from metaserver.wording import count
 
-SAME_PLACE = 0.01  # Å
+MOST_NOTES = 4
 
 
 @dataclass
@@ -51,27 +53,27 @@ def from_table(
     return {name: values_for(predictions, column, groups) for name, column in columns.items() if column}
 
 
-def from_native(
-    pool: Pool, models: Sequence[Model], native: Model, measures: Sequence[str]
-) -> dict[str, Values]:
+def from_native(fit: NativeFit, measures: Sequence[str]) -> dict[str, Values]:
     """Each measure as a similarity on the native's residues, so that higher is always better."""
     names = {measure: "jury-count" if measure == CORRECT else measure for measure in measures}
-    matrices = pool.engine.compare(pool.target, models, [native], list(names.values()), against_native=True)
-    present = np.array([model.present for model in (*models, native)])[:, native.present]
-    columns = {}
-    for measure, name in names.items():
-        values = matrices[name]
-        if measure != CORRECT and pool.applies(name):
-            with_native = np.vstack([values, values[-1:]])  # it takes the reference from among the rows
-            values = as_similarity(pool.engine, name, with_native, present, np.array([len(models)]))[:-1]
-        columns[measure] = values[:, 0].astype(float)
+    scores = fit.scores(list(names.values()))
+    columns = {measure: scores[name].astype(float) for measure, name in names.items()}
+    for part, rows in fit.by_part():
+        present = np.array([*(fit.models[row].present for row in rows), part.present])[:, part.present]
+        for measure, name in names.items():
+            # A blank counts as 0 beside other models' values. If all are blank, the native can't tell.
+            if measure != CORRECT and not np.isnan(scores[name]).all():
+                values = scores[name][[*rows, rows[-1]], None]  # it takes the reference from among the rows
+                scaled = as_similarity(fit.engine, name, values, present, np.array([len(rows)]))
+                columns[measure][rows] = scaled[:-1, 0]
     return columns
 
 
-def is_copy(model: Model, native: Model) -> bool:
-    """Whether a supposed model is the native under another name, wherever it lies in space."""
-    if not np.array_equal(model.present, native.present):
-        return False
-    first, second = (each.ca[native.present].astype(float) for each in (model, native))
-    radii = [np.linalg.norm(ca - ca.mean(axis=0), axis=1) for ca in (first, second)]
-    return bool(np.abs(radii[0] - radii[1]).max() < SAME_PLACE)
+def parts_taken(fit: NativeFit) -> list[str]:
+    """What was left out of the native or added to it, and for how many models."""
+    uses = Counter(
+        note for part in fit.parts for note in part.notes if note.startswith(("took chain", "lacks"))
+    )
+    return [
+        f"the native: {note}, for {count(models, 'model')}" for note, models in uses.most_common(MOST_NOTES)
+    ]

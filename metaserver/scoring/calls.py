@@ -56,11 +56,12 @@ def compare_residues(
     first: Indexes,
     second: Indexes,
     mappings: Indexes | None = None,
+    against_native: bool = False,
 ) -> Floats:
     """(P, L)"""
     similarity = registry.source_of(measure)
     with as_failure_of(similarity.name):
-        batches = stack.batches(first, second, mappings=mappings)
+        batches = stack.batches(first, second, against_native, mappings)
         values = np.concatenate([similarity.per_residue(batch, measure) for batch in batches])
         return _within(_shaped(values, (len(first), stack.target.length), blanks=True), 0, 1)
 
@@ -72,11 +73,12 @@ def compare_chain_pairs(
     first: Indexes,
     second: Indexes,
     mappings: Indexes | None = None,
+    against_native: bool = False,
 ) -> Floats:
     """(P, K) in the measure's own range."""
     similarity, declared = registry.source_of(measure), registry.measures[measure]
     with as_failure_of(similarity.name):
-        batches = stack.batches(first, second, mappings=mappings)
+        batches = stack.batches(first, second, against_native, mappings)
         values = np.concatenate([similarity.per_chain_pair(batch, measure) for batch in batches])
         shape = len(first), comb(len(stack.target.chains), 2)
         return _within(_shaped(values, shape, blanks=True), declared.low, declared.high)

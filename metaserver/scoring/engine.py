@@ -44,6 +44,7 @@ class Engine:
         measures: Sequence[str],
         *,
         against_native: bool = False,
+        is_matched: bool = False,
         progress: Progress = ignore_progress,
     ) -> dict[str, Floats]:
         """A rows by columns matrix for each measure, computed afresh and stored nowhere."""
@@ -53,7 +54,9 @@ class Engine:
         if not similarities:
             return matrices
         models, count = [*columns, *rows], len(rows) * len(columns)
-        tasks = PairTasks(self.registry, self.runner, target, models, count, against_native)
+        tasks = PairTasks(
+            self.registry, self.runner, target, models, count, against_native, is_matched=is_matched
+        )
         calls = [self.comparison(similarity, against_native) for similarity in similarities.values()]
         for _, pairs, finished in tasks.run(tasks.grids(len(columns)), calls):
             for name, values in finished.result().items():

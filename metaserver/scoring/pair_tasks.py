@@ -62,6 +62,7 @@ class PairTasks:
     positions: Indexes | None = (
         None  # of the models in the pool whose mappings those are, unless they are that pool
     )
+    is_matched: bool = False  # whether chain i of each model already goes with chain i of the others
 
     @property
     def priority(self) -> Priority:
@@ -135,6 +136,8 @@ class PairTasks:
             yield from some
 
     def _known(self, pairs: Pairs) -> Indexes:
+        if self.is_matched:
+            return np.tile(np.arange(len(self.target.chains)), (len(pairs), 1))
         if self.known_mappings:
             return self.known_mappings.get(*self._positions_of(pairs))
         return np.full((len(pairs), len(self.target.chains)), -1, np.intp)

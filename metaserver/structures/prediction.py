@@ -34,7 +34,8 @@ class FileFacts:
     header_score: float | None = None
     signature: str | None = None  # the predictor that its header names
     description: str = ""  # see `siblings.description_of`
-    may_be_native: bool = False
+    may_be_native: bool = False  # by its name and B column
+    has_experimental_atoms: bool = False
     chains: str = ""  # a hash of its sequences and their numbering
     shape: bytes = b""  # see `duplicates.shape_of`
 

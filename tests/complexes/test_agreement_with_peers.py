@@ -10,9 +10,9 @@ from scipy.stats import spearmanr
 
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.stack import Stack
-from metaserver.structures.mapping.natives import read_pair
 from metaserver.structures.reading import read_paths
 from tests.support import openstructure
+from tests.support.natives import read_pair
 from tests.support.outside import program, unpacked
 
 WITH_NATIVES = [

@@ -20,7 +20,9 @@ from metaserver.store.target_file import TargetFile
 from metaserver.structures.mapping.natives import map_native
 from metaserver.structures.model import RawFile
 from metaserver.testing.pools import simulated_pool
+from tests.structures import files
 from tests.support.daemon import Daemon, eventually
+from tests.support.natives import DIMER, IDENTITY, TWOFOLD, X_RAY, A, as_mmcif, assembly
 from tests.support.seasons import PLUGIN, evaluate, table
 
 POOL = simulated_pool(models=8, residues=80)
@@ -61,13 +63,23 @@ def read(daemon, target_id, what):
 
 
 def test_a_complex_gets_the_assembly_rather_than_the_asymmetric_unit(tmp_path, pdb):
-    dimer = simulated_pool(residues=80, copies=2)
-    assembly = gemmi.read_pdb_string(dimer.native.content.decode())
-    assembly.setup_entities()
-    assembly[0][1].name = "A-2"  # as the PDB names a copy
-    assembly.make_mmcif_document().write_file(str(tmp_path / "2abc-assembly1.cif"))
-    file = asyncio.run(fetch_native(pdb, ["2abc"], dimer.target))
-    assert (file.path, map_native(file, dimer.target).present.sum()) == ("2abc-assembly1.cif", 160)
+    (tmp_path / "5abc.cif").write_text(as_mmcif(X_RAY + assembly(1, "A", IDENTITY, TWOFOLD) + files.pdb(A)))
+    file = asyncio.run(fetch_native(pdb, ["5abc"], DIMER))
+    assert (file.path, map_native(file, DIMER).present.sum()) == ("5abc.cif", 120)
+
+
+def test_a_table_of_dockq_alone_is_a_truth_and_the_native_stops_voting(tmp_path):
+    dimers = simulated_pool(models=6, residues=60, copies=2)
+    labels = RawFile("labels.tsv", b"model\tDockQ\nalpha_TS1\t0.9\nbeta_TS1\t0.5\ndelta_TS1\t0.1\n")
+    with Daemon(tmp_path) as daemon:
+        daemon.add_target("H1", dimers.sequence, stoichiometry="A2")
+        daemon.upload("H1", [*dimers.files, RawFile("omega_TS1", dimers.native.content)], server="lab")
+        assert len(daemon.ranking("H1", models=7)["models"]) == 7
+        assert daemon.post_files("/api/targets/H1/truth", [labels])[0] == 200
+        assert daemon.get("/api/evaluation?truth=dockq")["targets"]["H1"]["truth_from"] == "table"
+        assert daemon.post_files("/api/targets/H1/truth", [dimers.native])[0] == 200
+        assert daemon.get("/api/evaluation?truth=ics")["targets"]["H1"]["truth_from"] == "native"
+        assert "omega" not in json.dumps(daemon.ranking("H1", models=6)["models"])
 
 
 def test_natives_are_fetched_and_the_evaluation_outlives_a_restart(tmp_path, pdb):

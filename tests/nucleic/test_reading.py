@@ -3,12 +3,12 @@ import pytest
 
 from metaserver import load_pool
 from metaserver.errors import InputError
-from metaserver.structures.mapping.natives import read_pair
 from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Subunit, Target
 from tests.nucleic.strands import RNA, duplex, strand
 from tests.structures.files import chain, changed, mmcif, model_of, pdb, receive, write
 from tests.support import outside
+from tests.support.natives import read_pair
 
 TARGET = Target("R1", (Subunit(RNA, 1, "rna"),))
 CHARMM = {"A": "ADE", "C": "CYT", "G": "GUA", "U": "URA"}

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from metaserver.errors import InputError
 from metaserver.structures.mapping.atoms import all_atoms
-from metaserver.structures.mapping.natives import map_native, read_pair
+from metaserver.structures.mapping.natives import map_native
 from metaserver.structures.model import RawFile
 from metaserver.structures.target import Subunit, Target
 from tests.structures.files import (
@@ -22,7 +22,6 @@ from tests.structures.files import (
     mmcif,
     model_of,
     pdb,
-    write,
 )
 
 A2B1 = Target("H1", (Subunit(SEQUENCE, 2), Subunit(OTHER_SEQUENCE, 1)))
@@ -106,66 +105,3 @@ def test_native_may_be_experimental_partial_and_among_other_chains():
     assert native.present.nonzero()[0].tolist() == list(range(5, 50))
     with pytest.raises(InputError, match=r"native\.pdb: a model of another protein"):
         map_native(RawFile("native.pdb", pdb(PARTNER).encode()), TARGET)
-
-
-def test_pair_is_laid_on_the_residues_of_either(tmp_path):
-    write(
-        tmp_path, {"model.cif": mmcif(FIRST[:50], SECOND[:50]), "native.pdb": pdb(FIRST[5:23] + FIRST[30:])}
-    )
-    target, model, reference = read_pair(tmp_path / "model.cif", tmp_path / "native.pdb")
-    assert target.subunits == (Subunit(SEQUENCE, 1),)
-    assert model.present.nonzero()[0].tolist() == list(range(50))
-    assert reference.present.nonzero()[0].tolist() == [*range(5, 23), *range(30, 60)]
-
-
-def test_pair_of_complexes_has_room_for_every_copy(tmp_path):
-    write(tmp_path, {"model.pdb": pdb(FIRST, SECOND), "native.pdb": pdb(FIRST, PARTNER)})
-    assert read_pair(tmp_path / "model.pdb", tmp_path / "native.pdb")[0].subunits == A2B1.subunits
-    with pytest.raises(InputError, match=r"absent\.pdb: No such file"):
-        read_pair(tmp_path / "absent.pdb", tmp_path / "native.pdb")
-
-
-X_RAY = "EXPDTA    X-RAY DIFFRACTION\n"
-NEIGHBOUR = chain(id="B", seed=1, start=(5, 10, 5))
-
-
-def compared(folder, model, reference):
-    write(folder, {"model": model, "reference": reference})
-    target, _, mapped = read_pair(folder / "model", folder / "reference")
-    return target.stoichiometry, mapped.chain_ids, " ".join(mapped.notes)
-
-
-@pytest.mark.parametrize(
-    "reference",
-    [X_RAY + pdb(PARTNER, FIRST[9:], NEIGHBOUR), pdb(FIRST[9:], chain(id="B", start=(0, 300, 0)))],
-    ids=["experimental", "copies that don't touch"],
-)
-def test_single_chain_is_compared_with_its_own_chain_of_a_crystal(tmp_path, reference):
-    assert compared(tmp_path, pdb(FIRST), reference) == (
-        "A1",
-        ("B",),
-        "took chain B, which matches the model",
-    )
-
-
-def test_single_chain_lacks_the_other_chain_of_a_predicted_dimer(tmp_path):
-    assert compared(tmp_path, pdb(FIRST), pdb(FIRST, NEIGHBOUR))[0] == "A2"
-
-
-def assembly(number, chains, shift=0):
-    rows = np.eye(3)
-    return (
-        f"REMARK 350 BIOMOLECULE: {number}\nREMARK 350 APPLY THE FOLLOWING TO CHAINS: {chains}\n"
-        + "".join(
-            f"REMARK 350   BIOMT{axis}   1{x:10.6f}{y:10.6f}{z:10.6f}{shift:15.5f}\n"
-            for axis, (x, y, z) in enumerate(rows, 1)
-        )
-    )
-
-
-def test_complex_is_compared_with_the_first_of_a_crystal_s_assemblies(tmp_path):
-    crystal = pdb(FIRST, SECOND, PARTNER, chain(OTHER_SEQUENCE, "D", start=(5, 37, 5)))
-    reference = X_RAY + assembly(1, "B, D") + assembly(2, "A, C") + crystal
-    assert compared(tmp_path, pdb(FIRST, PARTNER), reference)[:2] == ("A1B1", ("B", "D"))
-    assert compared(tmp_path, crystal, reference)[0] == "A2B2"
-    assert "symmetry mates" in compared(tmp_path, crystal, assembly(1, "A, B, C, D", shift=50) + crystal)[2]

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import gemmi
 
 from metaserver.errors import InputError
-from metaserver.structures.io.assemblies import Assembly, first_assembly
 from metaserver.wording import printable
 
 _SITE = "_atom_site."
@@ -54,8 +53,9 @@ class MmcifText:
         del structure[1:]
         return structure
 
-    def first_assembly(self) -> Assembly | None:
-        return first_assembly(self._models[0])
+    def symmetry(self) -> gemmi.Structure:
+        """A structure with the file's assemblies and unit cell."""
+        return self._models[0]
 
 
 def _without_prose(text: bytes) -> bytes:

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 
 from metaserver.errors import InputError
 from metaserver.structures.arrays import Indexes
-from metaserver.structures.io.assemblies import Assembly, first_assembly
 from metaserver.structures.residues import FOUR_LETTER_NAMES, letter_of
 
 Rows = NDArray[np.uint8]
@@ -151,9 +150,10 @@ class PdbText:
         self._index(b"\n".join(lines))
         return self._parse(all_atoms)
 
-    def first_assembly(self) -> Assembly | None:
-        remarks = re.findall(rb"(?m)^REMARK 350.*\n", self.header)
-        return first_assembly(gemmi.read_pdb_string(b"".join(remarks)))
+    def symmetry(self) -> gemmi.Structure:
+        """A structure with the file's assemblies and unit cell."""
+        records = re.findall(rb"(?m)^(?:REMARK 350|CRYST1|SCALE[123]).*\n", self.header)
+        return gemmi.read_pdb_string(b"".join(records))
 
     def _check_last_line(self) -> None:
         last = len(self._starts) - 1

@@ -21,6 +21,7 @@ LONGEST_STEP: dict[Kind, float] = {"protein": 4.5, "rna": 8.0, "dna": 8.0}
 _FARTHEST_COORDINATE = 1e6
 _FEWEST_RESIDUES = 3
 _SCORE_LINE = re.compile(rb"(?m)^SCORE +(-?\d{1,9}(?:\.\d+)?)")
+_UNIT_CELL = re.compile(rb"CRYST1 +\d\d|_cell\.length_a +\d\d")  # a cell of 1 Å stands for none
 _TARGET_LINE = re.compile(rb"(?m)^TARGET +([\w.-]{1,40})")
 
 
@@ -72,9 +73,11 @@ class ModelChain:
 class Trace:
     chains: tuple[ModelChain, ...]  # in the file's order
     residues: ResidueTable
-    ca: Floats  # these three by row of `residues`
+    ca: Floats  # these four by row of `residues`
     cb: Floats
     b_factors: Floats
+    cb_b_factors: Floats
+    has_experimental_marks: bool  # water, alternative locations or a unit cell
     casp_target: str  # as the TS header names it, else empty
     casp_score: float | None  # its optional SCORE record
     stops_abruptly: bool  # which means a cut-off file, unless the last chain is complete
@@ -129,6 +132,8 @@ def read_trace(text: StructureText, limits: Limits) -> Trace:
         ca,
         cb,
         atoms.b_iso[residues.ca],
+        atoms.b_iso[residues.cb],
+        bool(ligands & WATERS or atoms.altlocs.any() or _UNIT_CELL.search(text.header)),
         *_casp_records(text.header),
         text.stops_abruptly,
         tuple(notes),

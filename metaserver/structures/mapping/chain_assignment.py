@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from metaserver.structures.arrays import Indexes
+from metaserver.structures.io.assemblies import CONTACT_DISTANCE
 from metaserver.structures.io.trace import ModelChain, Trace
 from metaserver.structures.mapping.alignment import UNALIGNED, Alignment, align, align_exactly
 from metaserver.structures.target import Subunit, Target
 
 # An unaligned end of this length may be a further chain that the file doesn't mark.
 _SHORTEST_FUSED_CHAIN = 25
-_CONTACT_DISTANCE = 10.0  # between Cα atoms
 _STRAND_CONTACT_DISTANCE = 15.0  # between the C3' atoms of a base pair
 
 
@@ -157,5 +157,5 @@ def _touching_selection(copies: list[MappedChain], room: list[int]) -> list[Mapp
 def count_contacts(first: ModelChain, second: ModelChain) -> int:
     from scipy.spatial import KDTree
 
-    distance = _CONTACT_DISTANCE if "protein" in (first.kind, second.kind) else _STRAND_CONTACT_DISTANCE
+    distance = CONTACT_DISTANCE if "protein" in (first.kind, second.kind) else _STRAND_CONTACT_DISTANCE
     return int(KDTree(first.ca).count_neighbors(KDTree(second.ca), distance))

@@ -1,103 +1,225 @@
-"""Reference structures: experimental ones are welcome, and a file's first model stands for it."""
+"""Reference structures: experimental ones are welcome, and a file's first model stands for it.
+
+A file can be read in several ways: as it stands, as each biological assembly, and with its neighbours in the
+crystal. `scoring.natives` picks the chains among them that fit a model best.
+"""
 
 from __future__ import annotations
 
 import io
-import os
-from collections.abc import Container, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import combinations, islice, starmap
-from pathlib import Path
+from typing import Literal
+
+import numpy as np
 
 from metaserver.errors import InputError
 from metaserver.structures.files import RawFile, Receipt
-from metaserver.structures.io.formats import open_text, parsing, split_models
+from metaserver.structures.io import assemblies
+from metaserver.structures.io.formats import StructureText, open_text, parsing, split_models
 from metaserver.structures.io.limits import DEFAULT_LIMITS
-from metaserver.structures.io.trace import ModelChain, Trace, trace_of
+from metaserver.structures.io.trace import Trace, trace_of
 from metaserver.structures.io.unpacking import Unpacker
-from metaserver.structures.mapping.chain_assignment import assign_chains, count_contacts, find_chains
-from metaserver.structures.mapping.infer_target import infer_copies, infer_subunits, reference_subunits
-from metaserver.structures.mapping.labels import labelled
+from metaserver.structures.mapping.chain_assignment import MappedChain, count_contacts, find_chains
+from metaserver.structures.mapping.infer_target import infer_copies, reference_subunits
 from metaserver.structures.mapping.to_target import count_copies, map_to_target
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.confidence import ConfidenceUnit
+from metaserver.structures.predictors.experiments import has_experimental_atoms
 from metaserver.structures.predictors.layouts import is_experimental
 from metaserver.structures.predictors.naming import model_name, tidy_path
 from metaserver.structures.target import Target
 
+_LEAST_BUILT, _BUILT_PER_CHAIN = 24, 3  # chains of a large assembly: in all, and for each of the target's
+
+Origin = Literal["file", "assembly", "crystal"]
+
+
+class IsArchive(InputError):
+    """Where one structure is needed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Assembly:
+    """The copies of a target's subunits in one reading of a native's file."""
+
+    origin: Origin
+    name: str  # of a biological assembly
+    prediction: Prediction
+    trace: Trace
+    copies: Sequence[MappedChain]  # in order of subunit
+    is_whole_file: bool = False  # whether the copies are all the chains that the file has
+
+    def chains_filled(self, target: Target) -> int:
+        counts = count_copies(list(self.copies), target)
+        return sum(min(count, unit.copies or 1) for count, unit in zip(counts, target.polymers, strict=True))
+
+    def layout(self, target: Target) -> tuple[Target, list[int]]:
+        """A target with room for all the copies and for the given one's chains; each chain's copy, or -1."""
+        counts = count_copies(list(self.copies), target)
+        subunits = tuple(
+            replace(unit, copies=max(count, unit.copies or 1))
+            for count, unit in zip(counts, target.polymers, strict=True)
+        )
+        ends = np.cumsum(counts).tolist()
+        queues = [iter(range(end - count, end)) for count, end in zip(counts, ends, strict=True)]
+        wide = Target(target.id, subunits)
+        return wide, [next(queues[chain.subunit], -1) for chain in wide.chains]
+
+    def whole(self, target: Target) -> Model:
+        return self.part(*self.layout(target))
+
+    def part(self, target: Target, rows: Sequence[int]) -> Model:
+        """With the copy in each of these rows as the target's chain, or none for -1. Its notes say which."""
+        chosen = [self.copies[row] if row >= 0 else None for row in rows]
+        copies = [copy for copy in chosen if copy]
+        names = sorted({copy.chain.id for copy in copies})
+        trace = replace(self.trace, chains=tuple(chain for chain in self.trace.chains if chain.id in names))
+        model = map_to_target(self.prediction, trace, copies, target, chosen)
+        if self.is_whole_file and len(copies) == len(self.copies):
+            return model
+        chains = f"took chain{'s' * (len(names) > 1)} {', '.join(name or '(blank)' for name in names)}"
+        return replace(model, notes=(f"{chains} of {self.description}", *model.notes))
+
+    @property
+    def description(self) -> str:
+        return {
+            "file": "the file as it stands",
+            "assembly": f"biological assembly {self.name}",
+            "crystal": "the crystal lattice, which no declared assembly confirms",
+        }[self.origin]
+
+
+class Native:
+    """InputError if the file holds no structure."""
+
+    def __init__(self, file: RawFile) -> None:
+        self._prediction, self._trace, self._text = read_structure(file, "none")
+        self._assemblies: dict[Target, list[Assembly]] = {}
+
+    def as_it_stands(self, target: Target) -> Assembly:
+        """InputError if it is of another molecule."""
+        copies = find_chains(self._trace, target.subunits)
+        if not copies:
+            map_structure(self._prediction, self._trace, target)
+        is_whole = len({copy.chain.id for copy in copies}) == len(self._trace.chains)
+        return Assembly("file", "", self._prediction, self._trace, _by_subunit(copies), is_whole)
+
+    def assemblies(self, target: Target) -> list[Assembly]:
+        """The readings that a model of the target may be compared with.
+
+        These are the declared assemblies and then the file, as far as they have most of the target's chains.
+        The crystal lattice counts only if no declared assembly has as many.
+        """
+        if target not in self._assemblies:
+            self._assemblies[target] = self._candidates(target)
+        return self._assemblies[target]
+
+    def target_for(self, model: Trace) -> Target:
+        """With the residues of either. An experiment's other molecules and further copies are left out."""
+        subunits = reference_subunits(self._trace, model)
+        target = Target(self._prediction.name, subunits)
+        own, wanted = (count_copies(find_chains(trace, subunits), target) for trace in (self._trace, model))
+        if any(wanted) and self._may_hold_more:
+            kept = [
+                replace(unit, copies=count) for unit, count in zip(subunits, wanted, strict=True) if count
+            ]
+            target = Target(target.id, tuple(kept))
+            if self.assemblies(target)[0].chains_filled(target) > 1:
+                return target
+            return Target(target.id, tuple(replace(unit, copies=1) for unit in kept))
+        # A complex keeps the model's extra copies too: geometry then picks the ones that face the reference.
+        return infer_copies(target, [own, wanted] if sum(own) > 1 else [own])
+
+    @cached_property
+    def _may_hold_more(self) -> bool:
+        """Whether an experiment, rather than a prediction's task, decided which chains the file has."""
+        return (
+            is_experimental(self._text.header)
+            or has_experimental_atoms(self._trace)
+            or bool(self._declared or self._neighbours)
+            or (len(self._trace.chains) > 1 and self._lie_apart())
+        )
+
+    def _lie_apart(self) -> bool:
+        return not any(starmap(count_contacts, combinations(self._trace.chains, 2)))
+
+    def _candidates(self, target: Target) -> list[Assembly]:
+        file = self.as_it_stands(target)
+        if not target.is_complex:  # symmetry adds no other shape of a chain
+            return [file]
+        declared = [self._built("assembly", name, one, file, target) for name, one in self._declared.items()]
+        most = max(one.chains_filled(target) for one in (file, *declared))
+        if not any(one.chains_filled(target) == len(target.chains) for one in declared) and self._neighbours:
+            crystal = self._built("crystal", "", self._neighbours, file, target)
+            if not any(one.chains_filled(target) >= crystal.chains_filled(target) for one in declared):
+                return [file, crystal] if most == crystal.chains_filled(target) else [crystal]
+        is_declared = any(one.copies == file.copies for one in declared)
+        return [one for one in (*declared, *[file] * (not is_declared)) if one.chains_filled(target) == most]
+
+    def _built(
+        self,
+        origin: Origin,
+        name: str,
+        placements: Sequence[assemblies.Placement],
+        file: Assembly,
+        target: Target,
+    ) -> Assembly:
+        wanted = {copy.chain.id for copy in file.copies}
+        used = [one for one in placements if one.chain_id in wanted]
+        if not any(one.is_mate for one in used):
+            names = {one.chain_id for one in used}
+            copies = [copy for copy in file.copies if copy.chain.id in names]
+            return Assembly(origin, name, self._prediction, self._trace, copies)
+        most = max(_LEAST_BUILT, _BUILT_PER_CHAIN * len(target.chains), _BUILT_PER_CHAIN * len(wanted))
+        most *= 4 if origin == "crystal" else 1  # it has only chains that touch the file's
+        with parsing():
+            structure = open_text(self._prediction.read()).structure(all_atoms=True)
+            text = assemblies.build(structure, assemblies.nearest_placements(used, self._points, most))
+        trace = trace_of(text, replace(DEFAULT_LIMITS, residues=most * len(self._trace.ca)))
+        trace = replace(trace, notes=self._trace.notes)
+        prediction = replace(self._prediction, read=partial(bytes, text))
+        return Assembly(origin, name, prediction, trace, _by_subunit(find_chains(trace, target.subunits)))
+
+    @cached_property
+    def _points(self) -> assemblies.Points:
+        chains = self._trace.chains
+        return {
+            name: np.concatenate([chain.ca for chain in chains if chain.id == name], dtype=float)
+            for name in dict.fromkeys(chain.id for chain in chains)
+        }
+
+    @cached_property
+    def _declared(self) -> dict[str, list[assemblies.Placement]]:
+        with parsing():
+            return assemblies.declared_assemblies(self._text.symmetry(), self._points)
+
+    @cached_property
+    def _neighbours(self) -> list[assemblies.Placement]:
+        with parsing():
+            return assemblies.crystal_neighbours(self._text.symmetry(), self._points)
+
 
 def map_native(file: RawFile, target: Target) -> Model:
-    """The structure on the target's residues, whatever else it holds or lacks. InputError if it can't be."""
-    return _mapped(*_read(file, "none"), target)
+    """The structure on a target, with no model to choose its chains. InputError if it doesn't fit."""
+    assembly = Native(file).assemblies(target)[0]
+    return map_to_target(assembly.prediction, assembly.trace, list(assembly.copies), target)
 
 
-def read_pair(
-    model_path: str | os.PathLike[str], reference_path: str | os.PathLike[str]
-) -> tuple[Target, Model, Model]:
-    """A target with the reference's subunits and the residues of either file, then both on it."""
-    model, model_trace = _read(_load(model_path), "auto")
-    reference, reference_trace = _read(_load(reference_path), "none")
-    reference_trace = _part_to_compare(reference, reference_trace, model_trace)
-    target = Target(reference.name, reference_subunits(reference_trace, model_trace))
-    counts = [
-        count_copies(find_chains(trace, target.subunits), target) for trace in (reference_trace, model_trace)
-    ]
-    # A complex keeps the model's extra copies too: geometry then picks the ones that face the reference.
-    target = infer_copies(target, counts if sum(counts[0]) > 1 else counts[:1])
-    mapped, native = _mapped(model, model_trace, target), _mapped(reference, reference_trace, target)
-    return labelled(target, [native]), mapped, native
-
-
-def _part_to_compare(reference: Prediction, trace: Trace, model: Trace) -> Trace:
-    """Without the chains that the experiment, rather than the prediction's task, put in the file."""
-    if len(trace.chains) == 1:
-        return trace
-    with parsing():
-        text = open_text(reference.read())
-        assembly = text.first_assembly()
-    if len(model.chains) == 1 and (is_experimental(text.header) or _lie_apart(trace.chains)):
-        target = Target("", tuple(replace(unit, copies=1) for unit in infer_subunits({"": model})))
-        if not target.is_complex and len(find_chains(model, target.subunits)) == 1:
-            (copy,) = assign_chains(find_chains(trace, target.subunits), target)
-            return _only(trace, {copy.chain.id}, "which matches the model") if copy else trace
-    if assembly and assembly.needs_symmetry:
-        remark = "its biological assembly needs symmetry mates that it lacks; use the assembly's own file"
-        trace = replace(trace, notes=(*trace.notes, remark))
-    ids = {chain.id for chain in trace.chains}
-    if assembly and len(model.chains) <= len(ids & assembly.chain_ids) < len(ids):
-        return _only(trace, assembly.chain_ids, "its first biological assembly")
-    return trace
-
-
-def _lie_apart(chains: Sequence[ModelChain]) -> bool:
-    return not any(starmap(count_contacts, combinations(chains, 2)))
-
-
-def _only(trace: Trace, chain_ids: Container[str], reason: str) -> Trace:
-    chains = tuple(chain for chain in trace.chains if chain.id in chain_ids)
-    remark = f"took chain {', '.join(chain.id for chain in chains)}, {reason}"
-    return replace(trace, chains=chains, notes=(remark, *trace.notes))
-
-
-def _load(path: str | os.PathLike[str]) -> RawFile:
-    try:
-        return RawFile(os.fspath(path), Path(path).read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-
-
-def _read(file: RawFile, unit: ConfidenceUnit) -> tuple[Prediction, Trace]:
+def read_structure(file: RawFile, unit: ConfidenceUnit) -> tuple[Prediction, Trace, StructureText]:
+    """A file's first model, and the whole file."""
     path = tidy_path(file.path)
     try:
         unpacker = Unpacker(len(file.content), DEFAULT_LIMITS, lambda _: None)
         members = list(islice(unpacker.unpack(path, partial(io.BytesIO, file.content)), 2))
         if len(members) != 1:
-            raise InputError("an archive, where one structure is needed")
+            raise IsArchive("an archive, where one structure is needed")
         if isinstance(members[0], Receipt):
             raise InputError(members[0].detail)
-        _, ((_, content), *others) = split_models(members[0].content, DEFAULT_LIMITS)
+        text, ((_, content), *others) = split_models(members[0].content, DEFAULT_LIMITS)
         trace = trace_of(content, DEFAULT_LIMITS)
     except InputError as error:
         raise type(error)(f"{file.path}: {error}") from error
@@ -105,12 +227,15 @@ def _read(file: RawFile, unit: ConfidenceUnit) -> tuple[Prediction, Trace]:
     if others:
         trace = replace(trace, notes=(*trace.notes, f"took the first of {len(others) + 1} models"))
     name, read = model_name(path), partial(bytes, content)
-    return Prediction(name=name, server=name, path=file.path, confidence_unit=unit, read=read), trace
+    return Prediction(name=name, server=name, path=file.path, confidence_unit=unit, read=read), trace, text
 
 
-def _mapped(prediction: Prediction, trace: Trace, target: Target) -> Model:
-    copies = find_chains(trace, target.subunits)
+def map_structure(prediction: Prediction, trace: Trace, target: Target) -> Model:
     try:
-        return map_to_target(prediction, trace, copies, target)
+        return map_to_target(prediction, trace, find_chains(trace, target.subunits), target)
     except InputError as error:
         raise InputError(f"{prediction.path}: {error}") from error
+
+
+def _by_subunit(copies: list[MappedChain]) -> list[MappedChain]:
+    return sorted(copies, key=lambda copy: copy.subunit)

@@ -37,8 +37,17 @@ def describe_sequence(sequence: str) -> str:
     return f"{sequence[:12].upper()}{'...' * (len(sequence) > 12)} ({len(sequence)} residues)"
 
 
-def map_to_target(prediction: Prediction, trace: Trace, copies: list[MappedChain], target: Target) -> Model:
-    """The model that `copies`, found in `trace`, make. InputError if there are none."""
+def map_to_target(
+    prediction: Prediction,
+    trace: Trace,
+    copies: list[MappedChain],
+    target: Target,
+    assigned: list[MappedChain | None] | None = None,
+) -> Model:
+    """The model that `copies`, found in `trace`, make. InputError if there are none.
+
+    `assigned` has the copy for each of the target's chains, if the caller has chosen them.
+    """
     if not copies:
         longest = max(trace.chains, key=len)
         molecule = "protein" if longest.kind == "protein" else "molecule"
@@ -46,7 +55,7 @@ def map_to_target(prediction: Prediction, trace: Trace, copies: list[MappedChain
         raise InputError(f"a model of another {molecule}: {described} doesn't match the target")
     if trace.stops_abruptly and _ends_early(copies, target):
         raise InputError("cut off: the file stops in the middle of the model, without TER or END")
-    assigned = assign_chains(copies, target)
+    assigned = assigned or assign_chains(copies, target)
     source_rows = np.full(target.length, -1, np.int32)
     for chain, copy in zip(target.chains, assigned, strict=True):
         if copy:

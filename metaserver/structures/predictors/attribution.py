@@ -34,7 +34,7 @@ def attribute(
     aside = {row: f"a snapshot on the way to {final}" for row, final in snapshots(files).items()}
     aside |= {row: one.set_aside for row, one in known.items() if one.set_aside}
     aside |= {
-        row: "an experimental structure, by its name and B-factors"
+        row: "an experimental structure, by its B-factors"
         for row, one in enumerate(predictions)
         if row not in known and _is_native(one)
     }
@@ -80,7 +80,8 @@ def _is_unnamed(prediction: Prediction) -> bool:
 
 def _is_native(prediction: Prediction) -> bool:
     facts = prediction.facts
-    return facts.may_be_native and _is_unnamed(prediction) and facts.server_by_path == prediction.name
+    is_named_so = facts.may_be_native and facts.server_by_path == prediction.name
+    return (is_named_so or facts.has_experimental_atoms) and _is_unnamed(prediction)
 
 
 def _completed(kept: Attribution | None, duplicate: Attribution) -> Attribution:

@@ -43,9 +43,9 @@ def _likely_unit(values: Floats, ordered: Floats, casp_target: str) -> Confidenc
         return "angstrom" if is_graded and not is_fraction and median > 0.1 else "none"
     if _asked_for_errors(casp_target):
         # pLDDT falls at a chain's ends, where errors and B-factors rise.
-        is_plddt = 1 < ordered[-1] <= 100 and _smoothness(values) > _SMOOTH
+        is_plddt = 1 < ordered[-1] <= 100 and smoothness(values) > _SMOOTH
         return "plddt" if is_plddt and values[[0, 1, -2, -1]].mean() < values.mean() else "none"
-    return "plddt" if median >= _USUAL_B_FACTOR or _smoothness(values) > _SMOOTHER_THAN_CRYSTALS else "none"
+    return "plddt" if median >= _USUAL_B_FACTOR or smoothness(values) > _SMOOTHER_THAN_CRYSTALS else "none"
 
 
 def _asked_for_errors(casp_target: str) -> bool:
@@ -53,7 +53,7 @@ def _asked_for_errors(casp_target: str) -> bool:
     return number is not None and int(number[1]) in _ANGSTROM_TARGETS
 
 
-def _smoothness(values: Floats) -> float:
+def smoothness(values: Floats) -> float:
     """The correlation between neighbouring residues."""
     centred = values - values.mean()
     return float(centred[1:] @ centred[:-1] / (centred @ centred))

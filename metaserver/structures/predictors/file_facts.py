@@ -10,6 +10,7 @@ from metaserver.structures.io.trace import Trace
 from metaserver.structures.prediction import FileFacts
 from metaserver.structures.predictors.confidence import as_confidence
 from metaserver.structures.predictors.duplicates import shape_of
+from metaserver.structures.predictors.experiments import has_experimental_atoms
 from metaserver.structures.predictors.known import KnownPredictors
 from metaserver.structures.predictors.naming import casp_identity, model_name
 from metaserver.structures.predictors.siblings import description_of
@@ -34,6 +35,8 @@ def file_facts(
         signature=predictor.name if predictor else None,
         description="" if is_casp or predictor else description_of(header),
         may_be_native=_may_be_native(name, trace),
+        has_experimental_atoms=not (is_casp or predictor or b"PFRMAT" in header)
+        and has_experimental_atoms(trace),
         chains=chains.hexdigest()[:16],
         shape=b"" if is_casp else shape_of(trace),
         **known,

@@ -1,0 +1,46 @@
+"""Telling an experimental structure from a model by its atoms, where no header says which it is."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from metaserver.structures.io.trace import Trace
+from metaserver.structures.predictors.confidence import smoothness
+
+_LEAST_MEDIAN = 5  # Å²; a column below it holds errors, fractions or nothing
+_NEIGHBOURHOOD = 12.0  # Å
+
+
+def has_experimental_atoms(trace: Trace) -> bool:
+    """B-factors rise where a residue has few neighbours, and pLDDT falls there.
+
+    Estimated errors rise too, so the column must also show something that predictors don't write.
+    """
+    rows = trace.rows
+    values = trace.b_factors[rows]
+    lowest, highest = values.min(), values.max()
+    if not 0 <= lowest < highest < np.inf:
+        return False
+    steps = (trace.cb_b_factors[rows] - values)[trace.residues.cb[rows] != trace.residues.ca[rows]]
+    higher, lower = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    is_refined_by_atom = higher + lower > 0.9 * len(steps) and 0.35 * len(steps) < higher < 0.98 * len(steps)
+    is_beyond_plddt = highest > 100 and higher <= 0.98 * len(steps)
+    if not (is_refined_by_atom or is_beyond_plddt or trace.has_experimental_marks):
+        return False
+    median = np.median(values)
+    if median <= _LEAST_MEDIAN:
+        return False
+    burial = _correlation_with_burial(trace)
+    if trace.has_experimental_marks and burial < 0:
+        return True
+    if is_refined_by_atom and lowest > 1 and burial < -0.25 and smoothness(values) > 0.5:
+        return True
+    return bool(is_beyond_plddt and lowest > 10 and burial < 0 and smoothness(values) > 0.7)
+
+
+def _correlation_with_burial(trace: Trace) -> float:
+    from scipy.spatial import KDTree
+
+    points = trace.ca[trace.rows]
+    neighbours = KDTree(points).query_ball_point(points, _NEIGHBOURHOOD, return_length=True)
+    return float(np.corrcoef(neighbours, trace.b_factors[trace.rows])[0, 1]) if np.ptp(neighbours) else 0.0
