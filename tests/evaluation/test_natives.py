@@ -20,6 +20,7 @@ from tests.support.seasons import evaluate, run, write_target
 
 MATE = moved(A, TWOFOLD, "B")
 PARTNER = strand(OTHER_SEQUENCE, "C", y=6.5)
+PACKED = moved(A, np.column_stack([np.eye(3), [60, 4.5, 0]]), "B")
 ELSEWHERE = np.column_stack([Rotation.from_euler("xyz", [1, 2, 3]).as_matrix(), [20, 90, -40]])
 CELL = "CRYST1  300.000   90.000   90.000  90.00  90.00  90.00 P 2 1 1       2\n"
 
@@ -35,13 +36,12 @@ def taken(comparison):
 
 @pytest.mark.parametrize("form", [str, as_mmcif], ids=["PDB", "mmCIF"])
 def test_the_declared_dimer_counts_rather_than_the_two_chains_of_the_file(tmp_path, form):
-    packed = strand(id="B", y=6.5)
-    crystal = form(assembly(1, "A", IDENTITY, TWOFOLD) + assembly(2, "B") + pdb(A, packed))
+    crystal = form(assembly(1, "A", IDENTITY, TWOFOLD) + assembly(2, "B") + pdb(A, PACKED))
     found = compared(tmp_path, pdb(A, MATE), crystal)
     assert (taken(found), found.assembly) == (["A", "A-2"], "biological assembly 1")
     assert [found.scores[name] for name in ("dockq", "lddt-atoms", "gdt-ts")] == approx([1, 1, 1], abs=1e-3)
     assert "reference: took chains A, A-2 of biological assembly 1" in found.notes
-    assert taken(compared(tmp_path, pdb(A, packed), crystal)) == ["A", "A-2"]
+    assert taken(compared(tmp_path, pdb(A, PACKED), crystal)) == ["A", "A-2"]
 
 
 def test_symmetry_mates_come_from_the_cell_where_no_assembly_is_declared(tmp_path):
@@ -51,7 +51,7 @@ def test_symmetry_mates_come_from_the_cell_where_no_assembly_is_declared(tmp_pat
 
 
 def test_a_crystal_contact_replaces_the_file_s_own_dimer_only_for_a_model_that_has_it(tmp_path):
-    crystal = CELL + pdb(A, strand(id="B", y=6.5, seed=1))
+    crystal = CELL + pdb(A, PACKED)
     assert taken(compared(tmp_path, pdb(A, MATE), crystal)) == ["A", "A-2"]
     assert taken(compared(tmp_path, pdb(A, moved(A, ELSEWHERE, "B")), crystal)) == ["A", "B"]
 
@@ -62,7 +62,7 @@ def test_a_cell_that_the_chains_do_not_fit_in_is_ignored(tmp_path):
 
 
 def test_each_model_gets_the_copies_that_fit_it_best(tmp_path):
-    other = strand(OTHER_SEQUENCE, "C", y=2, z=4.5)
+    other = strand(OTHER_SEQUENCE, "C", z=4.5)
     crystal = X_RAY + pdb(A, PARTNER, moved(A, ELSEWHERE, "B"), moved(other, ELSEWHERE, "D"))
     write(tmp_path, {"one": pdb(A, PARTNER), "other": pdb(A, other), "crystal": crystal})
     found = metaserver.compare([tmp_path / "one", tmp_path / "other"], tmp_path / "crystal")
@@ -116,7 +116,7 @@ def test_the_command_takes_many_models_and_gives_rows_by_interface(tmp_path):
     files = {"m/right.pdb": pdb(A, PARTNER), "m/wrong.pdb": pdb(A, wrong), "empty.pdb": ""}
     write(tmp_path, files | {"crystal.pdb": pdb(changed(A, chain="H"), changed(PARTNER, chain="P"))})
     result = run("compare", "m", "empty.pdb", "crystal.pdb", "--by", "interface", "--format", "tsv")
-    assert [list(row.values())[:3] + [row["capri-class"]] for row in tsv_rows(result.stdout)] == [
+    assert [[*list(row.values())[:3], row["capri-class"]] for row in tsv_rows(result.stdout)] == [
         ["m/right.pdb", "A:C", "H:P", "high"],
         ["m/wrong.pdb", "A:C", "H:P", "incorrect"],
     ]
@@ -147,7 +147,8 @@ def test_a_native_without_an_interface_gives_no_dockq(tmp_path):
     pool = write_target(tmp_path / "s/T1", copies=2, native=False)
     one_chain = [line for line in pool.native.content.splitlines(True) if line[21:22] == b"A"]
     write(tmp_path, {"s/T1/native.pdb": b"".join(one_chain)})
-    assert "its true dockq is not known" in run("evaluate", "s", "--truth", "dockq").stderr
+    with pytest.raises(InputError, match="its true dockq is not known"):
+        metaserver.evaluate("s", truth="dockq")
     assert list(evaluate("s", "--method", "refall")["targets"]) == ["T1"]
 
 

@@ -16,7 +16,7 @@ IDENTITY, TWOFOLD = np.eye(3, 4), np.diag([1, -1, -1, 0])[:3]
 DIMER = Target("H1", (Subunit(SEQUENCE, 2),))
 
 
-def strand(sequence=SEQUENCE, id="A", y=2.0, z=0.0, seed=0):
+def strand(sequence=SEQUENCE, id="A", y=2.3, z=0.0, seed=0):
     """A rough helix along x, which touches another that is 4 to 6 Å away. Its atoms are Cα alone."""
     turns = 1.7 * np.arange(len(sequence))
     points = np.column_stack([3.3 * np.arange(len(sequence)), y + np.cos(turns), z + np.sin(turns)])
