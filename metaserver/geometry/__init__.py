@@ -1,1 +1,1 @@
-"""Compiled kernels on plain arrays. Importing a module here loads Numba, so do it only to score."""
+"""Compiled kernels on plain arrays. Most modules here load Numba, so import them only to score."""

@@ -68,7 +68,7 @@ def _dockq_table(
     if len(chains) <= _ALL_PAIRS_UP_TO:
         pairs = list(permutations(range(len(chains)), 2))
     else:
-        pairs = [pair for near in _touching(target, model, _NEAR) for pair in permutations(near)]
+        pairs = [pair for near in _touching(target, model, _NEAR) for pair in (near, near[::-1])]
     row_of = np.zeros((len(chains),) * 2, np.intp)
     for row, (one, other) in enumerate(pairs, 1):
         row_of[one, other] = row

@@ -9,12 +9,12 @@ import pytest
 
 from metaserver.geometry.distances.atom_lddt import atom_lddt
 from metaserver.structures.mapping.atoms import all_atoms
-from metaserver.structures.mapping.natives import read_pair
 from metaserver.structures.reading import read_paths
 from metaserver_plugins.similarity.distances import AtomLddt
 from metaserver_plugins.similarity.interfaces import ContactScores, Dockq
 from tests.support import dockq_program, openstructure
 from tests.support.batches import batch_against_native
+from tests.support.natives import read_pair
 from tests.support.outside import library, shared, unpacked
 
 # In these crystals the DockQ program aligns a residue beside a gap with an equal one across the gap.

@@ -17,12 +17,13 @@ from metaserver.hookspecs import PairBatch, RawFile
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.calibration.track_records import Result, Results
 from metaserver.scoring.stack import Stack
-from metaserver.structures.mapping.natives import map_native, read_pair
+from metaserver.structures.mapping.natives import map_native
 from metaserver_plugins.quality.geometry import Geometry
 from metaserver_plugins.similarity.base_pairs import NetworkFidelity
 from metaserver_plugins.similarity.interfaces import Dockq
 from metaserver_plugins.similarity.superposition import Superposition
 from tests.support import outside
+from tests.support.natives import read_pair
 
 CASP15 = ["R1107", "R1108", "R1116", "R1117", "R1149", "R1189"]
 

@@ -17,7 +17,14 @@ import numpy as np
 
 from metaserver.errors import InputError
 from metaserver.structures.files import RawFile, Receipt
-from metaserver.structures.io import assemblies
+from metaserver.structures.io.assemblies import (
+    Placement,
+    Points,
+    build,
+    crystal_neighbours,
+    declared_assemblies,
+    nearest_placements,
+)
 from metaserver.structures.io.formats import StructureText, open_text, parsing, split_models
 from metaserver.structures.io.limits import DEFAULT_LIMITS
 from metaserver.structures.io.trace import Trace, trace_of
@@ -164,7 +171,7 @@ class Native:
         self,
         origin: Origin,
         name: str,
-        placements: Sequence[assemblies.Placement],
+        placements: Sequence[Placement],
         file: Assembly,
         target: Target,
     ) -> Assembly:
@@ -178,14 +185,14 @@ class Native:
         most *= 4 if origin == "crystal" else 1  # it has only chains that touch the file's
         with parsing():
             structure = open_text(self._prediction.read()).structure(all_atoms=True)
-            text = assemblies.build(structure, assemblies.nearest_placements(used, self._points, most))
+            text = build(structure, nearest_placements(used, self._points, most))
         trace = trace_of(text, replace(DEFAULT_LIMITS, residues=most * len(self._trace.ca)))
         trace = replace(trace, notes=self._trace.notes)
         prediction = replace(self._prediction, read=partial(bytes, text))
         return Assembly(origin, name, prediction, trace, _by_subunit(find_chains(trace, target.subunits)))
 
     @cached_property
-    def _points(self) -> assemblies.Points:
+    def _points(self) -> Points:
         chains = self._trace.chains
         return {
             name: np.concatenate([chain.ca for chain in chains if chain.id == name], dtype=float)
@@ -193,14 +200,14 @@ class Native:
         }
 
     @cached_property
-    def _declared(self) -> dict[str, list[assemblies.Placement]]:
+    def _declared(self) -> dict[str, list[Placement]]:
         with parsing():
-            return assemblies.declared_assemblies(self._text.symmetry(), self._points)
+            return declared_assemblies(self._text.symmetry(), self._points)
 
     @cached_property
-    def _neighbours(self) -> list[assemblies.Placement]:
+    def _neighbours(self) -> list[Placement]:
         with parsing():
-            return assemblies.crystal_neighbours(self._text.symmetry(), self._points)
+            return crystal_neighbours(self._text.symmetry(), self._points)
 
 
 def map_native(file: RawFile, target: Target) -> Model:

@@ -67,8 +67,9 @@ async def add_truth(request: web.Request) -> web.Response:
     target_id, evaluator = request.match_info["id"], request.app[EVALUATOR]
     request.app[SEASON].record(target_id)
     await evaluator.take_truth(target_id, await uploaded_files(request))
-    known = evaluator.outcomes[target_id].truth if target_id in evaluator.outcomes else [GDT_TS]
-    evaluation = await evaluator.evaluation(GDT_TS if GDT_TS in known else next(iter(known)))
+    evaluation = await evaluator.evaluation()
+    if target_id not in evaluation.targets and (outcome := evaluator.outcomes.get(target_id)):
+        evaluation = await evaluator.evaluation(next(iter(outcome.truth)))  # such as a table's DockQ alone
     return json_reply(Evaluated(target_id, evaluation.targets.get(target_id)))
 
 

@@ -1,0 +1,128 @@
+"""What a model's own pLDDT and PAE say of an interface, in plain NumPy.
+
+Each side of an interface is a group of chains that counts as one body. Directed scores become symmetric as in
+the ipsae program: the higher direction for ipSAE and pDockQ2, and the mean for LIS.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp, log10, nan
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metaserver.geometry.arrays import Floats, Indexes
+
+_SHORTEST_FOR_D0 = 27  # residues; TM-score's formula gives about 1 Å there
+_LEAST_NUCLEIC_D0 = 2.0  # Å
+_PDOCKQ2_D0 = 10.0  # Å
+
+
+@dataclass(frozen=True)
+class Sides:
+    """The residues that a model has on either side of an interface, and the contacts between them."""
+
+    one: Indexes
+    other: Indexes
+    contacts: Indexes  # (N, 2) residues, in either order
+
+    @classmethod
+    def of(cls, chains: Sequence[Sequence[int]], chain_of: Indexes, contacts: Indexes) -> Sides:
+        """`chain_of` has each residue's chain, or -1 where the model lacks it."""
+        side_of = np.zeros(len(chain_of), np.int8)
+        for side, group in enumerate(chains, 1):
+            for chain in group:
+                side_of[chain_of == chain] = side
+        is_between = side_of[contacts[:, 0]] * side_of[contacts[:, 1]] == 2
+        return cls(np.flatnonzero(side_of == 1), np.flatnonzero(side_of == 2), contacts[is_between])
+
+    def directions(self, pae: Floats) -> tuple[Floats, Floats]:
+        """The errors of the other side when superposed on one, and the reverse."""
+        one, other = _as_slice(self.one), _as_slice(self.other)
+        return pae[one][:, other], pae[other][:, one]
+
+
+def contacts_between_chains(cb: Floats, chain_of: Indexes, cutoff: float) -> Indexes:
+    """(N, 2) residues of different chains whose Cβ atoms are within the cutoff."""
+    from scipy.spatial import KDTree
+
+    present = np.flatnonzero(chain_of >= 0)
+    pairs = present[KDTree(cb[present]).query_pairs(cutoff, output_type="ndarray")]
+    return pairs[chain_of[pairs[:, 0]] != chain_of[pairs[:, 1]]]
+
+
+def interface_plddt(sides: Sides, plddt: Floats) -> float:
+    """The mean over the residues of both sides that have a contact; NaN if there are none."""
+    return float(plddt[np.unique(sides.contacts)].mean()) if len(sides.contacts) else nan
+
+
+def pdockq(sides: Sides, plddt: Floats) -> float:
+    """Bryant, Pozzati and Elofsson 2022. It is 0 without a contact."""
+    if not len(sides.contacts):
+        return 0.0
+    x = interface_plddt(sides, plddt) * log10(len(sides.contacts))
+    return 0.724 / (1 + exp(-0.052 * (x - 152.611))) + 0.018
+
+
+def pdockq2(sides: Sides, plddt: Floats, pae: Floats) -> float:
+    """Zhu, Shenoy, Kundrotas and Elofsson 2023. It is 0 without a contact."""
+    if not len(sides.contacts):
+        return 0.0
+    first, second = sides.contacts.T
+    is_forward = np.isin(first, sides.one)
+    one, other = np.where(is_forward, first, second), np.where(is_forward, second, first)
+    closeness = max(_tm_terms(errors, _PDOCKQ2_D0).mean() for errors in (pae[one, other], pae[other, one]))
+    x = interface_plddt(sides, plddt) * float(closeness)
+    return min(1.0, 1.31 / (1 + exp(-0.075 * (x - 84.733))) + 0.005)
+
+
+def ipsae(sides: Sides, pae: Floats, cutoff: float, has_nucleotides: bool) -> float:
+    """Dunbrack 2025: the best residue's TM-score over those of the other side with a PAE below the cutoff."""
+
+    def directed(errors: Floats) -> float:
+        is_counted = errors < np.float32(cutoff)
+        counts = np.count_nonzero(is_counted, axis=1)
+        d0 = 1.24 * np.cbrt(np.maximum(counts, _SHORTEST_FOR_D0) - 15, dtype=np.float32) - 1.8
+        d0 = np.maximum(d0, _LEAST_NUCLEIC_D0) if has_nucleotides else d0
+        sums = (_tm_terms(errors, d0[:, None]) * is_counted).sum(axis=1)
+        return float((sums / np.maximum(counts, 1)).max())
+
+    return max(map(directed, sides.directions(pae)))
+
+
+def lis(sides: Sides, pae: Floats, cutoff: float) -> float:
+    """Kim et al. 2024: the mean of 1 - PAE / cutoff over the residue pairs with a PAE up to the cutoff."""
+
+    def directed(errors: Floats) -> float:
+        counted = errors[errors <= np.float32(cutoff)]
+        return 1 - float(counted.mean()) / cutoff if len(counted) else 0.0
+
+    return sum(map(directed, sides.directions(pae))) / 2
+
+
+def weakest_link(pairs: NDArray[np.floating]) -> float:
+    """Of (C, C) symmetric values: the highest at which the pairs that reach it still join all the chains.
+
+    Blank pairs don't count, nor do chains that have no other. It is NaN if all are blank.
+    """
+    is_known = ~np.isnan(pairs)
+    chains = np.flatnonzero(is_known.any(axis=0))
+    if not len(chains):
+        return nan
+    links = np.where(is_known, pairs, 0)[np.ix_(chains, chains)]
+    is_joined, weakest = np.arange(len(chains)) == 0, np.inf
+    while not is_joined.all():
+        strongest = np.where(is_joined, -np.inf, links[is_joined].max(axis=0))
+        weakest, is_joined[strongest.argmax()] = min(weakest, strongest.max()), True
+    return float(weakest)
+
+
+def _tm_terms(errors: Floats, d0: Floats | float) -> Floats:
+    return 1 / (1 + np.square(errors / d0))
+
+
+def _as_slice(residues: Indexes) -> slice | Indexes:
+    """Where there is no gap, since a slice copies nothing."""
+    return slice(residues[0], residues[-1] + 1) if residues[-1] - residues[0] < len(residues) else residues
