@@ -11,32 +11,39 @@ from pathlib import Path
 from benchmarks.perturbed import write_perturbed_pool
 from metaserver.structures.model import RawFile
 from metaserver.structures.reading import read_paths
-from tests.support.daemon import Daemon
+from tests.support.daemon import Daemon, eventually
 
 POOL, ARRIVALS = 300, 30
 
 
-def seconds_until_ranked(daemon: Daemon, file: RawFile, models: int) -> float:
+def seconds_until_ranked(daemon: Daemon, target: str, file: RawFile, models: int) -> float:
     start = time.perf_counter()
-    daemon.upload("live", [file])
-    while len(daemon.get("/api/targets/live/ranking")["models"]) < models:
+    daemon.upload(target, [file])
+    while len(daemon.get(f"/api/targets/{target}/ranking")["models"]) < models:
         time.sleep(0.005)
     return time.perf_counter() - start
 
 
 def main() -> None:
+    seconds: dict[str, list[float]] = {"declared": [], "inferred": []}
     with tempfile.TemporaryDirectory() as name, Daemon(Path(name) / "daemon") as daemon:
         folder = write_perturbed_pool(Path(name) / "models", POOL + ARRIVALS)
         paths = sorted(folder.rglob("*.pdb"), key=lambda path: path.name)
         files = [RawFile(str(path.relative_to(folder)), path.read_bytes()) for path in paths]
-        daemon.add_target("live", read_paths(paths[:1]).target.sequence)
-        daemon.upload("live", files[:POOL])
-        daemon.ranking("live", models=POOL)
-        seconds = [
-            seconds_until_ranked(daemon, file, count) for count, file in enumerate(files[POOL:], POOL + 1)
-        ]
-    median, slowest = 1000 * statistics.median(seconds), 1000 * max(seconds)
-    print(f"From upload to ranking: median {median:.0f} ms, slowest {slowest:.0f} ms of {ARRIVALS}")
+        daemon.add_target("declared", read_paths(paths[:1]).target.sequence)
+        (inbox := daemon.data / "inbox" / "inferred").mkdir(parents=True)
+        (inbox / "first.pdb").write_bytes(files[0].content)
+        eventually(lambda: daemon.request("/api/targets/inferred")[0] == 200)
+        daemon.upload("declared", files[:1])
+        for target in seconds:
+            daemon.upload(target, files[1:POOL])
+            daemon.ranking(target, models=POOL)
+        for count, file in enumerate(files[POOL:], POOL + 1):
+            for target, times in seconds.items():
+                times.append(seconds_until_ranked(daemon, target, file, count))
+    for target, times in seconds.items():
+        median, slowest = 1000 * statistics.median(times), 1000 * max(times)
+        print(f"Sequence {target}: median {median:.0f} ms, slowest {slowest:.0f} ms of {ARRIVALS}")
 
 
 if __name__ == "__main__":
