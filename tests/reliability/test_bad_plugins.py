@@ -46,7 +46,6 @@ AT_LOAD = {
     "exits.py": ("raise SystemExit(3)", "SystemExit"),
     "hangs.py": ("import time; time.sleep(600)", HANG),
     "segfaults.py": ("import ctypes; ctypes.string_at(0)", "Segmentation fault"),
-    "choosy.py": (METHOD + "Method.similarities = lambda *_: time.sleep(600)", HANG),
     "unfinished.py": (METHOD + "Method.name = 7", "must be text"),
 }
 
@@ -71,10 +70,13 @@ def test_every_fault_costs_one_column_and_is_named(tmp_path, pool, hanging):
     at_load = {name: case for name, case in AT_LOAD.items() if (case[1] == HANG) == hanging}
     plugins = {name: source for name, (source, _) in at_load.items()}
     plugins["faulty.py"] = (Path(__file__).parent / "plugins" / "faulty.py").read_text()
+    if hanging:
+        plugins["choosy.py"] = METHOD + "Method.similarities = lambda *_: time.sleep(600)"
     with daemon_with(tmp_path, plugins, 3 if hanging else 600, FAULTS=" ".join(reasons)) as daemon:
         daemon.add_target("SIM1", pool.sequence)
         daemon.upload("SIM1", pool.files[:1])
         columns = {f"{kind}-{fault}": reasons[fault] for kind in KINDS for fault in reasons}
+        columns |= {"added": HANG} if hanging else {}
         for name, reason in columns.items():
             error = eventually(partial(failure_of, daemon, name))
             assert f"plugin {name} failed" in error and reason in error
@@ -197,3 +199,50 @@ def test_no_model_is_blamed_for_a_broken_plugin(fails, models, failed_models):
     else:
         assert (blamed.bisect(failure, jobs, attempt, models)["value"][blamed.unaffected(jobs)] == 1).all()
     assert set(blamed.reasons) == (failed_models or set())
+
+
+def test_no_code_of_a_scoring_plugin_runs_in_the_daemons_process(tmp_path, pool):
+    source = f"""{METHOD}
+from pydantic import field_validator
+
+def note(*_):
+    with open("processes", "a") as file:
+        print(os.getpid(), file=file)
+
+class Checked(Parameters):
+    level: int = 1
+    check = field_validator("level")(lambda level: note() or (ctypes.string_at(0) if level == 13 else level))
+
+class Far(Similarity):
+    name, measures = "far", [Measure("far", "", high=9, to_similarity=lambda far, _: note() or far / 9)]
+    def compare(self, batch):
+        return {{"far": np.linalg.norm(batch.ca[batch.first, 0] - batch.ca[batch.second, 0], axis=1) % 9}}
+
+class Broken(Similarity):
+    name, measures = "broken", [Measure("broken", "")]
+    compare = lambda *_: 1 / 0
+
+class Flat(Quality):
+    name, parameters, judge = "flat", Checked, lambda *_: 1
+
+Method.parameters = Checked
+Method.similarities = lambda *_: note() or ["far"]
+Method.qualities = lambda *_: note() or {{"flat": {{"level": 2}}}}
+register_similarities = hookimpl(lambda register: [register(Far()), register(Broken())])
+register_qualities = hookimpl(lambda register: register(Flat()))
+"""
+    daemon = daemon_with(tmp_path, {"noted.py": source}, timeout=60)
+    daemon.config_file.write_text(f"{daemon.config_file.read_text()}\n[methods.added]\nlevel = 3")
+    with daemon:
+        daemon.add_target("SIM1", pool.sequence)
+        daemon.upload("SIM1", pool.files[:6])
+        assert daemon.ranking("SIM1", "method=added&level=4", 6)["models"][0]["score"] > 0
+        assert "Segmentation fault" in failure_of(daemon, "added&level=13")
+        assert daemon.request("/api/targets/SIM1/ranking?method=added&level=x")[0] == 400
+        assert daemon.get("/targets/SIM1?method=added") and daemon.get("/api/targets")
+
+        assert daemon.post_files("/api/targets/SIM1/truth", [pool.native])[0] == 200
+        assert daemon.get("/api/evaluation?truth=far")["targets"]
+        assert not daemon.get("/api/evaluation?truth=broken")["targets"]
+        processes = set((tmp_path / "processes").read_text().split())
+        assert processes and str(daemon.process.pid) not in processes
