@@ -159,7 +159,8 @@ def rank_evidence(pool: Pool, spec: MethodSpec, models: NamedModels, evidence: E
         Entry(position, name, model, score, weight) for (position, (name, model)), score, weight in rows
     ]
     entries.sort(key=lambda entry: (entry.score is None, -(entry.score or 0), entry.name))
-    return Ranking(pool, spec, entries, [*verdict.notes, *_cautions(evidence)])
+    cautions = _cautions(evidence) if spec.needs.measures else []  # otherwise it is no consensus
+    return Ranking(pool, spec, entries, [*verdict.notes, *cautions])
 
 
 def _cautions(evidence: Evidence) -> list[str]:

@@ -12,6 +12,7 @@ from metaserver.testing.pools import simulated_pool
 from tests.support.collecting import host_of, until
 from tests.support.desk import POOL, merged, office
 from tests.support.organisers import ACKNOWLEDGEMENTS, AUTHOR, MODELS, read_qa, read_ts, running_site
+from tests.support.seasons import PLUGIN
 
 COLABFOLD = "T1_{}_rank_001_alphafold2_ptm_model_1_seed_000.pdb"
 
@@ -155,6 +156,19 @@ async def test_a_failing_method_does_not_cost_the_answer(tmp_path, smtp, sending
         await running.reaches("answered")
         await running.alerted("answered by refall")
     assert len(answers_in(smtp)) == 5
+
+
+async def test_scores_on_another_scale_do_not_cost_a_qa_answer(tmp_path, smtp, sending, site):
+    (plugins := tmp_path / "plugins").mkdir()
+    (plugins / "mine.py").write_text(PLUGIN.replace("/ evidence.orders", "* 5 - 1"))
+    archive = site.publish_archive("T1.stage2.3D.srv.tar.gz", POOL.files)
+    changes = {"scoring": {"method": "beta-first"}, "queries": {"download_hosts": [host_of(site.url)]}}
+    async with office(tmp_path, plugins, **merged(sending, changes)) as running:
+        await running.ask(TARBALL_LOCATION=archive)
+        await running.reaches("answered")
+        await running.alerted("answered by refall")
+    (text,) = answers_in(smtp)
+    assert all(0 < row[0] < 1 for row in read_qa(text)[1].values())
 
 
 async def test_a_query_corrects_its_target_but_by_mail_may_only_add_the_stoichiometry(tmp_path):

@@ -107,6 +107,14 @@ def test_natives_are_fetched_and_the_evaluation_outlives_a_restart(tmp_path, pdb
         # A method that was installed meanwhile is measured on the earlier target.
         eventually(lambda: daemon.get("/api/evaluation")["methods"]["beta-first"]["targets"] == 1)
 
+        # So is a new version of it.
+        loss = daemon.get("/api/evaluation")["methods"]["beta-first"]["loss"]
+        daemon.stop()
+        edited = PLUGIN.replace('== "beta"', '== "delta"') + "\nBetaFirst.version = '2'"
+        (tmp_path / "plugins/mine.py").write_text(edited)
+        daemon.start()
+        eventually(lambda: daemon.get("/api/evaluation")["methods"]["beta-first"]["loss"] > loss)
+
 
 def test_uploads_evaluate_a_target_and_tables_reorder_others(tmp_path):
     with Daemon(tmp_path) as daemon:

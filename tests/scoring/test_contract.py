@@ -1,13 +1,19 @@
 """What plugins may ask for, and what they are given."""
 
+import json
+import sqlite3
 from collections import Counter
+from contextlib import closing
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pytest
 from pytest import approx
 
+from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed
+from metaserver.evaluation.expectations import configured_calibration
 from metaserver.export.casp import Header
 from metaserver.export.qa import Style, qa_text
 from metaserver.hookspecs import (
@@ -25,6 +31,7 @@ from metaserver.scoring.analysis.external_models import score_external_models
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.analysis.qualities import quality_values
 from metaserver.scoring.analysis.sampling import Sampler
+from metaserver.scoring.calibration.profile import profile_path
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.interfaces import chain_pair_consensus
@@ -34,9 +41,11 @@ from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.quality_scores import QualitySpec
 from metaserver.scoring.ranking import rank
 from metaserver.store.checkpoint import open_checkpoint
-from metaserver.store.scores import TILE
+from metaserver.store.database import SCHEMAS, Database
+from metaserver.store.scores import TILE, ScoreStore
 from metaserver.structures.mapping.atoms import AllAtoms
 from metaserver.structures.reading import find_predictions, map_predictions
+from metaserver.structures.target import Subunit, Target
 from metaserver.testing import simulated_pool
 from tests.support.pae import with_pae
 from tests.support.pools import CountingThreads, pool_of, ranked, simulated_models
@@ -293,3 +302,40 @@ def test_a_methods_version_covers_what_it_reads():
         plugin.version = "2"
         versions.append(spec_for(pool, "outer").version)
     assert versions[0] == "1" and len(set(versions)) == 4
+
+
+def test_quality_scores_of_format_1_keep_their_values(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "old.db")) as db:
+        for script in sorted((SCHEMAS / "target").glob("1-*.sql")):
+            db.executescript(script.read_text())
+        db.executescript(
+            """INSERT INTO facts VALUES ('mapping', 'token');
+            INSERT INTO qualities VALUES ('q', '1', 0, 0.25), ('q', '1', 2, 0.75), ('q', '0', 1, 0.5);
+            INSERT INTO culprits VALUES ('quality q', '1', 1, 'it crashed');
+            PRAGMA user_version = 1"""
+        )
+    store = ScoreStore(Database(tmp_path / "old.db", "target"), "token")
+    plugins = [quality("q", lambda *_: 1 / 0), RankByQuality("q")]
+    pool = pool_with(plugins, *simulated_models(models=3, residues=20), store)
+    ranking = rank(pool, spec_for(pool, "q"))
+    assert [(entry.position, entry.score) for entry in ranking.entries] == [(2, 0.75), (0, 0.25), (1, None)]
+    assert "it crashed" in ranking.notes[-1]
+
+
+def test_a_new_version_ends_a_methods_calibration(tmp_path, monkeypatch):
+    pool, config = pool_with([], *simulated_models(models=4, residues=20)), Config(data=tmp_path)
+    old = {"parameters": spec_for(pool, "refall").parameters}  # format 1 had no version
+    profile_path(tmp_path).write_text(
+        json.dumps({"fitted_on": "", "targets": [], "calibrations": {"refall": old}})
+    )
+    assert configured_calibration(config, pool.engine, "refall")
+    monkeypatch.setattr(pool.engine.registry.methods["refall"], "version", "2")
+    assert configured_calibration(config, pool.engine, "refall") is None
+
+
+def test_the_geometry_check_leaves_nucleotides_out():
+    target, (model,) = simulated_models(models=1, residues=30)
+    mixed = Target("mixed", (Subunit(target.sequence[:20], 1), Subunit("A" * 10, 1, "rna")))
+    ca = np.zeros((30, 3), np.float32)
+    ca[:, 0] = np.cumsum([3.8] * 10 + [9] + [3.8] * 9 + [5.9] * 10)  # one break, among 20 amino acids
+    assert Registry().qualities["geometry"].judge(replace(model, ca=ca, confidence=None), mixed) == 0.95
