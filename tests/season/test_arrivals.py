@@ -222,3 +222,16 @@ def test_the_api_keeps_namesakes_takes_score_files_and_replaces_when_asked(tmp_p
         models = daemon.ranking("T1", models=3)["models"]
         assert {each["number"]: each["self_score"] for each in models} == {2: None, 3: None, 4: 80}
     assert TargetFile(daemon.data / "targets" / "T1.db").record().given_sequence == SEQUENCE.lower()
+
+
+def test_a_sibling_regroups_the_earlier_seeds_and_no_pair_is_computed_again(target):
+    target.send({"other_TS1": pdb(chain(seed=9))})
+    for seed in range(3):
+        target.send({f"mine_seed{seed}/m.pdb": pdb(chain(seed=seed))})
+        assert len(target.pool.ready(PAIRS)) == (seed + 1 if seed else 0)
+        target.pool.fill(PAIRS)
+    for _ in ("in memory", "from the file"):
+        assert [model.prediction.server for model in target.pool.models] == ["other", "mine", "mine", "mine"]
+        assert target.pool.models[1].prediction.grouped_by == "numbered siblings"
+        assert target.pool.pending(PAIRS) == 0
+        target.reopen()

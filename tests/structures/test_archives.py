@@ -9,6 +9,7 @@ import tracemalloc
 import zipfile
 
 import pytest
+import zstandard
 
 from metaserver.structures.io.limits import MEBIBYTE, Limits
 from metaserver.structures.reading import read_paths
@@ -111,3 +112,20 @@ def test_bomb_is_refused_in_little_memory_under_the_default_limits():
         tracemalloc.stop()
     assert (receipt.status, "limit" in receipt.detail) == ("refused", True)
     assert peak < 300 * MEBIBYTE
+
+
+def test_zstd_is_read_wherever_gzip_is():
+    packed, text = zstandard.ZstdCompressor(write_checksum=True).compress, TEXT.encode()
+    files = {
+        "a/m.pdb.zst": packed(text),
+        "b/frames.zst": packed(text[:5000]) + packed(text[5000:]),
+        "c/pair.tar.zst": packed(tar(PAIR, "")),
+    }
+    found = find(files).predictions
+    assert [(one.name, one.read()) for one in found[:3]] == [("m", text), ("frames", text), ("a", text)]
+    bad = {
+        "cut.pdb.zst": packed(text)[:-200],
+        "damaged.pdb.zst": packed(text)[:-1] + bytes([packed(text)[-1] ^ 1]),
+        "bomb.zst": packed(b" " * (80 * MEBIBYTE)),
+    }
+    assert statuses(find(bad)) == dict.fromkeys(bad, "refused")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import gemmi
 
 from metaserver.errors import InputError
+from metaserver.structures.io.alternatives import with_alternatives_in_place
 from metaserver.wording import printable
 
 _SITE = "_atom_site."
@@ -83,7 +84,7 @@ def _structure(block: gemmi.cif.Block) -> gemmi.Structure:
     if "label_seq_id" in present and _has_merged_residues(structure):
         _copy_column(loop, columns["label_seq_id"], columns["auth_seq_id"])
         structure = gemmi.make_structure_from_block(block)
-    return structure
+    return with_alternatives_in_place(structure)
 
 
 def _columns(loop: gemmi.cif.Loop) -> dict[str, int]:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from metaserver.errors import InputError
 from metaserver.structures.arrays import Indexes
+from metaserver.structures.io.alternatives import with_alternatives_in_place
 from metaserver.structures.residues import FOUR_LETTER_NAMES, letter_of
 
 Rows = NDArray[np.uint8]
@@ -114,7 +115,10 @@ class PdbText:
         if next_atom == len(self._atoms):
             return False
         between = self._records[self._atoms[next_atom - 1] : self._atoms[next_atom]]
-        chain_ids = self._bytes[self._atom_starts[first_atom : next_atom + 1] + _CHAIN]
+        starts = self._atom_starts[first_atom : next_atom + 1]
+        # An id may spill into the column on either side, but a number's first digit is no part of it.
+        chain_ids = self._words[starts + _CHAIN - 1] >> 8
+        chain_ids[self._bytes[starts + _NUMBER] < ord("A")] &= 0xFFFF00
         return _MODEL not in between and chain_ids[-1] not in chain_ids[:-1]
 
     @property
@@ -170,6 +174,7 @@ class PdbText:
         is_beyond = _BEYOND_LINE.take(self._atom_lengths[chosen], 0, mode="clip")
         rows[is_beyond | (rows > ord("~"))] = _SPACE
         _shorten_residue_names(rows)
+        _move_long_chain_ids(rows)
         breaks = self._chain_breaks(chosen, rows)
         # What follows the B column is often not the segment, element and charge that belong there.
         end = _ELEMENT_END if all_atoms else _B_FACTOR_END
@@ -177,7 +182,9 @@ class PdbText:
             _keep_only_elements(rows)
         rows[:, end] = _NEWLINE
         stretches = (rows[start:stop, : end + 1].tobytes() for start, stop in pairwise([0, *breaks, None]))
-        return gemmi.read_pdb_string(b"TER\n".join(stretches), split_chain_on_ter=True)
+        return with_alternatives_in_place(
+            gemmi.read_pdb_string(b"TER\n".join(stretches), split_chain_on_ter=True)
+        )
 
     def _trace_atoms(self) -> Indexes:
         names = self._words[_ATOM_NAME:][self._atom_starts].astype(np.uint32)
@@ -224,11 +231,36 @@ def _element(name: bytes, residue: bytes, symbol: bytes) -> bytes:
 
 
 def _shorten_residue_names(rows: Rows) -> None:
-    """Force fields' four-letter names spill into the column that gemmi reads as part of the chain id."""
-    if rows[:, _RESIDUE_NAME + 3].tobytes().strip():
-        names = _field(rows, _RESIDUE_NAME)
-        for long, short in FOUR_LETTER_NAMES.items():
-            rows[names == _code(long), _RESIDUE_NAME : _RESIDUE_NAME + 4] = list(short.ljust(4))
+    """Force fields' four-letter names spill into the column that a two-character chain id starts in.
+
+    `HISA` could be either. It is an id where a plain residue, as in `GLYA`, has the same one.
+    """
+    if not rows[:, _CHAIN - 1].tobytes().strip():
+        return
+    names, ids = _field(rows, _RESIDUE_NAME), _field(rows, _CHAIN - 1) >> 16
+    plain = [
+        code
+        for code in np.unique(names).tolist()
+        if (name := code.to_bytes(4)) not in FOUR_LETTER_NAMES
+        and letter_of(name[:3].strip().decode()).isalpha()
+    ]
+    is_name = ~np.isin(ids, ids[np.isin(names, plain)])
+    for long, short in FOUR_LETTER_NAMES.items():
+        rows[is_name & (names == _code(long)), _RESIDUE_NAME : _RESIDUE_NAME + 4] = list(short.ljust(4))
+
+
+def _move_long_chain_ids(rows: Rows) -> None:
+    """Some programs let a two-character id run into the number's first column, and gemmi wants it before."""
+    if not rows[:, _NUMBER].tobytes().strip():
+        return
+    ids, first = _field(rows, _CHAIN) >> 16, rows[:, _NUMBER]
+    is_id = (first != _SPACE) & (rows[:, _NUMBER + 1] == _SPACE) & (rows[:, _NUMBER + 3] != _SPACE)
+    if _code(b"9999") not in _field(rows, _NUMBER):  # after which numbers go on in letters
+        is_id |= first >= ord("A")
+    is_id &= (first != ord("-")) & (rows[:, _CHAIN] != _SPACE)
+    moved = np.isin(ids, ids[is_id]) & (rows[:, _CHAIN - 1] == _SPACE)
+    rows[moved, _CHAIN - 1 : _NUMBER] = rows[moved, _CHAIN : _NUMBER + 1]
+    rows[moved, _NUMBER] = _SPACE
 
 
 def _realign(line: bytes, line_number: int) -> bytes:

@@ -20,6 +20,8 @@ from metaserver.structures.residues import UNKNOWN, WATERS, Kind
 LONGEST_STEP: dict[Kind, float] = {"protein": 4.5, "rna": 8.0, "dna": 8.0}
 _FARTHEST_COORDINATE = 1e6
 _FEWEST_RESIDUES = 3
+_NUMBERING_JUMP = 200  # what is added between chains, for predictors that know of only one
+_SHORTEST_CHAIN, _RESIDUES_PER_END = 5, 15  # more breaks than these allow make a rough model
 _SCORE_LINE = re.compile(rb"(?m)^SCORE +(-?\d{1,9}(?:\.\d+)?)")
 _UNIT_CELL = re.compile(rb"CRYST1 +\d\d|_cell\.length_a +\d\d")  # a cell of 1 Å stands for none
 _TARGET_LINE = re.compile(rb"(?m)^TARGET +([\w.-]{1,40})")
@@ -56,6 +58,20 @@ class ModelChain:
     def is_broken(self) -> Mask:
         """For each step along the chain, whether it is too long for a bond."""
         return np.square(np.diff(self.ca, axis=0)).sum(1) > LONGEST_STEP[self.kind] ** 2
+
+    def possible_ends(self) -> list[int]:
+        """The rows after breaks that missing residues don't explain. Another chain may start there."""
+        squares = np.square(np.diff(self.ca, axis=0)).sum(1)
+        step = LONGEST_STEP[self.kind]
+        if not len(breaks := (squares > step**2).nonzero()[0]):
+            return []
+        skips = np.diff(self.numbers.astype(np.intp))[breaks]
+        is_too_far = np.sqrt(squares[breaks]) > step * (np.maximum(skips, 1) + 1)
+        ends = (breaks[is_too_far | (skips < 0) | (skips >= _NUMBERING_JUMP)] + 1).tolist()
+        if len(ends) * _RESIDUES_PER_END > len(self):
+            return []
+        sizes = np.diff([0, *ends, len(self)])
+        return [end for place, end in enumerate(ends) if sizes[place : place + 2].min() >= _SHORTEST_CHAIN]
 
     def pieces(self, *, at_missing_residues: bool = True) -> list[ModelChain]:
         """The chain cut wherever both the file and the geometry suggest that one ends."""

@@ -169,6 +169,9 @@ def _judged(letters: str, positions: Indexes, sequence: str, numbers: NDArray[np
     scraps = np.count_nonzero(np.diff([0, *cuts, len(rows)]) < 4) if len(cuts) else 0
     enough = _enough_matches(min(len(letters), len(sequence)))
     is_same = matches >= enough and matches >= _LEAST_IDENTITY * (matches + mismatches + 2 * scraps)
+    # A modified residue has no letter to match. In a peptide that lines up whole, the others suffice.
+    is_whole = not mismatches and not len(cuts) and len(rows) >= 0.7 * max(len(letters), len(sequence))
+    is_same |= is_whole and matches >= max(2, len(rows) / 4)
     if is_same and not sequence.isupper():
         gaps = np.count_nonzero(np.diff(positions[rows])[cuts - 1] != np.diff(numbers[rows])[cuts - 1])
         gaps += np.count_nonzero(np.diff(rows) != 1)

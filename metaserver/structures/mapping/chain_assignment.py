@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class MappedChain:
 
 def find_chains(trace: Trace, subunits: Sequence[Subunit]) -> list[MappedChain]:
     sequences = [unit.letters for unit in subunits if unit.kind != "ligand"]
-    copies = [copy for chain in trace.chains for copy in _copies_in(chain, sequences)]
+    copies = [copy for chain in trace.chains for copy in copies_in(chain, sequences)]
     if len(copies) > 1 and len(sequences) == 1 and _size(copies) <= len(sequences[0]):
         # One chain's domains, each under an id of its own.
         whole = _joined(sorted(copies, key=lambda copy: copy.positions[0]))
@@ -55,15 +56,22 @@ def _shared_out(copies: list[MappedChain], subunits: Sequence[Subunit]) -> list[
     return copies
 
 
-def _copies_in(chain: ModelChain, sequences: Sequence[str]) -> list[MappedChain]:
+def copies_in(chain: ModelChain, sequences: Sequence[str]) -> list[MappedChain]:
     for subunit, sequence in enumerate(sequences):
         if chain.sequence == sequence:
             return [MappedChain(subunit, chain, np.arange(len(chain)), 0)]
     as_one = _aligned(chain, sequences)
-    if (len(as_one) == 1 and _size(as_one) == len(chain)) or len(pieces := chain.pieces()) == 1:
+    if len(as_one) == 1 and _size(as_one) == len(chain):
+        return as_one
+    pieces = [
+        piece[start:stop]
+        for piece in chain.pieces()
+        for start, stop in pairwise([0, *piece.possible_ends(), len(piece)])
+    ]
+    if len(pieces) == 1:
         return as_one
     in_pieces = _joined([copy for piece in pieces for copy in _aligned(piece, sequences)])
-    return as_one if len(as_one) == 1 and _size(as_one) >= _size(in_pieces) else in_pieces
+    return as_one if _size(as_one) + (len(as_one) == 1) > _size(in_pieces) else in_pieces
 
 
 def _size(copies: list[MappedChain]) -> int:
@@ -83,8 +91,7 @@ def _aligned(chain: ModelChain, sequences: Sequence[str]) -> list[MappedChain]:
             continue
         rows = (alignment.positions != UNALIGNED).nonzero()[0]
         copies.append(MappedChain(subunit, chain[rows], alignment.positions[rows], alignment.mismatches))
-        strands = [len(sequence) for sequence in sequences if not sequence.isupper()]
-        shortest = min([_SHORTEST_FUSED_CHAIN, *strands])
+        shortest = min(_SHORTEST_FUSED_CHAIN, *map(len, sequences))
         pending += [end for end in (chain[: rows[0]], chain[rows[-1] + 1 :]) if len(end) >= shortest]
     return copies
 

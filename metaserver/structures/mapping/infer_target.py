@@ -19,6 +19,7 @@ from metaserver.structures.mapping.alignment import (
     may_be_same_molecule,
 )
 from metaserver.structures.mapping.chain_assignment import find_chains
+from metaserver.structures.mapping.fused_chains import separate_chains
 from metaserver.structures.mapping.kinds import with_kinds_from_models
 from metaserver.structures.mapping.to_target import describe_sequence
 from metaserver.structures.residues import UNKNOWN, Kind
@@ -67,7 +68,7 @@ def fitting_subunits(
 
 def infer_subunits(traces: Mapping[str, Trace]) -> tuple[Subunit, ...]:
     """The sequences of the protein or complex that these models, keyed by path, are of, longest first."""
-    groups = _group_by_protein(_families_of(traces))
+    groups = _group_by_protein(_families_of(separate_chains(traces)))
     if not groups:
         return ()
     (families, paths), *others = groups
@@ -79,8 +80,9 @@ def infer_subunits(traces: Mapping[str, Trace]) -> tuple[Subunit, ...]:
 
 def reference_subunits(reference: Trace, model: Trace) -> tuple[Subunit, ...]:
     """The reference's sequences, filled out with the residues that only the model has."""
-    families = _families_of({"": reference})[""]
-    for chain in _chains_of(model):
+    chains = separate_chains({"reference": reference, "model": model})
+    families = _families_of({"": chains["reference"]})[""]
+    for chain in chains["model"]:
         _join_family(sorted(families, key=lambda family: family.consensus), chain, 0)
     return _subunits((family.consensus, family.kind) for family in families)
 
@@ -104,6 +106,8 @@ class _Family:
         self._columns = [Counter({letter: count}) for letter in chain.sequence]
         self._chains, self.founder, self.kind = count, chain, chain.kind
         self.consensus = chain.sequence
+        self.models: set[str] = set()
+        self.has_usual_chain = False  # one that most models share, numbered from 1
 
     def admits(self, alignment: Alignment) -> bool:
         """Stricter than mapping, since similar subunits of one complex must stay apart."""
@@ -131,7 +135,12 @@ class _Family:
 
     @property
     def sequence(self) -> str:
-        columns = [column for column in self._columns if column.total() >= _LEAST_SUPPORT * self._chains]
+        # What a single model adds is its own too, where most agree on a whole chain without it.
+        of_one_model = (
+            self._chains // len(self.models) if self.has_usual_chain and len(self.models) > 2 else 0
+        )
+        least = max(_LEAST_SUPPORT * self._chains, of_one_model + 1)
+        columns = [column for column in self._columns if column.total() >= least]
         stretches = (
             ("".join(map(_commonest_letter, stretch)), is_common)
             for is_common, stretch in groupby(columns, lambda column: 2 * column.total() > self._chains)
@@ -145,19 +154,17 @@ def _commonest_letter(column: Counter[str]) -> str:
     return max(column, key=lambda letter: (letter != UNKNOWN, column[letter], letter))
 
 
-def _families_of(traces: Mapping[str, Trace]) -> dict[str, frozenset[_Family]]:
+def _families_of(models: Mapping[str, Sequence[ModelChain]]) -> dict[str, frozenset[_Family]]:
     kinds: dict[tuple[str, bytes], list[tuple[str, ModelChain]]] = {}
-    chains = [(path, chain) for path, trace in sorted(traces.items()) for chain in _chains_of(trace)]
-    known = {chain.sequence for _, chain in chains}
-    for path, chain in chains:
-        for copy in _unfused(chain, known):
-            kinds.setdefault((copy.sequence, copy.numbers.tobytes()), []).append((path, copy))
+    for path in sorted(models):
+        for chain in models[path]:
+            kinds.setdefault((chain.sequence, chain.numbers.tobytes()), []).append((path, chain))
 
     families: list[_Family] = []
-    held: dict[str, set[_Family]] = {path: set() for path in traces}
+    held: dict[str, set[_Family]] = {path: set() for path in models}
     for kind in sorted(kinds, key=lambda kind: (-_untagged_length(kind[0]) * len(kinds[kind]), kind)):
         paths = {path for path, _ in kinds[kind]}
-        is_usual = len(paths) > max(1, len(traces) / 2)
+        is_usual = len(paths) > max(1, len(models) / 2)
         chain = kinds[kind][0][1]
         partners = set.intersection(*(held[path] for path in paths))
         others = {one for one in partners if _is_other_strand(chain, one.founder, is_usual)}
@@ -165,6 +172,8 @@ def _families_of(traces: Mapping[str, Trace]) -> dict[str, frozenset[_Family]]:
         family = _join_family(candidates, chain, len(kinds[kind]), partners if is_usual else ())
         if family not in families:
             families.append(family)
+        family.models |= paths
+        family.has_usual_chain |= is_usual and bool(chain.numbers[0] == 1)
         for path in paths:
             held[path].add(family)
     return {path: frozenset(members) for path, members in held.items()}
@@ -172,18 +181,6 @@ def _families_of(traces: Mapping[str, Trace]) -> dict[str, frozenset[_Family]]:
 
 def _untagged_length(sequence: str) -> int:
     return len(sequence) - LONGEST_TAG * (_HISTIDINE_TAG in sequence)
-
-
-def _chains_of(trace: Trace) -> list[ModelChain]:
-    return [piece for chain in trace.chains for piece in chain.pieces(at_missing_residues=False)]
-
-
-def _unfused(chain: ModelChain, known: Container[str]) -> list[ModelChain]:
-    """Older predictors write a homomer as one chain. It is split if other models have its copies apart."""
-    period = (2 * chain.sequence).find(chain.sequence, 1)
-    if period < len(chain) and chain.sequence[:period] in known and chain.is_broken[period - 1]:
-        return [chain[start : start + period] for start in range(0, len(chain), period)]
-    return [chain]
 
 
 def _is_variant(chain: ModelChain, alignment: Alignment) -> bool:

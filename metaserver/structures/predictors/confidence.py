@@ -11,10 +11,12 @@ from metaserver.structures.arrays import Floats
 
 ConfidenceUnit = Literal["auto", "plddt", "angstrom", "none"]
 
-# Even a hopeless model's pLDDT reaches one of these, and errors in Å stay below both.
+# Even a hopeless model's pLDDT reaches one of these, so what stays below both is errors in Å.
 _LEAST_MEDIAN_PLDDT, _LEAST_PLDDT = 20, 8
 # CASP8 to CASP14 asked for errors in Å. Lower numbers were issued again in CASP16.
 _ANGSTROM_TARGETS = range(387, 1104)
+_LEAST_PEAK_PLDDT = 40  # and its best residues reach this
+_LARGEST_ERROR = 50  # Å, that a predictor is likely to state
 _USUAL_B_FACTOR = 30  # a median below this is more often a crystal's B than pLDDT
 _SMOOTH, _SMOOTHER_THAN_CRYSTALS = 0.75, 0.9
 
@@ -37,7 +39,7 @@ def as_confidence(b_factors: Floats, unit: ConfidenceUnit, casp_target: str = ""
 
 def _likely_unit(values: Floats, ordered: Floats, casp_target: str) -> ConfidenceUnit:
     is_fraction = ordered[-1] <= 1
-    lowest, median = (float(ordered[row]) * (100 if is_fraction else 1) for row in (0, len(ordered) // 2))
+    lowest, median, highest = ordered[[0, len(ordered) // 2, -1]] * (100 if is_fraction else 1)
     if median < _LEAST_MEDIAN_PLDDT and lowest < _LEAST_PLDDT:
         is_graded = np.count_nonzero(ordered[1:] != ordered[:-1]) > 1  # two values only flag residues
         return "angstrom" if is_graded and not is_fraction and median > 0.1 else "none"
@@ -45,7 +47,13 @@ def _likely_unit(values: Floats, ordered: Floats, casp_target: str) -> Confidenc
         # pLDDT falls at a chain's ends, where errors and B-factors rise.
         is_plddt = 1 < ordered[-1] <= 100 and smoothness(values) > _SMOOTH
         return "plddt" if is_plddt and values[[0, 1, -2, -1]].mean() < values.mean() else "none"
-    return "plddt" if median >= _USUAL_B_FACTOR or smoothness(values) > _SMOOTHER_THAN_CRYSTALS else "none"
+    could_be_errors = ordered[-1] <= _LARGEST_ERROR
+    if could_be_errors and min(values[:2].mean(), values[-2:].mean()) > ordered[3 * len(ordered) // 4]:
+        return "none"  # it rises at both ends
+    if median >= _USUAL_B_FACTOR:
+        return "plddt"
+    is_plddt = lowest >= _LEAST_PLDDT and highest >= _LEAST_PEAK_PLDDT
+    return "plddt" if is_plddt and smoothness(values) > _SMOOTHER_THAN_CRYSTALS else "none"
 
 
 def _asked_for_errors(casp_target: str) -> bool:

@@ -33,7 +33,7 @@ _MMCIF_DESCRIPTION = re.compile(rb"\n_(?:software\.|audit_author\.|struct\.title
 # Programs that only relax, convert or show models sign every predictor's alike.
 _SAYS_NOTHING = re.compile(
     rb"(?i)openmm|pdbfixer|pymol|chimera|gemmi|biopython|biotite|mdtraj|mdanalysis|gromacs|vmd|babel"
-    rb"|^\w*\W*(?:[\WX\d]*|none|n/a|unknown|loop_)$"
+    rb"|^(?!AUTHOR.*[1-9])\w*\W*(?:[\WX\d]*|none|n/a|unknown|loop_)$"
 )
 _EDITED = re.compile(rb"(?i)edited|convert|renumber|numbering|cleaned|reformat|-tools|maestro|complies with")
 _DATE = re.compile(

@@ -1,0 +1,110 @@
+"""Chains that a file writes as one: what a pool's models are made of, before its target is known."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
+
+from metaserver.structures.io.trace import ModelChain, Trace
+from metaserver.structures.mapping.chain_assignment import copies_in
+
+# ESMFold puts 25 glycines between chains. The androgen receptor, which is one chain, has up to 24.
+_GLYCINE_LINKER = re.compile("G{25,}")
+_ANY_LINKER = re.compile("[GSX]{5,}")
+_FLANK = 8  # residues, by which a place is found in other chains
+_LAYOUTS_TRIED = 3
+_MOST_LEFT_OVER = 0.2  # of a chain, beside its linkers, once other models' chains are found in it
+
+Sequences = tuple[str, ...]
+
+
+def separate_chains(traces: Mapping[str, Trace]) -> dict[str, list[ModelChain]]:
+    """Each model's chains, split where most of the pool has them apart or none has them joined."""
+    marked = {
+        path: [piece for chain in trace.chains for piece in chain.pieces(at_missing_residues=False)]
+        for path, trace in traces.items()
+    }
+    layouts = Counter(tuple(sorted(chain.sequence for chain in chains)) for chains in marked.values())
+    complexes = sorted((one for one in layouts if len(one) > 1), key=lambda one: (-layouts[one], one))
+    everyone = [chain for chains in marked.values() for chain in chains]
+
+    @cache
+    def holders(sequence: str) -> int:
+        """The models that have this chain whole, give or take its ends."""
+        first, last = sequence[_FLANK : 2 * _FLANK], sequence[-2 * _FLANK : -_FLANK]
+        return sum(
+            models
+            for layout, models in layouts.items()
+            if any(first in one and last in one and len(one) >= len(sequence) - 2 * _FLANK for one in layout)
+        )
+
+    def as_others_have_it(chain: ModelChain) -> list[ModelChain] | None:
+        for layout in complexes[:_LAYOUTS_TRIED]:
+            if chain.sequence not in layout and (parts := _parts(chain, layout)):
+                apart = sum(layouts[one] for one in complexes if _has_apart(one, parts))
+                lead = max(apart, layouts[layout]) - holders(chain.sequence)
+                if lead > 0 or (lead == 0 and _are_set_off(parts, chain)):
+                    return parts
+        return None
+
+    @cache
+    def is_joined_somewhere(before: str, after: str) -> bool:
+        return any(_joins(chain, before, after) for chain in everyone)
+
+    def split(chain: ModelChain) -> list[ModelChain]:
+        if parts := as_others_have_it(chain):
+            return parts
+        letters = chain.sequence
+        cuts = [
+            row
+            for row in chain.possible_ends()
+            if not is_joined_somewhere(letters[max(row - _FLANK, 0) : row], letters[row : row + _FLANK])
+        ]
+        linkers = [one.span() for one in _GLYCINE_LINKER.finditer(letters)]
+        if not cuts and not linkers:
+            return [chain]
+        edges = sorted({0, len(chain), *cuts, *(edge for span in linkers for edge in span)})
+        return [chain[slice(*span)] for span in pairwise(edges) if span not in linkers] or [chain]
+
+    return {path: [part for chain in chains for part in split(chain)] for path, chains in marked.items()}
+
+
+def _parts(chain: ModelChain, layout: Sequences) -> list[ModelChain]:
+    """The chains of another model in this one, if it is made of several of them."""
+    if len(chain) <= min(map(len, layout)):
+        return []
+    copies = copies_in(chain, list(dict.fromkeys(layout)))
+    parts = sorted((copy.chain for copy in copies), key=lambda part: part.rows[0])
+    linkers = sum(map(len, _ANY_LINKER.findall(chain.sequence)))
+    is_made_of = len(chain) - linkers - sum(map(len, parts)) <= _MOST_LEFT_OVER * len(chain)
+    return parts if len(parts) > 1 and is_made_of else []
+
+
+def _has_apart(layout: Sequences, parts: Sequence[ModelChain]) -> bool:
+    middles = [part.sequence[max(len(part) - _FLANK, 0) // 2 :][:_FLANK] for part in parts]
+    if not all(any(middle in one for one in layout) for middle in middles):
+        return False
+    return not any(all(one.count(middle) >= middles.count(middle) for middle in middles) for one in layout)
+
+
+def _are_set_off(parts: Iterable[ModelChain], chain: ModelChain) -> bool:
+    """Whether a break or a linker lies between each part and the next."""
+    rows, is_broken = chain.rows.tolist(), chain.is_broken
+    gaps = [(rows.index(one.rows[-1]), rows.index(other.rows[0])) for one, other in pairwise(parts)]
+    return all(
+        is_broken[last:first].any() or _ANY_LINKER.search(chain.sequence[last + 1 : first])
+        for last, first in gaps
+    )
+
+
+def _joins(chain: ModelChain, before: str, after: str) -> bool:
+    """Whether it runs on from one stretch to the other, directly or through residues of its own."""
+    letters = chain.sequence
+    if (start := letters.find(before)) < 0 or (stop := letters.find(after, start := start + len(before))) < 0:
+        return False
+    return not _ANY_LINKER.fullmatch(letters[start:stop]) and not (
+        start == stop and chain.is_broken[start - 1]
+    )
