@@ -15,7 +15,7 @@ from pathlib import Path
 
 import gemmi
 
-from metaserver.structures import layout
+from metaserver.structures.io import atom_table
 from metaserver.structures.mapping import alignment
 from metaserver.structures.reading import read_paths
 
@@ -38,7 +38,7 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 def forget_sequences() -> None:
     """Each round pays for its own alignments."""
-    for module in (alignment, layout):
+    for module in (alignment, atom_table):
         for function in vars(module).values():
             if hasattr(function, "cache_clear"):
                 function.cache_clear()

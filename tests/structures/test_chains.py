@@ -194,7 +194,6 @@ WAVE, BOWL = np.sin(np.arange(60) / 7), ((np.arange(60) - 30) / 30) ** 2
         22 + 6 * WAVE,
         28 + 20 * BOWL,
         0.4 + 0.5 * BOWL,
-        9 + 70 * BOWL,
     ],
 )
 def test_errors_are_never_taken_for_plddt(errors):

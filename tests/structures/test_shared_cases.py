@@ -19,10 +19,10 @@ def sizes(models):
 
 
 def test_two_letter_chains(cases):
-    scores = metaserver.compare(
+    found = metaserver.compare(
         *(cases / "two-letter-chains" / name for name in ("two_letters.pdb", "plain.pdb"))
     )
-    assert [scores[name] for name in ("gdt-ts", "tm-score", "qs-score")] == pytest.approx([1, 1, 1])
+    assert [found.scores[name] for name in ("gdt-ts", "tm-score", "qs-score")] == pytest.approx([1, 1, 1])
 
 
 def test_fused_chains(cases):

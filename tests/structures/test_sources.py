@@ -4,16 +4,15 @@ import json
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import metaserver
-from metaserver.cli import main
 from metaserver.config.root import Config
 from metaserver.hookspecs import RawFile
 from metaserver.scoring.local import local_consensus
 from metaserver.scoring.sources import sources_of
 from tests.structures.files import SEQUENCE, chain, changed, find, mmcif, pdb, write
 from tests.support.daemon import Daemon
+from tests.support.pools import command
 
 
 def files_of(paths, header=""):
@@ -121,7 +120,7 @@ def test_a_family_counts_as_one_server_in_global_and_local_scores(tmp_path):
 
 def test_rank_says_how_it_grouped(tmp_path):
     def rank(*options):
-        return CliRunner().invoke(main, ["rank", str(tmp_path), "--format", "json", *options])
+        return command("rank", tmp_path, "--format", "json", *options)
 
     write(tmp_path, SERVERS | SEEDS)
     result = rank()
