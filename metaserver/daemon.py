@@ -12,8 +12,9 @@ from operator import attrgetter
 
 from aiohttp import web
 
-from metaserver.answers.desk import Desk
+from metaserver.answers.service import QueryService
 from metaserver.collection.collector import Collector
+from metaserver.collection.mail.mailbox import Handler
 from metaserver.config.consistency import check_correspondence
 from metaserver.config.root import Config
 from metaserver.config.token import Token, load_token
@@ -34,7 +35,7 @@ from metaserver.season.season import Season
 from metaserver.store.claim import claimed
 from metaserver.store.layout import UPLOADS
 from metaserver.web.app import make_app
-from metaserver.web.keys import DESK, EVALUATOR
+from metaserver.web.keys import EVALUATOR, QUERIES
 
 log = logging.getLogger(__name__)
 IDLE_WORKER_SECONDS = 300
@@ -55,7 +56,7 @@ NEED_A_RESTART = (
 class Daemon:
     season: Season
     collector: Collector
-    desk: Desk
+    queries: QueryService
     evaluator: Evaluator
     read_config: Callable[[], Config]
     url: str = ""
@@ -79,7 +80,7 @@ class Daemon:
         connections = await self.collector.connect(config)
         self.season.reconfigure(config)
         await self.collector.reload(connections)
-        await self.desk.reload()
+        await self.queries.reload()
         log.info("Reloaded the configuration")
 
 
@@ -107,19 +108,32 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
 
         collector = Collector(season)
         connections = await collector.connect(config)
-        daemon = Daemon(season, collector, Desk(season, collector), Evaluator(season), read_config)
-        stack.push_async_callback(daemon.desk.stop)
-        await daemon.desk.start()
+        queries = QueryService(season, collector)
+        daemon = Daemon(season, collector, queries, Evaluator(season), read_config)
+        collector.mailbox.handlers = mail_handlers(collector, queries)
+        stack.push_async_callback(queries.stop)
+        await queries.store.load()
         stack.push_async_callback(daemon.evaluator.stop)
         await daemon.evaluator.start()
         daemon.token = None if open_to_all else load_token(config.data)
         await _listen(daemon, stack)
         stack.push_async_callback(collector.stop)
         await collector.start(connections)
+        await queries.start()
         scheduler.every(
             "Ending idle workers", 60, partial(in_own_thread, workers.retire_idle, IDLE_WORKER_SECONDS)
         )
         yield daemon
+
+
+def mail_handlers(collector: Collector, queries: QueryService) -> list[Handler]:
+    """Each mail goes to the first that takes it."""
+    return [
+        queries.replies.take_reply,  # first: a bounced answer may hold a job's token, in a model's name
+        queries.intake.take_mail,
+        collector.take_mail,
+        queries.replies.take_complaint,
+    ]
 
 
 def check_config(config: Config, registry: Registry, runner: Runner) -> None:
@@ -151,7 +165,7 @@ async def _listen(daemon: Daemon, stack: AsyncExitStack) -> None:
     app = make_app(
         daemon.season, daemon.collector, daemon.reload, daemon.token.value if daemon.token else None
     )
-    app[DESK], app[EVALUATOR] = daemon.desk, daemon.evaluator
+    app[QUERIES], app[EVALUATOR] = daemon.queries, daemon.evaluator
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5, max_line_size=LONGEST_REQUEST_LINE)
     await runner.setup()
     stack.push_async_callback(runner.cleanup)

@@ -1,163 +1,210 @@
-"""Sends the queued letters, and tries again until each has left or is too late."""
+"""Sends the queued messages, and tries again until each has left or is too late."""
 
 from __future__ import annotations
 
 import asyncio
 import json
 import logging
-from contextlib import aclosing, suppress
+import re
+from collections.abc import Mapping
+from contextlib import aclosing
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metaserver.answers.register import Register
-from metaserver.answers.timetable import deadline_of
+from metaserver.answers.state import QueryState, StateOf, deadline_of
 from metaserver.config.alerts import AlertsSection
+from metaserver.config.mail import MailSection
 from metaserver.contract.failures import CredentialsRefused
-from metaserver.errors import Conflict, NotFound, StoreError
+from metaserver.errors import Conflict, MetaserverError, NotFound, StoreError
 from metaserver.net.errors import NetworkError, Rejected
 from metaserver.net.http import HttpClient, HttpSettings
 from metaserver.net.smtp import Mailer
-from metaserver.runtime.background import CoalescingTasks, in_own_thread
+from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.backoff import Backoff
+from metaserver.runtime.clock import monotonic, now
 from metaserver.runtime.health import Health
 from metaserver.runtime.reasons import one_line
+from metaserver.runtime.scheduler import Poller
 from metaserver.season.season import Season
-from metaserver.store.outbox import Letter
-from metaserver.store.records import now
+from metaserver.store.database import DamagedFile
+from metaserver.store.outbox import Message, OutboxStore
 
 log = logging.getLogger(__name__)
 CHANNELS = {"mail": "the mail server", "webhook": "the webhook", "disk": "the dry run's folder"}
-GRACE = 1.5  # seconds that a letter in flight gets when the daemon stops
+TICK = 1  # seconds between looks at a queue; a new message wakes it at once
+GRACE = 1.5  # seconds that a message in flight gets when the daemon stops
+QUOTED_ID = re.compile(rb"letter([0-9a-f]{24})@")
+
+
+def mail_content(
+    mail: MailSection, message: Message, text: str, attachments: Mapping[str, str] | None = None
+) -> bytes:
+    # A header's parser would decode `=?...?=` in a partner's words into anything, line breaks included.
+    draft = Mailer(mail).compose(message.to, message.subject.replace("=?", "= ?"), text)
+    # The id stays the same on every attempt, so a receiver can tell a repeat, and a bounce quotes it.
+    domain = str(draft["From"]).rpartition("@")[2]
+    draft.replace_header("Message-ID", f"<letter{message.id}@{domain}>")
+    draft["Auto-Submitted"] = "auto-generated"
+    for name, content in (attachments or {}).items():
+        draft.add_attachment(content.encode(), "application", "octet-stream", filename=name)
+    return bytes(draft)
+
+
+def messages_quoted_in(content: bytes) -> list[str]:
+    return [message_id.decode() for message_id in QUOTED_ID.findall(content)]
 
 
 class Outbox:
-    """A letter is marked as sent only afterwards. A crash in between repeats it, under the same id."""
+    """A message is marked as sent only afterwards. A crash in between repeats it, under the same id."""
 
-    def __init__(self, season: Season, register: Register) -> None:
-        self.season, self.register = season, register
+    def __init__(self, season: Season, store: OutboxStore, state_of: StateOf) -> None:
+        self.season, self.store, self._state_of = season, store, state_of
         self.health = {name: Health(words, Backoff()) for name, words in CHANNELS.items()}
-        # One for each channel, so that the webhook can tell of the mail server.
-        self._lanes = CoalescingTasks()
-        self._in_flight: set[str] = set()
-        self._stopping = False
+        self._pollers: dict[
+            str, Poller
+        ] = {}  # one a channel, so that the webhook can tell of the mail server
+        self._is_stopping = False
 
-    async def dispatch(self) -> None:
-        for letter in self.register.queued():
-            if letter.id not in self._in_flight and (reason := self._why_too_late(letter)):
-                await self._update(letter, state="expired", detail=reason)
-        for channel in {letter.channel for letter in self.register.queued()}:
-            self._lanes.request(channel, partial(self._drain, channel))
+    def start(self) -> None:
+        for channel, words in CHANNELS.items():
+            drain = partial(self._drain, channel)
+            self._pollers[channel] = self.season.scheduler.every(f"The queue for {words}", TICK, drain)
+        self.store.on_queued = lambda message: self._pollers[message.channel].run_soon()
+
+    async def stop(self) -> None:
+        self._is_stopping = True
+        await asyncio.gather(*(poller.stop(GRACE) for poller in self._pollers.values()))
 
     def try_again(self) -> None:
         for health in self.health.values():
             health.try_again()
+        for poller in self._pollers.values():
+            poller.run_soon()
 
-    async def stop(self) -> None:
-        self._stopping = True
-        with suppress(TimeoutError):
-            async with asyncio.timeout(GRACE):
-                while self._lanes.busy:
-                    await asyncio.sleep(0.02)
-        self._lanes.cancel()
+    def message(self, message_id: str) -> Message:
+        if message_id not in self.store.messages:
+            raise NotFound(f"the outbox has no message {message_id!r}")
+        return self.store.messages[message_id]
 
-    def letter(self, letter_id: str) -> Letter:
-        if letter_id not in self.register.letters:
-            raise NotFound(f"the outbox has no letter {letter_id!r}")
-        return self.register.letters[letter_id]
-
-    async def retry(self, letter_id: str) -> Letter:
-        letter = self.letter(letter_id)
-        if reason := self.why_not_again(letter):
-            raise Conflict(f"this letter can't be sent again: {reason}")
+    async def retry(self, message_id: str) -> Message:
+        message = self.message(message_id)
+        too_late = self.why_not_again(message)
+        reason = too_late or await self._why_outdated(message)
+        if reason and not too_late and message.state != "sent":
+            await self._update(message, state="superseded", detail=reason)
+            reason += "; a new answer takes its place"
+        if reason:
+            raise Conflict(f"this message can't be sent again: {reason}")
+        await self._update(message, state="queued")
         self.try_again()
-        await self._update(letter, state="queued")
-        return self.letter(letter_id)
+        return self.message(message_id)
 
-    def why_not_again(self, letter: Letter) -> str | None:
-        if letter.kind == "answer" and letter.query:
-            answers = self.register.answers_to(self.register.queries[letter.query])
-            if [each.id for each in answers if each.part == letter.part][-1] != letter.id:
+    def why_not_again(self, message: Message) -> str | None:
+        if message.kind == "answer" and (state := self._state(message)):
+            newest = [each.id for each in state.messages if each.part == message.part][-1]
+            if newest != message.id or message.state == "superseded":
                 return "a newer answer has replaced it"
-        return self._why_too_late(letter)
+        return self._why_too_late(message)
 
-    def _deadline(self, letter: Letter) -> datetime | None:
-        query = self.register.queries.get(letter.query or "")
-        return deadline_of(query, self.season.records.get(query.target)) if query else None
+    def _state(self, message: Message) -> QueryState | None:
+        query = self.store.queries.get(message.query or "")
+        return self._state_of(query) if query else None
 
-    def _why_too_late(self, letter: Letter) -> str | None:
-        if not (deadline := self._deadline(letter)):
+    def _why_too_late(self, message: Message) -> str | None:
+        if not message.query:
             return None
-        target = self.season.records.get(letter.target or "")
-        if target and target.cancelled:
-            return "the target was cancelled"
-        return "the deadline has passed" if deadline <= now() else None
+        return state.why_too_late if (state := self._state(message)) else "its query is lost"
 
-    def _next(self, channel: str) -> Letter | None:
-        if self._stopping or not self.health[channel].is_ready:
+    async def _why_outdated(self, message: Message) -> str | None:
+        """An answer may have waited for hours, while the operator took a model out."""
+        if message.kind != "answer" or not (state := self._state(message)):
             return None
-        on_hold = channel == "mail" and self.season.config.answers.send != "mail"
-        waiting = [
-            letter
-            for letter in self.register.queued()
-            if letter.channel == channel and not (on_hold and letter.query) and not self._why_too_late(letter)
-        ]
-        return min(waiting, key=self._place_in_line, default=None)
-
-    def _place_in_line(self, letter: Letter) -> tuple[int, int, datetime]:
-        """One that keeps failing can't starve the others, and in a backlog every first model goes first."""
-        return letter.attempts, letter.part or 1, self._deadline(letter) or letter.created
+        if message.models is None:
+            return "an earlier version wrote it, without listing its models"
+        try:
+            pool = (await self.season.open(state.query.pool)).pool
+        except MetaserverError:
+            return None  # an answer that can't be checked is better than none
+        ranked = {pool.models[position].prediction.number for position in pool.names}
+        return None if ranked.issuperset(message.models) else "a model in it has been excluded or replaced"
 
     async def _drain(self, channel: str) -> None:
-        while letter := self._next(channel):
-            self._in_flight.add(letter.id)
-            try:
-                await self._attempt(letter, self.health[channel])
-            finally:
-                self._in_flight.discard(letter.id)
+        health, work = self.health[channel], f"Delivery to {CHANNELS[channel]}"
+        for message in self.store.queued(channel):
+            if reason := self._why_too_late(message):
+                self.store.put(message.model_copy(update={"state": "expired", "detail": reason}))
+        while not self._is_stopping and health.is_ready and (waiting := self._waiting(channel)):
+            await self._attempt(min(waiting, key=self._place_in_line), health)
+        if health.obstacle and self._waiting(channel):
+            self.season.holdups.report(work, health.obstacle)
+        else:
+            self.season.holdups.clear(work)
 
-    async def _attempt(self, letter: Letter, health: Health) -> None:
-        attempts, started = letter.attempts + 1, now()
+    def _waiting(self, channel: str) -> list[Message]:
+        on_hold = channel == "mail" and self.season.config.answers.send != "mail"
+        return [message for message in self.store.queued(channel) if not (on_hold and message.query)]
+
+    def _place_in_line(self, message: Message) -> tuple[int, int, datetime]:
+        """One that keeps failing can't starve the others, and in a backlog every first model goes first."""
+        query = self.store.queries.get(message.query or "")
+        deadline = query and deadline_of(query, self.season.records.get(query.target))
+        return message.attempts, message.part or 1, deadline or message.created
+
+    async def _attempt(self, message: Message, health: Health) -> None:
+        outdated = await self._why_outdated(message)
+        if self.store.messages[message.id].state != "queued":
+            return  # a newer answer came meanwhile
+        if reason := self._why_too_late(message) or outdated:
+            await self._update(
+                message, state="superseded" if reason == outdated else "expired", detail=reason
+            )
+            return
+        attempts, started = message.attempts + 1, monotonic()
         try:
-            await self._deliver(letter, await self.register.content(letter))
+            await self._deliver(message, await self.store.content(message))
+        except DamagedFile as error:  # an answer is then written again
+            state = "superseded" if message.kind == "answer" else "failed"
+            await self._update(message, state=state, detail=one_line(error), attempts=attempts)
         except Rejected as error:
-            await self._update(letter, state="failed", detail=one_line(error), attempts=attempts)
+            await self._update(message, state="failed", detail=one_line(error), attempts=attempts)
         except (NetworkError, CredentialsRefused, StoreError, OSError) as error:
             # A refused login is tried again too: the password's file may be mended before the deadline.
             answers = self.season.config.answers
             health.backoff.first, health.backoff.longest = answers.retry_interval, answers.max_retry_interval
             health.failed(str(error))
-            await self._update(letter, detail=one_line(error), attempts=attempts)
+            await self._update(message, detail=one_line(error), attempts=attempts)
         else:
-            health.answered((now() - started).total_seconds())
-            state = "written" if letter.channel == "disk" else "sent"
-            await self._update(letter, state=state, detail="", attempts=attempts, sent=now())
-            log.info("%s %s to %s: %s", state.capitalize(), letter.kind, letter.to, letter.subject)
+            health.answered(monotonic() - started)
+            state = "written" if message.channel == "disk" else "sent"
+            await self._update(message, state=state, detail="", attempts=attempts, sent=now())
+            log.info("%s %s to %s: %s", state.capitalize(), message.kind, message.to, message.subject)
 
-    async def _deliver(self, letter: Letter, content: bytes) -> None:
+    async def _deliver(self, message: Message, content: bytes) -> None:
         config = self.season.config
-        if letter.channel == "mail":
-            await Mailer(config.mail).send(letter.to, content)
-        elif letter.channel == "webhook":
+        if message.channel == "mail":
+            await Mailer(config.mail).send(message.to, content)
+        elif message.channel == "webhook":
             await call_webhook(config.alerts, content)
         else:
-            await in_own_thread(_write, config.data / "outbox", letter, content)
+            await in_own_thread(_write, config.data / "outbox", message, content)
 
-    async def _update(self, letter: Letter, **changes: Any) -> None:
-        await self.register.record(self.register.letters[letter.id].model_copy(update=changes))
+    async def _update(self, message: Message, **changes: Any) -> None:
+        await self.store.record(self.store.messages[message.id].model_copy(update=changes))
 
 
 async def call_webhook(alerts: AlertsSection, content: bytes) -> None:
     if alerts.webhook is None:
         raise Rejected("alerts.webhook is no longer set")
     address = alerts.webhook.reveal()
-    async with aclosing(HttpClient(HttpSettings(timeout=30, proxy=alerts.proxy))) as http:
-        http.own([address])
+    async with aclosing(HttpClient(HttpSettings(timeout=30, proxy=alerts.proxy), own=[address])) as http:
         await http.request("POST", address, json=json.loads(content))
 
 
-def _write(folder: Path, letter: Letter, content: bytes) -> None:
+def _write(folder: Path, message: Message, content: bytes) -> None:
     folder.mkdir(exist_ok=True)
-    name = f"{letter.target}-{letter.created:%Y%m%dT%H%M%S}-{letter.kind}{letter.part or ''}-{letter.id[:6]}"
-    (folder / f"{name}.eml").write_bytes(content)
+    kind = f"{message.kind}{message.part or ''}"
+    (folder / f"{message.target}-{message.created:%Y%m%dT%H%M%S}-{kind}-{message.id[:6]}.eml").write_bytes(
+        content
+    )

@@ -6,10 +6,12 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from metaserver.answers.desk import Desk
-from metaserver.store.jobs import HealthRecord
-from metaserver.store.queries import Query
-from metaserver.store.records import State, TargetRecord, now
+from metaserver.answers.service import QueryService
+from metaserver.answers.state import Name, QueryState
+from metaserver.runtime.clock import now
+from metaserver.runtime.health import HealthRecord
+from metaserver.runtime.holdups import Holdup
+from metaserver.store.records import State, TargetRecord
 
 
 @dataclass(frozen=True)
@@ -22,9 +24,10 @@ class QueryStatus:
     source: str
     received: datetime
     deadline: datetime
-    state: str  # waiting, queued, undelivered, written, provisional, answered, missed or cancelled
+    state: Name
     last_sent: datetime | None
-    problem: str | None
+    problem: str | None  # why its last step failed
+    reason: str | None  # why it has no answer yet
 
 
 @dataclass(frozen=True)
@@ -53,60 +56,47 @@ class Status:
     queries: list[QueryStatus]
     partners: list[ServiceStatus]
     services: list[ServiceStatus]
-    letters: dict[str, int]  # by state
-    risks: list[str]  # what needs the operator now
+    letters: dict[str, int]  # the outbox's messages, by state
+    risks: list[str]  # what needs the operator now, the hold-ups included
+    holdups: list[Holdup]  # work that has been held up for over a minute
     skipped: dict[str, str]  # rows of the CASP list, with the reason
 
 
-def status_of(desk: Desk) -> Status:
+def status_of(service: QueryService) -> Status:
     return Status(
         time=now(),
-        send=desk.season.config.answers.send,
-        targets=[_target(desk, record) for record in desk.season.records.values()],
-        queries=[query_status(desk, query) for query in desk.register.queries.values()],
+        send=service.season.config.answers.send,
+        targets=[_target(service, record) for record in service.season.records.values()],
+        queries=[query_status(state) for state in service.states()],
         partners=[
-            _service(report.name, report.health, Counter(job.state for job in report.jobs))
-            for report in desk.collector.partners()
+            _health(report.name, report.health, Counter(job.state for job in report.jobs))
+            for report in service.collector.partners()
         ],
-        services=[_service(name, health, Counter()) for name, health in desk.services().items()],
-        letters=Counter(letter.state for letter in desk.register.letters.values()),
-        risks=[risk.text for risk in desk.risks() if not risk.is_past],
-        skipped=desk.follower.skipped if desk.follower else {},
+        services=[_health(name, health, Counter()) for name, health in service.services().items()],
+        letters=Counter(message.state for message in service.store.messages.values()),
+        risks=[risk.text for risk in service.risks() if not risk.is_past],
+        holdups=service.season.holdups.overdue(),
+        skipped=service.follower.skipped if service.follower else {},
     )
 
 
-def query_status(desk: Desk, query: Query) -> QueryStatus:
-    letters = desk.register.answers_to(query)
+def query_status(state: QueryState) -> QueryStatus:
     return QueryStatus(
-        **query.model_dump(include={"id", "kind", "target", "pool", "reply_to", "source", "received"}),
-        deadline=desk.answering.timetable(query).deadline,
-        state=_query_state(desk, query, {letter.state for letter in letters}),
-        last_sent=max((each.sent for each in letters if each.sent and each.state == "sent"), default=None),
-        problem=desk.answering.problems.get(query.id),
+        **state.query.model_dump(include={"id", "kind", "target", "pool", "reply_to", "source", "received"}),
+        deadline=state.deadline,
+        state=state.name,
+        last_sent=state.last_sent,
+        problem=state.target.failure,
+        reason=state.reason,
     )
 
 
-def _query_state(desk: Desk, query: Query, letters: set[str]) -> str:
-    target = desk.season.records.get(query.target)
-    if target and target.cancelled:
-        return "cancelled"
-    if "queued" in letters:
-        return "queued"
-    if desk.answering.is_live(query) and desk.register.undelivered(query):
-        return "undelivered"
-    if "sent" in letters:
-        return "provisional" if desk.answering.may_improve(query) else "answered"
-    if "written" in letters:
-        return "written"
-    return "waiting" if desk.answering.is_live(query) else "missed"
-
-
-def _target(desk: Desk, record: TargetRecord) -> TargetStatus:
-    awaited = [job.partner for job in desk.collector.jobs_of(record.id) if job.is_active]
+def _target(service: QueryService, record: TargetRecord) -> TargetStatus:
+    awaited = [job.partner for job in service.collector.jobs_of(record.id) if job.is_active]
     return TargetStatus(
-        record.id, record.state, record.deadline, desk.season.summaries[record.id].models, awaited
+        record.id, record.state, record.deadline, service.season.summaries[record.id].models, awaited
     )
 
 
-def _service(name: str, health: HealthRecord, jobs: Counter) -> ServiceStatus:
+def _health(name: str, health: HealthRecord, jobs: Counter) -> ServiceStatus:
     return ServiceStatus(name, health.status, health.last_contact, health.refused or health.last_error, jobs)

@@ -21,7 +21,7 @@ from metaserver.scoring.calibration.track_records import Results
 from metaserver.store.database import UNREADABLE, DamagedFile, Database
 from metaserver.store.jobs import HealthRecord, JobRecord
 from metaserver.store.layout import CATALOGUE, PROFILE, TRACK_RECORDS
-from metaserver.store.outbox import Alert, Letter
+from metaserver.store.outbox import Alert, Message
 from metaserver.store.packing import unsealed
 from metaserver.store.queries import Query
 from metaserver.store.records import Summary, TargetRecord
@@ -43,7 +43,7 @@ CHECKS: dict[str, Mapping[str, Check]] = {
     "mailbox": {},
     "queries": {"record": Query.model_validate_json},
     "alerts": {"record": Alert.model_validate_json},
-    "letters": {"record": Letter.model_validate_json},
+    "letters": {"record": Message.model_validate_json},
     "letter_contents": {},
     "evaluations": {"outcome": Outcome.model_validate_json},
     "unreadable_rows": {},
@@ -66,6 +66,7 @@ DERIVED = {
     ("blocks", "pairs"): "DELETE FROM blocks WHERE rowid = ?",
     ("qualities", "per_residue"): "DELETE FROM qualities WHERE rowid = ?",
     ("qualities", "per_chain_pair"): "DELETE FROM qualities WHERE rowid = ?",
+    ("evaluations", "outcome"): "DELETE FROM evaluations WHERE rowid = ?",
     ("targets", "summary"): "UPDATE targets SET summary = NULL WHERE rowid = ?",
 }
 

@@ -53,7 +53,6 @@ class Collector:
         self._pollers: list[Poller] = []
         self.mailer = Mailer(season.config.mail)
         self.mailbox = Mailbox(self._cache, season.scheduler)
-        self.mailbox.handlers.append(self._take_mail)
         self._runners: dict[str, PartnerRunner] = {}
         self._followed: dict[str, TargetRecord] = {}
         self._holdups: defaultdict[str, set[str]] = defaultdict(set)  # that each partner has reported
@@ -193,7 +192,8 @@ class Collector:
                 job_runner.follow(self._followed[target_id].model_copy(update={"cancelled": True}))
             job_runner.dispatch()
 
-    async def _take_mail(self, mail: IncomingMail) -> bool:
+    async def take_mail(self, mail: IncomingMail) -> bool:
+        """The mailbox's handler for partners' mail."""
         if job := self._job_by_token(mail) or self._job_by_sender(mail):
             await self._cache.add_mail(job, mail.content)
         return job is not None

@@ -43,6 +43,7 @@ class Cameo(Organiser):
     reply_addresses: tuple[MailPattern, ...] = ("@cameo3d.org",)
     acknowledge: bool = False
     packing: Packing = "attachments"
+    provisional: bool = Field(False, description="Nothing shows that a later mail replaces the first.")
     deadline_day: Weekday = "wednesday"
     deadline_time: TimeOfDay = Field(time(0), description="In UTC.")
 

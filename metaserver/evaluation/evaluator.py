@@ -9,33 +9,42 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from metaserver.errors import InputError, MetaserverError
+from metaserver.errors import Conflict, InputError, MetaserverError, NotFound
 from metaserver.evaluation import plans
 from metaserver.evaluation.assessment import assess
 from metaserver.evaluation.cases import NATIVE, QA_FOLDER, TABLE, TABLE_SUFFIXES, case_of
 from metaserver.evaluation.imported_results import results_in
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome, usual_truth_of
-from metaserver.evaluation.protein_data_bank import fetch_native
+from metaserver.evaluation.plausibility import contradiction
+from metaserver.evaluation.protein_data_bank import code_of, fetch_native
 from metaserver.evaluation.qa_files import read_qa_file
 from metaserver.evaluation.summary import Evaluation, summarise
+from metaserver.evaluation.truth import ids_of, plain_id
+from metaserver.net.errors import Unavailable
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.backoff import Backoff
+from metaserver.runtime.reasons import one_line
 from metaserver.runtime.scheduler import Poller
 from metaserver.scoring.calibration.track_records import Result, store_results, stored_results
-from metaserver.scoring.natives import positions_of_native
 from metaserver.scoring.pool import Pool
 from metaserver.season.season import Season
 from metaserver.season.stored_pool import StoredPool
+from metaserver.season.summary import pool_digest
 from metaserver.store import evaluations
+from metaserver.store.catalogue import readable_rows
 from metaserver.store.layout import target_path
 from metaserver.store.records import TargetRecord
 from metaserver.store.target_file import TargetFile
+from metaserver.structures.mapping.native_copies import native_copies
 from metaserver.structures.mapping.natives import Native, map_native
 from metaserver.structures.model import RawFile
 from metaserver.structures.target import Target
 
 log = logging.getLogger(__name__)
 TICK = 1  # seconds
+FIRST_RETRY = 30  # seconds after an outage or a full disk
+WITHDRAWN = "withdrawn/"  # before the name of an attachment that no longer counts
+FETCHING = "Fetching natives"
 QA_FILE = re.compile(rb"(?i)PFRMAT\s+QA\b")
 
 
@@ -43,8 +52,9 @@ class Evaluator:
     def __init__(self, season: Season) -> None:
         self.season = season
         self.outcomes: dict[str, Outcome] = {}  # replaced, never changed, so that a reader needs no lock
-        self.troubles: dict[str, str] = {}  # target -> why it has no native, or no outcome
+        self.failures: dict[str, str] = {}  # target -> why it has no native, or no outcome
         self._attempts: dict[str, tuple[Hashable, Backoff]] = {}  # target -> how it stood, and its wait
+        self._to_repeat: set[str] = set()  # evaluated with track records that have since been withdrawn
         self._summaries: dict[Hashable, Evaluation] = {}
         self._poller: Poller | None = None
         self._turn = asyncio.Lock()
@@ -75,89 +85,197 @@ class Evaluator:
     async def take_truth(self, target_id: str, files: Sequence[RawFile]) -> None:
         """Store a native, a table or rivals' QA files, and evaluate. If one can't be used, none is kept."""
         live = await self.season.open(target_id)
-        named = await in_own_thread(
-            lambda: {_attachment_name(file, live.pool.target): file for file in files}
-        )
+        named = await in_own_thread(lambda: {_attachment_name(file, live.pool): file for file in files})
         if len(named) < len(files):
             raise InputError("send one native, one table, and one QA file for each group and stage")
-        await self._evaluate(target_id, named)
+        async with self._turn:
+            await self._evaluate(target_id, named, is_upload=True)
+
+    async def truth_files(self, target_id: str) -> dict[str, str]:
+        """The path of each, by its name: `native`, `labels`, or `qa/` with a group and stage."""
+        self.season.record(target_id)
+        files, _ = await in_own_thread(self._peek, target_id)
+        return {name: file.path for name, file in files.items() if not name.startswith(WITHDRAWN)}
+
+    async def withdraw_truth(self, target_id: str, name: str | None = None) -> None:
+        """One file or all. They stay stored, but the evaluation and the track records do without them."""
+        async with self._turn:
+            live, files = await self.season.open(target_id), await self.truth_files(target_id)
+            if not (names := [each for each in files if name in (None, each)]):
+                raise NotFound(f"{target_id} has no {name or 'truth'} to withdraw")
+            # First, so that a crash leaves the files in place and the target due.
+            await in_own_thread(evaluations.delete_outcome, self.season.catalogue.database, target_id)
+            self._set_outcome(target_id, None)
+            self._attempts.pop(target_id, None)
+            if {NATIVE, TABLE} & set(names):
+                await self._unlearn(target_id)
+            for number in await in_own_thread(_numbers_of_native, live.stored) if NATIVE in names else ():
+                await self.season.exclude(target_id, number, False)  # it may have been a model after all
+            for each in names:
+                await in_own_thread(
+                    live.stored.file.rename_attachment, each, f"{WITHDRAWN}{each}/{files[each]}"
+                )
+            if self.season.record(target_id).state == "evaluated":
+                await self.season.update_target(target_id, state="closed")
+            try:
+                await self._evaluate(target_id, {})
+            except InputError as error:  # what is left can't be used alone
+                self._note_failure(target_id, str(error))
 
     async def import_results(self, files: Sequence[RawFile]) -> list[str]:
         """Learn track records from tables of other targets. Returns those targets."""
         results = await in_own_thread(lambda: results_in(files, plans.group_names(self.season.config)))
+        results = {name: result for name, result in results.items() if name not in self.outcomes}
         await self._learn(results)
         return list(results)
 
+    async def imported_targets(self) -> list[str]:
+        results = await in_own_thread(stored_results, self.season.config.data)
+        return sorted(results.targets.keys() - self.outcomes.keys())
+
+    async def withdraw_results(self, target_id: str) -> None:
+        if target_id in self.outcomes:
+            raise Conflict(f"{target_id} was evaluated here, so withdraw its truth instead")
+        if target_id not in await self.imported_targets():
+            raise NotFound(f"the track records hold no target {target_id!r}")
+        await self._unlearn(target_id)
+
     async def _sweep(self) -> None:
-        for record in filter(self._is_due, list(self.season.records.values())):
-            backoff = Backoff()
-            backoff.failed(self.season.config.evaluation.retry_hours * 3600)
-            self._attempts[record.id] = self._standing(record), backoff
-            try:
-                await self._attend(record)
-            except MetaserverError as error:
-                self._note_trouble(record.id, str(error))
+        for target_id in list(self.season.records):
+            if (record := self.season.records.get(target_id)) and self._is_due(record):
+                await self._attempt(record)
 
     def _standing(self, record: TargetRecord) -> Hashable:
-        return record.state == "closed", record.pdb_codes, self.season.summaries[record.id].models
+        summary = self.season.summaries[record.id]
+        return record.state == "closed", record.pdb_codes, summary.models, summary.pool_digest
 
     def _is_due(self, record: TargetRecord) -> bool:
-        standing, backoff = self._attempts.get(record.id, (None, Backoff()))
-        models = self.season.summaries[record.id].models
-        if record.cancelled or not models or (standing == self._standing(record) and backoff.is_waiting):
+        summary, outcome = self.season.summaries[record.id], self.outcomes.get(record.id)
+        if record.cancelled or not summary.models:
             return False
-        outcome = self.outcomes.get(record.id)
-        is_stale = self._is_stale(outcome, models) if outcome else record.state == "evaluated"
-        lacks_native = outcome is None or CORRECT not in outcome.truth
-        return record.state == "closed" or is_stale or (bool(record.pdb_codes) and lacks_native)
+        if record.id in self._to_repeat or (outcome is None and record.id not in self._attempts):
+            return True  # its file may hold a truth whose outcome is lost
+        standing, backoff = self._attempts.get(record.id, (None, Backoff()))
+        if standing == self._standing(record) and backoff.is_waiting:
+            return False
+        lacks_native = bool(record.pdb_codes) and (outcome is None or CORRECT not in outcome.truth)
+        if not record.is_open and outcome is None:
+            return True
+        is_stale = outcome and (
+            outcome.pool_digest != summary.pool_digest or outcome.is_outdated(self.season.registry)
+        )
+        return bool(record.state == "closed" or is_stale or lacks_native or record.id in self.failures)
 
-    def _is_stale(self, outcome: Outcome, models: int) -> bool:
-        return len(outcome.models) != models or outcome.is_outdated(self.season.registry)
+    async def _attempt(self, record: TargetRecord) -> None:
+        longest = self.season.config.evaluation.retry_hours * 3600
+        _, backoff = self._attempts.get(record.id, (None, Backoff(FIRST_RETRY, longest)))
+        self._attempts[record.id] = self._standing(record), backoff
+        self._to_repeat.discard(record.id)
+        backoff.until = 0
+        try:
+            await self._attend(record)
+        except Exception as error:
+            if not isinstance(error, MetaserverError) and one_line(error) != self.failures.get(record.id):
+                log.error("Evaluating %s failed", record.id, exc_info=error)
+            self._note_failure(record.id, one_line(error))
+            if isinstance(error, Unavailable):
+                self.season.holdups.report(FETCHING, error)
+            elif record.id not in self.season.damaged:  # which has an alert of its own
+                self.season.holdups.report(f"Evaluating {record.id}", error, record.id)
+            backoff.failed(longest if isinstance(error, InputError) else None)
+        else:
+            backoff.reset()
+            backoff.failed(longest)
 
     async def _attend(self, record: TargetRecord) -> None:
-        settings = self.season.config.evaluation
         files, target = await in_own_thread(self._peek, record.id)
-        fetched, failure = {}, None
-        if record.pdb_codes and settings.fetch_natives and NATIVE not in files:
+        fetched: dict[str, RawFile] = {}
+        failure = None
+        if codes := self._codes_to_fetch(record, files):
             try:
-                fetched[NATIVE] = await fetch_native(settings.pdb_url, record.pdb_codes, target)
-            except InputError as error:
-                failure = f"no native: {error}"
+                fetched[NATIVE] = await fetch_native(self.season.config.evaluation.pdb_url, codes, target)
+            except (InputError, Unavailable) as error:
+                failure = error
+            if not isinstance(failure, Unavailable):
+                self.season.holdups.clear(FETCHING)
         if fetched or NATIVE in files or TABLE in files:
-            await self._evaluate(record.id, fetched)
+            async with self._turn:
+                await self._evaluate(record.id, fetched)
+        if isinstance(failure, Unavailable):
+            raise Unavailable(f"no native: {failure}")
+        self.season.holdups.clear(f"Evaluating {record.id}")
         if failure:
-            self._note_trouble(record.id, failure)
+            self._note_failure(record.id, f"no native: {failure}")
+        else:
+            self.failures.pop(record.id, None)
+
+    def _codes_to_fetch(self, record: TargetRecord, files: Mapping[str, RawFile]) -> list[str]:
+        if NATIVE in files or not self.season.config.evaluation.fetch_natives:
+            return []
+        withdrawn = {code_of(file) for name, file in files.items() if name.startswith(WITHDRAWN + NATIVE)}
+        return [code for code in record.pdb_codes if code.lower() not in withdrawn]
 
     def _peek(self, target_id: str) -> tuple[dict[str, RawFile], Target]:
         """Most closed targets have no truth yet, and are not worth loading."""
         with closing((file := TargetFile(target_path(self.season.config.data, target_id))).database):
             return file.attachments(), file.target()
 
-    def _note_trouble(self, target_id: str, reason: str) -> None:
-        if self.troubles.get(target_id) != reason:
+    def _note_failure(self, target_id: str, reason: str) -> None:
+        if self.failures.get(target_id) != reason:
             log.warning("Evaluating %s: %s", target_id, reason)
-        self.troubles[target_id] = reason
+        self.failures[target_id] = reason
 
-    async def _evaluate(self, target_id: str, new_files: Mapping[str, RawFile]) -> None:
-        async with self._turn:
-            live = await self.season.open(target_id)
-            outcome = await in_own_thread(self._assess_and_store, live.stored, new_files)
-            if outcome is None:
-                return
-            for number in await in_own_thread(_numbers_of_native, live.stored):
-                await self.season.exclude(target_id, number)
-            self.outcomes, self._summaries = self.outcomes | {target_id: outcome}, {}
-            self.troubles.pop(target_id, None)
-            await self._learn({target_id: outcome.result()})
-            # Last, so that a crash before it leaves the target due.
-            if self.season.record(target_id).state == "closed":
-                await self.season.update_target(target_id, state="evaluated")
-            self.season.events.publish(target_id)
+    def _set_outcome(self, target_id: str, outcome: Outcome | None) -> None:
+        others = {name: each for name, each in self.outcomes.items() if name != target_id}
+        self.outcomes, self._summaries = others | ({target_id: outcome} if outcome else {}), {}
+        self.failures.pop(target_id, None)
+        self.season.holdups.clear(f"Evaluating {target_id}")
+        self.season.holdups.clear(f"The table of scores of {target_id}")
 
-    def _assess_and_store(self, stored: StoredPool, new_files: Mapping[str, RawFile]) -> Outcome | None:
-        file, target_id = stored.file, stored.record.id
-        files = {**file.attachments(), **new_files}
-        outcome = self._assess(target_id, stored.pool, files) if NATIVE in files or TABLE in files else None
+    async def _evaluate(
+        self, target_id: str, new_files: Mapping[str, RawFile], is_upload: bool = False
+    ) -> None:
+        """Call it with the turn held."""
+        stored = (await self.season.open(target_id)).stored
+        files = await in_own_thread(stored.file.attachments) | dict(new_files)
+        is_checked = is_upload and bool({NATIVE, TABLE} & new_files.keys())
+        reason = None
+        if TABLE in files and (is_checked or NATIVE in files):
+            others, groups = list(self.season.records), plans.group_names(self.season.config)
+            reason = await in_own_thread(
+                contradiction, files[TABLE], files.get(NATIVE), stored.pool, others, groups
+            )
+        if reason and is_checked:
+            raise Conflict(f"{reason}, so nothing was stored; if a stored file is the wrong one, withdraw it")
+        notes = [f"{reason}, so the native is the truth"] if reason else []
+        usable = {name: file for name, file in files.items() if not (reason and name == TABLE)}
+        outcome = await in_own_thread(self._assess_and_store, stored, usable, new_files, notes)
+        if outcome is None:
+            return
+        for number in set(await in_own_thread(_numbers_of_native, stored)) - stored.excluded:
+            await self.season.exclude(target_id, number)
+        self._set_outcome(target_id, outcome)
+        if reason:  # the native came from the PDB, and no one was there to be refused
+            self.season.holdups.report(
+                f"The table of scores of {target_id}", f"{reason}; withdraw one", target_id
+            )
+        await self._learn({target_id: outcome.result()})
+        # Last, so that a crash before it leaves the target due.
+        if self.season.record(target_id).state == "closed":
+            await self.season.update_target(target_id, state="evaluated")
+        self.season.events.publish(target_id)
+
+    def _assess_and_store(
+        self,
+        stored: StoredPool,
+        files: Mapping[str, RawFile],
+        new_files: Mapping[str, RawFile],
+        notes: list[str],
+    ) -> Outcome | None:
+        file, target_id, digest, outcome = stored.file, stored.record.id, pool_digest(stored.pool), None
+        if NATIVE in files or TABLE in files:
+            outcome = self._assess(target_id, stored.pool, files)
+            outcome = outcome.model_copy(update={"pool_digest": digest, "notes": [*notes, *outcome.notes]})
         with file.database.transaction():
             for name, each in new_files.items():
                 file.attach(name, each)
@@ -177,30 +295,35 @@ class Evaluator:
         await in_own_thread(store_results, self.season.config.data, results)
         self.season.reconfigure(self.season.config)
 
+    async def _unlearn(self, target_id: str) -> None:
+        await in_own_thread(store_results, self.season.config.data, {}, without=target_id)
+        self.season.reconfigure(self.season.config)
+        self._to_repeat.update(self.outcomes)
+
     def _stored_outcomes(self) -> dict[str, Outcome]:
-        catalogue = self.season.catalogue.database
-        with catalogue.decoding():
-            return {
-                target_id: Outcome.model_validate_json(text)
-                for target_id, text in evaluations.outcomes(catalogue).items()
-                if target_id in self.season.records
-            }
+        rows = readable_rows(
+            self.season.catalogue.database, "evaluations", "outcome", Outcome, is_derived=True
+        )
+        return {target_id: outcome for target_id, outcome in rows if target_id in self.season.records}
 
 
 def _numbers_of_native(stored: StoredPool) -> list[int]:
     """The models that are the target's native, and so must not vote."""
-    pool, file = stored.pool, stored.file.attachments().get(NATIVE)
+    models, file = stored.pool.models, stored.file.attachments().get(NATIVE)
     try:
-        positions = positions_of_native(pool, Native(file)) if file else []
+        rows = native_copies(Native(file), models) if file else []
     except InputError:  # the outcome's notes say why the native is not used
         return []
-    return [pool.models[position].prediction.number for position in positions]
+    return [models[row].prediction.number for row in rows]
 
 
-def _attachment_name(file: RawFile, target: Target) -> str:
+def _attachment_name(file: RawFile, pool: Pool) -> str:
     """What kind of file it is. InputError if it is no good as that kind."""
+    target = pool.target
     if QA_FILE.search(file.content):
         submission = read_qa_file(file)
+        if plain_id(submission.target) not in ids_of(target.id, pool.names.values()):
+            raise Conflict(f"{file.path} is about {submission.target}, not {target.id}")
         return f"{QA_FOLDER}{submission.group}/{submission.stage}"
     if file.path.lower().endswith(TABLE_SUFFIXES):
         return TABLE

@@ -54,6 +54,7 @@ class Outcome(BaseModel):
     versions: Mapping[str, str] = {}  # by method, with those of what it reads
     plugin_versions: Mapping[str, str] = {}  # of all that were installed; see `Registry.versions`
     notes: list[str] = []
+    pool_digest: str = ""  # as in the target's summary; only the daemon sets it
 
     def is_outdated(self, registry: Registry) -> bool:
         """Whether a plugin has a new version, or there is a new method, or a new measure of the truth."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -32,16 +33,21 @@ class Truth:
 
 
 def rows_of(target_id: str, model_names: Iterable[str], table: Sequence[Row]) -> list[Row]:
-    """A table may cover a whole season. Models named by CASP's accession codes tell their target too."""
-    stated = (match["target"] for match in map(ACCESSION.fullmatch, model_names) if match)
-    wanted = {_plain_id(name) for name in ("", target_id, *stated)}
-    rows = [row for row in table if _plain_id(row.target) in wanted]
+    """A table may cover a whole season."""
+    wanted = ids_of(target_id, model_names)
+    rows = [row for row in table if plain_id(row.target) in wanted]
     if not rows:
         raise InputError(f"the table has no row for {target_id}; its first is for {table[0].target}")
     return rows
 
 
-def _plain_id(target_id: str) -> str:
+def ids_of(target_id: str, model_names: Iterable[str]) -> set[str]:
+    """What a file may call the target. Models named by CASP's accession codes tell theirs too."""
+    stated = (match["target"] for match in map(ACCESSION.fullmatch, model_names) if match)
+    return {plain_id(name) for name in ("", target_id, re.sub(r"-QA\d*$", "", target_id), *stated)}
+
+
+def plain_id(target_id: str) -> str:
     return target_id.casefold().removesuffix("-d1").removesuffix("o")
 
 

@@ -180,7 +180,7 @@ class Season:
     def _read_catalogue(self) -> None:
         (self.config.data / TARGETS).mkdir(parents=True, exist_ok=True)
         for record, summary in self.catalogue.targets():
-            self.records[record.id], self.summaries[record.id] = record, summary
+            self.records[record.id], self.summaries[record.id] = record, summary or Summary()
         for path in target_paths(self.config.data):
             if path.stem not in self.records:
                 self._adopt(TargetFile(path))
@@ -249,9 +249,9 @@ class Season:
             self.events.publish(target_id)
 
     async def _resume(self) -> None:
-        """Opening a target finishes whatever scoring an earlier run left undone."""
+        """Opening a target finishes whatever scoring an earlier run left undone, and rebuilds its summary."""
         for record in list(self.records.values()):
-            if record.is_open:
+            if record.is_open or self.summaries.get(record.id) == Summary():
                 with suppress(StoreError):
                     await self.open(record.id)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+
 import numpy as np
 
 from metaserver.contract.consensus import difficulty
@@ -19,6 +21,7 @@ def summarise(pool: Pool, ranking: Ranking | None) -> Summary:
     facts: dict[str, object] = {
         "subunits": pool.target.subunits,
         "models": len(positions),
+        "pool_digest": pool_digest(pool),
         "servers": servers,
     }
     if ranking and ranking.scored:
@@ -36,6 +39,12 @@ def summarise(pool: Pool, ranking: Ranking | None) -> Summary:
         level, mean = difficulty(pool.matrix("gdt-ts", compared), np.arange(len(compared)))
         facts |= {"difficulty": level, "mean_pair_gdt_ts": mean}
     return Summary.model_validate(facts)
+
+
+def pool_digest(pool: Pool) -> str:
+    predictions = [pool.models[position].prediction for position in pool.names]
+    models = sorted((each.digest, each.server, repr(each.reported)) for each in predictions)
+    return hashlib.sha256(repr((pool.target.subunits, models)).encode()).hexdigest()[:16]
 
 
 def record_leaders(file: TargetFile, ranking: Ranking) -> None:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from metaserver.store.database import Database
 
 
-def outcomes(catalogue: Database) -> dict[str, str]:
-    """JSON, by target."""
+def delete_outcome(catalogue: Database, target_id: str) -> None:
     with catalogue.transaction() as db:
-        return dict(db.execute("SELECT target, outcome FROM evaluations ORDER BY target").fetchall())
+        db.execute("DELETE FROM evaluations WHERE target = ?", [target_id])
 
 
 def save_outcome(catalogue: Database, target_id: str, outcome: str) -> None:

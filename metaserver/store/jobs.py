@@ -10,6 +10,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 from metaserver.runtime.backoff import Backoff
 from metaserver.runtime.clock import now
 from metaserver.runtime.health import HealthRecord
+from metaserver.store.catalogue import readable_rows
 from metaserver.store.database import Database
 
 JobState = Literal["queued", "pending", "done", "failed", "skipped", "expired"]
@@ -48,14 +49,11 @@ class JobStore:
         self.database = database
 
     def jobs(self) -> list[JobRecord]:
-        with self.database.transaction() as db, self.database.decoding():
-            rows = db.execute("SELECT record FROM jobs ORDER BY target, partner").fetchall()
-            return [JobRecord.model_validate_json(record) for (record,) in rows]
+        jobs = [job for _, job in readable_rows(self.database, "jobs", "record", JobRecord)]
+        return sorted(jobs, key=lambda job: (job.target, job.partner))
 
     def health(self) -> dict[str, HealthRecord]:
-        with self.database.transaction() as db, self.database.decoding():
-            rows = db.execute("SELECT name, health FROM partners").fetchall()
-            return {name: HealthRecord.model_validate_json(health) for name, health in rows}
+        return dict(readable_rows(self.database, "partners", "health", HealthRecord))
 
     def save(self, jobs: Iterable[JobRecord], health: dict[str, HealthRecord]) -> None:
         with self.database.transaction() as db:

@@ -1,22 +1,27 @@
-"""The catalogue's tables on correspondence: queries, alerts, and the letters that they cause."""
+"""Queries, alerts and the messages that they cause: all in memory, and written behind to the catalogue."""
 
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 import zstandard
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
+from metaserver.runtime.background import in_own_thread
+from metaserver.runtime.clock import now
+from metaserver.runtime.holdups import Holdups
+from metaserver.runtime.write_behind import WriteBehind
+from metaserver.store.catalogue import readable_rows
 from metaserver.store.database import Database
 from metaserver.store.queries import Query
-from metaserver.store.records import now
 
-LetterState = Literal["queued", "sent", "written", "superseded", "expired", "failed", "bounced"]
+MessageState = Literal["queued", "sent", "written", "superseded", "expired", "failed", "bounced"]
 
 
-class Letter(BaseModel):
+class Message(BaseModel):
     """A mail, or a call of the webhook. In a dry run it is written, not sent."""
 
     model_config = ConfigDict(frozen=True)
@@ -29,7 +34,8 @@ class Letter(BaseModel):
     target: str | None = None
     query: str | None = None
     part: int | None = None  # of an answer, from 1
-    state: LetterState = "queued"
+    models: tuple[int, ...] | None = None  # the numbers of those that an answer holds or scores
+    state: MessageState = "queued"
     detail: str = ""  # what went wrong last, or what came back
     attempts: int = 0
     created: AwareDatetime = Field(default_factory=now)
@@ -39,44 +45,90 @@ class Letter(BaseModel):
 class Alert(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    id: str  # names the trouble, so that each is raised once
+    id: str  # names the problem, so that each is raised once
     text: str
     target: str | None = None
     raised: AwareDatetime = Field(default_factory=now)
 
 
-Record = Query | Letter | Alert
-TABLES: dict[type[Record], str] = {Query: "queries", Letter: "letters", Alert: "alerts"}
+Record = Query | Message | Alert
+TABLES: dict[type[Record], str] = {Query: "queries", Message: "letters", Alert: "alerts"}
+CONTENTS = "letter_contents"
 
 
 class OutboxStore:
-    def __init__(self, database: Database) -> None:
+    """On a full disk, changes wait in memory, and answers still go out, once."""
+
+    def __init__(self, database: Database, holdups: Holdups) -> None:
         self.database = database
+        self.queries: dict[str, Query] = {}
+        self.messages: dict[str, Message] = {}
+        self.alerts: dict[str, Alert] = {}
+        self.on_queued: Callable[[Message], None] = lambda message: None
+        self._queued: dict[str, Message] = {}
+        self._answers: defaultdict[str, dict[str, Message]] = defaultdict(dict)  # by query
+        self._unsaved = WriteBehind[tuple[str, str], Record | bytes]("the outbox", self._write, holdups)
+        self.save, self.try_save = self._unsaved.save, self._unsaved.try_save
 
-    def load(self) -> list[Record]:
-        """Of each kind, the oldest first."""
-        with self.database.transaction() as db, self.database.decoding():
-            return [
-                kind.model_validate_json(row["record"])
-                for kind, table in TABLES.items()
-                for row in db.table(table).rows_where(order_by="rowid")
-            ]
+    async def load(self) -> None:
+        for kind, table in TABLES.items():
+            for _, record in await in_own_thread(readable_rows, self.database, table, "record", kind):
+                self._remember(record)
 
-    def save(self, records: Iterable[Record], contents: Mapping[str, bytes]) -> None:
-        """All or nothing, so that no query counts as answered without its letters."""
-        compressor = zstandard.ZstdCompressor(write_checksum=True)
-        packed = [(letter_id, compressor.compress(content)) for letter_id, content in contents.items()]
+    def put(self, record: Record) -> None:
+        """All that is put with no `await` in between is saved in one transaction."""
+        self._remember(record)
+        self._unsaved.put((TABLES[type(record)], record.id), record)
+
+    def queue(self, message: Message, content: bytes) -> None:
+        self.put(message)
+        self._unsaved.put((CONTENTS, message.id), content)
+        self.on_queued(message)
+
+    async def record(self, record: Record) -> None:
+        self.put(record)
+        await self.try_save()
+
+    async def content(self, message: Message) -> bytes:
+        """It is saved first, or a restart would know nothing of a mail that has left, and answer again."""
+        if isinstance(content := self._unsaved.get((CONTENTS, message.id)), bytes):
+            await self.try_save()
+            return content
+        return await in_own_thread(self._stored_content, message.id)
+
+    def queued(self, channel: str) -> list[Message]:
+        return [message for message in self._queued.values() if message.channel == channel]
+
+    def answers_to(self, query_id: str) -> list[Message]:
+        """Oldest first."""
+        return list(self._answers[query_id].values())
+
+    def _remember(self, record: Record) -> None:
+        if isinstance(record, Query):
+            self.queries[record.id] = record
+        elif isinstance(record, Message):
+            self.messages[record.id] = self._queued[record.id] = record
+            if record.state != "queued":
+                del self._queued[record.id]
+            if record.kind == "answer" and record.query:
+                self._answers[record.query][record.id] = record
+        else:
+            self.alerts[record.id] = record
+
+    def _write(self, batch: Mapping[tuple[str, str], Record | bytes]) -> None:
+        """All or nothing, so that no query counts as answered without its mails."""
+        compress = zstandard.ZstdCompressor(write_checksum=True).compress
+        packed = {
+            key: compress(value) if isinstance(value, bytes) else value.model_dump_json()
+            for key, value in batch.items()
+        }
         with self.database.transaction() as db:
-            for record in records:
-                db.execute(
-                    f"INSERT INTO {TABLES[type(record)]} VALUES (?, ?)"
-                    " ON CONFLICT (id) DO UPDATE SET record = excluded.record",
-                    (record.id, record.model_dump_json()),
-                )
-            for row in packed:
-                db.execute("REPLACE INTO letter_contents VALUES (?, ?)", row)
+            for (table, key), value in packed.items():
+                column = "zstd" if table == CONTENTS else "record"
+                update = f"ON CONFLICT (id) DO UPDATE SET {column} = excluded.{column}"  # it keeps its place
+                db.execute(f"INSERT INTO {table} VALUES (?, ?) {update}", (key, value))
 
-    def content(self, letter_id: str) -> bytes:
+    def _stored_content(self, message_id: str) -> bytes:
         with self.database.transaction() as db, self.database.decoding():
-            (packed,) = db.execute("SELECT zstd FROM letter_contents WHERE id = ?", [letter_id]).fetchone()
+            (packed,) = db.execute(f"SELECT zstd FROM {CONTENTS} WHERE id = ?", [message_id]).fetchone()
             return zstandard.decompress(packed)

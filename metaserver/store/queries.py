@@ -10,8 +10,8 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict
 class SentPart(BaseModel):
     """One mail of an answer."""
 
-    models: tuple[int, ...]  # the fingerprints of their coordinates
-    digest: str  # of the text, which also changes with their confidence
+    texts: tuple[str, ...] = ()  # the digests of its models' stored texts
+    digest: str  # of the mail's text, which also changes with their confidence
 
 
 class Progress(BaseModel):
@@ -38,4 +38,9 @@ class Query(BaseModel):
     expires: AwareDatetime  # by the organiser's rule alone; the target's deadline may differ
     archive: str | None = None  # where a QA query's models are
     members: dict[str, str] = {}  # once it is fetched: each file's name, and the file that speaks for it
+    archive_digest: str = ""
+    repeats: int = 0  # how often a QA query has come again, perhaps for a corrected archive
+    fetched_for: int = 0  # the last of those repeats for which the archive was fetched
+    next_pool: str | None = None  # where a corrected archive goes
+    models_at_start: int = 0  # in the pool when the query came
     progress: Progress = Progress()

@@ -63,6 +63,7 @@ class Summary(BaseModel):
 
     subunits: tuple[Subunit, ...] = ()  # with what the pool has settled
     models: int = 0
+    pool_digest: str = ""  # it changes when a model is added, replaced or excluded
     servers: tuple[str, ...] = ()
     method: str | None = None
     leader: str | None = None

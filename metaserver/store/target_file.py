@@ -188,6 +188,10 @@ class TargetFile:
         with self.database.transaction() as db:
             db.table("attachments").insert(row, replace=True)
 
+    def rename_attachment(self, name: str, new_name: str) -> None:
+        with self.database.transaction() as db:
+            db.execute("UPDATE OR REPLACE attachments SET name = ? WHERE name = ?", [new_name, name])
+
     def history(self, last: int = -1) -> list[Snapshot]:
         """Oldest first."""
         query = "SELECT time, method, models, leaders FROM history ORDER BY id DESC LIMIT ?"

@@ -29,6 +29,7 @@ def page_text(request: web.Request, template: str, **context: object) -> str:
         root=site_root(request),
         path=request.path,
         signed_in=access.is_signed_in(request),
+        holdups=request.app[SEASON].holdups.overdue() if access.is_signed_in(request) else [],
         has_sign_in=request.app[access.TOKEN] is not None,
         **context,
     )

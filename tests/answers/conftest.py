@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.clock import clock  # noqa: F401
 from tests.support.mail import imap, imap_port, mail_section, smtp  # noqa: F401
 from tests.support.organisers import running_site
 

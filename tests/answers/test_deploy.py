@@ -11,9 +11,9 @@ import aiohttp
 import click
 
 from metaserver.cli import metaserver
+from tests.support.answering import POOL, QUERY, SIGNED
 from tests.support.certificates import certify
 from tests.support.daemon import TOKEN, Daemon
-from tests.support.desk import POOL, QUERY, SIGNED
 from tests.support.mail import free_port
 from tests.support.nginx import running_nginx
 from tests.support.organisers import DOMAIN

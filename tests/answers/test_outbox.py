@@ -7,9 +7,9 @@ import tomli_w
 from prometheus_client.parser import text_string_to_metric_families
 
 from metaserver.store.records import TargetRecord, now
+from tests.support.answering import ANSWERS, POOL, SIGNED, merged, serving
 from tests.support.collecting import until
 from tests.support.daemon import Daemon, eventually
-from tests.support.desk import ANSWERS, POOL, SIGNED, merged, office
 from tests.support.mail import ADDRESS, Smtp, letter, mail_section, running_smtp
 from tests.support.organisers import MODELS, SENDER
 
@@ -38,7 +38,7 @@ Message-ID: {message_id}
 async def answered(running, hours_ago=0):
     await running.ask(hours_ago)
     await running.season.receive("T1", POOL.files[:1])
-    return (await until(running.letters, timeout=120))[0]
+    return (await until(running.messages, timeout=120))[0]
 
 
 def bounce_of(mail, action="failed"):
@@ -47,17 +47,17 @@ def bounce_of(mail, action="failed"):
 
 async def test_mail_waits_out_an_outage_and_a_restart_and_only_the_newest_leaves(tmp_path, smtp, sending):
     smtp.answer = "451 try later"
-    async with office(tmp_path, **sending) as running:
+    async with serving(tmp_path, **sending) as running:
         first = await answered(running)
         await running.season.exclude("T1", 1)
         await running.season.receive("T1", POOL.files[1:2])
-        await until(lambda: running.letters(state="superseded"))
+        await until(lambda: running.messages(state="superseded"))
         assert (await running.client.post(f"/api/outbox/{first.id}/retry", headers=SIGNED)).status == 409
     smtp.answer = "250 OK"
-    async with office(tmp_path, **sending) as running:
+    async with serving(tmp_path, **sending) as running:
         await running.reaches("provisional")
-        await until(lambda: running.letters("acknowledgement", "sent"))
-        (sent,) = running.letters(state="sent")
+        await until(lambda: running.messages("acknowledgement", "sent"))
+        (sent,) = running.messages(state="sent")
         stored = await (await running.client.get(f"/api/outbox/{sent.id}", headers=SIGNED)).read()
     (answer,) = [mail for mail in smtp.received if mail["To"] == MODELS]
     assert "beta_TS1" in answer.get_content()
@@ -91,16 +91,16 @@ async def test_an_answer_leaves_once_while_the_catalogue_refuses_writes(tmp_path
         connection.execute(statement)
         connection.close()
 
-    async with office(tmp_path, **sending) as running:
+    async with serving(tmp_path, **sending) as running:
         await running.ask()
         alter_catalogue("CREATE TRIGGER full BEFORE INSERT ON letters BEGIN SELECT raise(FAIL, 'full'); END")
         await running.season.receive("T1", POOL.files[:1])
         await running.reaches("provisional")
         await running.idles()
         alter_catalogue("DROP TRIGGER full")
-    async with office(tmp_path, **sending) as running:
+    async with serving(tmp_path, **sending) as running:
         await running.idles()
-        assert len(running.letters(state="sent")) == 1
+        assert len(running.messages(state="sent")) == 1
     assert len(smtp.received) == 2
 
 
@@ -109,11 +109,11 @@ async def test_the_webhook_tells_of_stuck_mail_which_never_leaves_late(
 ):
     monkeypatch.setenv("HOOK", f"{site.url}/hook/k3y-of-the-hook")
     smtp.answer = "451 try later"
-    async with office(tmp_path, alerts={"webhook": {"env": "HOOK"}}, **sending) as running:
+    async with serving(tmp_path, alerts={"webhook": {"env": "HOOK"}}, **sending) as running:
         await answered(running, hours_ago=65)
         await until(lambda: any("stuck" in call["text"] and "451" in call["text"] for call in site.posted))
         await running.season.update_target("T1", deadline=now())
-        await until(lambda: running.letters(state="expired"))
+        await until(lambda: running.messages(state="expired"))
         smtp.answer = "250 OK"
         await until(lambda: any("missed" in call["text"] for call in site.posted))
         await running.idles()
@@ -123,11 +123,11 @@ async def test_the_webhook_tells_of_stuck_mail_which_never_leaves_late(
 
 async def test_a_deadline_at_risk_is_mailed_once_across_restarts(tmp_path, smtp, sending):
     settings = merged(sending, {"alerts": {"mail_to": [OPERATOR]}})
-    async with office(tmp_path, **settings) as running:
+    async with serving(tmp_path, **settings) as running:
         await running.ask(hours_ago=59, TARGET="T2")
         await running.ask(hours_ago=61)
-        await until(lambda: running.letters("alert", "sent"))
-    async with office(tmp_path, **settings) as running:
+        await until(lambda: running.messages("alert", "sent"))
+    async with serving(tmp_path, **settings) as running:
         await running.idles()
     (alert,) = [mail for mail in smtp.received if mail["To"] == OPERATOR]
     assert "T1" in alert["Subject"] and "at risk: no model has come" in alert.get_content()
@@ -135,7 +135,7 @@ async def test_a_deadline_at_risk_is_mailed_once_across_restarts(tmp_path, smtp,
 
 async def test_a_refused_answer_raises_an_alert_and_can_be_retried(tmp_path, smtp, sending):
     smtp.answer = "554 looks like spam"
-    async with office(tmp_path, **sending) as running:
+    async with serving(tmp_path, **sending) as running:
         await running.reconfigure(answers={"resend_minutes": 60})
         answer = await answered(running)
         assert "554 looks like spam" in await running.alerted("The answer for T1")
@@ -148,9 +148,9 @@ async def test_a_refused_answer_raises_an_alert_and_can_be_retried(tmp_path, smt
 
 async def test_a_refused_answer_is_sent_again_with_the_next(tmp_path, smtp, sending):
     smtp.answer = "550 over quota"
-    async with office(tmp_path, **sending) as running:
+    async with serving(tmp_path, **sending) as running:
         await answered(running)
-        await until(lambda: running.letters(state="failed"))
+        await until(lambda: running.messages(state="failed"))
         smtp.answer = "250 OK"
         await running.reaches("provisional")
 
@@ -158,7 +158,7 @@ async def test_a_refused_answer_is_sent_again_with_the_next(tmp_path, smtp, send
 async def test_bounces_and_rejections_raise_alerts_but_strangers_do_not(tmp_path, smtp, imap, sending):
     changes = {"alerts": {"mail_to": [OPERATOR]}, "answers": {"resend_minutes": 60}}
     settings = merged(sending, changes | {"mail": mail_section(smtp, imap)})
-    async with office(tmp_path, **settings) as running:
+    async with serving(tmp_path, **settings) as running:
         await answered(running)
         await running.reaches("provisional")
         answer = smtp.received[-1]
@@ -167,14 +167,14 @@ async def test_bounces_and_rejections_raise_alerts_but_strangers_do_not(tmp_path
         await running.alerted("unknown group")
         imap.deliver(bounce_of(answer, "delayed"))
         await running.alerted("drew a reply")
-        assert running.letters(state="sent")
+        assert running.messages(state="sent")
         imap.deliver(bounce_of(answer))
         assert "mailbox full" in await running.alerted("bounced")
-        assert running.letters(state="bounced")
+        assert running.messages(state="bounced")
 
-        await until(lambda: len(running.letters("alert", "sent")) == 3)
+        await until(lambda: len(running.messages("alert", "sent")) == 3)
         imap.deliver(bounce_of(smtp.received[-1]))
-        await until(lambda: running.letters("alert", "bounced"))
+        await until(lambda: running.messages("alert", "bounced"))
         await running.idles()
         assert len(running.alerts()) == 3
 
@@ -184,8 +184,8 @@ async def test_bounces_and_rejections_raise_alerts_but_strangers_do_not(tmp_path
     ["x\r\nBcc: other@example.net\r\n\r\n<b>y</b>", "=?utf-8?q?x=0D=0ABcc:_other@example.net?= <b>é</b>"],
 )
 async def test_other_peoples_words_stay_text_in_headers_and_pages(tmp_path, smtp, sending, words):
-    async with office(tmp_path, alerts={"mail_to": [OPERATOR]}, **sending) as running:
-        await running.desk.alerts.raise_once("trouble", words)
+    async with serving(tmp_path, alerts={"mail_to": [OPERATOR]}, **sending) as running:
+        await running.service.alerts.raise_once("trouble", words)
         await until(lambda: smtp.received)
         page = await (await running.client.get("/outbox", headers=SIGNED)).text()
     (mail,) = smtp.received
@@ -195,13 +195,13 @@ async def test_other_peoples_words_stay_text_in_headers_and_pages(tmp_path, smtp
 
 @pytest.mark.parametrize("path", ["/outbox", "/api/outbox", "/api/status", "/metrics"])
 async def test_the_correspondence_is_private_even_on_a_public_site(tmp_path, path):
-    async with office(tmp_path, server={"public": True}) as running:
+    async with serving(tmp_path, server={"public": True}) as running:
         assert (await running.client.get(path, allow_redirects=False)).status == 401
         assert (await running.client.get(path, headers=SIGNED)).status == 200
 
 
 async def test_metrics_count_targets_and_name_the_open_deadlines(tmp_path):
-    async with office(tmp_path) as running:
+    async with serving(tmp_path) as running:
         query = await running.ask()
         await running.season.add_target(TargetRecord(id="T0", state="closed"))
         text = await (await running.client.get("/metrics", headers=SIGNED)).text()

@@ -6,14 +6,14 @@ from aiohttp import FormData
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from metaserver.answers.reading import fields_in_mail, read_question
+from metaserver.answers.parsing import fields_in_mail, read_form
 from metaserver.collection.mail.message import parse_mail
 from metaserver.config.queries import FieldNames
 from metaserver.errors import InputError
 from metaserver.store.records import now
 from metaserver.structures.target import Subunit
+from tests.support.answering import QUERY, serving
 from tests.support.collecting import until
-from tests.support.desk import QUERY, office
 from tests.support.mail import letter, mail_section
 from tests.support.organisers import DOMAIN, MODELS, query_mail
 
@@ -43,7 +43,7 @@ def test_a_heteromer_is_read_however_it_is_spelt(sequences):
         ("Reply_Email", f"CASP <{MODELS}>"),
         *(("sequence", each) for each in sequences),
     ]
-    question = read_question(fields, NAMES)
+    question = read_form(fields, NAMES)
     assert (question.target, question.subunits, question.reply_to) == ("H1", HETEROMER, MODELS)
 
 
@@ -53,7 +53,7 @@ def test_a_heteromer_is_read_however_it_is_spelt(sequences):
 def test_a_mails_sequence_runs_on_but_not_into_the_signature(ending):
     fasta = ">a\nMKVL\nATEE\n\n>b pH=7\nGSHWPLLR"
     text = f"Hello\n\nTARGET = H1\nREPLY-E-MAIL={MODELS}\nSEQUENCE=\n{fasta}\n{ending}"
-    assert read_question(fields_in_mail(letter(text), NAMES), NAMES).subunits == HETEROMER
+    assert read_form(fields_in_mail(letter(text), NAMES), NAMES).subunits == HETEROMER
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_a_mails_sequence_runs_on_but_not_into_the_signature(ending):
 )
 def test_a_bad_field_is_named(field, value, complaint):
     with pytest.raises(InputError, match=complaint):
-        read_question((QUERY | {field: value}).items(), NAMES)
+        read_form((QUERY | {field: value}).items(), NAMES)
 
 
 @FUZZ
@@ -83,7 +83,7 @@ def test_a_bad_field_is_named(field, value, complaint):
 )
 def test_any_fields_give_a_question_or_a_refusal(fields):
     with suppress(InputError):
-        question = read_question([*fields, *QUERY.items()], NAMES)
+        question = read_form([*fields, *QUERY.items()], NAMES)
         assert question.subunits and (question.target + question.reply_to).isprintable()
 
 
@@ -93,7 +93,7 @@ def test_any_damage_to_a_mail_gives_a_question_or_a_refusal(start, length, damag
     content = bytes(query_mail(QUERY))
     mail = parse_mail(content[:start] + damage + content[start + length :])
     with suppress(InputError):
-        assert read_question(fields_in_mail(mail, NAMES), NAMES).subunits
+        assert read_form(fields_in_mail(mail, NAMES), NAMES).subunits
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def test_any_damage_to_a_mail_gives_a_question_or_a_refusal(start, length, damag
     ],
 )
 async def test_the_endpoint_opens_only_as_configured(tmp_path, queries, open_paths):
-    async with office(tmp_path, queries=queries) as running:
+    async with serving(tmp_path, queries=queries) as running:
         for path in ("/query", "/query/wrong", f"/query/{SECRET}"):
             reply = await running.client.post(path, data=QUERY, headers={"X-Forwarded-For": "192.0.2.7"})
             assert reply.status == (200 if path in open_paths else 404)
@@ -118,18 +118,18 @@ async def test_the_endpoint_opens_only_as_configured(tmp_path, queries, open_pat
 async def test_get_form_and_file_upload_are_one_query(tmp_path):
     upload = FormData({name: value for name, value in QUERY.items() if name != "SEQUENCE"})
     upload.add_field("SEQUENCE", QUERY["SEQUENCE"].encode(), filename="T1.fasta")
-    async with office(tmp_path, queries=BY_SECRET) as running:
+    async with serving(tmp_path, queries=BY_SECRET) as running:
         path = f"/query/{SECRET}"
         assert (await running.client.get(path, params=QUERY)).status == 200
         assert (await running.client.post(path, data=QUERY)).status == 200
         assert (await running.client.post(path, data=upload)).status == 200
         assert (await running.client.post(path, data={"SEQUENCE": "M" * 1_001_000})).status == 413
-    async with office(tmp_path) as running:
-        assert len(running.desk.register.queries) == 1
+    async with serving(tmp_path) as running:
+        assert len(running.service.store.queries) == 1
 
 
 async def test_a_reply_address_that_is_not_allowed_is_refused_with_an_alert(tmp_path):
-    async with office(tmp_path, queries=BY_SECRET) as running:
+    async with serving(tmp_path, queries=BY_SECRET) as running:
         for address in ("other@example.net", f"{MODELS}.example.net"):
             reply = await running.client.post(f"/query/{SECRET}", data=QUERY | {"REPLY-E-MAIL": address})
             assert reply.status == 400
@@ -141,7 +141,7 @@ async def test_mail_queries_come_only_from_configured_senders_and_count_from_the
     sent = (now() - timedelta(hours=50)).replace(microsecond=0)
     imap.deliver(query_mail(QUERY | {"TARGET": "T0"}, sender=f'"queries{DOMAIN}" <stranger@example.net>'))
     imap.deliver(query_mail(QUERY, sent=sent.astimezone(timezone(timedelta(hours=-7)))))
-    async with office(tmp_path, mail=mail_section(imap=imap), queries={"senders": [DOMAIN]}) as running:
-        (query,) = (await until(lambda: running.desk.register.queries)).values()
+    async with serving(tmp_path, mail=mail_section(imap=imap), queries={"senders": [DOMAIN]}) as running:
+        (query,) = (await until(lambda: running.service.store.queries)).values()
         assert list(running.season.records) == ["T1"]
         assert query.expires == sent + timedelta(hours=72)

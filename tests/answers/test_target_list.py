@@ -11,8 +11,8 @@ from metaserver.errors import InputError
 from metaserver.store.records import now
 from metaserver.structures.target import Subunit
 from metaserver.testing.partners import LoopbackPartner
+from tests.support.answering import POOL, serving
 from tests.support.collecting import until
-from tests.support.desk import POOL, office
 from tests.support.organisers import LIST_HEADER
 from tests.support.outside import shared
 
@@ -86,7 +86,7 @@ async def test_targets_are_added_or_skipped_with_a_reason(tmp_path, site):
     site.publish_sequence("H1", ">H1 subunit 1\nMKVLATEE\n>H1 subunit 2\nGSHWPLLR\n")
     site.publish_sequence("M5", ">M5\nGGGCCAGCGACC\n")
     site.publish_sequence("T6", "No such target")
-    async with office(tmp_path, **following(site)) as running:
+    async with serving(tmp_path, **following(site)) as running:
         record = await until(lambda: running.season.records.get("H1"))
         assert record.subunits == (Subunit("MKVLATEE", 2), Subunit("GSHWPLLR", 1))
         assert (record.deadline, record.qa_deadline) == (noon(SOON), noon(LATER))
@@ -98,10 +98,10 @@ async def test_targets_are_added_or_skipped_with_a_reason(tmp_path, site):
             "T6": "FASTA",
             "T7": "404",
         }
-        assert all(words in running.desk.follower.skipped[name] for name, words in reasons.items())
+        assert all(words in running.service.follower.skipped[name] for name, words in reasons.items())
 
         site.publish_sequence("T7", ">T7\nMKVLATEE\n")
-        await until(lambda: "T7" in running.season.records and "T7" not in running.desk.follower.skipped)
+        await until(lambda: "T7" in running.season.records and "T7" not in running.service.follower.skipped)
         assert set(running.season.records) == {"H1", "T7"}
         assert sum("target=H1" in visit for visit in site.visits) == 1
 
@@ -111,21 +111,21 @@ async def test_changes_to_a_row_are_followed_and_an_outage_changes_nothing(tmp_p
     site.publish_sequence("T1", f">T1\n{POOL.sequence}\n")
     async with (
         LoopbackPartner(pending_for_ever=True) as partner,
-        office(tmp_path, partners={"one": partner.section()}, **following(site)) as running,
+        serving(tmp_path, partners={"one": partner.section()}, **following(site)) as running,
     ):
-        records, health = running.season.records, running.desk.follower.health.record
+        records, health = running.season.records, running.service.follower.health.record
         await until(lambda: partner.submissions)
         query = await running.ask()
-        assert running.desk.answering.timetable(query).deadline == noon(SOON)
+        assert running.service.state_of(query).deadline == noon(SOON)
 
         site.pages["/casp17/targetlist.cgi?type=csv"] = b"<html>Back soon</html>"
         await until(lambda: health.status == "down")
         site.publish_list(row("T1", state="A2", expiry=LATER))
         await until(lambda: records["T1"].subunits[0].copies == 2 and health.status == "up")
-        assert running.desk.answering.timetable(query).deadline == noon(LATER)
+        assert running.service.state_of(query).deadline == noon(LATER)
 
         site.publish_list(row("T1", state="A2", expiry=LATER, cancelled=SOON, description="It 9abc, 9ABD"))
         await until(lambda: records["T1"].state == "closed")
         assert records["T1"].pdb_codes == ("9abc", "9abd")
         await running.reaches("cancelled")
-        await until(lambda: not running.desk.collector.jobs_of("T1")[0].is_active)
+        await until(lambda: not running.service.collector.jobs_of("T1")[0].is_active)

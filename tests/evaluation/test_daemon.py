@@ -106,6 +106,10 @@ def test_natives_are_fetched_and_the_evaluation_outlives_a_restart(tmp_path, pdb
         assert daemon.start().get("/api/evaluation")["league"] == served["league"]
         # A method that was installed meanwhile is measured on the earlier target.
         eventually(lambda: daemon.get("/api/evaluation")["methods"]["beta-first"]["targets"] == 1)
+        assert b"League table" in daemon.get("/evaluation?truth=lddt")
+
+        assert daemon.request("/api/targets/T1/truth", method="DELETE")[0] == 200
+        eventually(lambda: daemon.get("/api/targets/T1/truth") == {"native": "1abc.cif"})
 
         # So is a new version of it.
         loss = daemon.get("/api/evaluation")["methods"]["beta-first"]["loss"]
@@ -131,15 +135,15 @@ def test_uploads_evaluate_a_target_and_tables_reorder_others(tmp_path):
         assert daemon.post_files("/api/targets/T1/truth", [LABELS], token=None)[0] == 401
 
         rival = RawFile("rival.qa", b"PFRMAT QA\nalpha_TS1 0.9\ndelta_TS1 0.1\nEND\n")
-        for file, source in ((POOL.native, "native"), (LABELS, "table"), (rival, "table")):
+        for file in (LABELS, rival):
             _, reply = daemon.post_files("/api/targets/T1/truth", [file])
-            assert reply["evaluation"]["truth_from"] == source
+            assert reply["evaluation"]["truth_from"] == "table"
         evaluation = daemon.get("/api/evaluation")
         assert evaluation["methods"]["qa:rival"]["loss"] == approx(0.8)
         assert [each["server"] for each in evaluation["league"]] == ["delta", "beta", "alpha"]
         assert daemon.ranking("T1")["models"] == before  # its own truth has no say
 
-        for path in ("/evaluation", "/evaluation?truth=lddt", "/api/evaluation/report"):
+        for path in ("/evaluation", "/api/evaluation/report"):
             assert b"League table" in daemon.get(path)
         assert b"style=" not in daemon.get("/evaluation")
         assert daemon.request("/evaluation?truth=nothing")[0] in (400, 404)

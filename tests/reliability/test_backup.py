@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 import tomli_w
 
-from metaserver.backup.verification import CHECKS
+from metaserver.backup.verification import CHECKS, DERIVED
 from metaserver.errors import InputError, StoreError
 from metaserver.store.database import SCHEMAS, Database
 from metaserver.structures.model import RawFile
+from tests.support.answering import ANSWERS
 from tests.support.daemon import Daemon, eventually
-from tests.support.desk import ANSWERS
 from tests.support.kills import rows
 from tests.support.organisers import MODELS
 from tests.support.seasons import run
@@ -109,16 +109,20 @@ def test_one_bit_in_any_stored_file_or_record_fails_the_backup(tmp_path, season)
     tried = set()
     for name in ("catalogue.db", "targets/T1.db"):
         for table, column, kind in columns_of(season / name):
-            is_json = column in ("record", "details", "outcome", "leaders", "health")
+            is_json = column in ("record", "details", "leaders", "health")
             is_checked = is_json or kind == "BLOB" or (table, column) == ("predictions", "digest")
-            if not is_checked or table == "blocks" or not rows(season / name, f"SELECT 1 FROM {table}"):
+            if (
+                not is_checked
+                or (table, column) in DERIVED
+                or not rows(season / name, f"SELECT 1 FROM {table}")
+            ):
                 continue
             data = shutil.copytree(season, tmp_path / f"{table}-{column}")
             flip_a_bit(data / name, table, column, 0 if is_json else None)
             with pytest.raises(StoreError, match=f"{Path(name).name} is damaged"):
                 run("backup", tmp_path / "backups", "--data", data)
             tried.add(table)
-    assert tried >= {"texts", "models", "attachments", "letter_contents", "queries", "evaluations"}
+    assert tried >= {"texts", "models", "attachments", "letter_contents", "queries", "score_files"}
 
 
 def test_damage_never_replaces_the_last_good_backup_and_restore_finds_that_one(tmp_path, data, pool):

@@ -133,19 +133,31 @@ UNREADABLE_ROWS = {
     "jobs": "'sound', 'a-partner', '{'",
     "partners": "'a-partner', '[]'",
     "queries": "'1', '{}'",
-    "letters": "'1', '{'",
-    "alerts": "'1', ''",
-    "evaluations": "'sound', '{}'",
+    "letters": "'2', CAST(x'7bff' AS TEXT)",
+    "alerts": "'3', ''",
+    "targets": "'page', '{', NULL",
 }
 
 
-@pytest.mark.parametrize("table", UNREADABLE_ROWS)
-def test_an_unreadable_record_in_the_catalogue_stops_the_start_with_one_line(daemon, table):
+def test_unreadable_rows_of_the_catalogue_are_set_aside_with_an_alert_each(daemon, intact):
     catalogue = daemon.data / "catalogue.db"
-    edit(f"REPLACE INTO {table} VALUES ({UNREADABLE_ROWS[table]})")(catalogue)
-    before = set(rows(catalogue, f"SELECT * FROM {table}"))
-    with pytest.raises(AssertionError):
-        daemon.start()
-    (line,) = daemon.log.splitlines()
-    assert line.startswith("Error: catalogue.db is damaged") and line.endswith("restore it from a backup")
-    assert before <= set(rows(catalogue, f"SELECT * FROM {table}"))
+    for table, row in UNREADABLE_ROWS.items():
+        edit(f"REPLACE INTO {table} VALUES ({row})")(catalogue)
+    for _ in range(2):
+        with daemon:
+            alerts = [each["text"] for each in daemon.get("/api/outbox")["alerts"] if "aside" in each["text"]]
+            assert sorted(text.split()[-1] for text in alerts) == sorted(UNREADABLE_ROWS)
+            assert scores_of(daemon, "page") == intact.scores
+    assert dict(rows(catalogue, "SELECT source, content FROM unreadable_rows"))["letters"] == b"{\xff"
+    assert run("backup", daemon.folder / "backups", "--data", daemon.data).exit_code == 0
+    assert "Traceback" not in daemon.log
+
+
+def test_an_unreadable_summary_is_rebuilt_even_for_a_closed_target(daemon):
+    closed = "record = json_set(record, '$.state', 'closed')"
+    edit(f"UPDATE targets SET summary = '{{', {closed} WHERE id = 'sound'")(daemon.data / "catalogue.db")
+    with daemon:
+        row = eventually(
+            lambda: [each for each in daemon.get("/api/targets?q=sound")["targets"] if each["leader"]]
+        )
+        assert (row[0]["state"], row[0]["models"]) == ("closed", 4)

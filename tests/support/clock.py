@@ -25,6 +25,8 @@ class FakeClock:
         self.passed += seconds
         for scheduler in self.schedulers:
             if scheduler.running:
+                for poller in scheduler.pollers:  # or APScheduler would count every run that was missed
+                    poller.reschedule()
                 scheduler.wakeup()
         for _ in range(20):
             await asyncio.sleep(0)

@@ -91,6 +91,7 @@ async def collecting(data, mail=None, plugins=None, **partners):
     season = Season(config_for(data, partners, mail), Engine(Registry(plugins), Threads(1)), scheduler)
     await season.start()
     collector = Collector(season)
+    collector.mailbox.handlers = [collector.take_mail]
     try:
         with patch("metaserver.collection.collector.TICK", 0.03):
             await collector.start()

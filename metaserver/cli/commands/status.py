@@ -44,6 +44,11 @@ def status(
         if rows:
             click.echo()
             print_table(rows)
+    for query in report["queries"]:
+        if query["reason"]:
+            click.echo(
+                f"\n{query['target']} has no {query['kind']} answer yet: {printable(query['reason'], MARK)}"
+            )
     for risk in report["risks"]:
         click.secho(f"\nAttention: {printable(risk, MARK)}", fg="red")
 

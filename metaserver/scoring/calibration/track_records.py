@@ -95,10 +95,11 @@ def stored_results(data: Path) -> Results:
     return read_json_file(data / TRACK_RECORDS, Results) or Results.model_construct()
 
 
-def store_results(data: Path, results: Mapping[str, Result]) -> None:
+def store_results(data: Path, results: Mapping[str, Result], without: str | None = None) -> None:
     """The daemon and a command may do so at the same time."""
     from filelock import FileLock
 
     data.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(data / "track-records.lock"):
-        write_json_file(data / TRACK_RECORDS, stored_results(data).adding(results))
+        kept = {name: result for name, result in stored_results(data).targets.items() if name != without}
+        write_json_file(data / TRACK_RECORDS, Results(targets=kept).adding(results))

@@ -33,7 +33,7 @@ async def asked_evaluation(request: web.Request) -> Evaluation:
     evaluator = request.app[EVALUATOR]
     found = await evaluator.evaluation(request.query.get("truth"))
     failures = {
-        name: reason_for(is_signed_in(request), reason) for name, reason in evaluator.troubles.items()
+        name: reason_for(is_signed_in(request), reason) for name, reason in evaluator.failures.items()
     }
     return replace(found, skipped={**found.skipped, **failures})
 
@@ -73,6 +73,22 @@ async def add_truth(request: web.Request) -> web.Response:
     return json_reply(Evaluated(target_id, evaluation.targets.get(target_id)))
 
 
+@routes.get("/api/targets/{id}/truth")
+@described(returns=dict[str, str])
+async def truth_files(request: web.Request) -> web.Response:
+    """The files that a target is evaluated against: the path of each, by its name."""
+    return json_reply(await request.app[EVALUATOR].truth_files(request.match_info["id"]))
+
+
+@routes.delete("/api/targets/{id}/truth")
+@described(returns=Evaluated, query={"name": "Only this file: native, labels, or a QA file's name."})
+async def withdraw_truth(request: web.Request) -> web.Response:
+    """Withdraw a target's truth. The evaluation, the track records and the rankings follow."""
+    target_id, evaluator = request.match_info["id"], request.app[EVALUATOR]
+    await evaluator.withdraw_truth(target_id, request.query.get("name") or None)
+    return json_reply(Evaluated(target_id, (await evaluator.evaluation()).targets.get(target_id)))
+
+
 @routes.get("/api/evaluation/track-records")
 @described(returns=list[TrackRecord])
 async def track_records(request: web.Request) -> web.Response:
@@ -86,3 +102,11 @@ async def track_records(request: web.Request) -> web.Response:
 async def import_track_records(request: web.Request) -> web.Response:
     """Learn track records from tables of results for other targets."""
     return json_reply({"targets": await request.app[EVALUATOR].import_results(await uploaded_files(request))})
+
+
+@routes.delete("/api/evaluation/track-records")
+@described(returns=dict[str, list[str]], query={"target": "The imported target to do without."})
+async def withdraw_track_records(request: web.Request) -> web.Response:
+    """Withdraw the imported results of one target. The reply lists the imported targets that are left."""
+    await request.app[EVALUATOR].withdraw_results(request.query.get("target", ""))
+    return json_reply({"targets": await request.app[EVALUATOR].imported_targets()})

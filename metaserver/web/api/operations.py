@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from metaserver.answers.desk import Desk
-from metaserver.answers.metrics import metrics_text
+from metaserver.answers.service import QueryService
 from metaserver.answers.status import Status, status_of
-from metaserver.store.outbox import Alert, Letter
+from metaserver.store.outbox import Alert, Message
 from metaserver.web import access
-from metaserver.web.keys import DESK
+from metaserver.web.keys import QUERIES
+from metaserver.web.metrics import metrics_text
 from metaserver.web.openapi import described
 from metaserver.web.replies import download, json_reply, render
 
-SHOWN = 200  # of the newest letters and alerts, on the page
+SHOWN = 200  # of the newest messages and alerts, on the page
 routes = web.RouteTableDef()
 
 
 @dataclass(frozen=True)
-class Correspondence:
-    letters: list[Letter]
+class OutboxListing:
+    letters: list[Message]
     alerts: list[Alert]
 
 
@@ -30,66 +30,66 @@ class Correspondence:
 @described(Status)
 async def status(request: web.Request) -> web.Response:
     """Deadlines, queries, the health of partners, and what is at risk."""
-    return json_reply(status_of(_desk(request)))
+    return json_reply(status_of(_service(request)))
 
 
 @routes.get("/metrics")
 @described("text/plain")
 async def metrics(request: web.Request) -> web.Response:
     """The status for Prometheus."""
-    return web.Response(body=metrics_text(_desk(request)), headers={"Content-Type": CONTENT_TYPE_LATEST})
+    return web.Response(body=metrics_text(_service(request)), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 
 @routes.get("/api/outbox")
-@described(Correspondence, query={"target": "Only what concerns this target."})
+@described(OutboxListing, query={"target": "Only what concerns this target."})
 async def outbox(request: web.Request) -> web.Response:
-    """Every letter and alert, the newest first."""
-    return json_reply(_correspondence(request))
+    """Every message and alert, the newest first."""
+    return json_reply(_listing(request))
 
 
 @routes.get("/outbox")
 async def outbox_page(request: web.Request) -> web.Response:
-    desk = _desk(request)
+    service = _service(request)
     return render(
         request,
         "outbox.html",
-        season=status_of(desk),
-        correspondence=_correspondence(request),
+        season=status_of(service),
+        listing=_listing(request),
         only=request.query.get("target"),
         shown=SHOWN,
-        why_not_again=desk.outbox.why_not_again,
+        why_not_again=service.outbox.why_not_again,
     )
 
 
 @routes.get("/api/outbox/{letter}")
 @described("message/rfc822")
-async def letter_content(request: web.Request) -> web.Response:
-    """A letter exactly as it goes out."""
-    desk = _desk(request)
-    letter = desk.outbox.letter(request.match_info["letter"])
-    content = await desk.register.content(letter)
-    if letter.channel == "webhook":
+async def message_content(request: web.Request) -> web.Response:
+    """A message exactly as it goes out."""
+    service = _service(request)
+    message = service.outbox.message(request.match_info["letter"])
+    content = await service.store.content(message)
+    if message.channel == "webhook":
         return json_reply(content)
-    return download(content, f"{letter.id}.eml", "message/rfc822")
+    return download(content, f"{message.id}.eml", "message/rfc822")
 
 
 @routes.post("/api/outbox/{letter}/retry")
-@described(Letter)
-async def retry_letter(request: web.Request) -> web.Response:
-    """Send a letter again, unless its deadline has passed or a newer answer has replaced it."""
-    return json_reply(await _desk(request).outbox.retry(request.match_info["letter"]))
+@described(Message)
+async def retry_message(request: web.Request) -> web.Response:
+    """Send a message again, unless its deadline has passed or a newer answer has replaced it."""
+    return json_reply(await _service(request).outbox.retry(request.match_info["letter"]))
 
 
-def _desk(request: web.Request) -> Desk:
+def _service(request: web.Request) -> QueryService:
     """Not even on a public site is this for everyone: answers hold the group's registration code."""
     if not access.is_signed_in(request):
         raise web.HTTPUnauthorized(text="this needs the token", headers={"WWW-Authenticate": "Bearer"})
-    return request.app[DESK]
+    return request.app[QUERIES]
 
 
-def _correspondence(request: web.Request) -> Correspondence:
-    register, only = _desk(request).register, request.query.get("target")
-    return Correspondence(
-        [letter for letter in reversed(register.letters.values()) if only in (None, letter.target)],
-        [alert for alert in reversed(register.alerts.values()) if only in (None, alert.target)],
+def _listing(request: web.Request) -> OutboxListing:
+    store, only = _service(request).store, request.query.get("target")
+    return OutboxListing(
+        [message for message in reversed(store.messages.values()) if only in (None, message.target)],
+        [alert for alert in reversed(store.alerts.values()) if only in (None, alert.target)],
     )

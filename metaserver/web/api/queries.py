@@ -7,13 +7,13 @@ import secrets
 from aiohttp import web
 from pydantic import BaseModel
 
-from metaserver.answers.reading import Fields, Question
+from metaserver.answers.parsing import Fields, QueryForm
 from metaserver.answers.status import QueryStatus, query_status
 from metaserver.config.queries import QueriesSection
 from metaserver.contract.fields import MailAddress
 from metaserver.structures.io.fasta import parse_target
 from metaserver.web import access
-from metaserver.web.keys import DESK, SEASON
+from metaserver.web.keys import QUERIES, SEASON
 from metaserver.web.openapi import described
 from metaserver.web.origins import as_address
 from metaserver.web.replies import json_reply
@@ -38,7 +38,7 @@ async def take_query(request: web.Request) -> web.Response:
     if not _is_admitted(request, request.app[SEASON].config.queries):
         raise web.HTTPNotFound
     fields = await _fields(request.clone(client_max_size=LARGEST_QUERY))
-    query = await request.app[DESK].reception.take_fields(fields, "HTTP")
+    query = await request.app[QUERIES].intake.take_fields(fields, "HTTP")
     return web.Response(text=f"{query.target}: query received\n")
 
 
@@ -46,10 +46,11 @@ async def take_query(request: web.Request) -> web.Response:
 @described(QueryStatus, body=NewQuery)
 async def add_query(request: web.Request) -> web.Response:
     """Enter a query yourself: one that was lost, or a rehearsal."""
-    new, desk = NewQuery.model_validate_json(await request.read()), request.app[DESK]
+    new, service = NewQuery.model_validate_json(await request.read()), request.app[QUERIES]
     subunits = parse_target(new.target, new.sequence, new.stoichiometry).subunits
-    query = await desk.reception.take(Question(new.target, subunits, new.reply_to), "API")
-    return json_reply(query_status(desk, query))
+    form = QueryForm(new.target, subunits, new.reply_to, None, new.sequence, new.stoichiometry or "")
+    query = await service.intake.take(form, "API")
+    return json_reply(query_status(service.state_of(query)))
 
 
 def _is_admitted(request: web.Request, queries: QueriesSection) -> bool:

@@ -7,6 +7,7 @@ from aiohttp import web
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.calibration.profile import profile_in_use
 from metaserver.scoring.calibration.track_records import stored_results
+from metaserver.web.access import is_signed_in
 from metaserver.web.api.evaluation import asked_evaluation
 from metaserver.web.evaluation_view import analyses
 from metaserver.web.keys import EVALUATOR, SEASON
@@ -21,6 +22,15 @@ async def evaluation_page(request: web.Request) -> web.Response:
     evaluation = await asked_evaluation(request)
     records = [record for record in season.records.values() if season.summaries[record.id].models]
 
+    evaluator, signed_in = request.app[EVALUATOR], is_signed_in(request)
+    with_truth = [
+        each for each in records if signed_in and each.id in evaluator.outcomes.keys() | evaluator.failures
+    ]
+    truth_files = {
+        each.id: await evaluator.truth_files(each.id) for each in with_truth if each.id not in season.damaged
+    }
+    imported = await evaluator.imported_targets()
+
     def page() -> web.Response:
         return render(
             request,
@@ -30,6 +40,8 @@ async def evaluation_page(request: web.Request) -> web.Response:
             ],
             records=sorted(records, key=lambda record: record.id in evaluation.targets),
             track_records=stored_results(season.config.data).best_first(),
+            truth_files=truth_files,
+            imported=imported,
             profile=profile_in_use(season.config.data),
             **analyses(evaluation, outcomes),
         )

@@ -40,15 +40,16 @@ function fieldsOf(form) {
   return Object.fromEntries(filled.map((field) => [field.name, valueOf(field)]));
 }
 
-// Fields go as JSON or, beside files, in the query.
+// Fields go as JSON or, beside files and with DELETE, in the query.
 async function post(form, action) {
   const url = new URL(action);
   let request = { body: JSON.stringify(fieldsOf(form)), headers: { "Content-Type": "application/json" } };
-  if (form.querySelector("[type=file]")) {
+  const method = form.dataset.method ?? "POST";
+  if (form.querySelector("[type=file]") || method === "DELETE") {
     Object.entries(fieldsOf(form)).forEach(([name, value]) => url.searchParams.set(name, value));
-    request = { body: new FormData(form) };
+    request = method === "DELETE" ? {} : { body: new FormData(form) };
   }
-  const reply = await fetch(url, { method: "POST", ...request });
+  const reply = await fetch(url, { method, ...request });
   const isJson = reply.headers.get("Content-Type")?.includes("json");
   const answer = isJson ? await reply.json() : await reply.text();
   if (!reply.ok) throw new Error(answer.error ?? `The server answered ${reply.status} ${reply.statusText}.`);

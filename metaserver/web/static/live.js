@@ -44,7 +44,7 @@ function parsePage(text) {
 }
 
 function show(page) {
-  const parts = document.querySelectorAll("[data-live]");
+  const parts = document.querySelectorAll("[data-live], #holdups");
   if (![...parts].every((part) => page.getElementById(part.id))) return location.reload();
   const focused = document.activeElement;
   page.querySelectorAll("time").forEach(tellTime);

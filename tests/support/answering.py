@@ -1,4 +1,4 @@
-"""A season with its desk and web application in this process, for tests of the correspondence."""
+"""A season with its query service and web application in this process, for tests of answering."""
 
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -8,10 +8,11 @@ from unittest.mock import patch
 
 from aiohttp.test_utils import TestClient, TestServer
 
-from metaserver.answers.desk import Desk
+from metaserver.answers.service import QueryService
 from metaserver.answers.status import status_of
 from metaserver.collection.collector import Collector
 from metaserver.config.root import Config
+from metaserver.daemon import mail_handlers
 from metaserver.registry import Registry
 from metaserver.runtime.scheduler import Scheduler
 from metaserver.scoring.engine import Engine
@@ -20,7 +21,7 @@ from metaserver.season.season import Season
 from metaserver.store.records import now
 from metaserver.testing.pools import simulated_pool
 from metaserver.web.app import make_app
-from metaserver.web.keys import DESK
+from metaserver.web.keys import QUERIES
 from tests.support import organisers
 from tests.support.collecting import until
 from tests.support.daemon import TOKEN
@@ -48,56 +49,63 @@ def merged(settings, changes):
 
 
 @dataclass
-class Office:
+class Running:
     settings: dict
     season: Season
-    desk: Desk
+    service: QueryService
     client: TestClient
 
     async def ask(self, hours_ago=0, source="HTTP", **fields):
         received = now() - timedelta(hours=hours_ago)
-        return await self.desk.reception.take_fields(list((QUERY | fields).items()), source, received)
+        return await self.service.intake.take_fields(list((QUERY | fields).items()), source, received)
 
     async def reconfigure(self, **changes):
         self.settings = merged(self.settings, changes)
         self.season.reconfigure(Config.model_validate(self.settings))
-        await self.desk.collector.reload()
-        await self.desk.reload()
+        await self.service.collector.reload()
+        await self.service.reload()
 
-    def letters(self, kind="answer", state=None):
-        letters = self.desk.register.letters.values()
-        return [letter for letter in letters if letter.kind == kind and state in (None, letter.state)]
+    def messages(self, kind="answer", state=None):
+        messages = self.service.store.messages.values()
+        return [message for message in messages if message.kind == kind and state in (None, message.state)]
 
     def alerts(self):
-        return [alert.text for alert in self.desk.register.alerts.values()]
+        return [alert.text for alert in self.service.store.alerts.values()]
 
     async def alerted(self, words):
         return await until(lambda: next((text for text in self.alerts() if words in text), None))
 
     async def reaches(self, state):
         """Wait for the newest query to be in that state."""
-        await until(lambda: status_of(self.desk).queries[-1].state == state, timeout=120)
+        await until(lambda: status_of(self.service).queries[-1].state == state, timeout=120)
 
     async def idles(self):
-        """Give the desk time to do what it shouldn't."""
+        """Give it time to do what it shouldn't."""
         await asyncio.sleep(10 * TICK)
 
 
 @asynccontextmanager
-async def office(data, plugins=None, **sections):
+async def serving(data, plugins=None, **sections):
     settings = merged({"data": data, "answers": ANSWERS, "alerts": {"min_free_mb": 0}}, sections)
     scheduler = Scheduler()
     scheduler.start()
     season = Season(Config.model_validate(settings), Engine(Registry(plugins), Threads(1)), scheduler)
     collector = Collector(season)
-    desk = Desk(season, collector)
+    service = QueryService(season, collector)
     async with AsyncExitStack() as stack:
-        for name in ("answers.desk.TICK", "answers.desk.REVIEW_INTERVAL", "collection.collector.TICK"):
+        for name in (
+            "answers.service.TICK",
+            "answers.outbox.TICK",
+            "answers.service.REVIEW_INTERVAL",
+            "collection.collector.TICK",
+        ):
             stack.enter_context(patch(f"metaserver.{name}", TICK))
         stack.push_async_callback(scheduler.stop)
-        for part in (season, desk, collector):
+        collector.mailbox.handlers = mail_handlers(collector, service)
+        await service.store.load()
+        for part in (season, collector, service):
             stack.push_async_callback(part.stop)
             await part.start()
-        app = make_app(season, collector, desk.reload, TOKEN)
-        app[DESK] = desk
-        yield Office(settings, season, desk, await stack.enter_async_context(TestClient(TestServer(app))))
+        app = make_app(season, collector, service.reload, TOKEN)
+        app[QUERIES] = service
+        yield Running(settings, season, service, await stack.enter_async_context(TestClient(TestServer(app))))

@@ -22,14 +22,16 @@ ADDRESS = TypeAdapter(MailAddress)
 
 
 @dataclass(frozen=True)
-class Question:
+class QueryForm:
     target: str
     subunits: tuple[Subunit, ...]
     reply_to: str
     archive: str | None = None  # of the models that a QA query is about
+    sequence: str = ""  # as it was given, like the stoichiometry
+    stoichiometry: str = ""
 
 
-def read_question(fields: Iterable[tuple[str, str]], names: FieldNames) -> Question:
+def read_form(fields: Iterable[tuple[str, str]], names: FieldNames) -> QueryForm:
     given = [(_key(name), value.strip()) for name, value in fields if value.strip()]
 
     def values(accepted: tuple[str, ...]) -> list[str]:
@@ -47,7 +49,7 @@ def read_question(fields: Iterable[tuple[str, str]], names: FieldNames) -> Quest
     sequences = values(names.sequence) if archive else required(names.sequence)
     stoichiometry = next(iter(values(names.stoichiometry)), None)
     subunits = _subunits(target, sequences, stoichiometry) if sequences else ()
-    return Question(target, subunits, reply_to, archive)
+    return QueryForm(target, subunits, reply_to, archive, "\n".join(sequences), stoichiometry or "")
 
 
 def fields_in_mail(message: EmailMessage, names: FieldNames) -> Fields:

@@ -12,27 +12,27 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from metaserver.answers.desk import Desk
+from metaserver.answers.service import QueryService
 from metaserver.answers.status import status_of
-from metaserver.store.outbox import LetterState
+from metaserver.store.outbox import MessageState
 from metaserver.store.records import State
 
 UNANSWERED = ("waiting", "queued", "undelivered")
 
 
-def metrics_text(desk: Desk) -> bytes:
+def metrics_text(service: QueryService) -> bytes:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(SeasonMetrics(desk))
+    registry.register(SeasonMetrics(service))
     return generate_latest(registry)
 
 
 @dataclass(eq=False)
 class SeasonMetrics(Collector):
-    desk: Desk
+    service: QueryService
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        status, season = status_of(self.desk), self.desk.season
+        status, season = status_of(self.service), self.service.season
         states = Counter(target.state for target in status.targets)
         yield _by("state", "targets", "Targets.", {state: states[state] for state in get_args(State)})
         yield _single("models", "Models being ranked.", sum(target.models for target in status.targets))
@@ -41,10 +41,11 @@ class SeasonMetrics(Collector):
         unanswered = [query for query in status.queries if query.state in UNANSWERED]
         deadlines = {query.pool: query.deadline.timestamp() for query in unanswered}
         yield _by("target", "deadline_timestamp_seconds", "Deadlines that await an answer.", deadlines)
-        letters = {state: status.letters.get(state, 0) for state in get_args(LetterState)}
-        yield _by("state", "letters", "Letters in the outbox.", letters)
-        yield _single("risks", "Troubles that need the operator now.", len(status.risks))
-        yield _single("alerts", "Alerts raised so far.", len(self.desk.register.alerts))
+        letters = {state: status.letters.get(state, 0) for state in get_args(MessageState)}
+        yield _by("state", "letters", "Messages in the outbox.", letters)
+        yield _single("risks", "Problems that need the operator now.", len(status.risks))
+        yield _single("holdups", "Work that has been held up for over a minute.", len(status.holdups))
+        yield _single("alerts", "Alerts raised so far.", len(self.service.store.alerts))
         for label, services in (("partner", status.partners), ("service", status.services)):
             up = {each.name: each.status in ("up", "untried") for each in services}
             yield _by(label, f"{label}_up", "0 while it is down, paused or refuses the credentials.", up)

@@ -1,0 +1,70 @@
+"""The mail that comes back for our own: bounces, and what organisers write about an answer."""
+
+from __future__ import annotations
+
+import hashlib
+
+from metaserver.answers.alerts import Alerts
+from metaserver.answers.outbox import messages_quoted_in
+from metaserver.collection.mail.message import IncomingMail
+from metaserver.net.hosts import address_matches
+from metaserver.runtime.reasons import one_line
+from metaserver.season.season import Season
+from metaserver.store.outbox import OutboxStore
+
+MAIL_ROBOTS = ("mailer-daemon@", "postmaster@")
+
+
+class Replies:
+    """Each `take_` method is one of the mailbox's handlers."""
+
+    def __init__(self, season: Season, store: OutboxStore, alerts: Alerts) -> None:
+        self.season, self.store, self.alerts = season, store, alerts
+
+    async def take_reply(self, mail: IncomingMail) -> bool:
+        """A bounce comes from anywhere, and proves itself by quoting a message's id."""
+        quoted = (self.store.messages.get(each) for each in messages_quoted_in(mail.content))
+        if not (message := next(filter(None, quoted), None)):
+            return False
+        failure = _delivery_failure(mail)
+        detail = one_line(failure or _gist(mail))
+        self.store.put(
+            message.model_copy(update={"detail": detail} | ({"state": "bounced"} if failure else {}))
+        )
+        if message.kind != "alert":  # or an alert that bounces would raise the next
+            event = "bounced" if failure else "drew a reply"
+            text = f"The {message.kind} for {message.target} to {message.to} {event}: {detail}"
+            await self._alert(mail, text, message.target)
+        await self.store.save()
+        return True
+
+    async def take_complaint(self, mail: IncomingMail) -> bool:
+        """Acceptance is silent, so whatever an organiser writes on an answered target needs reading."""
+        config = self.season.config
+        organisers = config.answers.casp.reply_addresses + config.answers.cameo.reply_addresses
+        if not address_matches(mail.sender, organisers + config.queries.senders):
+            return False
+        answered = {each.target for each in self.store.messages.values() if each.query and each.target}
+        if not (target := mail.named_target(answered)):
+            return False
+        await self._alert(
+            mail, f"{mail.sender} wrote about {target}, perhaps to reject it: {_gist(mail)}", target
+        )
+        await self.store.save()
+        return True
+
+    async def _alert(self, mail: IncomingMail, text: str, target: str | None) -> None:
+        await self.alerts.raise_once(f"mail {hashlib.sha256(mail.content).hexdigest()}", text, target)
+
+
+def _gist(mail: IncomingMail) -> str:
+    return f"{mail.subject}: {mail.text}"
+
+
+def _delivery_failure(mail: IncomingMail) -> str | None:
+    """Why it wasn't delivered, if this mail reports that. A notice of delay doesn't."""
+    reports = [part for part in mail.message.walk() if "Action" in part]
+    for report in reports:
+        if str(report["Action"]).lower().startswith("failed"):
+            return str(report.get("Diagnostic-Code") or _gist(mail))
+    return _gist(mail) if not reports and mail.sender.startswith(MAIL_ROBOTS) else None

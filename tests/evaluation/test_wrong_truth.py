@@ -1,0 +1,132 @@
+"""A truth that can't be the target's is refused, and any other can be withdrawn."""
+
+import itertools
+
+import pytest
+
+from metaserver.evaluation.cases import open_season
+from metaserver.evaluation.plausibility import contradiction
+from metaserver.registry import Registry
+from metaserver.scoring.engine import Engine
+from metaserver.scoring.runners import Threads
+from metaserver.structures.files import RawFile
+from metaserver.structures.io.limits import DEFAULT_LIMITS
+from metaserver.testing.pools import simulated_pool
+from tests.reliability.test_damage import edit
+from tests.support.browser import chromium, expect, tab
+from tests.support.daemon import Daemon, eventually
+from tests.support.outside import shared
+from tests.support.seasons import table
+
+POOL = simulated_pool(models=8, servers=4, residues=60)  # alpha is the best server and delta the worst
+OTHER = simulated_pool(models=8, servers=4, residues=70, seed=5)
+UPSIDE_DOWN = RawFile("labels.tsv", table({"alpha_TS1": 10, "beta_TS1": 20, "delta_TS1": 90}).encode())
+TRUTH, RECORDS = "/api/targets/T1/truth", "/api/evaluation/track-records"
+
+
+@pytest.fixture
+def daemon(tmp_path):
+    with Daemon(tmp_path) as running:
+        for name, pool in (("T1", POOL), ("T2", OTHER)):
+            running.add_target(name, pool.sequence)
+            running.upload(name, pool.files)
+        yield running
+
+
+def scores(daemon):
+    return {each["model"]: each["score"] for each in daemon.ranking("T2", models=8)["models"]}
+
+
+def best(daemon):
+    return daemon.get("/api/evaluation")["targets"].get("T1", {}).get("best")
+
+
+def test_what_contradicts_the_target_or_its_native_is_refused(daemon):
+    foreign = {
+        "named after T2": RawFile("T2.tsv", UPSIDE_DOWN.content),
+        "named after T0999-D1": RawFile("scores_T0999-D1.txt", UPSIDE_DOWN.content),
+        "no row for T1": RawFile("all.csv", b"target,model,GDT_TS\nT2,alpha_TS1,50"),
+        "another sequence": RawFile(
+            "a.csv", f"model,GDT_TS,sequence\nalpha_TS1,50,{OTHER.sequence}".encode()
+        ),
+        "is about T2": RawFile("a.qa", b"PFRMAT QA\nTARGET T2\nalpha_TS1 0.9\nEND\n"),
+    }
+    for words, file in foreign.items():
+        assert words in daemon.post_files(TRUTH, [file])[1]["error"]
+    assert daemon.post_files(TRUTH, [UPSIDE_DOWN, POOL.native])[0] == 409
+    assert daemon.get(TRUTH) == {} and daemon.get(RECORDS) == []
+
+    assert daemon.post_files(TRUTH, [POOL.native])[0] == 200
+    status, reply = daemon.post_files(TRUTH, [UPSIDE_DOWN])
+    assert status == 409 and f"off that against {POOL.native.path}" in reply["error"]
+    assert daemon.get(RECORDS)[0]["server"] == "alpha"
+
+    agreeing = RawFile("T1.tsv", table({"alpha_TS1": round(100 * best(daemon)) - 2}).encode())
+    assert daemon.post_files(TRUTH, [agreeing])[1]["evaluation"]["truth_from"] == "table"
+    assert daemon.request(f"{TRUTH}?name=labels", method="DELETE")[1]["evaluation"]["truth_from"] == "native"
+
+
+def test_withdrawing_a_truth_or_imported_results_puts_other_rankings_back(daemon):
+    before = scores(daemon)
+    assert daemon.post_files(TRUTH, [UPSIDE_DOWN])[0] == 200
+    assert scores(daemon) != before
+    assert daemon.post_files(TRUTH, [POOL.native])[0] == 409
+    assert daemon.request(f"{RECORDS}?target=T1", method="DELETE")[0] == 409
+    assert daemon.request(TRUTH, method="DELETE") == (200, {"id": "T1", "evaluation": None})
+    assert (scores(daemon), daemon.get(RECORDS)) == (before, [])
+    assert daemon.request(TRUTH, method="DELETE")[0] == 404
+
+    daemon.post_files(RECORDS, [RawFile("old.csv", b"target,model,GDT_TS\nT7,alpha_TS1,5\nT7,delta_TS1,95")])
+    assert scores(daemon) != before
+    assert daemon.request(f"{RECORDS}?target=T7", method="DELETE") == (200, {"targets": []})
+    daemon.stop()
+    assert (scores(daemon.start()), daemon.get(RECORDS), best(daemon)) == (before, [], None)
+
+
+def test_a_model_that_was_taken_for_the_native_comes_back(daemon):
+    assert daemon.post_files(TRUTH, POOL.files[:1])[0] == 200
+    assert len(daemon.get("/api/targets/T1")["excluded"]) == 1
+    assert daemon.request(TRUTH, method="DELETE")[0] == 200
+    assert daemon.get("/api/targets/T1")["excluded"] == []
+
+
+def test_the_page_withdraws_both(daemon):
+    daemon.post_files(TRUTH, [UPSIDE_DOWN])
+    daemon.post_files(RECORDS, [RawFile("old.csv", b"target,model,GDT_TS\nT7,alpha_TS1,5\nT7,delta_TS1,95")])
+    with chromium() as browser, tab(browser, daemon.url) as page:
+        page.goto(f"{daemon.url}/evaluation")
+        for name in ("Withdraw labels.tsv", "Withdraw its results"):
+            page.get_by_role("button", name=name).click()
+            expect(page.get_by_role("button", name=name)).to_have_count(0)
+            page.wait_for_load_state()
+    assert daemon.get(RECORDS) == [] and daemon.get(TRUTH) == {}
+
+
+def test_an_evaluation_follows_a_replaced_model_and_is_rebuilt_if_its_row_is_damaged(daemon):
+    daemon.post_files(TRUTH, [POOL.native])
+    first = daemon.get(RECORDS)
+    worse = simulated_pool(models=12, servers=4, residues=60).files[-1]
+    daemon.post_files("/api/targets/T1/models?replace=true", [RawFile("alpha_TS1", worse.content)])
+    daemon.ranking("T1", models=8)
+    eventually(lambda: daemon.get(RECORDS) != first, timeout=60)
+
+    league = daemon.get("/api/evaluation")["league"]
+    daemon.stop()
+    edit("UPDATE evaluations SET outcome = '{}'")(daemon.data / "catalogue.db")
+    daemon.start()
+    eventually(lambda: daemon.get("/api/evaluation")["league"] == league, timeout=60)
+
+
+def test_real_tables_pass_on_their_own_target_and_on_no_other():
+    with open_season(shared("data/casp"), Engine(Registry(None), Threads(2)), DEFAULT_LIMITS) as cases:
+        cases = [case for case in cases if case.table]
+        pools = {case.id: case.load()[0] for case in cases}
+        caught_without_native = 0
+        for case, other in itertools.product(cases, repeat=2):
+            with_native, without = (
+                contradiction(other.table, native, pools[case.id], [], {}) for native in (case.native, None)
+            )
+            assert bool(with_native) == (case is not other)
+            assert not (without and case is other)
+            caught_without_native += bool(without)
+    assert len(cases) == 5 and caught_without_native >= 10
