@@ -120,14 +120,36 @@ def if_less(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Typed:
 
 
 @intrinsic
-def any_less(_: Any, left: Any, right: Any) -> Typed:
-    """Whether `left < right` in any lane."""
+def less_bits(_: Any, left: Any, right: Any) -> Typed:
+    """An integer in which bit i says whether `left < right` in lane i."""
 
     def emit(builder: Any, left: Any, right: Any) -> Any:
-        lanes = builder.bitcast(builder.fcmp_ordered("<", left, right), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+        bits = builder.bitcast(builder.fcmp_ordered("<", left, right), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
 
-    return types.boolean(left, right), lanewise(emit)
+    return types.int64(left, right), lanewise(emit)
+
+
+@intrinsic
+def if_bit(_: Any, bits: Any, then: Any, otherwise: Any) -> Typed:
+    """In lane i, the vector `then` if bit i is set, else the vector `otherwise`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = context.cast(builder, arguments[0], bits, types.int64)
+        lanes = builder.bitcast(builder.trunc(wide, ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(lanes, *arguments[1:])
+
+    return VECTOR(bits, VECTOR, VECTOR), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Typed:
+    """The place of an integer's lowest set bit."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return bits(bits), generate
 
 
 @intrinsic
@@ -156,29 +178,16 @@ def maximum(_: Any, left: Any, right: Any) -> Typed:
     return _like(left, right), _choose(">")
 
 
-def _estimate(builder: Any, instruction: str, vector: Any, divisor: Callable[[], Any]) -> Any:
-    """The processor's estimate of `1 / divisor()`, if it has one."""
-    if "+avx512f" in _FEATURES:
-        return _call(
-            builder, f"llvm.x86.avx512.{instruction}14.ps.512", vector, vector, ir.IntType(LANES)(-1)
-        )
-    if "+avx" in _FEATURES:
-        return _call(builder, f"llvm.x86.avx.{instruction}.ps.256", vector)
-    return builder.fdiv(_FLOATS([1.0] * LANES), divisor())
-
-
 @intrinsic
 def rough_reciprocal(_: Any, vector: Any) -> Typed:
     """`1 / vector` to at least 11 bits, at a fraction of a division's cost."""
-    return VECTOR(vector), lanewise(lambda builder, x: _estimate(builder, "rcp", x, lambda: x))
 
-
-@intrinsic
-def rough_reciprocal_sqrt(_: Any, vector: Any) -> Typed:
-    """`1 / sqrt(vector)`, likewise."""
-
-    def emit(builder: Any, x: Any) -> Any:
-        return _estimate(builder, "rsqrt", x, lambda: _call(builder, f"llvm.sqrt.v{LANES}f32", x))
+    def emit(builder: Any, vector: Any) -> Any:
+        if "+avx512f" in _FEATURES:
+            return _call(builder, "llvm.x86.avx512.rcp14.ps.512", vector, vector, ir.IntType(LANES)(-1))
+        if "+avx" in _FEATURES:
+            return _call(builder, "llvm.x86.avx.rcp.ps.256", vector)
+        return builder.fdiv(_FLOATS([1.0] * LANES), vector)
 
     return VECTOR(vector), lanewise(emit)
 
@@ -191,17 +200,6 @@ def largest_lane(_: Any, vector: Any) -> Typed:
         largest = _call(builder, f"llvm.vector.reduce.fmax.v{LANES}f32", vector, returning=ir.FloatType())
         largest.fastmath.add("nnan")
         return largest
-
-    return types.float32(vector), lanewise(emit)
-
-
-@intrinsic
-def lane_sum(_: Any, vector: Any) -> Typed:
-    def emit(builder: Any, vector: Any) -> Any:
-        zero = ir.FloatType()(0)
-        total = _call(builder, f"llvm.vector.reduce.fadd.v{LANES}f32", zero, vector, returning=zero.type)
-        total.fastmath.add("reassoc")
-        return total
 
     return types.float32(vector), lanewise(emit)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from metaserver.geometry.arrays import Floats, Indexes
 from metaserver.geometry.compiling import inlined
-from metaserver.geometry.simd import LANES, Vector, any_less, if_less, lane_value, load
+from metaserver.geometry.simd import LANES, Vector, less_bits, load, lowest_bit
 
 
 @inlined
@@ -53,10 +53,8 @@ def near_spheres(
     for block in range(start, stop, LANES):
         x, y = load(spheres, 0, block) - own[0, run], load(spheres, 1, block) - own[1, run]
         z, limit = load(spheres, 2, block) - own[2, run], load(spheres, 3, block) + margin
-        near = if_less(x * x + y * y + z * z, limit * limit, 1, 0)
-        if any_less(0, near):
-            for lane in range(min(LANES, stop - block)):
-                if lane_value(near, lane):
-                    found[count] = block + lane
-                    count += 1
+        near = less_bits(x * x + y * y + z * z, limit * limit) & ((1 << min(LANES, stop - block)) - 1)
+        while near:
+            found[count] = block + lowest_bit(near)
+            near, count = near & (near - 1), count + 1
     return count

@@ -66,10 +66,9 @@ class AtomLddt(Lddt):
     def _kept(self, batch: PairBatch, references: Indexes, models: Indexes, per_residue: bool) -> Floats:
         from metaserver.geometry.distances.atom_lddt import atom_lddt
 
-        axis = batch.target.atoms
-        atoms = batch.atoms.copy()
-        atoms[:, axis.names == "OXT"] = np.nan
-        return atom_lddt(atoms, axis.starts, _equivalent_atoms(batch.target), references, models, per_residue)
+        axis, equivalent = batch.target.atoms, _equivalent_atoms(batch.target)
+        unique = np.setdiff1d(np.flatnonzero(axis.names != "OXT"), equivalent)
+        return atom_lddt(batch.atoms, axis.residues, unique, equivalent, references, models, per_residue)
 
 
 def _equivalent_atoms(target: Target) -> Indexes:

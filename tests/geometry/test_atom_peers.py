@@ -138,7 +138,8 @@ def test_lddt_without_swapping_is_biotites(suite, name):
     has = ~np.isnan(atoms[0, :, 0])
     reference = structure.AtomArray(has.sum())
     reference.coord, reference.res_id = atoms[0, has], axis.residues[has]
-    arguments = atoms, axis.starts, np.empty((0, 2), int), np.zeros(len(atoms), int), np.arange(len(atoms))
+    no_equivalents = np.arange(len(axis)), np.empty((0, 2), int)
+    arguments = atoms, axis.residues, *no_equivalents, np.zeros(len(atoms), int), np.arange(len(atoms))
     assert atom_lddt(*arguments) == pytest.approx(structure.lddt(reference, atoms[:, has]), abs=1e-4)
     by_residue = atom_lddt(*arguments, per_residue=True)[:, np.unique(reference.res_id)]
     assert by_residue == pytest.approx(structure.lddt(reference, atoms[:, has], "residue"), abs=0.005)

@@ -12,7 +12,8 @@ import numpy as np
 
 from metaserver.geometry.arrays import Floats, Indexes
 from metaserver.geometry.compiling import inlined
-from metaserver.geometry.simd import LANES, load, sqrt, store
+from metaserver.geometry.fitting import Point, dot, minus
+from metaserver.geometry.simd import LANES, Vector, load, sqrt, store
 
 BLOCK_ROWS, BLOCK_COLUMNS = 16, 32
 BLOCK_SIZE = BLOCK_ROWS * BLOCK_COLUMNS
@@ -33,12 +34,12 @@ def plan_cells(ca: Floats, references: Indexes, others: Indexes) -> Cells:
     """Lay out those models of an (M, L, 3) stack that the pairs use."""
     used = np.zeros(len(ca), bool)
     used[references] = used[others] = True
-    position = np.cumsum(used) - 1
+    place = np.cumsum(used) - 1
     coordinates = _in_lanes(ca[used])
     group_count, model_count = len(coordinates), len(coordinates) * LANES
 
-    references = position[references]
-    keys = (position // LANES * model_count)[others] + references
+    references = place[references]
+    keys = (place // LANES * model_count)[others] + references
     needed = np.zeros(group_count * model_count, bool)
     needed[keys] = True
     cell_keys = np.flatnonzero(needed)
@@ -50,7 +51,7 @@ def plan_cells(ca: Floats, references: Indexes, others: Indexes) -> Cells:
         cell_keys // model_count,
         cell_keys % model_count,
         references,
-        cell_starts[keys] + (position % LANES)[others],
+        cell_starts[keys] + (place % LANES)[others],
     )
 
 
@@ -95,13 +96,23 @@ def measure_block(coordinates: Floats, block: Indexes, table: Floats) -> int:
     """Fill `table` with one group's distances above the diagonal, NaN for gaps. Returns how many."""
     size = 0
     for row in range(block[0], block[1]):
-        x = load(coordinates, 3 * row, 0)
-        y = load(coordinates, 3 * row + 1, 0)
-        z = load(coordinates, 3 * row + 2, 0)
+        here = position(coordinates, row)
         for column in range(max(block[2], row + 1), block[3]):
-            along_x = load(coordinates, 3 * column, 0) - x
-            along_y = load(coordinates, 3 * column + 1, 0) - y
-            along_z = load(coordinates, 3 * column + 2, 0) - z
-            store(table, size, 0, sqrt(along_x * along_x + along_y * along_y + along_z * along_z))
+            store(table, size, 0, distance(position(coordinates, column), here))
             size += 1
     return size
+
+
+@inlined
+def position(coordinates: Floats, point: int) -> Point:
+    return Point(
+        load(coordinates, 3 * point, 0),
+        load(coordinates, 3 * point + 1, 0),
+        load(coordinates, 3 * point + 2, 0),
+    )
+
+
+@inlined
+def distance(one: Point, other: Point) -> Vector:
+    gap = minus(one, other)
+    return sqrt(dot(gap, gap))
