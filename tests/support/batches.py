@@ -6,8 +6,8 @@ import numpy as np
 
 from metaserver.hookspecs import PairBatch, Target
 from metaserver.scoring.stack import Stack
-from metaserver.structures.mapping.natives import read_pair
 from metaserver.structures.target import Labels, Subunit
+from tests.support.natives import read_pair
 
 
 def batch(models, first=(0,), second=(1,), **options):
