@@ -333,9 +333,11 @@ def test_a_new_version_ends_a_methods_calibration(tmp_path, monkeypatch):
     assert configured_calibration(config, pool.engine, "refall") is None
 
 
-def test_the_geometry_check_leaves_nucleotides_out():
+def test_the_geometry_check_takes_no_step_between_nucleotides_for_a_break():
     target, (model,) = simulated_models(models=1, residues=30)
     mixed = Target("mixed", (Subunit(target.sequence[:20], 1), Subunit("A" * 10, 1, "rna")))
     ca = np.zeros((30, 3), np.float32)
-    ca[:, 0] = np.cumsum([3.8] * 10 + [9] + [3.8] * 9 + [5.9] * 10)  # one break, among 20 amino acids
-    assert Registry().qualities["geometry"].judge(replace(model, ca=ca, confidence=None), mixed) == 0.95
+    ca[:, 0] = np.cumsum([3.8] * 10 + [9] + [3.8] * 9 + [5.9] * 10)  # one break, in the protein
+    assert Registry().qualities["geometry"].judge(replace(model, ca=ca, confidence=None), mixed) == approx(
+        29 / 30
+    )

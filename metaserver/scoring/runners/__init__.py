@@ -34,7 +34,7 @@ class Task(Generic[Result]):
     """A pure call that can be pickled, such as a `partial` of a module's function."""
 
     call: Callable[[], Result]
-    plugin: str  # who is blamed if it hangs or crashes
+    plugin: str  # whose failure it is if it hangs or crashes
     provider: str = BUILT_IN
     priority: Priority = "quick"
     is_block: bool = False  # much work on little data, and so worth sending to another machine
