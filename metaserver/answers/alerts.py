@@ -65,10 +65,6 @@ class Alerts:
         for record in self.season.records.values():
             if record.id not in queried:
                 yield from self._of_target(record)
-        for target_id, damage in self.season.damaged.items():
-            yield Risk(
-                f"damaged {target_id} {now().date()}", f"{target_id} is unavailable: {damage}", target_id
-            )
         yield from map(_of_holdup, self.season.holdups.overdue())
         for name, health in services.items():
             if health.status == "refused":

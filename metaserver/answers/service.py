@@ -40,7 +40,6 @@ class QueryService:
         self.outbox = Outbox(season, self.store, self.state_of)
         self.follower: ListFollower | None = None
         self._pollers: list[Poller] = []
-        self._held_up: set[str] = set()
 
     async def start(self) -> None:
         """Load the store first, and start the collector, or no query would know whom it waits for."""
@@ -92,11 +91,6 @@ class QueryService:
         return list(self.alerts.risks(self.states(), watched))
 
     async def _raise_alerts(self) -> None:
-        held_up = {holdup.what for holdup in self.season.holdups.overdue()}
-        if held_up != self._held_up:  # every page shows them
-            self._held_up = held_up
-            for live in self.season.loaded():
-                self.season.events.publish(live.id)
         for risk in self.risks():
             await self.alerts.raise_once(risk.id, risk.text, risk.target)
         await self.store.try_save()

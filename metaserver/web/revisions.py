@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -50,6 +50,11 @@ class Revisions:
         self._last += 1
         self._pages[target_id] = self._last
         self._unannounced.add(target_id)
+
+    def all_pages_changed(self, target_ids: Iterable[str]) -> None:
+        for target_id in target_ids:
+            self.page_changed(target_id)
+        self._pages[None] = self._last = self._last + 1
 
     @asynccontextmanager
     async def following(self, events: Events) -> AsyncIterator[None]:

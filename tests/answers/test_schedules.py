@@ -104,9 +104,9 @@ async def test_an_outage_shows_after_a_minute_and_setting_the_clock_back_stops_n
         assert [holdup.what for holdup in status_of(running.service).holdups] == [
             "Delivery to the mail server"
         ]
-        await running.idles()
+        await clock.advance(1)
         for page in ("/", "/targets/T1", "/partners"):
-            assert await shown(page) and not await shown(page, {})
+            assert await shown(page) and not await shown(page, {}), page
 
         smtp.answer = "250 OK"
         clock.set_back(HOUR)

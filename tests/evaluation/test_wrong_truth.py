@@ -1,25 +1,44 @@
 """A truth that can't be the target's is refused, and any other can be withdrawn."""
 
 import itertools
+import re
+from dataclasses import replace
 
+import gemmi
 import pytest
+from aiohttp import web
 
 from metaserver.evaluation.cases import open_season
+from metaserver.evaluation.evaluator import Evaluator
 from metaserver.evaluation.plausibility import contradiction
 from metaserver.registry import Registry
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.runners import Threads
+from metaserver.store.records import TargetRecord
 from metaserver.structures.files import RawFile
 from metaserver.structures.io.limits import DEFAULT_LIMITS
 from metaserver.testing.pools import simulated_pool
 from tests.reliability.test_damage import edit
+from tests.support.answering import serving
 from tests.support.browser import chromium, expect, tab
+from tests.support.clock import clock  # noqa: F401
+from tests.support.collecting import until, website
 from tests.support.daemon import Daemon, eventually
 from tests.support.outside import shared
 from tests.support.seasons import table
 
 POOL = simulated_pool(models=8, servers=4, residues=60)  # alpha is the best server and delta the worst
-OTHER = simulated_pool(models=8, servers=4, residues=70, seed=5)
+SWAPS = {"LEU": "MET", "ASP": "ASN", "LYS": "ARG", "VAL": "THR", "ILE": "PHE"}  # they make another molecule
+OTHER = replace(
+    POOL,
+    sequence=POOL.sequence.translate(str.maketrans("LDKVI", "MNRTF")),
+    files=[
+        RawFile(
+            file.path, re.sub("|".join(SWAPS), lambda name: SWAPS[name[0]], file.content.decode()).encode()
+        )
+        for file in POOL.files
+    ],
+)
 UPSIDE_DOWN = RawFile("labels.tsv", table({"alpha_TS1": 10, "beta_TS1": 20, "delta_TS1": 90}).encode())
 TRUTH, RECORDS = "/api/targets/T1/truth", "/api/evaluation/track-records"
 
@@ -115,6 +134,36 @@ def test_an_evaluation_follows_a_replaced_model_and_is_rebuilt_if_its_row_is_dam
     edit("UPDATE evaluations SET outcome = '{}'")(daemon.data / "catalogue.db")
     daemon.start()
     eventually(lambda: daemon.get("/api/evaluation")["league"] == league, timeout=60)
+
+
+async def test_an_outage_of_the_pdb_and_a_native_that_contradicts_the_table_raise_alerts(tmp_path, clock):  # noqa: F811
+    structure = gemmi.read_pdb_string(POOL.native.content.decode())
+    structure.setup_entities()
+    status = 503
+
+    async def pdb(request):
+        return web.Response(status=status, text=structure.make_mmcif_document().as_string())
+
+    async with website(pdb) as url, serving(tmp_path, evaluation={"pdb_url": url}) as running:
+        season, evaluator = running.season, Evaluator(running.season)
+        await season.add_target(TargetRecord(id="T1", subunits=POOL.target.subunits, pdb_codes=("1abc",)))
+        await season.receive("T1", POOL.files)
+        await evaluator.take_truth("T1", [UPSIDE_DOWN])
+        await until(lambda: season.summaries["T1"].leader, timeout=120)
+        await evaluator.start()
+        await until(lambda: evaluator.failures, timeout=120)
+        await clock.advance(61)
+        assert "503" in await running.alerted("Fetching natives is held up")
+
+        await until(lambda: evaluator.failures, timeout=120)
+        status = 200
+        await clock.advance(121)
+        await until(lambda: evaluator.outcomes["T1"].sources["gdt-ts"] == "native", timeout=120)
+        await clock.advance(61)
+        assert "labels.tsv" in await running.alerted("withdraw one")
+        await evaluator.withdraw_truth("T1", "labels")
+        assert not season.holdups.overdue()
+        await evaluator.stop()
 
 
 def test_real_tables_pass_on_their_own_target_and_on_no_other():

@@ -41,10 +41,12 @@ def site(tmp_path_factory):
         *("127.0.0.1", str(daemon.folder)),
     ]
     (daemon.data / "targets").mkdir(parents=True)
-    record = TargetRecord(id="T1", subunits=POOL.target.subunits, pdb_codes=("1abc",))
-    TargetFile.create(target_path(daemon.data, "T1"), record)
+    record = TargetRecord(id="T2", subunits=POOL.target.subunits, pdb_codes=("1abc",))
+    TargetFile.create(target_path(daemon.data, "T2"), record)
     echo = f"AUTHOR {AUTHOR}\nREMARK for Us+job7@lab.example\n".encode()
     with daemon:
+        daemon.upload("T2", POOL.files)
+        daemon.add_target("T1", POOL.sequence)
         daemon.upload("T1", [RawFile(file.path, echo + file.content) for file in POOL.files])
         query = {"target": "T1", "sequence": POOL.sequence, "reply_to": "models@casp.example"}
         assert daemon.request("/api/queries", query)[0] == 200
@@ -52,7 +54,8 @@ def site(tmp_path_factory):
         eventually(lambda: "127.0.0.1" in str(daemon.get("/api/partners")))
         eventually(lambda: "127.0.0.1" in str(daemon.get("/api/targets/T1")["jobs"]))
         eventually(lambda: "127.0.0.1" in str(daemon.get("/api/evaluation")["skipped"]))
-        assert daemon.post_files("/api/targets/T1/truth", [RawFile("t.csv", b"model,GDT_TS\nalpha_TS1,80")])
+        labels = RawFile("labels.csv", b"model,GDT_TS\nalpha_TS1,80")
+        assert daemon.post_files("/api/targets/T1/truth", [labels])[0] == 200
         yield daemon
 
 
@@ -79,5 +82,7 @@ def test_the_operator_sees_the_code_and_the_errors_but_no_secret(site):
     found = private_words(site, BEARER)
     assert AUTHOR in found["/api/targets/T1/ts"] and AUTHOR in found["/api/targets/T1/qa"]
     assert "lab.example" in found["/api/targets/T1/models/1/file"]
-    assert all("127.0.0.1" in found[path] for path in ("/partners", "/targets/T1", "/api/status"))
+    assert all(
+        "127.0.0.1" in found[path] for path in ("/partners", "/targets/T1", "/evaluation", "/api/status")
+    )
     assert not {TOKEN, "hook-key", *SECRETS.values()} & {word for words in found.values() for word in words}

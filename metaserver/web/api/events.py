@@ -24,6 +24,7 @@ HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-
 def install(app: web.Application) -> None:
     app[REVISIONS] = Revisions()
     app.cleanup_ctx.append(_count_revisions)
+    app.cleanup_ctx.append(_follow_holdups)
     app.on_shutdown.append(_end_streams)
 
 
@@ -64,6 +65,21 @@ async def _next_or_nothing(changes: Changes) -> set[str]:
 async def _count_revisions(app: web.Application) -> AsyncIterator[None]:
     async with app[REVISIONS].following(app[SEASON].events):
         yield
+
+
+async def _follow_holdups(app: web.Application) -> AsyncIterator[None]:
+    """Every page shows them."""
+    season, shown = app[SEASON], set[str]()
+
+    async def look() -> None:
+        nonlocal shown
+        if (overdue := {holdup.what for holdup in season.holdups.overdue()}) != shown:
+            shown = overdue
+            app[REVISIONS].all_pages_changed(season.records)
+
+    poller = season.scheduler.every("Showing hold-ups", 1, look)
+    yield
+    await poller.stop()
 
 
 async def _end_streams(app: web.Application) -> None:
