@@ -3,14 +3,20 @@
 import csv
 import re
 from contextlib import closing
+from itertools import permutations
 from pathlib import Path
+from statistics import fmean
 
+import numpy as np
 import pytest
 from pytest import approx
 
 import metaserver
 from metaserver.local_engine import as_config, local_engine
+from metaserver.structures.mapping.atoms import all_atoms
+from metaserver.structures.reading import read_paths
 from tests.structures.files import find
+from tests.support import dockq_program
 from tests.support.outside import unpacked
 
 
@@ -46,3 +52,20 @@ def test_casp_s_natives_are_set_aside_without_header_or_name_and_the_models_are_
 
     assert [is_set_aside(path) for path in folder.glob("*/native.pdb")] == [True] * 13
     assert [is_set_aside(path) for path in folder.glob("*/models/*")] == [False] * 184
+
+
+def test_equal_chains_are_mapped_as_the_dockq_program_maps_them(engine, tmp_path):
+    """Trimers of different groups stand in for natives. Most disagree, which is where mappings differ."""
+    groups = ["003", "035", "119", "185", "229", "239", "278", "367", "444"]
+    folder = unpacked("data/complexes/T1119o.tar.xz") / "T1119o/models"
+    reading = read_paths([folder / f"T1119TS{group}_1o" for group in groups])
+    paths = [tmp_path / f"{model.prediction.name}.pdb" for model in reading.models]
+    for model, path in zip(reading.models, paths, strict=True):
+        all_atoms(model, reading.target).write_minimal_pdb(str(path))
+    mappings = [dict(zip("ABC", order, strict=True)) for order in permutations("ABC")]
+    for reference in paths[:2]:
+        found = metaserver.compare(paths[2:], reference, engine=engine)
+        results = dockq_program.compare([(path, reference, one) for path in paths[2:] for one in mappings])
+        means = [fmean(scores["DockQ"] for scores in interfaces.values()) for interfaces in results]
+        best = np.reshape(means, (-1, len(mappings))).max(axis=1)
+        assert [each.scores["dockq"] for each in found] == approx(best, abs=0.001)
