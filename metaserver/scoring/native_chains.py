@@ -16,6 +16,7 @@ import numpy as np
 from metaserver.structures.arrays import Doubles, Floats, Indexes, Mask
 from metaserver.structures.target import Chain, Target
 
+_ACCEPTABLE_DOCKQ = 0.23
 _KEPT_MAPPINGS = 1024  # at each step: up to six equal chains, that is all of them
 _ALL_PAIRS_UP_TO = 8  # chains; in a larger model only those that are near each other can earn anything
 _NEAR = 10.0  # Å between atoms
@@ -27,6 +28,10 @@ class ChainChoice(NamedTuple):
     chains: tuple[int, ...]  # the assembly's chain for each of the model's
     total: float  # of DockQ
     interfaces: int  # among those chains of the assembly
+
+    @property
+    def is_acceptable(self) -> bool:
+        return 0 < self.interfaces <= self.total / _ACCEPTABLE_DOCKQ
 
 
 def choose_chains(
@@ -44,6 +49,8 @@ def choose_chains(
     for model in models:
         is_filled = np.outer(_present(target, model), _present(assembly, atoms))
         bonus = np.where(is_same_subunit, _FILLED * is_filled - _EARLY * places / len(places), -np.inf)
+        if not interfaces:
+            bonus += _chain_fits(target, model, assembly, atoms)
         row_of, table = _dockq_table(target, model, assembly, atoms, places, interfaces)
         table[:, 1:] += _TOUCHING
         chains = _best_mapping(table, row_of, column_of, bonus)
@@ -94,6 +101,18 @@ def _dockq_table(
         (one, other), first_way = np.array(own)[rows].T, 2 * np.array(numbers)[columns] + 1
         table[row_of[one, other], first_way] = table[row_of[other, one], first_way + 1] = np.fmax(scores, 0)
     return row_of, table
+
+
+def _chain_fits(target: Target, model: Floats, assembly: Target, atoms: Floats) -> Doubles:
+    """From 0 to 1 for each two copies of a subunit. It decides where the assembly has no interface."""
+    from metaserver.geometry.rmsd import rmsd
+
+    fits = np.zeros((len(target.chains), len(assembly.chains)))
+    for one, other in np.ndindex(fits.shape):
+        if target.chains[one].subunit == assembly.chains[other].subunit:
+            pair = np.array([_atoms_of(target, model, (one,)), _atoms_of(assembly, atoms, (other,))])
+            fits[one, other] = np.fmax(1 / (1 + rmsd(pair, np.array([0]), np.array([1]))[0]), 0)
+    return fits
 
 
 def _best_mapping(table: Doubles, row_of: Indexes, column_of: Indexes, bonus: Doubles) -> Indexes:

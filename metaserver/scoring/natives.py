@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from math import comb
@@ -21,7 +21,6 @@ from metaserver.scoring.stack import Stack, models_at_once
 from metaserver.structures.mapping.native_copies import native_copies
 from metaserver.structures.mapping.natives import Assembly, Native
 
-ACCEPTABLE_DOCKQ = 0.23
 _MODELS_PER_TASK = 16
 
 
@@ -86,8 +85,9 @@ def fit_native(engine: Engine, native: Native, target: Target, models: Sequence[
         rows = _copy_rows(assemblies[0], target)
         chosen = [(assemblies[0], tuple(rows.tolist()))] * len(models)
     elif target.is_complex:
-        by_assembly = [_choices(engine, assembly, target, models) for assembly in assemblies]
-        chosen = [_best(assemblies, choices) for choices in zip(*by_assembly, strict=True)]
+        found = {assembly: _choices(engine, assembly, target, models) for assembly in assemblies}
+        rivals = _rivals(found, target)
+        chosen = [_best(rivals, [found[one][row] for one in rivals]) for row in range(len(models))]
     else:
         chosen = [(assemblies[0], (row,)) for row in _best_copies(engine, assemblies[0], target, models)]
     part = cache(lambda assembly, rows: assembly.part(target, rows))
@@ -142,20 +142,33 @@ def _firsts(model: Model) -> list[int]:
     return [chain.start + int(model.present[chain.span].argmax()) for chain in model.target.chains]
 
 
+def _rivals(found: Mapping[Assembly, Sequence[ChainChoice]], target: Target) -> list[Assembly]:
+    """Those that have most of the target's chains, so that all models are held to the same number.
+
+    The lattice counts only if some model has one of its interfaces: the file may be cut from a larger one.
+    """
+    credible = [
+        assembly
+        for assembly, choices in found.items()
+        if assembly.origin != "crystal" or any(choice.is_acceptable for choice in choices)
+    ]
+    most = max(assembly.chains_filled(target) for assembly in credible)
+    return [assembly for assembly in credible if assembly.chains_filled(target) == most]
+
+
 def _best(assemblies: Sequence[Assembly], choices: Sequence[ChainChoice]) -> tuple[Assembly, tuple[int, ...]]:
     """Chains may touch only because of how the crystal packs, and a wrong model must not gain from that.
 
     So a pair outside the declared assemblies counts only as a further copy of an interface that the model
     has right. Where none is declared, a symmetry mate counts only for a model that has that interface.
     """
-    are_right = [0 < choice.interfaces <= choice.total / ACCEPTABLE_DOCKQ for choice in choices]
     declared = [row for row, assembly in enumerate(assemblies) if assembly.origin == "assembly"]
 
     def merit(row: int) -> tuple[bool, bool, float]:
         is_trusted = {
             "assembly": True,
-            "file": not declared or any(are_right[other] for other in declared),
-            "crystal": are_right[row],
+            "file": not declared or any(choices[other].is_acceptable for other in declared),
+            "crystal": choices[row].is_acceptable,
         }[assemblies[row].origin]
         return choices[row].interfaces > 0, is_trusted, round(choices[row].total, 3)
 

@@ -71,16 +71,10 @@ class PaeScores(Quality):
     def judge(self, model: Model, target: Target, parameters: PaeParameters) -> dict[str, Measurement]:
         if (pae := model.pae) is None:
             return {}
-        is_nucleotide = np.repeat(
-            [one.kind != "protein" for one in target.chains], np.diff(target.chain_starts)
-        )
-
-        def ipsae(sides: Sides) -> float:
-            has_nucleotides = bool(is_nucleotide[sides.one].any() or is_nucleotide[sides.other].any())
-            return confidence.ipsae(sides, pae, parameters.ipsae_cutoff, has_nucleotides)
-
-        scores: dict[str, Callable[[Sides], float]] = {"ipsae": ipsae}
-        scores["lis"] = partial(confidence.lis, pae=pae, cutoff=parameters.lis_cutoff)
+        scores = {
+            "ipsae": partial(confidence.ipsae, pae=pae, cutoff=parameters.ipsae_cutoff),
+            "lis": partial(confidence.lis, pae=pae, cutoff=parameters.lis_cutoff),
+        }
         if model.confidence is not None:
             scores["pdockq2"] = partial(confidence.pdockq2, plddt=model.confidence, pae=pae)
         return _measurements(model, parameters, scores)
@@ -90,11 +84,14 @@ def _measurements(
     model: Model, parameters: ContactParameters, scores: Mapping[str, Callable[[Sides], float]]
 ) -> dict[str, Measurement]:
     count = len(model.target.chains)
+    if parameters.sides and max(map(max, parameters.sides)) >= count:
+        raise ValueError(f"sides: the target's chains count from 0 to {count - 1}")
     chain_of = np.where(model.present, np.arange(count).repeat(np.diff(model.target.chain_starts)), -1)
+    is_nucleic = [chain.kind != "protein" for chain in model.target.chains]
     contacts = confidence.contacts_between_chains(model.cb, chain_of, parameters.contact)
 
     def values(chains: tuple[Chains, Chains]) -> list[float]:
-        sides = Sides.of(chains, chain_of, contacts)
+        sides = Sides.of(chains, is_nucleic, chain_of, contacts)
         return [score(sides) if len(sides.one) and len(sides.other) else np.nan for score in scores.values()]
 
     pairs = np.full((len(scores), count, count), np.nan, np.float32)

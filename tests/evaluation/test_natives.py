@@ -56,6 +56,32 @@ def test_a_crystal_contact_replaces_the_file_s_own_dimer_only_for_a_model_that_h
     assert taken(compared(tmp_path, pdb(A, moved(A, ELSEWHERE, "B")), crystal)) == ["A", "B"]
 
 
+def test_a_chain_cut_from_a_crystal_is_compared_alone_unless_some_model_has_its_mate(tmp_path):
+    bent = changed(A, range(30), position=lambda row: (100, 2, 3.8 * (30 - row)))
+    for first, second in ((A, bent), (bent, A)):
+        found = compared(tmp_path, pdb(first, moved(second, ELSEWHERE, "B")), CELL + pdb(A))
+        assert (found.chain_mapping, found.scores["gdt-ts"]) == ([("A" if first is A else "B", "A")], 1)
+    write(tmp_path, {"right": pdb(A, MATE)})
+    right, wrong = metaserver.compare(["right", "model"], "reference")
+    assert right.reference_residues == wrong.reference_residues == 120
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        assembly(1, "A, B", IDENTITY, 0 * IDENTITY),
+        assembly(1, "Q"),
+        assembly(1, "A, B")[:-30] + "\n",
+        "CRYST1    0.000    0.000    0.000  90.00  90.00  90.00 P 1           1\n",
+        CELL.replace("P 2 1 1", "unknown"),
+    ],
+    ids=["no rotation", "a chain that was cut", "a cut line", "no cell", "no space group"],
+)
+def test_symmetry_records_that_are_no_use_leave_the_file_as_it_stands(tmp_path, header):
+    found = compared(tmp_path, pdb(A, PACKED), header + pdb(A, PACKED))
+    assert (taken(found), found.scores["dockq"]) == (["A", "B"], approx(1, abs=1e-3))
+
+
 def test_a_cell_that_the_chains_do_not_fit_in_is_ignored(tmp_path):
     found = compared(tmp_path, pdb(A, MATE), CELL + pdb(strand(y=0)))
     assert (taken(found), found.scores["dockq"]) == (["A"], None)

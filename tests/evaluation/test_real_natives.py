@@ -56,7 +56,7 @@ def test_casp_s_natives_are_set_aside_without_header_or_name_and_the_models_are_
 
 def test_equal_chains_are_mapped_as_the_dockq_program_maps_them(engine, tmp_path):
     """Trimers of different groups stand in for natives. Most disagree, which is where mappings differ."""
-    groups = ["003", "035", "119", "185", "229", "239", "278", "367", "444"]
+    groups = ["003", "035", "119", "185", "239", "278", "367", "444", "494"]
     folder = unpacked("data/complexes/T1119o.tar.xz") / "T1119o/models"
     reading = read_paths([folder / f"T1119TS{group}_1o" for group in groups])
     paths = [tmp_path / f"{model.prediction.name}.pdb" for model in reading.models]

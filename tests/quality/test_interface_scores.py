@@ -32,7 +32,8 @@ def test_reference_answers_for_chains_and_for_two_chains_as_one_body(tmp_path, d
     expected = json.loads(ANSWERS.read_text())["answers"][str(doubt)]
     write_prediction(tmp_path, doubt)
     (model,) = read_paths([tmp_path]).models
-    assert ours(model) == approx(expected["chains"], abs=2e-4)
+    without_protein = {"C:D pdockq": np.nan, "C:D pdockq2": np.nan}
+    assert ours(model) == approx(expected["chains"] | without_protein, abs=2e-4, nan_ok=True)
     protein, *strands = map(model.chain_ids.index, "ACD")
     found = scores_of(
         tmp_path, {f"{name}.sides": [[protein], strands] for name in ("pae", "interface-plddt")}

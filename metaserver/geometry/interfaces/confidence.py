@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, log10, nan
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,16 +28,22 @@ class Sides:
     one: Indexes
     other: Indexes
     contacts: Indexes  # (N, 2) residues, in either order
+    nucleic_share: float  # of the chains
 
     @classmethod
-    def of(cls, chains: Sequence[Sequence[int]], chain_of: Indexes, contacts: Indexes) -> Sides:
-        """`chain_of` has each residue's chain, or -1 where the model lacks it."""
+    def of(
+        cls, chains: Sequence[Sequence[int]], is_nucleic: Sequence[bool], chain_of: Indexes, contacts: Indexes
+    ) -> Sides:
+        """`is_nucleic` is by chain. `chain_of` has each residue's chain, or -1 where the model lacks it."""
         side_of = np.zeros(len(chain_of), np.int8)
         for side, group in enumerate(chains, 1):
             for chain in group:
                 side_of[chain_of == chain] = side
         is_between = side_of[contacts[:, 0]] * side_of[contacts[:, 1]] == 2
-        return cls(np.flatnonzero(side_of == 1), np.flatnonzero(side_of == 2), contacts[is_between])
+        nucleic_share = fmean(is_nucleic[chain] for group in chains for chain in group)
+        return cls(
+            np.flatnonzero(side_of == 1), np.flatnonzero(side_of == 2), contacts[is_between], nucleic_share
+        )
 
     def directions(self, pae: Floats) -> tuple[Floats, Floats]:
         """The errors of the other side when superposed on one, and the reverse."""
@@ -59,7 +66,9 @@ def interface_plddt(sides: Sides, plddt: Floats) -> float:
 
 
 def pdockq(sides: Sides, plddt: Floats) -> float:
-    """Bryant, Pozzati and Elofsson 2022. It is 0 without a contact."""
+    """Bryant, Pozzati and Elofsson 2022. It is 0 without a contact, and NaN without a protein."""
+    if sides.nucleic_share == 1:
+        return nan
     if not len(sides.contacts):
         return 0.0
     x = interface_plddt(sides, plddt) * log10(len(sides.contacts))
@@ -67,7 +76,9 @@ def pdockq(sides: Sides, plddt: Floats) -> float:
 
 
 def pdockq2(sides: Sides, plddt: Floats, pae: Floats) -> float:
-    """Zhu, Shenoy, Kundrotas and Elofsson 2023. It is 0 without a contact."""
+    """Zhu, Shenoy, Kundrotas and Elofsson 2023. It is 0 without a contact, and NaN without a protein."""
+    if sides.nucleic_share == 1:
+        return nan
     if not len(sides.contacts):
         return 0.0
     first, second = sides.contacts.T
@@ -75,17 +86,17 @@ def pdockq2(sides: Sides, plddt: Floats, pae: Floats) -> float:
     one, other = np.where(is_forward, first, second), np.where(is_forward, second, first)
     closeness = max(_tm_terms(errors, _PDOCKQ2_D0).mean() for errors in (pae[one, other], pae[other, one]))
     x = interface_plddt(sides, plddt) * float(closeness)
-    return min(1.0, 1.31 / (1 + exp(-0.075 * (x - 84.733))) + 0.005)
+    return 1.31 / (1 + exp(-0.075 * (x - 84.733))) + 0.005
 
 
-def ipsae(sides: Sides, pae: Floats, cutoff: float, has_nucleotides: bool) -> float:
+def ipsae(sides: Sides, pae: Floats, cutoff: float) -> float:
     """Dunbrack 2025: the best residue's TM-score over those of the other side with a PAE below the cutoff."""
 
     def directed(errors: Floats) -> float:
         is_counted = errors < np.float32(cutoff)
         counts = np.count_nonzero(is_counted, axis=1)
         d0 = 1.24 * np.cbrt(np.maximum(counts, _SHORTEST_FOR_D0) - 15, dtype=np.float32) - 1.8
-        d0 = np.maximum(d0, _LEAST_NUCLEIC_D0) if has_nucleotides else d0
+        d0 = np.maximum(d0, _LEAST_NUCLEIC_D0) if sides.nucleic_share else d0
         sums = (_tm_terms(errors, d0[:, None]) * is_counted).sum(axis=1)
         return float((sums / np.maximum(counts, 1)).max())
 

@@ -36,7 +36,7 @@ Points = dict[str, Doubles]  # the Cα or C3' atoms under each chain id
 
 
 def declared_assemblies(structure: gemmi.Structure, points: Points) -> dict[str, list[Placement]]:
-    """By name. Chains without points, such as those of water, are left out."""
+    """By name. Left out are chains without points, such as water, and operators that aren't rotations."""
     # PDB files list chains, and mmCIF files their subchains.
     owners = {chain[0].subchain: chain.name for model in structure for chain in reversed(model) if len(chain)}
     owners = {subchain: name for subchain, name in owners.items() if name in points}
@@ -47,7 +47,7 @@ def declared_assemblies(structure: gemmi.Structure, points: Points) -> dict[str,
             for part in assembly.generators
             for operator in part.operators
             for name in [*part.chains, *(owners.get(subchain) for subchain in part.subchains)]
-            if name in points
+            if name in points and abs(operator.transform.mat.determinant() - 1) < 0.05
         ]
         if unique := {(one.chain_id, one.matrix.tobytes()): one for one in placements}:
             assemblies[assembly.name] = list(unique.values())

@@ -118,8 +118,8 @@ class Native:
     def assemblies(self, target: Target) -> list[Assembly]:
         """The readings that a model of the target may be compared with.
 
-        These are the declared assemblies and then the file, as far as they have most of the target's chains.
-        The crystal lattice counts only if no declared assembly has as many.
+        First come the declared assemblies that have most of the target's chains, then the file. The crystal
+        lattice is last, unless a declared assembly has as many of those chains.
         """
         if target not in self._assemblies:
             self._assemblies[target] = self._candidates(target)
@@ -135,7 +135,7 @@ class Native:
                 replace(unit, copies=count) for unit, count in zip(subunits, wanted, strict=True) if count
             ]
             target = Target(target.id, tuple(kept))
-            if self.assemblies(target)[0].chains_filled(target) > 1:
+            if any(one.chains_filled(target) > 1 for one in self.assemblies(target)):
                 return target
             return Target(target.id, tuple(replace(unit, copies=1) for unit in kept))
         # A complex keeps the model's extra copies too: geometry then picks the ones that face the reference.
@@ -160,12 +160,12 @@ class Native:
             return [file]
         declared = [self._built("assembly", name, one, file, target) for name, one in self._declared.items()]
         most = max(one.chains_filled(target) for one in (file, *declared))
-        if not any(one.chains_filled(target) == len(target.chains) for one in declared) and self._neighbours:
-            crystal = self._built("crystal", "", self._neighbours, file, target)
-            if not any(one.chains_filled(target) >= crystal.chains_filled(target) for one in declared):
-                return [file, crystal] if most == crystal.chains_filled(target) else [crystal]
-        is_declared = any(one.copies == file.copies for one in declared)
-        return [one for one in (*declared, *[file] * (not is_declared)) if one.chains_filled(target) == most]
+        declared = [one for one in declared if one.chains_filled(target) == most]
+        found = declared if any(one.copies == file.copies for one in declared) else [*declared, file]
+        if (declared and most == len(target.chains)) or not self._neighbours:
+            return found
+        crystal = self._built("crystal", "", self._neighbours, file, target)
+        return found if declared and crystal.chains_filled(target) <= most else [*found, crystal]
 
     def _built(
         self,
