@@ -32,6 +32,7 @@ from metaserver.structures.mapping.atoms import Ligand, all_atoms
 from metaserver.structures.model import Floats, Indexes, Model, Need, RawFile
 from metaserver.structures.predictors.declaration import ModelLayout, Predictor, ScoreLayout
 from metaserver.structures.predictors.known import is_score_file
+from metaserver.structures.residues import Kind
 from metaserver.structures.target import Target
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "InputError",
     "Job",
     "JobRejected",
+    "Kind",
     "Judgement",
     "Ligand",
     "MailAddress",

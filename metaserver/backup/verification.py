@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -47,6 +48,7 @@ CHECKS: dict[str, Mapping[str, Check]] = {
     "letter_contents": {},
     "evaluations": {"outcome": Outcome.model_validate_json},
     "unreadable_rows": {},
+    "upgrade": {"at": lambda text: datetime.fromisoformat(text.decode())},
     # A target's file, whose records `_read_target` also reads as the daemon does
     "facts": {},
     "predictions": {"details": json.loads},

@@ -25,7 +25,8 @@ def new_job(record: TargetRecord, partner: str) -> JobRecord:
 
 
 def question(record: TargetRecord) -> str:
-    units = [(subunit.sequence, subunit.copies or 1) for subunit in record.subunits]
+    # A protein's kind is left out, or stored jobs would all start again.
+    units = [(unit.sequence, unit.copies or 1, *{unit.entity_type} - {"protein"}) for unit in record.subunits]
     return hashlib.sha256(repr(units).encode()).hexdigest()[:16]
 
 
@@ -49,7 +50,7 @@ def why_unsuitable(target: Target, settings: PartnerSettings) -> str | None:
         return f"{len(target.chains)} chains are more than max_chains ({settings.max_chains})"
     if settings.max_residues and target.length > settings.max_residues:
         return f"{target.length} residues are more than max_residues ({settings.max_residues})"
-    longest = max(len(subunit.sequence) for subunit in target.subunits)
+    longest = max(len(subunit.sequence) for subunit in target.polymers)
     if settings.max_chain_residues and longest > settings.max_chain_residues:
         return (
             f"a chain of {longest} residues is longer than max_chain_residues ({settings.max_chain_residues})"
@@ -57,6 +58,18 @@ def why_unsuitable(target: Target, settings: PartnerSettings) -> str | None:
     if target.length < settings.min_residues:
         return f"{target.length} residues are fewer than min_residues ({settings.min_residues})"
     return None
+
+
+def why_held(
+    job: JobRecord, record: TargetRecord, settings: PartnerSettings, upgraded: datetime | None
+) -> str | None:
+    """An upgrade alone must not send what the earlier version skipped."""
+    is_allowed = job.retried or "takes" in settings.model_fields_set
+    if is_allowed or not (record.declared.has_nucleic_acid and record.predates(upgraded)):
+        return None
+    return (
+        "it dates from before nucleic acids were taken; to send it, ask again or set this partner's `takes`"
+    )
 
 
 def as_taken(target: Target, settings: PartnerSettings) -> Target:

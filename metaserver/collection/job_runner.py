@@ -159,10 +159,13 @@ class JobRunner(PartnerRunner):
         return job
 
     def _admit(self, job: JobRecord) -> None:
-        if reason := job_rules.why_unsuitable(self._records[job.target].declared, self.settings):
+        record = self._records[job.target]
+        if reason := job_rules.why_unsuitable(record.declared, self.settings):
             job_rules.end(job, "skipped", reason)
         elif self._is_over(job):
             job_rules.end(job, "skipped", "the deadline had passed")
+        elif reason := job_rules.why_held(job, record, self.settings, self.season.upgraded):
+            job_rules.end(job, "skipped", reason)
         self.cache.note(job)
 
     def _deadline(self, job: JobRecord) -> float:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from functools import partial
+from datetime import datetime
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -47,6 +48,7 @@ class Season:
         self.records: dict[str, TargetRecord] = {}
         self.summaries: dict[str, Summary] = {}
         self.damaged: dict[str, str] = {}  # target id -> why its file can't be used
+        self.upgraded: datetime | None = None  # see `Catalogue.upgraded`
         self._stalled: set[str] = set()
         self._failing_plugins: set[str] = set()
         # A target stays loaded while anyone holds it, so that it never has two writers.
@@ -59,6 +61,7 @@ class Season:
 
     async def start(self) -> None:
         await in_own_thread(self._read_catalogue)
+        self.upgraded = await in_own_thread(self.catalogue.upgraded)
         self._tasks = [asyncio.create_task(self._resume())]
         self._tidying = self.scheduler.every("Closing idle targets", TIDY_INTERVAL, self._tidy)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,6 +29,11 @@ class Catalogue:
         records = readable_rows(self.database, "targets", "record", TargetRecord)
         summaries = dict(readable_rows(self.database, "targets", "summary", Summary, is_derived=True))
         return [(record, summaries.get(record.id)) for _, record in records]
+
+    def upgraded(self) -> datetime | None:
+        """When the season was taken over from a version that skipped nucleic acids, if it was."""
+        with self.database.transaction() as db, self.database.decoding():
+            return next((datetime.fromisoformat(at) for (at,) in db.execute("SELECT at FROM upgrade")), None)
 
     def save_record(self, record: TargetRecord) -> None:
         with self.database.transaction() as db:

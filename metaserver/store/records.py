@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from datetime import date, datetime
 from typing import Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
@@ -37,6 +38,7 @@ class TargetRecord(BaseModel):
     closes: AwareDatetime | None = None  # when collecting ends
     qa_deadline: AwareDatetime | None = None
     listed: bool = False  # whether the deadlines are those of CASP's list
+    entry_date: date | None = None  # on that list
     extended: bool = False  # whether the list has put its deadline back
     cancelled: bool = False
     asks_partners: bool = True  # a QA query's pool holds its archive and nothing else
@@ -49,6 +51,12 @@ class TargetRecord(BaseModel):
     @property
     def is_from_organiser(self) -> bool:
         return self.listed or self.source == "casp" or self.source.endswith(" query")
+
+    def predates(self, moment: datetime | None) -> bool:
+        """Whether it was in the season, or on CASP's list, by then."""
+        return moment is not None and (
+            self.created < moment or (self.entry_date or date.max) <= moment.date()
+        )
 
     @property
     def is_open(self) -> bool:

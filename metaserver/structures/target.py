@@ -24,10 +24,16 @@ class Subunit:
     sequence: str  # of a ligand, its CCD code or SMILES
     copies: int | None = None
     kind: Kind = field(default="protein", repr=False)  # checkpoints are named after the repr
+    is_ccd_code: bool = field(default=False, repr=False, compare=False)  # CCO may be a code or SMILES
 
     @property
     def is_nucleic(self) -> bool:
         return self.kind in ("rna", "dna")
+
+    @property
+    def entity_type(self) -> str:
+        """As in Boltz's FASTA: the kind, but `ccd` or `smiles` for a ligand."""
+        return self.kind if self.kind != "ligand" else "ccd" if self.is_ccd_code else "smiles"
 
     @property
     def letters(self) -> str:
@@ -91,6 +97,11 @@ class Target:
                 start = chains[-1].stop if chains else 0
                 chains.append(Chain(name, index, subunit.sequence, start, subunit.kind))
         return tuple(chains)
+
+    @property
+    def molecule_names(self) -> list[str]:
+        """A, B, C for each chain, and on through each copy of each ligand."""
+        return [letters(index) for index in range(sum(unit.copies or 1 for unit in self.subunits))]
 
     @cached_property
     def residue_numbers(self) -> tuple[ResidueNumber, ...]:

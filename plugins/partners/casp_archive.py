@@ -6,12 +6,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from metaserver.hookspecs import Job, Partner, PartnerSettings, RawFile, Reply, WebAddress
+from metaserver.hookspecs import Job, Kind, Partner, PartnerSettings, RawFile, Reply, WebAddress
 
 from .templates import filled_url, job_values, placeholders
 
 NOT_FOUND = 404
 STAGED_ROUNDS = range(10, 15)
+FIRST_ROUND_WITH_HYBRIDS = 17  # in a folder of their own
 STAGES = {"stage1": ".stage1", "stage2": ".stage2", "all": ""}
 
 
@@ -27,6 +28,7 @@ class CaspArchiveSettings(PartnerSettings):
     max_download_mb: PositiveFloat = 2500
     concurrency: PositiveInt = 1
     many_servers: bool = True
+    takes: tuple[Kind, ...] = ("protein", "rna", "dna")
 
 
 class CaspArchive(Partner):
@@ -69,6 +71,12 @@ class CaspArchive(Partner):
                 for stage, suffix in STAGES.items()
                 if stage in stages
             ]
+        has_own_folders = settings.round >= FIRST_ROUND_WITH_HYBRIDS
+        if "protein" not in target.kinds:
+            folder = "RNA_oligo" if has_own_folders and target.is_complex else "RNA"
+            return [f"predictions/{folder}/{{target}}.tar.gz"]
+        if has_own_folders and target.has_nucleic_acid:
+            return ["predictions/hybrid/{target}.tar.gz"]
         if len(target.subunits) > 1 or target.id.endswith("o"):
             return ["predictions/oligo/{target}.tar.gz"]
         return [

@@ -31,13 +31,18 @@ NIM = {
     "allowed_hosts": ("*.amazonaws.com",),
     "zipped_reply": "*.response",
 }
-OPENFOLD3_MOLECULE = {
-    "each": "chain",
-    "type": "protein",
-    "id": "{chain}",
-    "sequence": "{sequence}",
-    "msa": {"main": {"a3m": {"alignment": ">query\n{sequence}", "format": "a3m"}}},
-}
+ALL_KINDS = ("protein", "rna", "dna", "ligand")
+OWN_ALIGNMENT = {"main": {"a3m": {"alignment": ">query\n{sequence}", "format": "a3m"}}}
+OPENFOLD3_MOLECULES = [
+    {"each": entity_type, "type": "{kind}", "id": "{chain}", **fields}
+    for entity_type, fields in {
+        "protein": {"sequence": "{sequence}", "msa": OWN_ALIGNMENT},
+        "rna": {"sequence": "{sequence}", "msa": OWN_ALIGNMENT},
+        "dna": {"sequence": "{sequence}"},
+        "ccd": {"ccd_codes": "{sequence}"},
+        "smiles": {"smiles": "{sequence}"},
+    }.items()
+]
 
 PRESETS = (
     preset(
@@ -75,12 +80,14 @@ PRESETS = (
         submit_url="{url}/mit/boltz2/predict",
         submit_json={
             "polymers": [
-                {"each": "chain", "id": "{chain}", "molecule_type": "protein", "sequence": "{sequence}"}
+                {"each": "chain", "id": "{chain}", "molecule_type": "{kind}", "sequence": "{sequence}"}
             ],
+            "ligands": [{"each": key, "id": "{chain}", key: "{sequence}"} for key in ("ccd", "smiles")],
             "diffusion_samples": 5,
         },
         models_at="structures[].structure",
         scores_at="confidence_scores[]",
+        takes=ALL_KINDS,
         max_chains=12,
         max_chain_residues=4096,
     ),
@@ -89,9 +96,10 @@ PRESETS = (
         "OpenFold3 at NVIDIA NIM",
         **NIM,
         submit_url="{url}/openfold/openfold3/predict",
-        submit_json={"inputs": [{"output_format": "cif", "molecules": [OPENFOLD3_MOLECULE]}]},
+        submit_json={"inputs": [{"output_format": "cif", "molecules": OPENFOLD3_MOLECULES}]},
         models_at="outputs[].structures_with_scores[].structure",
         scores_at="outputs[].structures_with_scores[].confidence_score",
+        takes=ALL_KINDS,
         max_chains=32,
         max_chain_residues=4096,
     ),

@@ -74,6 +74,13 @@ class ServiceSettings(PartnerSettings):
     scores_at: str | None = None
     zipped_reply: str | None = None  # if a reply is a zip, the pattern of the name under which it holds it
 
+    @model_validator(mode="before")
+    @classmethod
+    def _own_request_is_for_proteins(cls, given: Any) -> Any:
+        """What a well-known service takes by default holds only for its default request."""
+        has_own_request = isinstance(given, dict) and "submit_json" in given
+        return {"takes": ("protein",)} | given if has_own_request else given
+
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         bodies = [self.submit_json, self.submit_form, self.submit_text]

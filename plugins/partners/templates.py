@@ -12,15 +12,17 @@ from pydantic import AfterValidator
 from metaserver.hookspecs import Job, Target
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
+POLYMER_TYPES = ("protein", "rna", "dna")
+ENTITY_TYPES = (*POLYMER_TYPES, "ccd", "smiles")
 JOB_PLACEHOLDERS = (
     *("target", "job_name", "sequence", "sequences", "chain_sequences"),
-    *("fasta", "casp_sequence", "stoichiometry", "chain"),
+    *("fasta", "casp_sequence", "stoichiometry", "chain", "kind", "entity_type"),
 )
 
 
 def job_values(job: Job) -> dict[str, Any]:
     target = job.target
-    sequences = [subunit.sequence for subunit in target.subunits]
+    sequences = [subunit.sequence for subunit in target.polymers]
     chains = [chain.sequence for chain in target.chains]
     fasta = _fasta(target)
     return {
@@ -30,24 +32,37 @@ def job_values(job: Job) -> dict[str, Any]:
         "sequences": sequences,
         "chain_sequences": chains,
         "fasta": fasta,
-        "casp_sequence": sequences[0] if len(sequences) == 1 else fasta,
+        "casp_sequence": sequences[0] if len(target.subunits) == 1 else fasta,
         "stoichiometry": target.stoichiometry,
-        "each chain": [{"chain": chain.id, "sequence": chain.sequence} for chain in target.chains],
+        "each chain": _molecules(target),
     }
+
+
+def _molecules(target: Target) -> list[dict[str, str]]:
+    """Each chain, and then each ligand as a chain of its own, as predictors want it."""
+    copies = [subunit for subunit in target.subunits for _ in range(subunit.copies or 1)]
+    return [
+        {"chain": name, "sequence": unit.sequence, "kind": unit.kind, "entity_type": unit.entity_type}
+        for name, unit in zip(target.molecule_names, copies, strict=True)
+    ]
 
 
 def filled(template: Any, values: Mapping[str, Any]) -> Any:
     """Fill in every text of a JSON value. A text that is one placeholder alone may become a list.
 
     In a list, a table with `each = "chain"` is repeated for each chain, with its `{chain}` and `{sequence}`.
+    `each` may also name one entity type. A key whose list is left empty by that is dropped.
     """
     if isinstance(template, str):
         alone = PLACEHOLDER.fullmatch(template)
         return values.get(alone[1], template) if alone else filled_text(template, values)
     if isinstance(template, Mapping):
-        return {
-            key: filled(item, values) for key, item in template.items() if (key, item) != ("each", "chain")
+        table = {
+            key: filled(item, values)
+            for key, item in template.items()
+            if not (key == "each" and _each(template))
         }
+        return {key: item for key, item in table.items() if item != [] or template[key] == []}
     if isinstance(template, list | tuple):
         return [filled(item, {**values, **own}) for item in template for own in _repeats(item, values)]
     return template
@@ -85,7 +100,14 @@ def names_in(template: Any) -> Collection[str]:
 
 
 def _repeats(item: Any, values: Mapping[str, Any]) -> list[dict[str, str]]:
-    return values["each chain"] if isinstance(item, Mapping) and item.get("each") == "chain" else [{}]
+    wanted = _each(item)
+    return [one for one in values["each chain"] if one["entity_type"] in wanted] if wanted else [{}]
+
+
+def _each(item: Any) -> Collection[str]:
+    """The entity types that a table is repeated for."""
+    each = item.get("each") if isinstance(item, Mapping) else None
+    return POLYMER_TYPES if each == "chain" else [each] if each in ENTITY_TYPES else []
 
 
 def _as_text(value: Any) -> str:
@@ -95,6 +117,7 @@ def _as_text(value: Any) -> str:
 def _fasta(target: Target) -> str:
     label = "{} subunit {}" if len(target.subunits) > 1 else "{}"
     return "".join(
-        f">{label.format(target.id, number)}\n{subunit.sequence}\n"
-        for number, subunit in enumerate(target.subunits, 1)
+        f">{label.format(target.id, number)}{'' if unit.kind == 'protein' else '|' + unit.entity_type}\n"
+        f"{unit.sequence}\n"
+        for number, unit in enumerate(target.subunits, 1)
     )

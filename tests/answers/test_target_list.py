@@ -41,7 +41,7 @@ def test_the_real_lists_are_read_whole():
     rows = {row.id: row for each in lists for row in each.rows}
     assert (rows["T1201"].server_expiry, rows["T1201"].qa_expiry) == (date(2024, 5, 4), date(2024, 5, 18))
     assert rows["T1361"].description.endswith("(PfBDP1-BRD); Q8IJ72")
-    assert rows["T1396"].cancelled and rows["R1203"].lacks_protein and not rows["M1209"].lacks_protein
+    assert rows["T1396"].cancelled and rows["T1201"].entry_date == date(2024, 5, 1)
     codes = {name: rows[name].pdb_codes for name in ("T1201", "R1209", "T2455", "H1312")}
     assert codes == {"T1201": ("8bwd",), "R1209": ("9c2k",), "T2455": ("9yv2",), "H1312": ()}
     assert not {"2b11", "7508"} & {code for row in rows.values() for code in row.pdb_codes}
@@ -85,13 +85,15 @@ async def test_targets_are_added_or_skipped_with_a_reason(tmp_path, site):
     site.publish_list(*others, row("H1", state="A2B1"))
     site.publish_sequence("H1", ">H1 subunit 1\nMKVLATEE\n>H1 subunit 2\nGSHWPLLR\n")
     site.publish_sequence("M5", ">M5\nGGGCCAGCGACC\n")
+    site.publish_sequence("R2", ">R2\nGGGCCAGCGACC\n")
     site.publish_sequence("T6", "No such target")
     async with serving(tmp_path, **following(site)) as running:
         record = await until(lambda: running.season.records.get("H1"))
         assert record.subunits == (Subunit("MKVLATEE", 2), Subunit("GSHWPLLR", 1))
         assert (record.deadline, record.qa_deadline) == (noon(SOON), noon(LATER))
+        rna = await until(lambda: running.season.records.get("R2"))
+        assert rna.subunits == (Subunit("GGGCCAGCGACC", 1, "rna"),)
         reasons = {
-            "R2": "no protein",
             "E3": "special",
             "T4": "cancelled",
             "M5": "could be RNA",
@@ -102,7 +104,7 @@ async def test_targets_are_added_or_skipped_with_a_reason(tmp_path, site):
 
         site.publish_sequence("T7", ">T7\nMKVLATEE\n")
         await until(lambda: "T7" in running.season.records and "T7" not in running.service.follower.skipped)
-        assert set(running.season.records) == {"H1", "T7"}
+        assert set(running.season.records) == {"H1", "R2", "T7"}
         assert sum("target=H1" in visit for visit in site.visits) == 1
 
 

@@ -86,8 +86,6 @@ class ListFollower:
     def _why_unwanted(self, row: Row) -> str | None:
         if not TARGET_ID.fullmatch(row.id):
             return "its name can't be a target's"
-        if row.lacks_protein:
-            return "it holds no protein"
         if row.cancelled:
             return "it is cancelled"
         if row.id.startswith(self.casp.skip_prefixes):
@@ -96,7 +94,15 @@ class ListFollower:
 
     async def _add(self, row: Row) -> None:
         sequence = await self._sequence(row)
-        await self.season.add_target(TargetRecord(id=row.id, source="casp", **sequence, **self._facts(row)))
+        await self.season.add_target(
+            TargetRecord(
+                id=row.id,
+                source="casp",
+                entry_date=row.entry_date or date.min,
+                **sequence,
+                **self._facts(row),
+            )
+        )
         self._shapes[row.id] = row.residues, row.stoichiometry
         log.info("%s: new on the CASP list", row.id)
 
@@ -114,6 +120,11 @@ class ListFollower:
             sequence["subunits"] = keeping_copies(sequence["subunits"], known.subunits)
             await self._change(self.season.record(row.id), sequence)
         self._shapes[row.id] = shape
+
+    def _was_stored_without_nucleic_acid(self, known: TargetRecord, subunits: tuple[Subunit, ...]) -> bool:
+        """Completing it would end its running jobs, which an upgrade alone must not do."""
+        gains = any(unit.is_nucleic for unit in subunits) and not known.declared.has_nucleic_acid
+        return gains and bool(known.subunits) and known.predates(self.season.upgraded)
 
     async def _change(self, known: TargetRecord, facts: dict[str, Any]) -> None:
         # Updating opens the target's file, even when nothing differs.
@@ -151,8 +162,10 @@ class ListFollower:
 
 
 def keeping_copies(stated: tuple[Subunit, ...], known: tuple[Subunit, ...]) -> tuple[Subunit, ...]:
-    """A query may tell the stoichiometry that the list withholds, or the other way round."""
+    """A query may tell the stoichiometry or the ligands that the list withholds, or the other way round."""
     copies = {(unit.sequence, unit.kind): unit.copies for unit in known}
+    if stated and not any(unit.kind == "ligand" for unit in stated):
+        stated += tuple(unit for unit in known if unit.kind == "ligand")
     return tuple(
         replace(unit, copies=unit.copies or copies.get((unit.sequence, unit.kind))) for unit in stated
     )

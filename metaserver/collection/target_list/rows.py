@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from itertools import takewhile
@@ -19,18 +20,14 @@ DAY = re.compile(r"[12][0-9]{3}-[0-9]{2}-[0-9]{2}")
 @dataclass(frozen=True, kw_only=True)
 class Row:
     id: str
-    type: str
     residues: str
     stoichiometry: str
+    entry_date: date | None
     server_expiry: date | None
     human_expiry: date | None
     qa_expiry: date | None
     cancelled: bool
     description: str
-
-    @property
-    def lacks_protein(self) -> bool:
-        return self.type.lower().startswith("nuca") or bool(re.match(r"[RD]\d", self.id))
 
     @property
     def pdb_codes(self) -> tuple[str, ...]:
@@ -73,9 +70,9 @@ def _row(cells: Mapping[str, str]) -> Row:
     description = html.unescape(re.sub(r"</?[a-zA-Z][^<>]*>", " ", cells.get("description", "")))
     return Row(
         id=cells["target"],
-        type=cells.get("type", ""),
         residues=cells.get("res", ""),
         stoichiometry=cells.get("oligostate", ""),
+        entry_date=_day_if_readable(cells, "Entry Date"),
         server_expiry=_day(cells, "Server Exp."),
         human_expiry=_day(cells, "Human Exp."),
         qa_expiry=_day(cells, "QA Exp."),
@@ -94,6 +91,12 @@ def _day(cells: Mapping[str, str], column: str) -> date | None:
     except ValueError:
         pass
     raise InputError(f"{column} is {text!r}, not a date such as 2026-05-04")
+
+
+def _day_if_readable(cells: Mapping[str, str], column: str) -> date | None:
+    with suppress(InputError):
+        return _day(cells, column)
+    return None
 
 
 def _key(column: str) -> str:

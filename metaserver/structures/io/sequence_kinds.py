@@ -36,7 +36,7 @@ def of_kind(sequence: str, kind: Kind, copies: int | None = None) -> Subunit:
 def subunit_of(sequence: str, header: str, target_id: str) -> Subunit:
     letters, is_short = set(sequence), len(sequence) < _SHORTEST_NUCLEIC_ACID
     if kind := stated_kind(header):
-        return of_kind(sequence, kind)
+        return _ligand(sequence, header) if kind == "ligand" else of_kind(sequence, kind)
     # X and I, for an unknown base and inosine, are amino acids too.
     if "U" in letters and letters <= set("ACGTUNXI"):
         return of_kind(sequence, "rna")
@@ -64,6 +64,15 @@ def without_doubt(unit: Subunit, stoichiometry: str = "") -> Subunit:
         f"{_shown(unit.sequence)} could be RNA, DNA or protein; "
         "say which in its header, as in >name|rna, >name|dna or >name|protein"
     )
+
+
+def _ligand(text: str, header: str) -> Subunit:
+    """Unless the header says which it is, a text is a CCD code only if it can't be SMILES."""
+    fields = {field.strip() for field in header.lower().split("|")}
+    is_code = re.fullmatch("[A-Z0-9]{1,5}", text) and not re.fullmatch("[BCFINOPS][BCFINOPS0-9]*", text)
+    if "ccd" in fields or (is_code and "smiles" not in fields):
+        return Subunit(text.upper(), kind="ligand", is_ccd_code=True)
+    return Subunit(text, kind="ligand")
 
 
 def _looks_like_dna(sequence: str) -> bool:
