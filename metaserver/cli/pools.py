@@ -108,7 +108,8 @@ class PoolOptions:
             _list_briefly(local)
         _list_sources(local.sources, self.verbose)
         target, servers = local.target, {model.prediction.server for model in local.models}
-        shape = f" ({target.stoichiometry})" if target.is_complex else ""
+        shape = f" of {target.composition}" if target.has_nucleic_acid else ""
+        shape += f" ({target.stoichiometry})" if target.is_complex else ""
         tally = ", ".join(
             f"{files} {status}" for status, files in Counter(each.status for each in local.receipts).items()
         )

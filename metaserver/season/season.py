@@ -7,8 +7,8 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing, suppress
-from functools import partial
 from datetime import datetime
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from metaserver.structures.arrays import Mask
 from metaserver.structures.atom_axis import AtomAxis, atom_axis
-from metaserver.structures.residues import UNKNOWN, Kind
+from metaserver.structures.residues import KIND_NAMES, UNKNOWN, Kind
 
 ResidueNumber = tuple[int, str]  # and its insertion code
 
@@ -132,6 +132,11 @@ class Target:
     def kinds(self) -> tuple[Kind, ...]:
         """Of its chains, each once."""
         return tuple(dict.fromkeys(unit.kind for unit in self.polymers))
+
+    @property
+    def composition(self) -> str:
+        """Such as `protein and RNA`."""
+        return " and ".join(KIND_NAMES[kind] for kind in self.kinds)
 
     @property
     def has_nucleic_acid(self) -> bool:

@@ -118,7 +118,10 @@ class ListFollower:
         if fetched != shape and not row.cancelled:
             sequence = await self._sequence(row)
             sequence["subunits"] = keeping_copies(sequence["subunits"], known.subunits)
-            await self._change(self.season.record(row.id), sequence)
+            if self._was_stored_without_nucleic_acid(known, sequence["subunits"]):
+                log.warning("%s was stored without its nucleic acid; correct its sequence to add it", row.id)
+            else:
+                await self._change(self.season.record(row.id), sequence)
         self._shapes[row.id] = shape
 
     def _was_stored_without_nucleic_acid(self, known: TargetRecord, subunits: tuple[Subunit, ...]) -> bool:

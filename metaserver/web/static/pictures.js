@@ -58,8 +58,16 @@ function drawStructures(element, structures, colourOf) {
   viewer.removeAllModels();
   structures.forEach(({ text, format }, index) => {
     const model = viewer.addModel(text, format);
-    const style = model.selectedAtoms({ atom: "O" }).length ? { arrows: true } : { style: "trace" };
-    model.setStyle({}, { cartoon: { ...style, colorfunc: (atom) => colourOf(index, atom) } });
+    const has = (atom) => model.selectedAtoms({ atom, hetflag: false }).length > 0;
+    const colorfunc = (atom) => colourOf(index, atom);
+    const style = has("O") || !has("CA") ? { arrows: true } : { style: "trace" };
+    model.setStyle({ hetflag: false }, { cartoon: { ...style, colorfunc } });
+    // A cartoon of nucleotides runs through their phosphates.
+    if (!has("P")) model.setStyle({ atom: "C3'", hetflag: false }, { sphere: { radius: 1.5, colorfunc } });
+    // Ligands are not scored, so they take a colour only to tell superposed models apart.
+    const tint = structures.length > 1 ? { colorfunc } : {};
+    model.setStyle({ hetflag: true }, { stick: { radius: 0.25, ...tint } });
+    model.setStyle({ hetflag: true, bonds: 0 }, { sphere: { radius: 1, ...tint } });
   });
   if (element.frame !== structures[0].number) viewer.zoomTo({ model: 0 });
   element.frame = structures[0].number;
@@ -140,10 +148,10 @@ function showHeatMap(element) {
 
 function showModel(element) {
   const slider = document.getElementById("residue");
-  let details, viewer, alphaCarbons, marker;
+  let details, viewer, representatives, marker;
 
   function pointAt(row) {
-    if (!details) return;
+    if (!details || row === undefined) return;
     const { label, agreement, error, confidence } = details.residues[row];
     const facts = [
       agreement === null ? null : `agreement ${agreement.toFixed(0)}, about ${error.toFixed(1)} Å off`,
@@ -156,7 +164,7 @@ function showModel(element) {
     plot.style.setProperty("--cursor", `${(100 * (row + 0.5)) / details.residues.length}%`);
     if (!viewer) return;
     if (marker) viewer.removeShape(marker);
-    const atom = alphaCarbons.get(row);
+    const atom = representatives.get(row);
     marker = atom && viewer.addSphere({ center: { x: atom.x, y: atom.y, z: atom.z }, radius: 1.7, color: hex("series-4") });
     viewer.render();
   }
@@ -167,7 +175,7 @@ function showModel(element) {
     const rowOf = (atom) => rows.get(`${atom.chain} ${atom.resi}`);
     const colours = [0, 1, 2, 3, 4].map((band) => hex(`band-${band}`));
     viewer = drawStructures(element, [details.backbone], (_, atom) => colours[details.residues[rowOf(atom)]?.band ?? 0]);
-    alphaCarbons = new Map(viewer.selectedAtoms({ atom: "CA" }).map((atom) => [rowOf(atom), atom]));
+    representatives = new Map(viewer.selectedAtoms({ atom: ["CA", "C3'"] }).map((atom) => [rowOf(atom), atom]));
     viewer.setHoverDuration(30);
     viewer.setHoverable({}, true, (atom) => pointAt(rowOf(atom)), () => {});
     viewer.setClickable({}, true, (atom) => pointAt(rowOf(atom)));
