@@ -14,6 +14,7 @@ from metaserver.contract.fields import MailAddress
 from metaserver.errors import InputError
 from metaserver.store.records import check_target_id
 from metaserver.structures.io.fasta import parse_target
+from metaserver.structures.io.sequence_kinds import stated_kind
 from metaserver.structures.target import Subunit
 
 Fields = list[tuple[str, str]]
@@ -47,6 +48,8 @@ def read_form(fields: Iterable[tuple[str, str]], names: FieldNames) -> QueryForm
     reply_to = _address(required(names.reply_to)[0])
     archive = next(iter(values(names.archive)), None)
     sequences = values(names.sequence) if archive else required(names.sequence)
+    ligands = [ligand for ligand in values(names.ligand) if not ligand.startswith("InChI=")]
+    sequences += [f">ligand|\n{ligand}" for ligand in ligands if sequences]
     stoichiometry = next(iter(values(names.stoichiometry)), None)
     subunits = _subunits(target, sequences, stoichiometry) if sequences else ()
     return QueryForm(target, subunits, reply_to, archive, "\n".join(sequences), stoichiometry or "")
@@ -57,7 +60,9 @@ def fields_in_mail(message: EmailMessage, names: FieldNames) -> Fields:
     fields: Fields = []
     runs_on = after_gap = False
     for line in map(str.strip, _body(message).splitlines()):
-        if assignment := ASSIGNMENT.fullmatch(line):
+        # SMILES such as O=C=O looks like an assignment.
+        is_ligand = runs_on and _ends_in_ligand_header(fields[-1][1])
+        if not is_ligand and (assignment := ASSIGNMENT.fullmatch(line)):
             fields.append((assignment[1], assignment[2]))
             runs_on, after_gap = _key(assignment[1]) in map(_key, names.sequence), False
         elif not line:
@@ -74,6 +79,11 @@ def is_query(fields: Fields, names: FieldNames) -> bool:
 def _ends_in_residues(sequence: str) -> bool:
     last_line = sequence.rpartition("\n")[2].strip()
     return bool(last_line) and not last_line.startswith(">")
+
+
+def _ends_in_ligand_header(sequence: str) -> bool:
+    last_line = sequence.rpartition("\n")[2].strip()
+    return last_line.startswith(">") and stated_kind(last_line[1:]) == "ligand"
 
 
 def _body(message: EmailMessage) -> str:

@@ -19,6 +19,7 @@ class FieldNames(Section):
     sequence: tuple[str, ...] = ("SEQUENCE",)
     reply_to: tuple[str, ...] = ("REPLY-E-MAIL", "EMAIL")
     stoichiometry: tuple[str, ...] = ("STOICHIOMETRY",)
+    ligand: tuple[str, ...] = ("LIGAND", "SMILES")
     archive: tuple[str, ...] = ("TARBALL_LOCATION",)
 
 

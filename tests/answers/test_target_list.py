@@ -75,7 +75,7 @@ def test_any_damage_gives_rows_or_a_refusal(start, length, damage):
 
 async def test_targets_are_added_or_skipped_with_a_reason(tmp_path, site):
     others = [
-        row("R2", "NucA"),
+        row("R1202", "NucA"),
         row("E3"),
         row("T4", cancelled=SOON),
         row("M5", "Hybrid"),
@@ -85,13 +85,13 @@ async def test_targets_are_added_or_skipped_with_a_reason(tmp_path, site):
     site.publish_list(*others, row("H1", state="A2B1"))
     site.publish_sequence("H1", ">H1 subunit 1\nMKVLATEE\n>H1 subunit 2\nGSHWPLLR\n")
     site.publish_sequence("M5", ">M5\nGGGCCAGCGACC\n")
-    site.publish_sequence("R2", ">R2\nGGGCCAGCGACC\n")
+    site.publish_sequence("R1202", ">R1202\nGGGCCAGCGACC\n")
     site.publish_sequence("T6", "No such target")
     async with serving(tmp_path, **following(site)) as running:
         record = await until(lambda: running.season.records.get("H1"))
         assert record.subunits == (Subunit("MKVLATEE", 2), Subunit("GSHWPLLR", 1))
         assert (record.deadline, record.qa_deadline) == (noon(SOON), noon(LATER))
-        rna = await until(lambda: running.season.records.get("R2"))
+        rna = await until(lambda: running.season.records.get("R1202"))
         assert rna.subunits == (Subunit("GGGCCAGCGACC", 1, "rna"),)
         reasons = {
             "E3": "special",
@@ -104,7 +104,7 @@ async def test_targets_are_added_or_skipped_with_a_reason(tmp_path, site):
 
         site.publish_sequence("T7", ">T7\nMKVLATEE\n")
         await until(lambda: "T7" in running.season.records and "T7" not in running.service.follower.skipped)
-        assert set(running.season.records) == {"H1", "R2", "T7"}
+        assert set(running.season.records) == {"H1", "R1202", "T7"}
         assert sum("target=H1" in visit for visit in site.visits) == 1
 
 
