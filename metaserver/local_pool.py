@@ -72,10 +72,15 @@ class LocalPool:
         return sources_of((model.prediction for model in self.models), self._context.families)
 
     def matrix(
-        self, similarity: str = "gdt-ts", *, residues: str | None = None, progress: Progress = ignore_progress
+        self,
+        similarity: str = "gdt-ts",
+        *,
+        residues: str | None = None,
+        interface: str | None = None,
+        progress: Progress = ignore_progress,
     ) -> Floats:
         """A read-only square array in the order of `names`; NaN where the similarity does not apply."""
-        pool = self.pool.within(residues)
+        pool = self.pool.within(residues, interface)
         pool.fill(Needs((similarity,)), progress)
         return pool.matrix(similarity, np.arange(len(self)))
 
@@ -84,12 +89,18 @@ class LocalPool:
         method: str | None = None,
         *,
         residues: str | None = None,
+        interface: str | float | None = None,
         sample: int | None = None,
         **parameters: Any,
     ) -> Ranking:
-        """Rank by one method, such as `rank("jury", models="all", cutoff=30, residues="10-120")`."""
+        """Rank by one method, such as `rank("jury", models="all", cutoff=30, residues="10-120")`.
+
+        `interface` names one, such as `"H,L:A"`. A number is the method's own parameter of that name.
+        """
+        if isinstance(interface, int | float):
+            parameters["interface"], interface = interface, None
         return self.rankings(
-            [RankRequest(method or self.config.scoring.method, parameters, residues, sample)]
+            [RankRequest(method or self.config.scoring.method, parameters, residues, sample, interface)]
         )[0]
 
     def rankings(self, requests: Sequence[RankRequest], bar: ProgressBar = no_bar) -> list[Ranking]:
@@ -98,8 +109,8 @@ class LocalPool:
         One that fails has no entries and says why in its notes, unless it is the first.
         """
         first = requests[0]
-        if any((each.residue_range, each.sample) != (first.residue_range, first.sample) for each in requests):
-            raise InputError("methods side by side need the same range and sample")
+        if len({(each.residue_range, each.interface, each.sample) for each in requests}) > 1:
+            raise InputError("methods side by side need the same range, interface and sample")
         pools, specs = zip(*(each.resolve(self.pool, self._context) for each in requests), strict=True)
         pool, measures = pools[0], tuple(name for spec in specs for name in spec.needs.measures)
         sampler = None if first.sample is None else Sampler(pool, first.sample, measures)

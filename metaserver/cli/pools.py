@@ -40,6 +40,9 @@ OPTIONS = [
     click.option(
         "--range", "residues", metavar="10-120", help="Compare these residues only; A:10-120 in a complex."
     ),
+    click.option(
+        "--interface", metavar="H,L:A", help="Compare this interface only, with each side as one body."
+    ),
     threads_option,
     click.option("--cluster", metavar="ADDRESS", help="Send the pairs to this Dask scheduler."),
     click.option(
@@ -61,6 +64,7 @@ class PoolOptions:
     stoichiometry: str | None
     server: str | None
     residues: str | None
+    interface: str | None
     threads: int | None
     cluster: str | None
     checkpoint: Path | None

@@ -49,7 +49,7 @@ def print_rows(
             {
                 "target": local.target.id,
                 "residues": first.pool.target.length,
-                "range": first.pool.region and first.pool.region.name,
+                "range": (first.pool.region and first.pool.region.name) or None,
                 "sample": first.sample,
                 "methods": {
                     each.spec.method: {"parameters": each.spec.parameters, "notes": each.notes}

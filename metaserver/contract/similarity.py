@@ -70,6 +70,9 @@ class Similarity(ABC):
     measures: Sequence[Measure]
     version = "1"  # change it when values change: stored ones are then computed again
     needs: Collection[Need] = frozenset()
+    # Whether `compare` scores `batch.target.interface` alone where there is one. If not, it is given each
+    # model's interface residues in turn, as if they were a native.
+    reads_interface = False
 
     @abstractmethod
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:

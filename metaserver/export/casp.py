@@ -23,7 +23,7 @@ class Header:
         if ranking.sample:
             remarks = [*remarks, f"Scored against a sample of about {ranking.sample} references."]
         if ranking.pool.region:
-            remarks = [*remarks, f"Ranked on residues {ranking.pool.region.name}."]
+            remarks = [*remarks, f"Ranked on {ranking.pool.region.description}."]
         return [
             f"PFRMAT {kind}",
             f"TARGET {word(self.target)}",

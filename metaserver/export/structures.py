@@ -45,7 +45,7 @@ def one_file(ranking: Ranking, entries: Sequence[Entry]) -> StructureFile:
 
 def describe(ranking: Ranking, entry: Entry) -> str:
     place = next(place for place, each in enumerate(ranking.entries, 1) if each.position == entry.position)
-    within = f" on residues {ranking.pool.region.name}" if ranking.pool.region else ""
+    within = f" on {ranking.pool.region.description}" if ranking.pool.region else ""
     return (
         f"Model {entry.name} of server {entry.server}, rank {place} of {len(ranking.scored)} "
         f"by {ranking.spec.method}{within}."

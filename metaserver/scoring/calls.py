@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from math import comb, nan
 from pathlib import Path
 from traceback import extract_tb
@@ -16,9 +17,20 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from metaserver.errors import InputError, PluginFailed, describe, first_mistake
-from metaserver.hookspecs import Evidence, Judgement, Measure, Measurement, Parameters, Reads, Verdict
+from metaserver.hookspecs import (
+    Evidence,
+    Judgement,
+    Measure,
+    Measurement,
+    PairBatch,
+    Parameters,
+    Reads,
+    Similarity,
+    Verdict,
+)
 from metaserver.registry import Registry
-from metaserver.scoring.stack import Stack, inverted_where
+from metaserver.scoring.interface_pairs import compare_on_interface
+from metaserver.scoring.stack import Stack, inverted_where, joined
 from metaserver.structures.model import Floats, Indexes, Model
 from metaserver.structures.target import Target
 
@@ -39,14 +51,19 @@ def compare_pairs(
     if not against_native:
         mappings = None if mappings is None else inverted_where(stack.is_reversed(first, second), mappings)
         first, second = stack.in_fixed_order(first, second)
-    parts: dict[str, list[Floats]] = {measure.name: [] for measure in similarity.measures}
+    compare = partial(_compare_batch, similarity)
     with as_failure_of(name):
-        for batch in stack.batches(first, second, against_native, mappings):
-            results = similarity.compare(batch)
-            for measure in similarity.measures:
-                values = _shaped(results[measure.name], batch.first.shape, measure.may_be_blank)
-                parts[measure.name].append(_within(values, measure.low, measure.high).astype(np.float32))
-    return {measure: np.concatenate(values) for measure, values in parts.items()}
+        if stack.target.interface:
+            return compare_on_interface(similarity, compare, stack, first, second, against_native, mappings)
+        return joined(map(compare, stack.batches(first, second, against_native, mappings)))
+
+
+def _compare_batch(similarity: Similarity, batch: PairBatch) -> dict[str, Floats]:
+    results, checked = similarity.compare(batch), {}
+    for measure in similarity.measures:
+        values = _shaped(results[measure.name], batch.first.shape, measure.may_be_blank)
+        checked[measure.name] = _within(values, measure.low, measure.high).astype(np.float32)
+    return checked
 
 
 def compare_residues(

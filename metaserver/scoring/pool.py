@@ -119,11 +119,11 @@ class Pool:
         if self.store and positions:
             self.store.forget(positions, self.engine.registry.similarities.values())
 
-    def within(self, residue_range: str | None) -> Pool:
-        """The same models, cut down to a range such as `10-120`. Ask again after an update."""
-        if not residue_range:
+    def within(self, residue_range: str | None, interface: str | None = None) -> Pool:
+        """The same models, cut down to a range, an interface or both. Ask again after an update."""
+        if not residue_range and not interface:
             return self
-        region = parse_region(residue_range, self.target)
+        region = parse_region(residue_range, self.target, interface)
         with self._lock:
             part = self._regions.get(region.key)
             if part is None:
@@ -185,7 +185,11 @@ class Pool:
         values = QualityValues.of(
             measure, self.whole.target, scores.of(positions) + scores.of_external(external)
         )
-        return values.within(self.region.residues, self.region.chains) if self.region else values
+        if not self.region or not len(values.per_model):
+            return values
+        models = [*(self.whole.models[position] for position in positions.tolist()), *external]
+        residues, chains = zip(*map(self.region.places, models), strict=True)
+        return values.within(np.array(residues), np.array(chains))
 
     def _store_of(self, plugin: Quality | Similarity) -> ScoreStore | None:
         if (store_for := self.whole.store_for) is None:

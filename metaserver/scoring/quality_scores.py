@@ -59,11 +59,14 @@ class QualityValues:
             else None,
         )
 
-    def within(self, residues: Indexes, chains: Sequence[int]) -> QualityValues:
+    def within(self, residues: Indexes, chains: Indexes) -> QualityValues:
+        """Of some residues and chains, with a row of them for each model."""
+        models = np.arange(len(self.per_model))[:, None]
+        pairs = models[:, None], chains[:, :, None], chains[:, None]
         return QualityValues(
             self.per_model,
-            None if self.per_residue is None else self.per_residue[:, residues],
-            None if self.per_chain_pair is None else self.per_chain_pair.take(chains, 1).take(chains, 2),
+            None if self.per_residue is None else self.per_residue[models, residues],
+            None if self.per_chain_pair is None else self.per_chain_pair[pairs],
         )
 
 

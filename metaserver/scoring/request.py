@@ -20,6 +20,7 @@ class RankRequest:
     parameters: Mapping[str, Any] = field(default_factory=dict, hash=False)
     residue_range: str | None = None
     sample: int | None = None  # how many references may stand for all, where that saves work
+    interface: str | None = None  # such as H,L:A
 
     def with_method(self, method: str) -> RankRequest:
         """The same residues by another method, as it is configured."""
@@ -27,6 +28,6 @@ class RankRequest:
 
     def resolve(self, pool: Pool, context: RankingContext) -> tuple[Pool, MethodSpec]:
         """The part of the pool to rank, and the method with its parameters checked."""
-        part = pool.within(self.residue_range)
+        part = pool.within(self.residue_range, self.interface)
         registry, runner = pool.engine.registry, pool.engine.runner
         return part, resolve_method(registry, context, part.target, self.method, self.parameters, runner)

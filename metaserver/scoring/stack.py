@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -117,6 +117,12 @@ class Stack:
             [pae if pae is None else pae[np.ix_(own, own)] for pae, own in zip(paes, rows, strict=False)],
             None if self.chain_order is None else self.chain_order[models[:, None], chain_mappings],
         )
+
+
+def joined(batches: Iterable[Mapping[str, Floats]]) -> dict[str, Floats]:
+    """Each measure's values, from those of the batches in order."""
+    parts = list(batches)
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _chain_order(model: Model) -> list[int]:

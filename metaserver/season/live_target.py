@@ -188,4 +188,4 @@ def _rank(snapshot: PoolSnapshot, spec: MethodSpec, sample: int | None) -> Ranki
 
 def _work(pool: Pool, need: Needs) -> Hashable:
     """A plugin that fails on one range of residues may well manage the whole target."""
-    return pool.region and pool.region.name, need
+    return pool.region and pool.region.key, need

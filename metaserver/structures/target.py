@@ -15,6 +15,7 @@ from metaserver.structures.atom_axis import AtomAxis, atom_axis
 from metaserver.structures.residues import KIND_NAMES, UNKNOWN, Kind
 
 ResidueNumber = tuple[int, str]  # and its insertion code
+Interface = tuple[tuple[int, ...], tuple[int, ...]]  # the chains of each side, which counts as one body
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Target:
     id: str
     subunits: tuple[Subunit, ...] = ()
     labels: Labels | None = field(default=None, compare=False, repr=False)
+    interface: Interface | None = field(default=None, repr=False)  # the one that is ranked on, if any
 
     @cached_property
     def polymers(self) -> tuple[Subunit, ...]:

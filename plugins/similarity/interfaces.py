@@ -22,6 +22,7 @@ _measure = partial(Measure, complexes_only=True, may_be_blank=True, per_chain_pa
 
 class InterfaceSimilarity(Similarity):
     needs = frozenset({"atoms"})
+    reads_interface = True
 
     @abstractmethod
     def per_interface(self, batch: PairBatch, measure: str, interfaces: Sequence[Interface]) -> Floats:
@@ -65,9 +66,10 @@ class Dockq(InterfaceSimilarity):
     )
 
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
+        interfaces = [batch.target.interface] if batch.target.interface else _chain_pairs(batch)
         return {
             name: _over_directions(name, _combined(name, values, axis=2))
-            for name, values in self._directed(batch, _chain_pairs(batch)).items()
+            for name, values in self._directed(batch, interfaces).items()
         }
 
     def per_interface(self, batch: PairBatch, measure: str, interfaces: Sequence[Interface]) -> Floats:
@@ -116,6 +118,8 @@ class ContactScores(InterfaceSimilarity):
 
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
         contacts = _contacts(batch)
+        if interface := batch.target.interface:
+            (contacts,) = contacts.by_interface([interface])
         return {measure.name: _contact_score(measure.name, contacts, batch) for measure in self.measures}
 
     def per_interface(self, batch: PairBatch, measure: str, interfaces: Sequence[Interface]) -> Floats:

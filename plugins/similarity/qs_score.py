@@ -11,6 +11,7 @@ class QsScore(Similarity):
     """OpenStructure's QS-global (Bertoni et al. 2017), from 0 to 1; blank where neither has an interface."""
 
     name = "qs-score"
+    reads_interface = True
     measures = (
         Measure(
             name,
@@ -23,11 +24,12 @@ class QsScore(Similarity):
     )
 
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
-        from metaserver.geometry.interfaces.qs_score import qs_scores
+        from metaserver.geometry.interfaces.qs_score import qs_scores, qs_scores_by_interface
 
-        return {
-            self.name: qs_scores(batch.ca, batch.cb, batch.first, batch.second, batch.target.chain_starts)
-        }
+        pairs = batch.ca, batch.cb, batch.first, batch.second, batch.target.chain_starts
+        if interface := batch.target.interface:
+            return {self.name: qs_scores_by_interface(*pairs, [interface])[:, 0]}
+        return {self.name: qs_scores(*pairs)}
 
     def per_chain_pair(self, batch: PairBatch, measure: str) -> Floats:
         from metaserver.geometry.interfaces.qs_score import qs_scores_by_chain_pair

@@ -46,7 +46,10 @@ class Superposition(Similarity):
         lengths = np.maximum(batch.normalising_lengths(), 1)
         # Rounding can carry a perfect sum a hair past the length.
         shares = {name: np.minimum(total / lengths, 1, dtype=np.float32) for name, total in totals.items()}
-        return shares | {"jury-count": sums[Goal.WITHIN_3_5].astype(np.float32)}
+        counts = sums[Goal.WITHIN_3_5]
+        if batch.target.interface:  # so that a small interface can clear 3D-Jury's cutoff
+            counts = counts * batch.target.length / lengths
+        return shares | {"jury-count": counts.astype(np.float32)}
 
     def per_residue(self, batch: PairBatch, measure: str) -> Floats:
         """Each residue's term in the score, under the superposition that is best for that score."""
@@ -67,7 +70,7 @@ def _search(batch: PairBatch) -> PairSearch:
         batch.first,
         batch.second,
         lengths,
-        thorough=batch.against_native,
+        thorough=batch.against_native and not batch.target.interface,
         nucleic=batch.target.is_mostly_nucleic,
     )
 

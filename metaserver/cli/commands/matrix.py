@@ -20,11 +20,13 @@ def matrix(options: PoolOptions, similarity: str) -> None:
 
     options.engine.registry.measures.named(similarity)
     local = options.load()
-    pool, needs = local.pool.within(options.residues), Needs((similarity,))
+    pool, needs = local.pool.within(options.residues, options.interface), Needs((similarity,))
     if not pool.applies(similarity):
         note(f"{similarity} applies only to complexes, so every value is blank.")
     with progress_bar("Comparing", pool.pending(needs)) as progress:
-        values = local.matrix(similarity, residues=options.residues, progress=progress)
+        values = local.matrix(
+            similarity, residues=options.residues, interface=options.interface, progress=progress
+        )
     for failed_models in pool.failed_models(needs):
         for position, reason in failed_models.reasons.items():
             note(f"{pool.names[position]} is blank: {failed_models.plugin} fails on it: {reason}")

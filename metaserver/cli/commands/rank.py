@@ -80,7 +80,8 @@ def rank(
     )
     local = options.load()
     requests = [
-        RankRequest(method, parameters, options.residues, sample) for method, parameters in wanted.items()
+        RankRequest(method, parameters, options.residues, sample, options.interface)
+        for method, parameters in wanted.items()
     ]
     rankings = local.rankings(requests, partial(progress_bar, "Comparing"))
     if (export_folder or output.startswith("casp")) and not rankings[0].scored:

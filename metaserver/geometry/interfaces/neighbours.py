@@ -4,6 +4,8 @@ Chains are cut into blocks of LANES residues, and blocks whose bounding spheres 
 A *strip* is one residue against one block of another chain: the unit that a vector handles.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,7 +31,18 @@ def in_blocks(points: Floats, chain_starts: Indexes) -> tuple[Floats, Indexes, I
 def interface_residues(cb: Floats, chain_starts: Indexes) -> NDArray[np.bool_]:
     """(M, L) whether each residue lies within 8 Å of another chain."""
     models, starts, columns = in_blocks(cb, chain_starts)
-    return _touching(models, starts)[:, columns]
+    chains = len(chain_starts) - 1
+    return _touching(models, starts, ~np.eye(chains, dtype=bool), INTERFACE_CUTOFF)[:, columns]
+
+
+def residues_near(
+    cb: Floats, chain_starts: Indexes, sides: Sequence[Sequence[int]], cutoff: float
+) -> NDArray[np.bool_]:
+    """(M, L) whether each residue is on one of two sides, and within the cutoff of the other."""
+    models, starts, columns = in_blocks(cb, chain_starts)
+    are_opposite = np.zeros((len(chain_starts) - 1,) * 2, bool)
+    are_opposite[np.ix_(*sides)] = True
+    return _touching(models, starts, are_opposite | are_opposite.T, cutoff)[:, columns]
 
 
 @njit
@@ -43,15 +56,17 @@ def _spread(points: Floats, columns: Indexes, width: int) -> Floats:
 
 
 @njit
-def _touching(models: Floats, starts: Indexes) -> NDArray[np.bool_]:
+def _touching(
+    models: Floats, starts: Indexes, counted: NDArray[np.bool_], cutoff: float
+) -> NDArray[np.bool_]:
     touching = np.zeros((len(models), models.shape[2]), np.bool_)
     for index in range(len(models)):
         model = models[index]
         spheres = block_spheres(model)
         for chain in range(len(starts) - 1):
             for other in range(len(starts) - 1):
-                if other != chain:
-                    for column, _ in near_strips(model, spheres, starts, chain, other, INTERFACE_CUTOFF):
+                if counted[chain, other]:
+                    for column, _ in near_strips(model, spheres, starts, chain, other, cutoff):
                         touching[index, column] = True
     return touching
 

@@ -9,11 +9,14 @@ The divisor equals W + W' - Σ_shared w(max(d, d')), W being the weight of all o
 a pair needs only the first model's contacts, measured again in the second.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.exponential import exp_minus
+from metaserver.geometry.interfaces.contacts import Interface
 from metaserver.geometry.interfaces.neighbours import block_spheres, in_blocks, near_strips
 from metaserver.geometry.simd import (
     LANES,
@@ -52,6 +55,22 @@ def qs_scores_by_chain_pair(
     groups = np.zeros((chains, chains), np.intp)
     groups[np.triu_indices(chains, 1)] = np.arange(chains * (chains - 1) // 2)
     return _group_scores(ca, cb, first, second, chain_starts, groups)
+
+
+def qs_scores_by_interface(
+    ca: Floats,
+    cb: Floats,
+    first: Indexes,
+    second: Indexes,
+    chain_starts: Indexes,
+    interfaces: Sequence[Interface],
+) -> Floats:
+    """(P, interfaces) over the contacts between the two sides. No pair of chains may be in two of them."""
+    chains = len(chain_starts) - 1
+    groups = np.full((chains, chains), len(interfaces), np.intp)
+    for column, (one, other) in enumerate(interfaces):
+        groups[np.ix_(one, other)] = groups[np.ix_(other, one)] = column
+    return _group_scores(ca, cb, first, second, chain_starts, groups)[:, :-1]
 
 
 def _group_scores(

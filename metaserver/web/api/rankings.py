@@ -42,6 +42,7 @@ class RankingReply:
     method: str
     parameters: Mapping[str, Any]
     range: str | None
+    interface: str | None
     sample: int | None  # how many references stand for all, if the scores are not exact
     pending_pairs: int
     notes: Sequence[str]
@@ -81,12 +82,14 @@ async def ranking(request: web.Request) -> web.Response:
     def reply() -> bytes:
         shown = listed(with_ranks(result), listing, {result.spec.method: result})
         expected = expectations(result, view.live.config, [entry for _, entry in shown.items])
+        region = result.pool.region
         return encoded(
             RankingReply(
                 target=view.live.id,
                 method=result.spec.method,
                 parameters=result.spec.parameters,
-                range=result.pool.region.name if result.pool.region else None,
+                range=(region and region.name) or None,
+                interface=(region and region.interface) or None,
                 sample=result.sample,
                 pending_pairs=result.pending_pairs,
                 notes=notes,

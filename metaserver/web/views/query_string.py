@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -21,6 +22,7 @@ PAGE_SIZE = 50
 RANKING_KEYS = {
     "method": "A consensus method. Each of its parameters is a further key.",
     "range": "Residues to rank on, such as 10-120 or A:10-120,B.",
+    "interface": "The one interface to rank on, such as H,L:A.",
     "sample": "While many pairs are pending, rank against this many references.",
 }
 LISTING_KEYS = {
@@ -35,7 +37,8 @@ RESERVED_KEYS = {*RANKING_KEYS, *LISTING_KEYS, "format", "numbers", "server", "q
 def to_query(request: RankRequest, **more: object) -> str:
     """For a link to the same ranking."""
     keys = {"method": request.method, **{key_of(name): value for name, value in request.parameters.items()}}
-    return _encoded(keys | {"range": request.residue_range, "sample": request.sample} | more)
+    keys |= {"range": request.residue_range, "interface": request.interface, "sample": request.sample}
+    return _encoded(keys | more)
 
 
 def key_of(parameter: str) -> str:
@@ -52,11 +55,14 @@ def read_rank_request(query: QueryPairs, registry: Registry, default_method: str
     filled = _filled(query)
     method = filled.get("method", default_method)
     parameters: dict[str, str | tuple[str, ...]] = {}
-    for name, schema in declared(registry.methods.named(method).parameters).items():
+    schemas = declared(registry.methods.named(method).parameters)
+    for name, schema in schemas.items():
         if (key := key_of(name)) in filled:
             parameters[name] = _list_at(query, key) if schema.get("type") == "array" else filled[key]
-    sample = _Sample.model_validate(filled).sample
-    return RankRequest(method, parameters, filled.get("range"), sample)
+    sample, interface = _Sample.model_validate(filled).sample, filled.get("interface")
+    if interface and "interface" in schemas and re.fullmatch(r"[\d.]+", interface):  # the method's own
+        parameters["interface"], interface = interface, None
+    return RankRequest(method, parameters, filled.get("range"), sample, interface)
 
 
 def ignored_keys(query: QueryPairs, rank_request: RankRequest) -> list[str]:

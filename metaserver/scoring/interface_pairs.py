@@ -1,0 +1,85 @@
+"""Any similarity on the one interface that a target is ranked on. docs/complexes.md defines it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from metaserver.hookspecs import Floats, Indexes, PairBatch, Similarity
+from metaserver.scoring.stack import Stack, joined
+
+NEAR = 12.0  # Å between Cβ atoms: the reach of QS-score, and about that of DockQ's 10 Å between any atoms
+
+Compare = Callable[[PairBatch], dict[str, Floats]]
+
+
+def compare_on_interface(
+    similarity: Similarity,
+    compare: Compare,
+    stack: Stack,
+    first: Indexes,
+    second: Indexes,
+    against_native: bool,
+    mappings: Indexes | None,
+) -> dict[str, Floats]:
+    """The interface is the first model's. Where the second's lies between other copies, each has its turn."""
+    if not similarity.reads_interface:
+        compare = partial(_on_interface_residues, similarity, compare)
+    if stack.target.has_equal_chains and mappings is None:
+        mappings = stack.chain_mappings(first, second, against_native)
+    values = joined(map(compare, stack.batches(first, second, against_native, mappings)))
+    if mappings is None or against_native:
+        return values
+
+    side_of = np.zeros(len(stack.target.chains), np.intp)
+    for sign, side in zip((1, -1), stack.target.interface or (), strict=True):
+        side_of[list(side)] = sign
+    is_same = (side_of[mappings] == side_of).all(axis=1) | (side_of[mappings] == -side_of).all(axis=1)
+    if len(rest := np.flatnonzero(~is_same)):
+        batches = stack.batches(second[rest], first[rest], False, np.argsort(mappings[rest], axis=1))
+        for name, turned in joined(map(compare, batches)).items():
+            values[name][rest] = _mean(values[name][rest], turned)
+    return values
+
+
+def _on_interface_residues(similarity: Similarity, compare: Compare, batch: PairBatch) -> dict[str, Floats]:
+    """Each reference is cut down to its interface residues, and then plays the native."""
+    from metaserver.geometry.interfaces.neighbours import residues_near
+
+    assert batch.target.interface
+    references, models = batch.directions()
+    is_near = residues_near(batch.cb, batch.target.chain_starts, batch.target.interface, NEAR)
+    has_interface = is_near.any(axis=1)
+    is_kept = is_near | ~has_interface[:, None]
+
+    def with_cut_copies(points: Floats, kept: np.ndarray) -> Floats:
+        return np.concatenate([points, np.where(kept[:, :, None], points, np.float32("nan"))])
+
+    needed = {
+        need: with_cut_copies(own, is_kept[:, batch.target.atoms.residues]) if need == "atoms" else [*own] * 2
+        for need, own in batch.needed.items()
+    }
+    values = compare(
+        replace(
+            batch,
+            ca=with_cut_copies(batch.ca, is_kept),
+            cb=with_cut_copies(batch.cb, is_kept),
+            first=models,
+            second=references + len(batch.ca),
+            against_native=True,
+            chain_order=None if batch.chain_order is None else np.tile(batch.chain_order, (2, 1)),
+            needed=needed,
+        )
+    )
+    for measure in similarity.measures:
+        if measure.higher_is_better and np.isfinite(measure.low):
+            values[measure.name][~(has_interface[references] & has_interface[models])] = measure.low
+    return values if batch.against_native else {name: _mean(*np.split(values[name], 2)) for name in values}
+
+
+def _mean(one: Floats, other: Floats) -> Floats:
+    """Of those that are not blank."""
+    return (np.fmin(one, other) + np.fmax(one, other)) / 2
