@@ -1,0 +1,1 @@
+"""Estimates of true values: how accurate a model is, and whether its interfaces are right."""
