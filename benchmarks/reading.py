@@ -17,6 +17,8 @@ import gemmi
 
 from metaserver.structures.io import atom_table
 from metaserver.structures.mapping import alignment
+from metaserver.structures.predictors import naming, siblings
+from metaserver.structures.predictors.known import built_in_predictors
 from metaserver.structures.reading import read_paths
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -37,8 +39,8 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 
 def forget_sequences() -> None:
-    """Each round pays for its own alignments."""
-    for module in (alignment, atom_table):
+    """Each round pays for its own alignments and names."""
+    for module in (alignment, atom_table, naming, siblings, built_in_predictors()):
         for function in vars(module).values():
             if hasattr(function, "cache_clear"):
                 function.cache_clear()

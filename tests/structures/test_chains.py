@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from metaserver.structures.mapping.atoms import all_atoms
-from metaserver.structures.mapping.natives import read_pair
 from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Subunit, Target
 from tests.structures.files import (
@@ -20,6 +19,7 @@ from tests.structures.files import (
     pdb,
     write,
 )
+from tests.support.natives import read_pair
 
 PEPTIDE = "WDNYPHTC"
 A1B1 = Target("H1", (Subunit(SEQUENCE, 1), Subunit(OTHER_SEQUENCE, 1)))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import count, pairwise
 
 import gemmi
 import numpy as np
@@ -56,7 +56,10 @@ def _code(text: bytes) -> int:
 
 _ATOM, _HETATM, _MODEL, _END, _TER = map(_code, (b"ATOM", b"HETA", b"MODE", b"END", b"TER"))
 _TRACE_NAMES = [b" CA ", b"CA  ", b"  CA", b" CB ", b"CB  ", b"  CB", b" C3'", b"C3' ", b" C3*", b"C3* "]
-_TRACE_CODES = np.array([_code(name) for name in _TRACE_NAMES], np.uint32)[:, None]
+# Each of those names by its remainder, which no two of them share: one look-up then tests for all.
+_SLOTS = next(size for size in count(2) if len({_code(one) % size for one in _TRACE_NAMES}) == len(_TRACE_NAMES))
+_TRACE_CODES = np.ones(_SLOTS, np.uint32)
+_TRACE_CODES[[_code(name) % _SLOTS for name in _TRACE_NAMES]] = list(map(_code, _TRACE_NAMES))
 
 
 class PdbText:
@@ -91,7 +94,7 @@ class PdbText:
     def _marks(self) -> Iterator[tuple[int, int, int]]:
         """Each line that is not an atom: its index, its first four characters, and the atoms before it."""
         lines = zip(self._others.tolist(), self._records[self._others].tolist(), strict=True)
-        return ((line, record, line - count) for count, (line, record) in enumerate(lines))
+        return ((line, record, line - marks) for marks, (line, record) in enumerate(lines))
 
     def blocks(self) -> Iterator[tuple[int | None, slice]]:
         """Each model's MODEL number, if any, and its span of the text with the remarks that precede it."""
@@ -188,7 +191,7 @@ class PdbText:
 
     def _trace_atoms(self) -> Indexes:
         names = self._words[_ATOM_NAME:][self._atom_starts].astype(np.uint32)
-        return ((names == _TRACE_CODES).any(0) | (self._records[self._atoms] == _HETATM)).nonzero()[0]
+        return ((_TRACE_CODES.take(names % _SLOTS) == names) | (self._records[self._atoms] == _HETATM)).nonzero()[0]
 
     def _chain_breaks(self, chosen: Indexes, rows: Rows) -> list[int]:
         """The rows that follow a TER, or where the numbering restarts or the segment changes."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -99,7 +100,7 @@ class Trace:
     stops_abruptly: bool  # which means a cut-off file, unless the last chain is complete
     notes: tuple[str, ...]
 
-    @property
+    @cached_property
     def rows(self) -> Indexes:
         """Of the residues that are part of a chain."""
         return np.concatenate([chain.rows for chain in self.chains])

@@ -150,7 +150,7 @@ class Unpacker:
             yield from self._tar_members(path, _stream(head, stream), depth)
         elif head.startswith(_ZIP_MAGIC) and reopen and stream.seekable() and not path.endswith(".npz"):
             yield from self._zip_members(path, stream, depth, reopen)
-        elif (content := self._whole(head, stream)) is None:
+        elif (content := self._whole(head, stream, is_file=reopen is not None)) is None:
             yield _skipped(path, "refused", f"larger than the limit of {in_words(self._limits.file_bytes)}")
         elif head.startswith(_ZIP_MAGIC) and not path.endswith(".npz"):
             yield from self._zip_members(path, io.BytesIO(content), depth)
@@ -159,7 +159,10 @@ class Unpacker:
         else:
             yield Member(path, content, self._outermost, reread)
 
-    def _whole(self, head: bytes, stream: IO[bytes]) -> bytes | None:
+    def _whole(self, head: bytes, stream: IO[bytes], is_file: bool) -> bytes | None:
+        if is_file and stream.seekable() and len(head) <= (size := stream.seek(0, os.SEEK_END)):
+            stream.seek(0)  # in one piece, which spares a copy
+            return stream.read(size) if size <= self._limits.file_bytes else None
         chunks, size = [head], len(head)
         while size <= self._limits.file_bytes and (chunk := stream.read(MEBIBYTE // 4)):
             chunks.append(chunk)

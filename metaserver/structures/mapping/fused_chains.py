@@ -54,10 +54,13 @@ def separate_chains(traces: Mapping[str, Trace]) -> dict[str, list[ModelChain]]:
     def is_joined_somewhere(before: str, after: str) -> bool:
         return any(_joins(chain, before, after) for chain in everyone)
 
+    unbroken: set[str] = set()  # one such chain speaks for all of its sequence
+
     def split(chain: ModelChain) -> list[ModelChain]:
+        if (letters := chain.sequence) in unbroken:
+            return [chain]
         if parts := as_others_have_it(chain):
             return parts
-        letters = chain.sequence
         cuts = [
             row
             for row in chain.possible_ends()
@@ -65,6 +68,8 @@ def separate_chains(traces: Mapping[str, Trace]) -> dict[str, list[ModelChain]]:
         ]
         linkers = [one.span() for one in _GLYCINE_LINKER.finditer(letters)]
         if not cuts and not linkers:
+            if not chain.is_broken.any():
+                unbroken.add(letters)
             return [chain]
         edges = sorted({0, len(chain), *cuts, *(edge for span in linkers for edge in span)})
         return [chain[slice(*span)] for span in pairwise(edges) if span not in linkers] or [chain]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -103,7 +104,7 @@ class _Family:
     """The chains of one protein, lined up in columns that count the letters seen there."""
 
     def __init__(self, chain: ModelChain, count: int) -> None:
-        self._columns = [Counter({letter: count}) for letter in chain.sequence]
+        self._columns = [{letter: count} for letter in chain.sequence]
         self._chains, self.founder, self.kind = count, chain, chain.kind
         self.consensus = chain.sequence
         self.models: set[str] = set()
@@ -123,34 +124,37 @@ class _Family:
         stop = tail + 1 if is_inner and _HISTIDINE_TAG in letters[tail + 1 :] else None
         for letter, position in zip(letters[start:stop], positions[start:stop], strict=True):
             if position == UNALIGNED:
-                columns.append(Counter())
+                columns.append({})
             else:
                 columns += self._columns[done : position + 1]
                 done = position + 1
-            columns[-1][letter] += count
+            columns[-1][letter] = columns[-1].get(letter, 0) + count
         self._chains += count
         if len(columns) > done:
             self._columns = columns + self._columns[done:]
             self.consensus = "".join(map(_commonest_letter, self._columns))
 
-    @property
+    @cached_property
     def sequence(self) -> str:
+        """Ask only once all chains have been added."""
         # What a single model adds is its own too, where most agree on a whole chain without it.
         of_one_model = (
             self._chains // len(self.models) if self.has_usual_chain and len(self.models) > 2 else 0
         )
         least = max(_LEAST_SUPPORT * self._chains, of_one_model + 1)
-        columns = [column for column in self._columns if column.total() >= least]
+        columns = [column for column in self._columns if sum(column.values()) >= least]
         stretches = (
             ("".join(map(_commonest_letter, stretch)), is_common)
-            for is_common, stretch in groupby(columns, lambda column: 2 * column.total() > self._chains)
+            for is_common, stretch in groupby(columns, lambda column: 2 * sum(column.values()) > self._chains)
         )
         # A stretch that most chains lack is kept, unless it is a purification tag.
         kept = (letters for letters, is_common in stretches if is_common or _HISTIDINE_TAG not in letters)
         return "".join(kept) or self.consensus
 
 
-def _commonest_letter(column: Counter[str]) -> str:
+def _commonest_letter(column: dict[str, int]) -> str:
+    if len(column) == 1:
+        return next(iter(column))
     return max(column, key=lambda letter: (letter != UNKNOWN, column[letter], letter))
 
 

@@ -113,6 +113,8 @@ def _chain_notes(
 
 
 def _residue_notes(trace: Trace, copies: list[MappedChain]) -> list[str]:
+    if sum(len(copy.positions) - copy.mismatches for copy in copies) == len(trace.rows):
+        return []
     is_aligned = np.zeros(len(trace.ca), bool)
     for copy in copies:
         is_aligned[copy.chain.rows] = True

@@ -126,8 +126,9 @@ class DuplicateFinder:
 
     def _alike(self, index: int, others: Sequence[int]) -> int | None:
         """The first of the others that is equal but for rigid motion and the order of chains."""
-        others = [other for other in others if self._predictions[other].facts.shape]
-        if not others or not (own := self._predictions[index].facts.shape):
+        own = self._predictions[index].facts.shape
+        others = [other for other in others if len(self._predictions[other].facts.shape) == len(own)]
+        if not others or not own:
             return None
         shapes = np.frombuffer(b"".join([self._predictions[other].facts.shape for other in others]), "<f4")
         is_alike = np.abs(shapes.reshape(len(others), -1) - np.frombuffer(own, "<f4")).max(1) < _SAME_SHAPE

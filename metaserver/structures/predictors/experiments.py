@@ -18,7 +18,10 @@ def has_experimental_atoms(trace: Trace) -> bool:
     """
     rows = trace.rows
     values = trace.b_factors[rows]
-    lowest, highest = values.min(), values.max()
+    highest = values.max()
+    if highest <= 100 and not trace.has_experimental_marks and (trace.cb_b_factors == trace.b_factors).all():
+        return False  # as for most models, and quick to tell
+    lowest = values.min()
     if not 0 <= lowest < highest < np.inf:
         return False
     steps = (trace.cb_b_factors[rows] - values)[trace.residues.cb[rows] != trace.residues.ca[rows]]

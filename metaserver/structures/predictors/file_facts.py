@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import posixpath
 import re
 from typing import Any
 
@@ -26,6 +27,7 @@ def file_facts(
     if predictor and predictor.scored_by_plddt:
         plddt = as_confidence(trace.b_factors[trace.rows], "plddt")
         score = None if plddt is None else round(float(plddt.mean()), 2)
+    may_be_known = not is_casp and (predictor or predictors.matches(posixpath.dirname(file), name))
     chains = hashlib.sha256()
     for chain in trace.chains:
         chains.update(b"%b:%b;" % (chain.sequence.encode(), chain.numbers.tobytes()))
@@ -38,7 +40,8 @@ def file_facts(
         has_experimental_atoms=not (is_casp or predictor or b"PFRMAT" in header)
         and has_experimental_atoms(trace),
         chains=chains.hexdigest()[:16],
-        shape=b"" if is_casp else shape_of(trace),
+        # Only a known predictor's files are compared by shape. For the rest, this spares hashing namesakes.
+        shape=shape_of(trace) if may_be_known else trace.ca[-1].tobytes(),
         **known,
     )
 

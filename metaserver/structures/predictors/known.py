@@ -25,6 +25,7 @@ class KnownPredictors:
         self.by_name = {one.name: one for one in predictors}
         everyone = self.by_name.values()
         self._layouts = [(one, layout) for one in everyone for layout in one.layouts]
+        self._names = [_name_test(layout.name) for _, layout in self._layouts]
         self._headers = [(one, _phrase(text)) for one in everyone for text in one.headers]
         self._aliases = [(one, _alias(text)) for one in everyone for text in (one.name, *one.aliases)]
         self.score_keys = {key: one.name for one in everyone for key in one.score_keys}
@@ -73,15 +74,20 @@ class KnownPredictors:
 
     def _matches(self, folder: str, name: str) -> Sequence[Match]:
         parts, found = [*folder.split("/"), name], []
-        for predictor, layout in self._layouts:
-            depth = layout.name.count("/")
-            if match := pattern_of(layout.name).fullmatch("/".join(parts[-depth - 1 :]) if depth else name):
+        for (predictor, layout), (text, depth, pattern) in zip(self._layouts, self._names, strict=True):
+            if text in name and (match := pattern.fullmatch("/".join(parts[-depth:]))):
                 found.append((predictor, layout, match.groupdict()))
         return found
 
     def _named_in(self, name: str) -> Predictor | None:
         """The predictor that a folder or file is called after, as in `af3_no_msa`."""
         return next((one for one, alias in self._aliases if alias.search(name)), None)
+
+
+def _name_test(template: str) -> tuple[str, int, re.Pattern[str]]:
+    """Some text that rules most names out quickly, how many parts of a path to match, and the pattern."""
+    text = max(re.split(r"\{\w+\}", posixpath.basename(template)), key=len)
+    return text, template.count("/") + 1, pattern_of(template)
 
 
 def _phrase(text: str) -> re.Pattern[bytes]:
