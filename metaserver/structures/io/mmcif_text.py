@@ -100,4 +100,4 @@ def _copy_column(loop: gemmi.cif.Loop, source: int, destination: int) -> None:
 def _has_merged_residues(structure: gemmi.Structure) -> bool:
     """gemmi takes residues of one name and number for one, which shows as a second Cα."""
     alpha_carbons = gemmi.Selection("//*/*/CA:").copy_structure_selection(structure)
-    return any(chain.count_atom_sites() > len(chain) for model in alpha_carbons for chain in model)
+    return any(max(map(len, chain), default=0) > 1 for model in alpha_carbons for chain in model)

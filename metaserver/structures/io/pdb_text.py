@@ -57,7 +57,9 @@ def _code(text: bytes) -> int:
 _ATOM, _HETATM, _MODEL, _END, _TER = map(_code, (b"ATOM", b"HETA", b"MODE", b"END", b"TER"))
 _TRACE_NAMES = [b" CA ", b"CA  ", b"  CA", b" CB ", b"CB  ", b"  CB", b" C3'", b"C3' ", b" C3*", b"C3* "]
 # Each of those names by its remainder, which no two of them share: one look-up then tests for all.
-_SLOTS = next(size for size in count(2) if len({_code(one) % size for one in _TRACE_NAMES}) == len(_TRACE_NAMES))
+_SLOTS = next(
+    size for size in count(2) if len({_code(one) % size for one in _TRACE_NAMES}) == len(_TRACE_NAMES)
+)
 _TRACE_CODES = np.ones(_SLOTS, np.uint32)
 _TRACE_CODES[[_code(name) % _SLOTS for name in _TRACE_NAMES]] = list(map(_code, _TRACE_NAMES))
 
@@ -191,7 +193,9 @@ class PdbText:
 
     def _trace_atoms(self) -> Indexes:
         names = self._words[_ATOM_NAME:][self._atom_starts].astype(np.uint32)
-        return ((_TRACE_CODES.take(names % _SLOTS) == names) | (self._records[self._atoms] == _HETATM)).nonzero()[0]
+        return (
+            (_TRACE_CODES.take(names % _SLOTS) == names) | (self._records[self._atoms] == _HETATM)
+        ).nonzero()[0]
 
     def _chain_breaks(self, chosen: Indexes, rows: Rows) -> list[int]:
         """The rows that follow a TER, or where the numbering restarts or the segment changes."""

@@ -38,8 +38,9 @@ def as_confidence(b_factors: Floats, unit: ConfidenceUnit, casp_target: str = ""
 
 
 def _likely_unit(values: Floats, ordered: Floats, casp_target: str) -> ConfidenceUnit:
-    is_fraction = ordered[-1] <= 1
-    lowest, median, highest = ordered[[0, len(ordered) // 2, -1]] * (100 if is_fraction else 1)
+    is_fraction = ordered.item(-1) <= 1
+    scale = 100 if is_fraction else 1
+    lowest, median, highest = (ordered.item(row) * scale for row in (0, len(ordered) // 2, -1))
     if median < _LEAST_MEDIAN_PLDDT and lowest < _LEAST_PLDDT:
         is_graded = np.count_nonzero(ordered[1:] != ordered[:-1]) > 1  # two values only flag residues
         return "angstrom" if is_graded and not is_fraction and median > 0.1 else "none"

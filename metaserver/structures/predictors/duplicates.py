@@ -24,12 +24,11 @@ _RADII_KEPT = 32
 def shape_of(trace: Trace) -> bytes:
     """Some residues' distances from the centre, which rigid motion and the chains' order leave alone."""
     ca = trace.ca.take(trace.rows, 0).astype(np.float64)
-    radii = np.sort(np.sqrt(np.square(ca - ca.mean(0)).sum(1)))
-    return (
-        np.append(radii[np.arange(_RADII_KEPT) * len(radii) // _RADII_KEPT], len(radii))
-        .astype("<f4")
-        .tobytes()
-    )
+    ca -= np.ones(len(ca)) @ ca / len(ca)
+    squares = np.sort(np.einsum("ij,ij->i", ca, ca))
+    shape = np.full(_RADII_KEPT + 1, len(ca), "<f4")
+    shape[:-1] = np.sqrt(squares[np.arange(_RADII_KEPT) * len(ca) // _RADII_KEPT])
+    return shape.tobytes()
 
 
 def _runs(

@@ -27,7 +27,10 @@ def file_facts(
     if predictor and predictor.scored_by_plddt:
         plddt = as_confidence(trace.b_factors[trace.rows], "plddt")
         score = None if plddt is None else round(float(plddt.mean()), 2)
-    may_be_known = not is_casp and (predictor or predictors.matches(posixpath.dirname(file), name))
+    matches = () if is_casp else predictors.matches(posixpath.dirname(file), name)
+    is_model = (
+        is_casp or predictor or b"PFRMAT" in header or not all(one.needs_proof for _, one, _ in matches)
+    )
     chains = hashlib.sha256()
     for chain in trace.chains:
         chains.update(b"%b:%b;" % (chain.sequence.encode(), chain.numbers.tobytes()))
@@ -37,11 +40,10 @@ def file_facts(
         signature=predictor.name if predictor else None,
         description="" if is_casp or predictor else description_of(header),
         may_be_native=_may_be_native(name, trace),
-        has_experimental_atoms=not (is_casp or predictor or b"PFRMAT" in header)
-        and has_experimental_atoms(trace),
+        has_experimental_atoms=not is_model and has_experimental_atoms(trace),
         chains=chains.hexdigest()[:16],
         # Only a known predictor's files are compared by shape. For the rest, this spares hashing namesakes.
-        shape=shape_of(trace) if may_be_known else trace.ca[-1].tobytes(),
+        shape=shape_of(trace) if predictor or matches else trace.ca[-1].tobytes(),
         **known,
     )
 
