@@ -44,9 +44,12 @@ class NativeFit:
     def scores(self, measures: Sequence[str]) -> dict[str, Floats]:
         """(M,) for each measure, in its own range; NaN where it does not apply."""
         scores = {name: np.full(len(self.models), np.nan, np.float32) for name in measures}
+        declared = self.engine.registry.measures
         compare = partial(self.engine.compare, self.target, against_native=True, is_matched=True)
         for part, rows in self.by_part():
-            for name, values in compare([self.models[row] for row in rows], [part], measures).items():
+            is_one_chain = sum(name is not None for name in part.chain_ids) == 1
+            names = [name for name in measures if not (is_one_chain and declared.named(name).complexes_only)]
+            for name, values in compare([self.models[row] for row in rows], [part], names).items():
                 scores[name][rows] = values[:, 0]
         return scores
 

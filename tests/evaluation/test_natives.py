@@ -61,6 +61,7 @@ def test_a_chain_cut_from_a_crystal_is_compared_alone_unless_some_model_has_its_
     for first, second in ((A, bent), (bent, A)):
         found = compared(tmp_path, pdb(first, moved(second, ELSEWHERE, "B")), CELL + pdb(A))
         assert (found.chain_mapping, found.scores["gdt-ts"]) == ([("A" if first is A else "B", "A")], 1)
+        assert found.scores["qs-score"] is found.scores["ics"] is None
     write(tmp_path, {"right": pdb(A, MATE)})
     right, wrong = metaserver.compare(["right", "model"], "reference")
     assert right.reference_residues == wrong.reference_residues == 120

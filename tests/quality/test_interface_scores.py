@@ -75,6 +75,18 @@ def test_alphafold_3_with_a_ligand_scores_as_in_the_ipsae_program(tmp_path):
     assert ours(model) == approx(theirs(sample / "model.cif", sample / "confidences.json"), abs=0.005)
 
 
+def test_a_residue_that_has_a_row_in_the_pae_but_no_atoms_is_passed_over(tmp_path):
+    """AlphaFold 2 writes no atoms for an X, such as a peptide's amide."""
+    _, scores = write_prediction(tmp_path, DOUBTS[0])
+    expected, values = read_paths([tmp_path]).models[0].pae, json.loads(scores.read_text())
+    pae = np.insert(np.insert(values["pae"], [0, 327], 31, axis=0), [0, 327], 31, axis=1)
+    plddt = np.insert(values["plddt"], [0, 327], 20)
+    scores.write_text(json.dumps(values | {"pae": pae.tolist(), "plddt": plddt.tolist()}))
+    assert np.array_equal(read_paths([tmp_path]).models[0].pae, expected, equal_nan=True)
+    scores.write_text(json.dumps(values | {"pae": pae.tolist(), "plddt": plddt[::-1].tolist()}))
+    assert read_paths([tmp_path]).models[0].pae is None
+
+
 def test_a_model_s_value_is_its_weakest_link_and_a_right_pair_hides_no_wrong_one():
     blank = np.nan
     antibody_on_antigen = np.array([[blank, 0.9, 0.2], [0.9, blank, 0.05], [0.2, 0.05, blank]])

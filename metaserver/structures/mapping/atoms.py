@@ -17,6 +17,7 @@ from metaserver.structures.io.atom_table import AtomTable, residues_of, text_of
 from metaserver.structures.io.formats import open_text, parsing
 from metaserver.structures.io.trace import is_placeholder
 from metaserver.structures.predictors.confidence import as_confidence
+from metaserver.structures.predictors.pae import tokens_by_plddt
 from metaserver.structures.residues import UNKNOWN, WATERS, letter_of, standard_name
 from metaserver.structures.target import Target
 
@@ -119,7 +120,9 @@ class AllAtoms:
             if counts.sum() == count:
                 within = np.where(is_one_token[owners[atoms]], 0, atoms - firsts[owners[atoms]])
                 return (counts.cumsum() - counts)[owners[atoms]] + within
-        return None
+        file = self.model.prediction.pae_file
+        tokens = tokens_by_plddt(file, table.atoms.b_iso[self.residues.ca], count) if file else None
+        return None if tokens is None else tokens[self.source_rows]
 
     def _is_polymer(self) -> Mask:
         """For each residue of the file, whether it is on the target or looks like part of a chain."""
