@@ -8,8 +8,6 @@ command reads N perturbed copies of the files and prints the matrix.
 
 import argparse
 import os
-import resource
-import subprocess
 import sys
 import tempfile
 import tracemalloc
@@ -19,6 +17,7 @@ from pathlib import Path
 import gemmi
 import numpy as np
 
+from benchmarks.peers import run
 from benchmarks.timing import microseconds
 from metaserver.hookspecs import Model, PairBatch, Similarity, Target
 from metaserver.structures.reading import read_paths
@@ -85,14 +84,7 @@ def time_command(folder: Path, similarity: str, count: int) -> float:
         "--threads",
         "1",
     ]
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(command, check=True, capture_output=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return (
-        (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
-        * 1e6
-        / (count * (count - 1) / 2)
-    )
+    return run(command).cpu_seconds * 1e6 / (count * (count - 1) / 2)
 
 
 def peak_megabytes(similarity: Similarity, batch: PairBatch) -> float:

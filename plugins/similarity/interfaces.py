@@ -20,6 +20,17 @@ if TYPE_CHECKING:
 _measure = partial(Measure, complexes_only=True, may_be_blank=True, per_chain_pair=True)
 
 
+def _rmsd(name: str, description: str, scale: float) -> Measure:
+    """As a similarity, it is its own term in DockQ."""
+    return _measure(
+        name,
+        description,
+        high=inf,
+        higher_is_better=False,
+        to_similarity=lambda rmsd, _: 1 / (1 + (rmsd / scale) ** 2),
+    )
+
+
 class InterfaceSimilarity(Similarity):
     needs = frozenset({"atoms"})
     reads_interface = True
@@ -43,20 +54,8 @@ class Dockq(InterfaceSimilarity):
     measures = (
         _measure("dockq", "DockQ, as the mean over interfaces"),
         _measure("fnat", "Share of the reference's contacts between chains that the model has"),
-        _measure(
-            "irmsd",
-            "Backbone RMSD of the interface in Å",
-            high=inf,
-            higher_is_better=False,
-            to_similarity=lambda rmsd, _: 1 / (1 + (rmsd / 1.5) ** 2),
-        ),
-        _measure(
-            "lrmsd",
-            "Backbone RMSD of the smaller side in Å, once the larger is superposed",
-            high=inf,
-            higher_is_better=False,
-            to_similarity=lambda rmsd, _: 1 / (1 + (rmsd / 8.5) ** 2),
-        ),
+        _rmsd("irmsd", "Backbone RMSD of the interface in Å", 1.5),
+        _rmsd("lrmsd", "Backbone RMSD of the smaller side in Å, once the larger is superposed", 8.5),
         _measure(
             "capri-class",
             "CAPRI class of the worst interface: 0 incorrect, 1 acceptable, 2 medium, 3 high",

@@ -55,7 +55,8 @@ def atom_lddt(
     starts = [np.searchsorted(residues[kind], every_residue) for kind in (unique, paired)]
     partners = np.arange(len(residues))
     partners[equivalent] = equivalent[:, ::-1]
-    layout = np.concatenate([unique, paired]), [starts[0], starts[1] + len(unique)], partners, residues
+    by_kind, both_starts = np.concatenate([unique, paired]), np.array([starts[0], starts[1] + len(unique)])
+    layout = _Atoms(*map(read_only, [by_kind, both_starts, partners, residues]))
 
     cells = plan_cells(atoms, references, models)
     width = len(every_residue) - 1 if per_residue else 1
@@ -66,7 +67,7 @@ def atom_lddt(
         np.searchsorted(residues, every_residue),
     )
     lists = room_for_lists(len(cells.coordinates))
-    _add_up(cells, _Atoms(*map(read_only, layout)), spheres, lists, per_residue, kept, totals)
+    _add_up(cells, layout, spheres, lists, per_residue, kept, totals)
     with np.errstate(invalid="ignore"):
         shares = (kept / (len(THRESHOLDS) * totals[:, cells.pair_references])).astype(np.float32)
     return shares.T if per_residue else shares[0]
