@@ -270,3 +270,24 @@ def test_a_faulty_declaration_costs_only_its_plugin(tmp_path, declaration, reaso
     registry = Registry(write(tmp_path, {"new.py": f"{plugin}    register(Predictor('N', [{declaration}]))"}))
     assert "Boltz" in registry.known_predictors.by_name
     assert reason in registry.failures["new.py"]
+
+
+def with_table(text):
+    return find({"seed-1_sample-0/model.cif": dimer(1, 0), "ranking_scores.csv": text})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Seed;Sample;Ranking Score\r1;0;0.75\r;;\r",
+        "seed, sample, ranking_score\n1.0, 0.0, 0.75\n",
+        "\ufeffseed\tsample\tranking_score\r\n1\t0\t0.75",
+    ],
+)
+def test_a_table_may_have_been_through_a_spreadsheet(text):
+    assert with_table(text).predictions[0].self_score == 0.75
+
+
+def test_a_table_without_its_scores_is_refused_with_the_cause():
+    (receipt,) = with_table("seed,sample\n1,0\n").receipts
+    assert (receipt.status, "no column ranking_score" in receipt.detail) == ("refused", True)

@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 
 from metaserver.errors import InputError
 from metaserver.structures.io.limits import DEFAULT_LIMITS
-from metaserver.structures.predictors.declaration import ScoreLayout
+from metaserver.structures.predictors.declaration import ScoreLayout, fields_of
+from metaserver.wording import printable
 
 UNREADABLE = (
     *(ValueError, LookupError, TypeError, AttributeError, OverflowError, RuntimeError, EOFError),
@@ -87,7 +88,10 @@ def read_scores(content: bytes, layout: ScoreLayout, score_keys: Mapping[str, st
         predictor = next((name for key, name in score_keys.items() if key in values), None)
         return {"": replace(_scores_among(values, layout), predictor=predictor)}
     except UNREADABLE as error:
-        raise InputError("a score file that can't be read; its models are used without it") from error
+        cause = printable(str(error)[:100])
+        raise InputError(
+            f"a score file that can't be read ({cause}); its models are used without it"
+        ) from error
 
 
 def read_array(file: IO[bytes], member: str | None, largest: int = DEFAULT_LIMITS.file_bytes) -> NDArray[Any]:
@@ -152,14 +156,19 @@ def _arrays(content: bytes, layout: ScoreLayout) -> dict[str, Any]:
 
 def _table(content: bytes, layout: ScoreLayout) -> ScoresByModel:
     """A row for each model, with a column for each of the entry's fields."""
-    rows = csv.DictReader(
-        io.StringIO(_text(content)), delimiter="\t" if layout.file.endswith(".tsv") else ","
-    )
-    return {
-        layout.entry.format_map(row): _scores_among({key: row[key] or None for key in row}, layout)
+    lines = _text(content).strip().splitlines() or [""]
+    header, *rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
+    keys = [*fields_of(layout.entry), *(getattr(layout, name) for name in ("ranking_score", "ptm", "iptm"))]
+    spelling = {key.lower(): key for key in keys}
+    columns = [spelling.get(name.strip().lower().replace(" ", "_"), name) for name in header]
+    if missing := [key for key in keys[:-2] if key not in columns]:
+        raise ValueError(f"its first line has no column {missing[0]}")
+    # A data frame writes a seed as 1.0 once its column has held a blank.
+    cells = (
+        dict(zip(columns, (cell.strip().removesuffix(".0") or None for cell in row), strict=False))
         for row in rows
-        if any(row.values())
-    }
+    )
+    return {layout.entry.format_map(row): _scores_among(row, layout) for row in cells if any(row.values())}
 
 
 def _ranking(content: bytes, layout: ScoreLayout) -> ScoresByModel:
