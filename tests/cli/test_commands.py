@@ -80,7 +80,7 @@ def test_what_does_not_apply_is_blank(folder):
     )
     assert scores.pop("rmsd") == pytest.approx(0, abs=1e-3)
     assert scores.pop("jury-count") == 174
-    for name in "qs-score", "dockq", "fnat", "irmsd", "lrmsd", "capri-class", "ics", "ips":
+    for name in [name for name, one in REGISTRY.measures.items() if one.complexes_only or one.nucleic_only]:
         assert scores.pop(name) is None
     assert scores == pytest.approx(
         dict.fromkeys(
