@@ -1,5 +1,6 @@
 import shutil
 import sqlite3
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -177,3 +178,11 @@ def test_a_backup_clears_what_an_earlier_one_left_unfinished(tmp_path, data):
         (backups / name / "targets").mkdir(parents=True)
     made = Path(run("backup", backups, "--data", data).output.strip())
     assert set(backups.iterdir()) == {made, backups / "thesis.unfinished"}
+
+
+def test_a_backup_of_the_first_format_passes_the_checks_and_is_left_as_it_was(tmp_path):
+    with tarfile.open(Path(__file__).with_name("stores") / "version-1.tar.xz") as store:
+        store.extractall(tmp_path / "old", filter="data")
+    assert run("restore", tmp_path / "old", "--data", tmp_path / "data").exit_code == 0
+    again = Path(run("backup", tmp_path / "backups", "--data", tmp_path / "data").output.strip())
+    assert {rows(file, "PRAGMA user_version")[0] for file in again.rglob("*.db")} == {(1,)}
