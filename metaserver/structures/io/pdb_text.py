@@ -187,9 +187,9 @@ class PdbText:
             _keep_only_elements(rows)
         rows[:, end] = _NEWLINE
         stretches = (rows[start:stop, : end + 1].tobytes() for start, stop in pairwise([0, *breaks, None]))
-        return with_alternatives_in_place(
-            gemmi.read_pdb_string(b"TER\n".join(stretches), split_chain_on_ter=True)
-        )
+        structure = gemmi.read_pdb_string(b"TER\n".join(stretches), split_chain_on_ter=True)
+        has_alternatives = rows[:, _ALTLOC].tobytes().strip()
+        return with_alternatives_in_place(structure) if has_alternatives else structure
 
     def _trace_atoms(self) -> Indexes:
         names = self._words[_ATOM_NAME:][self._atom_starts].astype(np.uint32)

@@ -58,11 +58,16 @@ class ModelChain:
     @property
     def is_broken(self) -> Mask:
         """For each step along the chain, whether it is too long for a bond."""
-        return np.square(np.diff(self.ca, axis=0)).sum(1) > LONGEST_STEP[self.kind] ** 2
+        return self._squared_steps() > LONGEST_STEP[self.kind] ** 2
+
+    def _squared_steps(self) -> Floats:
+        ca = self.ca
+        steps = ca[1:] - ca[:-1]
+        return np.einsum("ij,ij->i", steps, steps)
 
     def possible_ends(self) -> list[int]:
         """The rows after breaks that missing residues don't explain. Another chain may start there."""
-        squares = np.square(np.diff(self.ca, axis=0)).sum(1)
+        squares = self._squared_steps()
         step = LONGEST_STEP[self.kind]
         if not len(breaks := (squares > step**2).nonzero()[0]):
             return []
@@ -76,9 +81,9 @@ class ModelChain:
 
     def pieces(self, *, at_missing_residues: bool = True) -> list[ModelChain]:
         """The chain cut wherever both the file and the geometry suggest that one ends."""
-        follows_ter = self._residues.follows_ter[self.rows[1:]]
-        if not follows_ter.any():
+        if not np.count_nonzero(self._residues.follows_ter):
             return [self]
+        follows_ter = self._residues.follows_ter[self.rows[1:]]
         is_cut = follows_ter & self.is_broken
         if not at_missing_residues:
             is_cut &= np.diff(self.numbers) <= 1
@@ -117,15 +122,16 @@ def read_trace(text: StructureText, limits: Limits) -> Trace:
     with parsing():
         table = AtomTable(text.structure(all_atoms=False))
     atoms = table.atoms
-    if not len(atoms.pos):
+    positions = np.ascontiguousarray(atoms.pos)  # gemmi's are strided, and each use would copy them
+    if not len(positions):
         raise InputError("has no Cα or C3' atoms")
-    if not np.abs(atoms.pos).max() < _FARTHEST_COORDINATE:
+    if not np.abs(positions).max() < _FARTHEST_COORDINATE:
         raise InputError("has coordinates that are not numbers, or absurdly large")
     residues = residues_of(table)
     if len(residues.ca) > limits.residues:
         raise TooLarge(f"has more than the limit of {limits.residues:,} residues")
 
-    ca, cb = (atoms.pos.take(rows, 0).astype(np.float32) for rows in (residues.ca, residues.cb))
+    ca, cb = (positions.take(rows, 0).astype(np.float32) for rows in (residues.ca, residues.cb))
     ligands, chains = set(residues.other_residues), []
     for chain_id, kind, rows in residues.chains:
         chain = _in_order(ModelChain(chain_id, kind, rows, residues, ca))
@@ -150,7 +156,7 @@ def read_trace(text: StructureText, limits: Limits) -> Trace:
         cb,
         atoms.b_iso[residues.ca],
         atoms.b_iso[residues.cb],
-        bool(ligands & WATERS or atoms.altlocs.any() or _UNIT_CELL.search(text.header)),
+        bool(ligands & WATERS or np.count_nonzero(atoms.altlocs) or _UNIT_CELL.search(text.header)),
         *_casp_records(text.header),
         text.stops_abruptly,
         tuple(notes),
@@ -160,7 +166,7 @@ def read_trace(text: StructureText, limits: Limits) -> Trace:
 def _in_order(chain: ModelChain) -> ModelChain:
     """By number if that mends the chain, as when modified residues are listed last; else as in the file."""
     numbers = chain.numbers
-    if (numbers[1:] >= numbers[:-1]).all():
+    if not np.count_nonzero(numbers[1:] < numbers[:-1]):
         return chain
     by_number = chain[np.argsort(numbers, kind="stable")]
     return by_number if by_number.is_broken.sum() < chain.is_broken.sum() else chain
