@@ -7,6 +7,7 @@ from collections.abc import Callable
 import pluggy
 
 from metaserver.contract.consensus import (
+    AssemblyEstimates,
     Consensus,
     Evidence,
     Parameters,
@@ -37,6 +38,7 @@ from metaserver.structures.target import Target
 
 __all__ = [
     "AllowedHost",
+    "AssemblyEstimates",
     "ConfigPath",
     "Consensus",
     "CredentialsRefused",

@@ -9,12 +9,13 @@ from pathlib import Path
 import click
 
 from metaserver.cli.output import note, print_json, print_table, progress_bar
-from metaserver.evaluation.expectations import Estimate, Expectation, expectations
 from metaserver.export.casp import Header
 from metaserver.export.tables import Row, delimited, ranking_rows
 from metaserver.local_pool import LocalPool
 from metaserver.scoring.analysis.clusters import cluster
 from metaserver.scoring.analysis.lead import assess_lead
+from metaserver.scoring.estimates.accuracy import Estimate
+from metaserver.scoring.estimates.expectations import Expectation, expectations
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.wording import some_of
 

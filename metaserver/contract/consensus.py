@@ -40,6 +40,16 @@ ServerNames = Annotated[
 ]
 
 
+@dataclass(frozen=True)
+class AssemblyEstimates:
+    """Of each model's weakest interface, or of the one that is ranked on. All are (N,)."""
+
+    probability: Scores  # that its DockQ is 0.23 or more, by curves that were fitted on proteins
+    dockq: Scores  # expected
+    agreement: Scores  # of its pose with the references', from 0 to 1; NaN for a lone model
+    basis: NDArray[np.str_]  # what was known of it, such as "agreement and confidence"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     """All that is known about N models, R of which are references.
@@ -69,6 +79,8 @@ class Evidence:
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # of the methods asked for
     # The predictors' own: (N,) ptm, iptm, protein_iptm and ranking_score, (N, C, C) chain_pair_iptm; or NaN.
     reported: Mapping[str, Floats] = field(default_factory=dict)
+    predictors: Sequence[str] = ()  # (N,) the program that made each model if it is known, or else the server
+    assembly: AssemblyEstimates | None = None  # of a complex, for a method that `reads_assembly`
 
     @cached_property
     def is_self(self) -> NDArray[np.bool_]:
@@ -111,6 +123,7 @@ class Verdict:
     # (R,) each reference's weight. Local and interface scores are means over other servers, so weighted.
     weights: Scores | None = None
     notes: Sequence[str] = ()  # shown with the ranking
+    fold: Scores | None = None  # (N,) the part of the scores that judges the fold, and not the interfaces
 
 
 class Consensus(ABC):
@@ -125,6 +138,7 @@ class Consensus(ABC):
     may_be_blank = (
         False  # whether a score of NaN means "does not apply to this model"; otherwise it is a fault
     )
+    reads_assembly = False  # whether `score` reads `evidence.assembly`
 
     def similarities(self, parameters: Any, target: Target) -> Sequence[str]:
         """The measures that `score` will read: by default the `similarity` parameter, or else gdt-ts."""

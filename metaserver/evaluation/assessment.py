@@ -11,18 +11,22 @@ import numpy as np
 from metaserver.contract.consensus import Difficulty, difficulty
 from metaserver.errors import InputError, PluginFailed
 from metaserver.evaluation.cases import Case
-from metaserver.evaluation.expectations import stored_form
 from metaserver.evaluation.matching import Values, values_for
+from metaserver.evaluation.observations import estimated, estimated_measures, observe
 from metaserver.evaluation.outcome import GDT_TS, USUAL_TRUTH, Outcome, usual_truth
 from metaserver.evaluation.qa_files import QaFile, read_qa_file
+from metaserver.evaluation.rules import rule_measures
 from metaserver.evaluation.tables import read_results
 from metaserver.evaluation.truth import Truth, from_native, from_table, parts_taken, rows_of
 from metaserver.registry import BUILT_IN
+from metaserver.scoring.calibration.estimators import METHOD
 from metaserver.scoring.context import RankingContext
+from metaserver.scoring.estimates.accuracy import is_calibrated
+from metaserver.scoring.estimates.expectations import stored_form
 from metaserver.scoring.method_spec import MethodSpec, resolve_quality
 from metaserver.scoring.natives import fit_native, positions_of_native
 from metaserver.scoring.pool import Needs, Pool
-from metaserver.scoring.ranking import rank_ready
+from metaserver.scoring.ranking import Ranking, rank_ready
 from metaserver.scoring.request import RankRequest
 from metaserver.structures.mapping.natives import Native
 from metaserver.structures.model import Model
@@ -43,6 +47,7 @@ class EvaluationPlan:
     qa_files: Sequence[QaFile] = ()  # beyond those that lie with their targets
     takes_any_truth: bool = False  # whether any of the measures will do, such as a table's DockQ alone
     single_model_scores: bool = False  # whether to compute them all, beside those that the methods read
+    observes: bool = False  # whether to keep what fitting the estimators takes
 
 
 def assess_all(
@@ -83,6 +88,7 @@ class _Assessment:
         if not self.pool.names:
             raise InputError("; ".join(["it has no usable model", *self.notes]))
         self.measures = _measures(plan, self.pool.target)
+        self.rankings: dict[str, Ranking] = {}
         self.native = self._read_native()
         self.names = self._names_without_native()
         if not self.names:
@@ -94,6 +100,7 @@ class _Assessment:
         truth = self._truth()
         scores, specs = self._rank()
         level, mean = self._difficulty() if scores else (None, None)
+        default = self.rankings.get(METHOD)
         return Outcome(
             target=self.case.id,
             sequence=self.pool.target.sequence,
@@ -108,9 +115,16 @@ class _Assessment:
             truth=truth.values,
             sources=truth.sources,
             scores=scores | self._qa_scores(),
-            single_model_scores=self._single_model_scores(specs.values())
+            single_model_scores=self._quality_scores(
+                self.pool.engine.registry.quality_measures, specs.values()
+            )
             if self.plan.single_model_scores
             else {},
+            own_numbers=self._quality_scores(rule_measures(self.pool.target) if scores else (), ()),
+            estimates=estimated(default, self.names, truth)
+            if default and is_calibrated(default.spec)
+            else {},
+            observations=observe(default, self.names, truth) if default and self.plan.observes else None,
             parameters={label: stored_form(spec.parameters) for label, spec in specs.items()},
             versions={label: spec.version for label, spec in specs.items()},
             plugin_versions=self.pool.engine.registry.versions(),
@@ -193,10 +207,11 @@ class _Assessment:
                 pool.fill(spec.needs)
                 ready = pool.ready(spec.needs)
                 ready = ready[np.isin(ready, self.positions)]
-                entries = rank_ready(pool, spec, ready, self.names).by_position
+                self.rankings[label] = rank_ready(pool, spec, ready, self.names)
             except PluginFailed as failure:
                 self.notes.append(str(failure))
             else:
+                entries = self.rankings[label].by_position
                 found = [entries[each].score if each in entries else None for each in self.names]
                 scores[label] = np.array(found, float)
         return scores, {label: spec for label, (_, spec) in resolved.items()}
@@ -211,11 +226,11 @@ class _Assessment:
                 self.notes.append(str(failure))
         return resolved
 
-    def _single_model_scores(self, methods: Iterable[MethodSpec]) -> dict[str, Values]:
+    def _quality_scores(self, measures: Iterable[str], methods: Iterable[MethodSpec]) -> dict[str, Values]:
         """With the parameters that a method used, or else as configured."""
         pool, context, scores = self.pool, self.plan.context(self.pool.target), {}
         used = {spec.measure: spec for method in methods for spec in method.needs.qualities}
-        for name in pool.engine.registry.quality_measures:
+        for name in measures:
             try:
                 spec = used.get(name) or resolve_quality(
                     pool.engine.registry, context, name, None, pool.engine.runner
@@ -257,9 +272,10 @@ class _Assessment:
 def _measures(plan: EvaluationPlan, target: Target) -> list[str]:
     """A season that also has proteins is judged by GDT_TS throughout, so an RNA needs that too."""
     first, *others = plan.measures
-    if first != USUAL_TRUTH:
-        return [first, *others]
-    return list(dict.fromkeys([usual_truth(target.kinds), GDT_TS, *others]))
+    firsts = [usual_truth(target.kinds), GDT_TS] if first == USUAL_TRUTH else [first]
+    return list(
+        dict.fromkeys([*firsts, *others, *(estimated_measures(target) if METHOD in plan.methods else ())])
+    )
 
 
 def _own_score(model: Model) -> float | None:

@@ -3,33 +3,67 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from metaserver.config.root import Config
+from metaserver.evaluation.assessment import EvaluationPlan
+from metaserver.evaluation.estimator_fit import fit_estimators
 from metaserver.evaluation.jury import MODES, models_by_server, reliability, residue_regressions
-from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome
-from metaserver.evaluation.regression import Points, fit_regression
-from metaserver.evaluation.selcon_fit import ClassFit
-from metaserver.scoring.calibration.profile import Calibration, CalibrationProfile, Regression
+from metaserver.evaluation.observations import Observations
+from metaserver.evaluation.outcome import CORRECT, USUAL_TRUTH, Outcome
+from metaserver.evaluation.plans import make_plan
+from metaserver.evaluation.selcon_fit import ClassFit, grid_requests
+from metaserver.registry import Registry
+from metaserver.scoring.calibration.estimators import METHOD, Estimators
+from metaserver.scoring.calibration.profile import (
+    Calibration,
+    CalibrationProfile,
+    Regression,
+    shipped_estimators,
+)
+from metaserver.scoring.context import configured_context
 from metaserver.scoring.method_spec import FIRST_VERSION
 
 JURY_METHODS = (*MODES, "jury")
 WITH_DEFAULT_SERVERS = ("3j1a", "3jaa")
 FEWEST_TARGETS_FOR_J0 = 5
-# Ranges of the number of servers. The default's score means one thing among a handful, and another among
-# dozens. Jscores share their regressions, as in the paper, since natives are too scarce to divide.
-GDT_TS_POOLS = ((3, 9), (10, None))
-JURY_POOLS = ((3, None),)
+FEWEST_SERVERS = 3  # of a pool that the Jscores' lines speak for
+
+
+def calibration_plan(config: Config, registry: Registry, *, selcon: bool) -> EvaluationPlan:
+    """What to find out about each target. The profile that is being replaced has no say."""
+    plan = make_plan(config, registry, [METHOD, *JURY_METHODS], [USUAL_TRUTH], jury=True)
+    return replace(
+        plan,
+        methods={**plan.methods, **(grid_requests() if selcon else {})},
+        context=lambda _: configured_context(config),
+        takes_any_truth=True,
+        observes=True,
+    )
+
+
+def refitted_estimators(
+    seasons: Sequence[Sequence[Outcome]], more: Sequence[Sequence[Observations]] = ()
+) -> Estimators:
+    """The shipped ones, with all that the seasons can tell in their place."""
+    before = shipped_estimators()
+    if ranked := next((each for season in seasons for each in season if each.observations), None):
+        settings = {"version": ranked.versions[METHOD], "parameters": dict(ranked.parameters[METHOD])}
+        before = before.model_copy(update=settings)
+    observed = [[each.observations for each in season if each.observations] for season in seasons]
+    return fit_estimators([*observed, *more], before)
 
 
 def fit_profile(
-    outcomes: Sequence[Outcome], fits: Sequence[ClassFit], config: Config, fitted_on: str
+    outcomes: Sequence[Outcome],
+    fits: Sequence[ClassFit],
+    config: Config,
+    fitted_on: str,
+    estimators: Estimators | None = None,
 ) -> CalibrationProfile:
-    """Complexes and nucleic acids are left out of the regressions, since their scores mean other things."""
+    """The Jscores' lines leave out complexes and nucleic acids, whose scores mean other things."""
     parameters: dict[str, dict[str, Any]] = defaultdict(dict)
     for fit in fits:
         if fit.parameters:
@@ -37,7 +71,7 @@ def fit_profile(
     monomers = [each for each in outcomes if not (each.is_complex or each.has_nucleic_acid)]
     calibrations = {
         method: calibration
-        for method in dict.fromkeys([config.scoring.method, *JURY_METHODS])
+        for method in JURY_METHODS
         if (calibration := _calibrate(method, monomers, config))
     }
     return CalibrationProfile(
@@ -45,45 +79,27 @@ def fit_profile(
         targets=tuple(each.target for each in outcomes),
         parameters=parameters,
         calibrations=calibrations,
+        estimators=estimators,
     )
 
 
 def _calibrate(method: str, outcomes: Sequence[Outcome], config: Config) -> Calibration | None:
-    ranked = [each for each in outcomes if method in each.scores]
-    with_native = [each for each in ranked if CORRECT in each.truth and method in JURY_METHODS]
-    by_default = ranked if method == config.scoring.method else []
-    gdt_ts = _by_pool_size(partial(_gdt_ts_regressions, method), by_default, GDT_TS_POOLS)
-    correct_residues = _by_pool_size(partial(_residue_regressions, method), with_native, JURY_POOLS)
-    if not (gdt_ts or correct_residues):
+    ranked = [each for each in outcomes if method in each.scores and CORRECT in each.truth]
+    with_jury = [each for each in ranked if len(set(each.servers)) >= FEWEST_SERVERS]
+    lines = [
+        line.model_copy(update={"servers": (FEWEST_SERVERS, None)})
+        for line in _residue_regressions(method, with_jury)
+    ]
+    if not lines:
         return None
     default_servers = tuple(sorted(config.scoring.default_servers))
     return Calibration(
         version=ranked[0].versions.get(method, FIRST_VERSION),
         parameters=dict(ranked[0].parameters[method]),
         default_servers=default_servers if method in WITH_DEFAULT_SERVERS else None,
-        gdt_ts=gdt_ts,
-        correct_residues=correct_residues,
-        j0=_thresholds(with_native, method, config.evaluation.bad_below),
+        correct_residues=tuple(lines),
+        j0=_thresholds(ranked, method, config.evaluation.bad_below),
     )
-
-
-def _by_pool_size(
-    fit: Callable[[list[Outcome]], list[Regression]],
-    outcomes: Sequence[Outcome],
-    sizes: Sequence[tuple[int, int | None]],
-) -> tuple[Regression, ...]:
-    return tuple(
-        regression.model_copy(update={"servers": (fewest, most)})
-        for fewest, most in sizes
-        for regression in fit(
-            [each for each in outcomes if fewest <= len(set(each.servers)) <= (most or np.inf)]
-        )
-    )
-
-
-def _gdt_ts_regressions(method: str, outcomes: Sequence[Outcome]) -> list[Regression]:
-    regression = fit_regression("GDT_TS", Points.of(outcomes, method, GDT_TS), (0, None), tested=True)
-    return [regression] if regression else []
 
 
 def _residue_regressions(method: str, outcomes: Sequence[Outcome]) -> list[Regression]:

@@ -33,6 +33,17 @@ def usual_truth_of(outcomes: Iterable[Outcome]) -> str:
     return usual_truth([kind for each in outcomes for kind in each.kinds] or ["protein"])
 
 
+class Estimated(BaseModel):
+    """What the default method expected of one measure, and what came true."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    truth: Column
+    values: Column
+    intervals: Mapping[int, tuple[Column, Column]]  # by level: the lower ends, and the upper
+    probabilities: Column | None = None  # of a DockQ of 0.23 or more
+
+
 class Outcome(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -50,6 +61,9 @@ class Outcome(BaseModel):
     sources: Mapping[str, str]  # by measure: "table" or "native"
     scores: Mapping[str, Column]  # by method, or `qa:` and a QA group's name
     single_model_scores: Mapping[str, Column] = Field({}, exclude=True)  # only where they were asked for
+    own_numbers: Mapping[str, Column] = {}  # the predictors' pLDDT, ipTM and so on, for the simple rules
+    estimates: Mapping[str, Estimated] = {}  # by measure, if the default method is among those evaluated
+    observations: Any = Field(None, exclude=True, repr=False)  # only for fitting the estimators
     parameters: Mapping[str, Mapping[str, Any]] = {}  # by method
     versions: Mapping[str, str] = {}  # by method, with those of what it reads
     plugin_versions: Mapping[str, str] = {}  # of all that were installed; see `Registry.versions`
@@ -87,7 +101,7 @@ class Outcome(BaseModel):
         servers = np.array(self.servers)[by_order]
         return {server: by_order[servers == server] for server in sorted(set(self.servers))}
 
-    def result(self) -> Result:
+    def result(self, measure: str | None = None) -> Result:
         """What it adds to the track records."""
-        pairs = zip(self.servers, self.truth.get(usual_truth(self.kinds), ()), strict=False)
+        pairs = zip(self.servers, self.truth.get(measure or usual_truth(self.kinds), ()), strict=False)
         return Result.of([(server, float(value)) for server, value in pairs if value >= 0], self.sequence)

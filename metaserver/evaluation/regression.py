@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from metaserver.evaluation.matching import Values
 from metaserver.evaluation.outcome import CORRECT, Outcome
 from metaserver.evaluation.statistics import pearson
-from metaserver.scoring.calibration.profile import LEVELS, Coverage, PredictionInterval, Regression, Span
+from metaserver.scoring.calibration.estimators import LEVELS
+from metaserver.scoring.calibration.profile import Coverage, PredictionInterval, Regression, Span
 from metaserver.scoring.calibration.target_groups import group_targets
 
 FEWEST_MOLECULES = 4  # to leave one out for the test, and another for the width

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from metaserver.evaluation.estimate_checks import EstimateChecks, check_estimates
 from metaserver.evaluation.jury import JuryAnalysis, analyse_jury
 from metaserver.evaluation.outcome import Outcome
 from metaserver.evaluation.rankers import (
@@ -15,6 +16,7 @@ from metaserver.evaluation.rankers import (
     summarise_method,
     summarise_target,
 )
+from metaserver.evaluation.rules import summarise_rules
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Evaluation:
     jury: JuryAnalysis | None
     skipped: Mapping[str, str]  # target -> why
     notes: list[str]
+    rules: Mapping[str, MethodSummary]  # simple rules, tested against the first method
+    estimates: EstimateChecks
 
 
 def summarise(
@@ -49,4 +53,6 @@ def summarise(
         analyse_jury(outcomes, bad_below),
         {**skipped, **unknown},
         [*notes, *(f"{each.target}: {note}" for each in known for note in each.notes)],
+        summarise_rules(known, truth, methods[0]),
+        check_estimates(outcomes),
     )

@@ -212,6 +212,7 @@ def run_method(registry: Registry, name: str, evidence: Evidence, parameters: Ma
             _shaped(verdict.scores, (len(evidence.names),), method.may_be_blank),
             weights,
             tuple(map(str, verdict.notes)),
+            None if verdict.fold is None else _shaped(verdict.fold, (len(evidence.names),), True),
         )
 
 

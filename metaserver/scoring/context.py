@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from metaserver.scoring.calibration.profile import stored_profile
+from metaserver.scoring.calibration.estimators import Estimators
+from metaserver.scoring.calibration.profile import estimators_in_use, shipped_estimators, stored_profile
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.calibration.track_records import stored_results
 
@@ -23,6 +24,7 @@ class RankingContext:
     quality_parameters: Mapping[str, Mapping[str, Any]] = field(
         default_factory=dict
     )  # the same, by quality score
+    estimators: Estimators = field(default_factory=shipped_estimators, repr=False)
 
 
 def configured_context(config: Config) -> RankingContext:
@@ -36,7 +38,12 @@ def load_context(config: Config, target_id: str, sequence: str = "") -> RankingC
     """The track records leave out the target itself, and its variants as far as id and sequence tell."""
     track_records = stored_results(config.data).track_records(leaving_out=TargetGroup(target_id, sequence))
     parameters = standing_parameters(config)
-    return replace(configured_context(config), track_records=track_records, parameters=parameters)
+    return replace(
+        configured_context(config),
+        track_records=track_records,
+        parameters=parameters,
+        estimators=estimators_in_use(config.data),
+    )
 
 
 def standing_parameters(config: Config) -> dict[str, dict[str, Any]]:

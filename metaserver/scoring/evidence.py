@@ -56,6 +56,7 @@ def gather_evidence(
         reported=_reported(models, len(target.chains)),
         servers=np.array([each.server for each in predictions]),
         families=np.array([family_of(each, context.families) for each in predictions]),
+        predictors=[each.family or each.facts.signature or each.server for each in predictions],
         orders=_numbers([each.order for each in predictions]),
         self_scores=_numbers([each.self_score for each in predictions]),
         interface_scores=_numbers([each.interface_score for each in predictions]),

@@ -18,6 +18,7 @@ from metaserver.registry import BUILT_IN, PluginTable, Registry
 from metaserver.runtime.lru import LruDict
 from metaserver.scoring.calls import ask_method, settle_quality
 from metaserver.scoring.context import RankingContext, configured_context
+from metaserver.scoring.estimates.assembly import POSE, own_measures
 from metaserver.scoring.pool import Needs
 from metaserver.scoring.quality_scores import QualitySpec
 from metaserver.scoring.runners import Runner, Task
@@ -41,6 +42,7 @@ class MethodSpec:
     methods: tuple[MethodSpec, ...] = ()  # that it reads
     # Its own, and then whatever it reads that has parameters or a later version than the first.
     version: str = FIRST_VERSION
+    reads_assembly: bool = False  # or a method that it reads does; `needs` then has what that takes
 
     def with_those_it_reads(self) -> Iterator[MethodSpec]:
         yield self
@@ -108,10 +110,15 @@ class _Resolver:
             parameters = json.loads(qualities[0].parameters or "{}")
         own = Needs(request.similarities, qualities)
         needs = Needs.union([own, *(spec.needs for spec in methods)])
+        reads_assembly = target.is_complex and any(each.reads_assembly for each in (plugin, *methods))
+        if reads_assembly:
+            read = {spec.measure for spec in needs.qualities}
+            lacking = [self.quality(measure, {}) for measure in own_measures(target) if measure not in read]
+            needs = Needs.union([needs, Needs((POSE,), tuple(lacking))])
         if len({spec.measure for spec in needs.qualities}) < len(needs.qualities):
             raise InputError(f"{name} reads a quality score with two different sets of parameters")
         version = "; ".join([plugin.version, *self._versions(qualities, methods)])
-        return MethodSpec(name, parameters, needs, self.context, own, methods, version)
+        return MethodSpec(name, parameters, needs, self.context, own, methods, version, reads_assembly)
 
     def quality(self, measure: str, overrides: Mapping[str, Any]) -> QualitySpec:
         name = self.registry.quality_of(measure).name

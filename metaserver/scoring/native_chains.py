@@ -16,7 +16,7 @@ import numpy as np
 from metaserver.structures.arrays import Doubles, Floats, Indexes, Mask
 from metaserver.structures.target import Chain, Target
 
-_ACCEPTABLE_DOCKQ = 0.23
+ACCEPTABLE_DOCKQ = 0.23
 _KEPT_MAPPINGS = 1024  # at each step: up to six equal chains, that is all of them
 _ALL_PAIRS_UP_TO = 8  # chains; in a larger model only those that are near each other can earn anything
 _NEAR = 10.0  # Å between atoms
@@ -31,7 +31,7 @@ class ChainChoice(NamedTuple):
 
     @property
     def is_acceptable(self) -> bool:
-        return 0 < self.interfaces <= self.total / _ACCEPTABLE_DOCKQ
+        return 0 < self.interfaces <= self.total / ACCEPTABLE_DOCKQ
 
 
 def choose_chains(

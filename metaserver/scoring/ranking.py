@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from metaserver.errors import InputError, PluginFailed
 from metaserver.hookspecs import Evidence
 from metaserver.scoring.calls import ROUNDING
 from metaserver.scoring.engine import Progress, ignore_progress
+from metaserver.scoring.estimates.accuracy import is_calibrated
+from metaserver.scoring.estimates.assembly import with_assembly
+from metaserver.scoring.estimates.wording import verdict_in_words
 from metaserver.scoring.evidence import gather_evidence
 from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.pool import Needs, Pool
@@ -25,6 +29,15 @@ FEWEST_INDEPENDENT_SOURCES = 3
 NamedModels = Mapping[int, tuple[str, Model]]  # by position, in the order of the evidence's rows
 
 
+class AssemblyEstimate(NamedTuple):
+    """One model's row of `AssemblyEstimates`. Show it only through `scoring.estimates`."""
+
+    probability: float
+    dockq: float
+    agreement: float
+    basis: str
+
+
 @dataclass(frozen=True)
 class Entry:
     position: int  # in the pool; negative for an external model
@@ -33,6 +46,8 @@ class Entry:
     score: float | None  # None where the method does not apply, or its plugin fails on this model
     weight: float  # as a reference; 0 if it is none
     sampled: bool = False  # compared with a sample of the references only
+    fold: float | None = field(default=None, repr=False)  # see `Verdict.fold`
+    assembly: AssemblyEstimate | None = field(default=None, repr=False)
 
     @property
     def server(self) -> str:
@@ -47,6 +62,9 @@ class Ranking:
     notes: Sequence[str] = ()
     pending_pairs: int = 0
     sample: int | None = None  # how many references were drawn, if the scores are not all exact
+    derived: dict[str, Ranking] = field(
+        default_factory=dict, compare=False, repr=False
+    )  # by method, as a cache
 
     @cached_property
     def by_position(self) -> Mapping[int, Entry]:
@@ -148,19 +166,29 @@ def evidence_among(
 
 
 def rank_evidence(pool: Pool, spec: MethodSpec, models: NamedModels, evidence: Evidence) -> Ranking:
+    evidence = with_assembly(evidence, spec)
     verdict = verdict_of(pool.engine.registry, spec, evidence, pool.engine.runner)
     weights = np.zeros(len(models))
     weights[evidence.references] = 1 if verdict.weights is None else verdict.weights
     scores = [
         None if isnan(score) else score for score in verdict.scores.astype(float).round(DECIMALS).tolist()
     ]
-    rows = zip(models.items(), scores, weights.tolist(), strict=True)
+    folds = [None] * len(models) if verdict.fold is None else verdict.fold.tolist()
+    assemblies: Sequence[AssemblyEstimate | None] = [None] * len(models)
+    if evidence.assembly:
+        assemblies = list(
+            map(AssemblyEstimate, *(each.tolist() for each in vars(evidence.assembly).values()))
+        )
+    rows = zip(models.items(), scores, weights.tolist(), folds, assemblies, strict=True)
     entries = [
-        Entry(position, name, model, score, weight) for (position, (name, model)), score, weight in rows
+        Entry(position, name, model, score, weight, fold=fold, assembly=assembly)
+        for (position, (name, model)), score, weight, fold, assembly in rows
     ]
     entries.sort(key=lambda entry: (entry.score is None, -(entry.score or 0), entry.name))
     cautions = _cautions(evidence) if spec.needs.measures else []  # otherwise it is no consensus
-    return Ranking(pool, spec, entries, [*verdict.notes, *cautions])
+    ranking = Ranking(pool, spec, entries)
+    in_words = [str(verdict_in_words(ranking, entries[0]))] if is_calibrated(spec) else []
+    return replace(ranking, notes=[*verdict.notes, *in_words, *cautions])
 
 
 def _cautions(evidence: Evidence) -> list[str]:

@@ -7,6 +7,7 @@ import hashlib
 import numpy as np
 
 from metaserver.contract.consensus import difficulty
+from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking
 from metaserver.store.records import Summary, now
@@ -32,6 +33,12 @@ def summarise(pool: Pool, ranking: Ranking | None) -> Summary:
             "leader_number": leader.model.prediction.number,
             "leader_score": leader.score,
         }
+        if expected := expectations(ranking, entries=[leader]).get(leader.position):
+            facts |= {
+                "leader_expected_gdt_ts": expected.gdt_ts and expected.gdt_ts.value,
+                "leader_expected_tm_score": expected.tm_score and expected.tm_score.value,
+                "leader_probability": expected.probability,
+            }
         if leader.model.confidence is not None:
             facts["leader_confidence"] = float(np.nanmean(leader.model.confidence))
     compared = pool.ready(Needs(("gdt-ts",)))

@@ -77,6 +77,9 @@ class Summary(BaseModel):
     leader: str | None = None
     leader_number: int | None = None
     leader_score: float | None = None
+    leader_expected_gdt_ts: float | None = None
+    leader_expected_tm_score: float | None = None
+    leader_probability: float | None = None
     leader_confidence: float | None = None  # its mean self-reported confidence, 0-100
     difficulty: str | None = None
     mean_pair_gdt_ts: float | None = None

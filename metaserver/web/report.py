@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
-from metaserver.evaluation.expectations import expectations
 from metaserver.scoring.analysis.lead import assess_lead
+from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.ranking import Ranking
 from metaserver.store.records import now
 from metaserver.structures.model import Receipt

@@ -13,11 +13,11 @@ from weakref import WeakKeyDictionary
 from aiohttp import web
 
 from metaserver.errors import InputError, NotFound
-from metaserver.evaluation.expectations import expectations
 from metaserver.registry import Registry
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.cache import Latest, ResultCache, Timeouts
 from metaserver.scoring.analysis.lead import assess_lead
+from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.request import RankRequest
 from metaserver.season.live_target import LiveTarget, maintained_methods

@@ -97,7 +97,7 @@ def _measurements(
     pairs = np.full((len(scores), count, count), np.nan, np.float32)
     for one, other in combinations(range(count), 2):
         pairs[:, one, other] = pairs[:, other, one] = values(((one,), (other,)))
-    whole = values(parameters.sides) if parameters.sides else map(confidence.weakest_link, pairs)
+    whole = values(parameters.sides) if parameters.sides else confidence.weakest_link(pairs).tolist()
     return {
         name: Measurement(value, per_chain_pair=own)
         for name, value, own in zip(scores, whole, pairs, strict=True)

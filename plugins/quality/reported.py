@@ -33,7 +33,7 @@ def _chain_pair_iptm(model: Model) -> Floats:
     count, pairs = len(model.chain_ids), model.reported.chain_pair_iptm
     if pairs is None:
         is_dimer = count == len(model.file_chain_ids) == 2 and None not in model.chain_ids
-        pairs = np.full((count, count), model.reported.iptm if is_dimer else None, np.float32)
+        pairs = np.full((count, count), model.prediction.interface_score if is_dimer else None, np.float32)
     pairs = np.fmax(pairs, pairs.T)
     pairs[np.eye(count, dtype=bool) | (pairs < 0) | (pairs > 1)] = np.nan
     return pairs

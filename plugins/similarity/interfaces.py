@@ -40,7 +40,7 @@ class InterfaceSimilarity(Similarity):
         """(P, interfaces), where each side of an interface is a group of chains that counts as one body."""
 
     def per_chain_pair(self, batch: PairBatch, measure: str) -> Floats:
-        return self.per_interface(batch, measure, _chain_pairs(batch))
+        return self.per_interface(batch, measure, chain_pairs(batch))
 
 
 class Dockq(InterfaceSimilarity):
@@ -65,14 +65,14 @@ class Dockq(InterfaceSimilarity):
     )
 
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
-        interfaces = [batch.target.interface] if batch.target.interface else _chain_pairs(batch)
+        interfaces = [batch.target.interface] if batch.target.interface else chain_pairs(batch)
         return {
-            name: _over_directions(name, _combined(name, values, axis=2))
+            name: over_directions(name, _combined(name, values, axis=2))
             for name, values in self._directed(batch, interfaces).items()
         }
 
     def per_interface(self, batch: PairBatch, measure: str, interfaces: Sequence[Interface]) -> Floats:
-        return _over_directions(measure, self._directed(batch, interfaces)[measure])
+        return over_directions(measure, self._directed(batch, interfaces)[measure])
 
     def _directed(self, batch: PairBatch, interfaces: Sequence[Interface]) -> dict[str, Floats]:
         """(directions, P, interfaces) for each measure."""
@@ -91,7 +91,7 @@ class Dockq(InterfaceSimilarity):
         }
 
 
-def _over_directions(measure: str, values: Floats) -> Floats:
+def over_directions(measure: str, values: Floats) -> Floats:
     """A model that lacks the other's interface earns nothing as the reference. An RMSD has no such value."""
     if measure not in ("irmsd", "lrmsd"):
         values = np.where(np.isnan(values).all(axis=0), values, np.fmax(values, 0))
@@ -138,7 +138,7 @@ def _contact_score(measure: str, contacts: ResiduePairs, batch: PairBatch) -> Fl
     return {"ics": ics, "ips": ips}[measure](contacts, batch.first, batch.second)
 
 
-def _chain_pairs(batch: PairBatch) -> list[Interface]:
+def chain_pairs(batch: PairBatch) -> list[Interface]:
     return [([one], [other]) for one, other in combinations(range(len(batch.target.chains)), 2)]
 
 

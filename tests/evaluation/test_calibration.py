@@ -11,13 +11,13 @@ from pytest import approx
 from metaserver.config.root import load_config
 from metaserver.errors import InputError
 from metaserver.evaluation.calibration import fit_profile
-from metaserver.evaluation.expectations import expectations
 from metaserver.evaluation.outcome import CORRECT, GDT_TS
 from metaserver.evaluation.selcon_fit import fit_selcon, grid_requests, split
 from metaserver.local_pool import load_pool
 from metaserver.scoring.calibration.json_files import write_json_file
 from metaserver.scoring.calibration.profile import SHIPPED, profile_path
 from metaserver.scoring.context import load_context
+from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.method_spec import resolve_method
 from metaserver.scoring.ranking import rank
 from metaserver.testing.pools import simulated_pool

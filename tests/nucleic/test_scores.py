@@ -10,12 +10,12 @@ import pytest
 
 import metaserver
 from benchmarks.peers import run_tmscore
-from metaserver.evaluation.expectations import expectations
 from metaserver.geometry.base_pairs import find_base_pairs, network_fidelity
 from metaserver.geometry.superposition.goals import tm_scale
 from metaserver.hookspecs import PairBatch, RawFile
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.calibration.track_records import Result, Results
+from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.stack import Stack
 from metaserver.structures.mapping.natives import map_native
 from metaserver_plugins.quality.geometry import Geometry

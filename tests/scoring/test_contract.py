@@ -13,7 +13,6 @@ from pytest import approx
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed
-from metaserver.evaluation.expectations import configured_calibration
 from metaserver.export.casp import Header
 from metaserver.export.qa import Style, qa_text
 from metaserver.hookspecs import (
@@ -34,6 +33,7 @@ from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.calibration.profile import profile_path
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
+from metaserver.scoring.estimates.expectations import configured_calibration
 from metaserver.scoring.interfaces import chain_pair_consensus
 from metaserver.scoring.local import local_consensus
 from metaserver.scoring.method_spec import resolve_method

@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +20,7 @@ from metaserver.errors import InputError
 
 if TYPE_CHECKING:
     from metaserver.evaluation.selcon_fit import ClassFit
+    from metaserver.scoring.calibration.estimators import Accuracy, Estimators
     from metaserver.scoring.calibration.profile import Regression
 
 
@@ -50,52 +49,67 @@ def calibrate(
     data: Path | None,
     plugin_folder: Path | None,
 ) -> None:
-    """Fit what scores mean, and SelCon's parameters, for `rank` and the daemon to use."""
-    from metaserver.evaluation.calibration import JURY_METHODS, fit_profile
+    """Fit the estimates, what Jscores mean and SelCon's parameters, for `rank` and the daemon to use."""
+    from metaserver.evaluation.calibration import calibration_plan, fit_profile, refitted_estimators
     from metaserver.evaluation.cases import open_season
     from metaserver.evaluation.outcome import GDT_TS
-    from metaserver.evaluation.plans import make_plan
     from metaserver.evaluation.regression import FEWEST_MOLECULES
     from metaserver.evaluation.season_evaluation import assess_seasons
-    from metaserver.evaluation.selcon_fit import fit_selcon, grid_requests
+    from metaserver.evaluation.selcon_fit import fit_selcon
     from metaserver.scoring.calibration.json_files import write_json_file
     from metaserver.scoring.calibration.profile import profile_path
-    from metaserver.scoring.context import configured_context
 
     config = read_config(config_file, data, plugin_folder, scoring={"threads": threads})
-    engine = command_engine(config)
-    with explaining_skips(), ExitStack() as stack:
-        plan = make_plan(config, engine.registry, [config.scoring.method, *JURY_METHODS], [GDT_TS], jury=True)
-        plan = replace(
-            plan,
-            methods={**plan.methods, **(grid_requests() if selcon else {})},
-            context=lambda _: configured_context(config),  # the profile that is being replaced has no say
-        )
-        opened = [stack.enter_context(open_season(season, engine, config.limits)) for season in seasons]
-        cases = [case for some in opened for case in some]
-        outcomes, skipped = assess_seasons(seasons, cases, plan, evaluating_bar)
-    note_skipped(skipped)
+    engine, by_season = command_engine(config), []
+    plan = calibration_plan(config, engine.registry, selcon=selcon)
+    for season in seasons:
+        with explaining_skips(), open_season(season, engine, config.limits) as cases:
+            assessed, skipped = assess_seasons([season], cases, plan, evaluating_bar)
+        note_skipped(skipped)
+        by_season.append(assessed)
+    outcomes = [outcome for season in by_season for outcome in season]
     for outcome in outcomes:
         for remark in outcome.notes:
             note(f"{outcome.target}: {remark}")
 
-    fits = fit_selcon(outcomes) if selcon else []
+    fits = fit_selcon([each for each in outcomes if GDT_TS in each.truth]) if selcon else []
     source = fitted_on or ", ".join(f"the season {season.resolve().name!r}" for season in seasons)
-    profile = fit_profile(outcomes, fits, config, source)
+    estimators = refitted_estimators(by_season)
+    profile = fit_profile(outcomes, fits, config, source, estimators)
+    curves = _curve_rows(estimators)
     lines = [
         _regression_row(method, line)
         for method, calibration in profile.calibrations.items()
-        for line in (*calibration.gdt_ts, *calibration.correct_residues)
+        for line in calibration.correct_residues
     ]
-    for rows in filter(None, ([_fit_row(fit) for fit in fits], lines)):
+    for rows in filter(None, ([_fit_row(fit) for fit in fits], curves, lines)):
         print_table(rows, decimals=3)
         click.echo()
-    if not (lines or profile.parameters):
-        raise InputError(f"nothing could be fitted: a line needs {FEWEST_MOLECULES} different molecules")
+    if not (lines or profile.parameters or any(row["constants"] == "fitted" for row in curves)):
+        raise InputError(f"nothing could be fitted: a curve needs {FEWEST_MOLECULES} different molecules")
     write_json_file(path := output or profile_path(config.data), profile)
-    note("Half-widths and coverages are for the 90, 95 and 99% intervals, on molecules left out whole.")
-    note("± is in GDT_TS, or for the correct residues of LM1 and LM2 a share of the target's length.")
+    if lines:
+        note("± and the coverages are for the 90, 95 and 99% intervals; ± is a share of the target's length.")
     note(f"Wrote {path}, fitted on {len(outcomes)} targets. Reload a running daemon to apply it.")
+
+
+def _curve_rows(estimators: Estimators) -> list[dict[str, Any]]:
+    from metaserver.scoring.calibration.profile import shipped_estimators
+
+    def curves(of: Estimators) -> dict[tuple[str, str], Accuracy]:
+        accuracy = {("accuracy", kind): each for kind, each in of.accuracy.items()}
+        return accuracy | {("interfaces", terms): each.dockq for terms, each in of.interfaces.items()}
+
+    shipped = curves(shipped_estimators())
+    return [
+        {
+            "estimate": estimate,
+            "for": kind,
+            "constants": "as shipped" if fit is shipped.get((estimate, kind)) else "fitted",
+            "molecules": fit.molecules,
+        }
+        for (estimate, kind), fit in curves(estimators).items()
+    ]
 
 
 def _fit_row(fit: ClassFit) -> dict[str, Any]:

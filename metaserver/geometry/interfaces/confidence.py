@@ -14,7 +14,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.geometry.arrays import Floats, Indexes
+from metaserver.geometry.arrays import Doubles, Floats, Indexes
 
 _SHORTEST_FOR_D0 = 27  # residues; TM-score's formula gives about 1 Å there
 _LEAST_NUCLEIC_D0 = 2.0  # Å
@@ -113,21 +113,21 @@ def lis(sides: Sides, pae: Floats, cutoff: float) -> float:
     return sum(map(directed, sides.directions(pae))) / 2
 
 
-def weakest_link(pairs: NDArray[np.floating]) -> float:
-    """Of (C, C) symmetric values: the highest at which the pairs that reach it still join all the chains.
+def weakest_link(pairs: NDArray[np.floating]) -> Doubles:
+    """Of (..., C, C) symmetric values: the highest at which the pairs that reach it still join all chains.
 
     Blank pairs don't count, nor do chains that have no other. It is NaN if all are blank.
     """
-    is_known = ~np.isnan(pairs)
-    chains = np.flatnonzero(is_known.any(axis=0))
-    if not len(chains):
-        return nan
-    links = np.where(is_known, pairs, 0)[np.ix_(chains, chains)]
-    is_joined, weakest = np.arange(len(chains)) == 0, np.inf
-    while not is_joined.all():
-        strongest = np.where(is_joined, -np.inf, links[is_joined].max(axis=0))
-        weakest, is_joined[strongest.argmax()] = min(weakest, strongest.max()), True
-    return float(weakest)
+    links = pairs.reshape(-1, *pairs.shape[-2:])
+    rows, is_waiting = np.arange(len(links)), ~np.isnan(links).all(axis=1)
+    weakest, strongest = np.full(len(links), nan), np.zeros(is_waiting.shape)
+    chain = is_waiting.argmax(axis=1)
+    for _ in range(links.shape[1] - 1):  # Prim's algorithm, on all at once
+        is_waiting[rows, chain] = False
+        strongest = np.fmax(strongest, links[rows, chain])
+        chain = np.where(is_waiting, strongest, -np.inf).argmax(axis=1)
+        weakest = np.fmin(weakest, np.where(is_waiting[rows, chain], strongest[rows, chain], nan))
+    return weakest.reshape(pairs.shape[:-2])
 
 
 def _tm_terms(errors: Floats, d0: Floats | float) -> Floats:

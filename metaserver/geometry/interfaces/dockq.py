@@ -61,6 +61,7 @@ def dockq(
     models: Indexes,
     interfaces: Sequence[Interface],
     chain_order: Indexes | None = None,
+    cutoffs: tuple[float, float] = (CONTACT_CUTOFF, INTERFACE_CUTOFF),
 ) -> DockqScores:
     """Of P models against their references, among (M, A, 3) atoms.
 
@@ -75,9 +76,9 @@ def dockq(
     chain_sizes = np.add.reduceat(present, chain_starts[:-1], axis=1, dtype=np.intp)
     order = np.argsort(references, kind="stable")
 
-    everywhere = ResiduePairs.find(atoms, residue_starts, chain_starts, INTERFACE_CUTOFF)
+    everywhere = ResiduePairs.find(atoms, residue_starts, chain_starts, cutoffs[1])
     for column, (sides, near) in enumerate(zip(interfaces, everywhere.by_interface(interfaces), strict=True)):
-        contacts = near.take(np.flatnonzero(near.distances < CONTACT_CUTOFF))
+        contacts = near.take(np.flatnonzero(near.distances < cutoffs[0]))
         pairs = order[np.diff(contacts.model_starts())[references[order]] > 0]
         if not len(pairs):
             continue

@@ -11,6 +11,7 @@ import numpy as np
 
 from metaserver.hookspecs import Evidence
 from metaserver.registry import BUILT_IN, Registry
+from metaserver.scoring.estimates.assembly import with_assembly
 from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.ranking import DECIMALS, FEWEST_INDEPENDENT_SOURCES, Entry, Ranking, evidence_among
 from metaserver.scoring.runners import Runner, Task
@@ -82,7 +83,7 @@ def _scores_without_each(
     def without(server: str) -> Evidence:
         kept = np.flatnonzero(evidence.servers != server)
         similarity = {name: values.take(kept, axis=1) for name, values in evidence.similarity.items()}
-        return replace(evidence, references=kept, similarity=similarity)
+        return with_assembly(replace(evidence, references=kept, similarity=similarity), spec)
 
     verdicts = (verdict_of(registry, spec, without(server), runner, "bulk") for server in servers)
     return [np.fmax(verdict.scores.round(DECIMALS), -np.inf) for verdict in verdicts]  # a blank comes last

@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import Field
 
+from metaserver.scoring.calibration.estimators import Estimators
 from metaserver.scoring.calibration.json_files import JsonFile, read_json_file
 from metaserver.store.layout import PROFILE
 
 SHIPPED = Path(__file__).with_name("default-profile.json")
-LEVELS = (90, 95, 99)
 Span = tuple[float, float | None]  # of scores: from the first up to, but not including, any second
 
 
@@ -28,7 +28,7 @@ class Coverage(JsonFile):
 class PredictionInterval(JsonFile):
     """One prediction interval."""
 
-    half_width: float  # in GDT_TS, or for correct residues as a share of the target's length
+    half_width: float  # as a share of the target's length
     coverage: Coverage
 
 
@@ -62,8 +62,10 @@ class Calibration(JsonFile):
     version: str = "1"  # the method's, with those of what it reads
     parameters: dict[str, Any]
     default_servers: tuple[str, ...] | None = None  # None if they don't matter to the method
-    gdt_ts: tuple[Regression, ...] = ()  # the first line that applies is used
-    correct_residues: tuple[Regression, ...] = ()
+    gdt_ts: tuple[Regression, ...] = Field(
+        (), exclude=True
+    )  # only format 1 has these, and nothing reads them
+    correct_residues: tuple[Regression, ...] = ()  # the first line that applies is used
     j0: dict[str, float] = Field({})  # by server
 
 
@@ -72,6 +74,7 @@ class CalibrationProfile(JsonFile):
     targets: tuple[str, ...]
     parameters: dict[str, dict[str, Any]] = Field({})  # method -> its new defaults
     calibrations: dict[str, Calibration] = Field({})  # by method
+    estimators: Estimators | None = None
 
 
 def profile_path(data: Path) -> Path:
@@ -84,6 +87,19 @@ def stored_profile(data: Path) -> CalibrationProfile | None:
 
 def profile_in_use(data: Path) -> CalibrationProfile | None:
     return stored_profile(data) or _shipped()
+
+
+def estimators_in_use(data: Path) -> Estimators:
+    """The stored ones, unless they were fitted for another version of the method."""
+    stored, shipped = stored_profile(data), shipped_estimators()
+    own = stored.estimators if stored else None
+    return own if own and own.version == shipped.version else shipped
+
+
+def shipped_estimators() -> Estimators:
+    profile = _shipped()
+    assert profile and profile.estimators
+    return profile.estimators
 
 
 @lru_cache(1)

@@ -9,11 +9,11 @@ from typing import Any
 
 from aiohttp import web
 
-from metaserver.evaluation.expectations import expectations
 from metaserver.export.tables import ranking_rows
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.calibration.profile import profile_in_use
+from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.sources import ModelSource
 from metaserver.web.openapi import described

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
-from functools import cache
 
 from aiohttp import web
 from pydantic import AwareDatetime, BaseModel
 
-from metaserver.errors import InputError, PluginFailed
-from metaserver.evaluation.expectations import configured_calibration
 from metaserver.runtime.background import in_own_thread
-from metaserver.scoring.calibration.profile import Calibration
 from metaserver.season.live_target import LiveTarget
 from metaserver.store.records import TargetRecord
 from metaserver.structures.io.fasta import parse_target
@@ -72,16 +67,10 @@ class DatedReceipt(Receipt):
 def board_of(app: web.Application, *only: str) -> list[BoardRow]:
     season, rows = app[SEASON], []
 
-    @cache
-    def calibration(method: str | None) -> Calibration | None:
-        with suppress(InputError, PluginFailed):  # the target's page says what is wrong
-            return configured_calibration(season.config, season.engine, method) if method else None
-        return None
-
     for target_id in only or season.records:
         record, summary = season.record(target_id), season.summaries[target_id]
         jobs, trouble = app[COLLECTOR].jobs_of(target_id), season.damaged.get(target_id)
-        rows.append(board_row(record, summary, jobs, trouble, calibration(summary.method)))
+        rows.append(board_row(record, summary, jobs, trouble))
     return rows
 
 

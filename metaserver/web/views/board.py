@@ -7,8 +7,6 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from operator import attrgetter
 
-from metaserver.evaluation.expectations import expected_gdt_ts
-from metaserver.scoring.calibration.profile import Calibration
 from metaserver.store.jobs import JobRecord
 from metaserver.store.records import Summary, TargetRecord
 from metaserver.web.views.query_string import Listing, Slice
@@ -35,6 +33,8 @@ class BoardRow:
     leader_score: float | None
     leader_confidence: float | None
     leader_expected_gdt_ts: float | None
+    leader_expected_tm_score: float | None
+    leader_probability: float | None  # of a complex, that its assembly is right
     trouble: str | None  # why its file can't be opened
 
 
@@ -43,13 +43,8 @@ def board_row(
     summary: Summary,
     jobs: Sequence[JobRecord],
     trouble: str | None,
-    calibration: Calibration | None,
 ) -> BoardRow:
-    """`calibration` is for the summary's method."""
     target = record.model_copy(update={"subunits": summary.subunits or record.subunits}).declared
-    expected = None
-    if calibration and summary.leader_score is not None and target.is_single_protein:
-        expected = expected_gdt_ts(calibration, summary.leader_score, len(summary.servers))
     return BoardRow(
         id=record.id,
         description=record.description,
@@ -69,7 +64,9 @@ def board_row(
         leader_number=summary.leader_number,
         leader_score=summary.leader_score,
         leader_confidence=summary.leader_confidence,
-        leader_expected_gdt_ts=expected.value if expected else None,
+        leader_expected_gdt_ts=summary.leader_expected_gdt_ts,
+        leader_expected_tm_score=summary.leader_expected_tm_score,
+        leader_probability=summary.leader_probability,
         trouble=trouble,
     )
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from metaserver.evaluation.expectations import Expectation
 from metaserver.hookspecs import Consensus
 from metaserver.scoring.analysis.lead import Lead
+from metaserver.scoring.estimates.expectations import Expectation
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import FEWEST_INDEPENDENT_SOURCES, Entry, Ranking
 from metaserver.web.views.agreement import (

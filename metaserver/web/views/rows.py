@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from metaserver.evaluation.expectations import Expectation
+from metaserver.scoring.estimates.expectations import Expectation
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.model import Model

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from metaserver.evaluation.expectations import expectations
+from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.model import Receipt
 from metaserver.web.views.agreement import (

@@ -1,4 +1,4 @@
-"""Models' own confidence (pLDDT or ipTM), and how much weight it gets beside consensus."""
+"""Models' own confidence (pLDDT), and how much weight it gets beside consensus."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ def mean_plddt(evidence: Evidence, core: Mask) -> Doubles:
 
 @dataclass(frozen=True)
 class Blend:
-    """Consensus and confidence on one aspect of each model: its fold or its interfaces."""
+    """Consensus and confidence on each model's fold."""
 
     consensus: Doubles
     confidence: Doubles  # NaN where a model reports none

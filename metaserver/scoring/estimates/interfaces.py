@@ -1,0 +1,163 @@
+"""The probability that each interface of a model is right, and that its whole assembly is."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import combinations
+from math import nan
+
+import numpy as np
+
+from metaserver.geometry.arrays import Doubles
+from metaserver.hookspecs import Floats
+from metaserver.scoring.calls import compare_chain_pairs
+from metaserver.scoring.engine import Progress, ignore_progress
+from metaserver.scoring.estimates import assembly
+from metaserver.scoring.estimates.assembly import AGREEMENT, POSE, Votes, is_between_proteins
+from metaserver.scoring.estimates.calibrated import calibrated
+from metaserver.scoring.evidence import gather_evidence
+from metaserver.scoring.pair_tasks import Pairs, PairTasks
+from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.scoring.stack import Stack
+
+MOST_REFERENCES = 100  # behind the values by interface, which are computed afresh
+
+Sides = tuple[tuple[int, ...], tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class InterfaceEstimate:
+    sides: Sides  # the target's chains on either side, by index
+    probability: float  # that its DockQ is 0.23 or more; NaN with a nucleic acid, as is `dockq`
+    dockq: float  # expected
+    agreement: float  # of its pose with other models', from 0 to 1; NaN for a lone model
+
+
+def assembly_probabilities(ranking: Ranking, entries: Sequence[Entry]) -> Doubles:
+    """(entries,) that the weakest link is right, or the interface that the ranking is on.
+
+    It is NaN for a single chain, and with a nucleic acid.
+    """
+    if not (ranking.pool.target.is_complex and is_between_proteins(ranking.pool.target)):
+        return np.full(len(entries), nan)
+    entries = entries if all(entry.assembly for entry in entries) else calibrated(ranking, entries)[1]
+    return np.array([entry.assembly.probability if entry.assembly else nan for entry in entries])
+
+
+def interface_estimates(
+    ranking: Ranking, entries: Sequence[Entry], progress: Progress = ignore_progress
+) -> list[list[InterfaceEstimate]]:
+    """For each entry, its pairs of chains in contact, or else the one interface that the ranking is on."""
+    target = ranking.pool.target
+    if not (target.is_complex and entries):
+        return [[] for _ in entries]
+    default, rows = calibrated(ranking, entries)
+
+    def shown(sides: Sides, probability: float, dockq: float, agreement: float) -> InterfaceEstimate:
+        is_fitted = is_between_proteins(target, sides)
+        return InterfaceEstimate(sides, *((probability, dockq) if is_fitted else (nan, nan)), agreement)
+
+    if target.interface or len(target.chains) == 2:
+        sides = target.interface or ((0,), (1,))
+        return [[shown(sides, *row.assembly[:3])] if row.assembly else [] for row in rows]
+    scored = [row for row in rows if row.assembly]
+    pairs = [((one,), (other,)) for one, other in combinations(range(len(target.chains)), 2)]
+    found = iter(_by_chain_pair(default, scored, progress).tolist() if scored else [])
+    return [
+        [shown(sides, *values) for sides, values in zip(pairs, next(found), strict=True) if values[0] >= 0]
+        if row.assembly
+        else []
+        for row in rows
+    ]
+
+
+def _by_chain_pair(ranking: Ranking, entries: Sequence[Entry], progress: Progress) -> Doubles:
+    """(entries, K, 3) probability, DockQ and agreement; NaN where the chains don't touch."""
+    pool, context = ranking.pool, ranking.spec.context
+    references = _references(ranking)
+    # In the order in which their quality scores come: the pool's models first.
+    unique = {entry.position: entry for entry in [*references, *entries]}.values()
+    everyone = sorted(unique, key=lambda entry: entry.position < 0)
+    row_of = {entry.position: row for row, entry in enumerate(everyone)}
+    rows, columns = np.array([row_of[entry.position] for entry in entries]), np.arange(len(references))
+
+    positions = np.array([position for position in row_of if position >= 0])
+    external = [] if pool.region else [entry.model for entry in everyone[len(positions) :]]
+    everyone_named = [(entry.name, entry.model) for entry in everyone]
+    qualities = {
+        spec.measure: pool.quality_values(spec, positions, external)
+        for spec in ranking.spec.needs.qualities
+        if spec.measure in assembly.own_measures(pool.target)
+    }
+    evidence = gather_evidence(pool.engine, context, pool.target, everyone_named, columns, {}, qualities)
+    own = assembly.own_scores_by_chain_pair(evidence)
+    of_whole = {name: assembly.of_assembly(values, pool.target) for name, values in own.items()}
+    votes = Votes(
+        evidence.families,
+        columns,
+        assembly.own_terms(of_whole, evidence.predictors, context.estimators),
+        context.estimators,
+    )
+
+    sums, touches = _pose_sums(ranking, everyone, rows, len(references), votes, progress)
+    one, other = np.triu_indices(len(pool.target.chains), 1)
+    by_pair = {name: values[rows][:, one, other] for name, values in own.items()}
+    agreement = votes.agreement(rows, sums)
+    terms = assembly.own_terms(by_pair, [evidence.predictors[row] for row in rows], context.estimators)
+    found = assembly.estimate(terms | {AGREEMENT: assembly.agreement_term(agreement)}, context.estimators)
+    return np.where(touches[..., None], np.stack([found.probability, found.dockq, agreement], -1), nan)
+
+
+def _references(ranking: Ranking) -> list[Entry]:
+    """All of a small pool. Of a large one, sources take turns, each with its models in no order of merit."""
+    members, turns = [entry for entry in ranking.members if entry.position >= 0], Counter[str]()
+
+    def turn(entry: Entry) -> int:
+        turns[ranking.family(entry)] += 1
+        return turns[ranking.family(entry)]
+
+    return sorted(sorted(members, key=lambda entry: entry.model.fingerprint), key=turn)[:MOST_REFERENCES]
+
+
+def _pose_sums(
+    ranking: Ranking,
+    everyone: Sequence[Entry],
+    rows: np.ndarray,
+    references: int,
+    votes: Votes,
+    progress: Progress,
+) -> tuple[Doubles, np.ndarray]:
+    """(2, rows, K) as `Votes.agreement` takes them, and (rows, K) whether the chains touch."""
+    pool, registry = ranking.pool, ranking.pool.engine.registry
+    chains = len(pool.target.chains)
+    width, compared = chains * (chains - 1) // 2, [*everyone[:references], *(everyone[row] for row in rows)]
+    tasks = PairTasks(
+        registry,
+        pool.engine.runner,
+        pool.target,
+        [entry.model for entry in compared],
+        len(rows) * references,
+        known_mappings=pool.chain_mappings,
+        positions=np.array([entry.position for entry in compared], np.intp),
+    )
+
+    def call(stack: Stack, within: Pairs, _: Pairs) -> Callable[[], Floats]:
+        return partial(
+            compare_chain_pairs, registry, POSE, stack, within.first, within.second, within.mappings
+        )
+
+    sums, touches = np.zeros((2, len(rows), width)), np.zeros((len(rows), width), bool)
+    calls = [(registry.source_of(POSE), call)]
+    for _, pairs, finished in tasks.run(tasks.grids(references, width), calls):
+        own = pairs.first - references
+        weighted = votes.weights(rows[own], pairs.second)[..., None] * np.nan_to_num(finished.result())
+        np.add.at(sums, (slice(None), own), weighted)
+        progress(len(pairs))
+    selves = np.array_split(references + np.arange(len(rows)), 1 + len(rows) // MOST_REFERENCES)
+    as_they_are = replace(tasks, is_matched=True)
+    for _, pairs, finished in as_they_are.run(((None, Pairs(some, some)) for some in selves), calls):
+        touches[pairs.first - references] = ~np.isnan(finished.result())
+    return sums, touches
