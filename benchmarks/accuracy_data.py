@@ -27,7 +27,13 @@ SUITES = {
     "casp15-rna": ("suites/casp15-rna.tar.xz", "tm-score"),
 }
 RIGHT_RMSD = 10  # Å, of the ligand chain: CAPRI's limit for an acceptable pose
-PREDICTORS = {"af2m": "AlphaFold2", "colabfold": "AlphaFold2", "af3": "AlphaFold3", "chai1": "Chai-1"}
+PREDICTORS = {
+    "af2m": "AlphaFold2",
+    "colabfold": "AlphaFold2",
+    "af3": "AlphaFold3",
+    "af3_nomsa": "AlphaFold3",
+    "chai1": "Chai-1",
+}
 
 Row = dict[str, str]
 

@@ -37,7 +37,7 @@ class Weighted:
     molecule: int
 
     def sample(self, terms: Mapping[str, Values], truth: Values, share: float = 1) -> Sample:
-        weight = share * self.weight / max(np.count_nonzero(~np.isnan(truth)), 1)
+        weight = share * self.weight / max(int(np.count_nonzero(~np.isnan(truth))), 1)
         return Sample(terms, truth, np.full(len(truth), weight), np.full(len(truth), self.molecule))
 
 

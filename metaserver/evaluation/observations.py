@@ -122,7 +122,7 @@ def observe(ranking: Ranking, names: Mapping[int, str], known: Truth) -> Observa
         for kind, version in versions.items():
             fold = verdict_of(pool.engine.registry, spec, version).fold
             if fold is not None and is_known.any():
-                yield FoldPoints(kind, fold[is_known], truth[measure][rows][is_known])
+                yield FoldPoints(kind, fold[is_known].astype(float), truth[measure][rows][is_known])
 
     target, whole, folds = pool.target, among(np.arange(len(positions))), []
     if (measure := fold_measure(target)) and measure in truth:

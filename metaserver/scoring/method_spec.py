@@ -110,7 +110,9 @@ class _Resolver:
             parameters = json.loads(qualities[0].parameters or "{}")
         own = Needs(request.similarities, qualities)
         needs = Needs.union([own, *(spec.needs for spec in methods)])
-        reads_assembly = target.is_complex and any(each.reads_assembly for each in (plugin, *methods))
+        reads_assembly = target.is_complex and (
+            plugin.reads_assembly or any(each.reads_assembly for each in methods)
+        )
         if reads_assembly:
             read = {spec.measure for spec in needs.qualities}
             lacking = [self.quality(measure, {}) for measure in own_measures(target) if measure not in read]

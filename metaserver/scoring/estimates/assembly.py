@@ -46,8 +46,11 @@ def is_between_proteins(target: Target, sides: tuple[tuple[int, ...], ...] | Non
 def own_scores_by_chain_pair(evidence: Evidence) -> dict[str, Floats]:
     """(N, C, C) from 0 to 1 for each score."""
     pairs = evidence.quality_per_chain_pair
+    # Chains that don't touch are no link, whatever their pLDDT.
+    plddt = np.nan_to_num(pairs[INTERFACE_PLDDT] / np.float32(100))
+    plddt[np.isnan(evidence.confidence).all(axis=1)] = np.nan
     unknown = np.full_like(pairs[IPTM], np.nan)
-    return {IPTM: pairs[IPTM], IPSAE: pairs.get(IPSAE, unknown), PLDDT: pairs[INTERFACE_PLDDT] / 100}
+    return {IPTM: pairs[IPTM], IPSAE: pairs.get(IPSAE, unknown), PLDDT: plddt}
 
 
 def of_assembly(by_chain_pair: Floats, target: Target) -> Doubles:

@@ -154,7 +154,7 @@ def _pose_sums(
     for _, pairs, finished in tasks.run(tasks.grids(references, width), calls):
         own = pairs.first - references
         weighted = votes.weights(rows[own], pairs.second)[..., None] * np.nan_to_num(finished.result())
-        np.add.at(sums, (slice(None), own), weighted)
+        np.add.at(sums.swapaxes(0, 1), own, weighted.swapaxes(0, 1))
         progress(len(pairs))
     selves = np.array_split(references + np.arange(len(rows)), 1 + len(rows) // MOST_REFERENCES)
     as_they_are = replace(tasks, is_matched=True)
