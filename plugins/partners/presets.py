@@ -33,15 +33,16 @@ NIM = {
 }
 ALL_KINDS = ("protein", "rna", "dna", "ligand")
 OWN_ALIGNMENT = {"main": {"a3m": {"alignment": ">query\n{sequence}", "format": "a3m"}}}
+OPENFOLD3_FIELDS: dict[str, dict[str, Any]] = {
+    "protein": {"sequence": "{sequence}", "msa": OWN_ALIGNMENT},
+    "rna": {"sequence": "{sequence}", "msa": OWN_ALIGNMENT},
+    "dna": {"sequence": "{sequence}"},
+    "ccd": {"ccd_codes": "{sequence}"},
+    "smiles": {"smiles": "{sequence}"},
+}
 OPENFOLD3_MOLECULES = [
     {"each": entity_type, "type": "{kind}", "id": "{chain}", **fields}
-    for entity_type, fields in {
-        "protein": {"sequence": "{sequence}", "msa": OWN_ALIGNMENT},
-        "rna": {"sequence": "{sequence}", "msa": OWN_ALIGNMENT},
-        "dna": {"sequence": "{sequence}"},
-        "ccd": {"ccd_codes": "{sequence}"},
-        "smiles": {"smiles": "{sequence}"},
-    }.items()
+    for entity_type, fields in OPENFOLD3_FIELDS.items()
 ]
 
 PRESETS = (

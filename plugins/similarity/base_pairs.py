@@ -30,7 +30,8 @@ class NetworkFidelity(Similarity):
         target, axis = batch.target, batch.target.atoms
         bases = np.where(target.is_nucleotide, list(target.sequence), "")
         found = find_base_pairs(batch.atoms, axis.names, axis.residues, bases)
-        is_resolved = ~np.isnan(batch.ca[:, found.residues, 0]).any(axis=2) if batch.against_native else None
+        has_one, has_other = (~np.isnan(batch.ca[:, residues, 0]) for residues in found.residues.T)
+        is_resolved = has_one & has_other if batch.against_native else None
         return {
             name: network_fidelity(is_paired, batch.first, batch.second, is_resolved)
             for name, is_paired in (("inf", found.is_paired), ("inf-wc", found.is_canonical))

@@ -18,6 +18,7 @@ from metaserver.scoring.calibration.track_records import Result, Results
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.stack import Stack
 from metaserver.structures.mapping.natives import map_native
+from metaserver.testing.duplexes import duplex_pool
 from metaserver_plugins.quality.geometry import Geometry
 from metaserver_plugins.similarity.base_pairs import NetworkFidelity
 from metaserver_plugins.similarity.interfaces import Dockq
@@ -142,6 +143,16 @@ def test_fidelity_is_the_geometric_mean_of_precision_and_recall():
     is_paired = np.array([[1, 1, 1, 1, 0], [0, 0, 1, 1, 1], [0, 0, 0, 0, 0]], bool)
     values = network_fidelity(is_paired, np.array([0, 0, 0, 2]), np.array([1, 0, 2, 2]))
     np.testing.assert_allclose(values, [(2 / 4 * 2 / 3) ** 0.5, 1, 0, np.nan], rtol=1e-6)
+
+
+def test_each_pair_that_is_pulled_open_is_lost(tmp_path):
+    duplex_pool(4).write(tmp_path)
+    pool = metaserver.load_pool(tmp_path)
+    row = pool.names.index("alpha_TS1")
+    for measure in ("inf", "inf-wc"):
+        np.testing.assert_allclose(
+            np.sort(pool.matrix(measure)[row]), np.sqrt(np.arange(13, 17) / 16), rtol=1e-6
+        )
 
 
 def test_pairs_that_the_native_does_not_resolve_cost_nothing():

@@ -31,6 +31,6 @@ S_SCALE = 5**0.5
 def tm_scale(length: ArrayLike, nucleic: bool = False) -> Doubles:
     """TM-score's d0 in Å for a protein of this length (Zhang and Skolnick 2004), or US-align's for RNA."""
     if nucleic:
-        in_steps = 0.3 + 0.1 * np.digitize(length, [12, 16, 20, 24])
+        in_steps = 0.3 + 0.1 * np.digitize(np.asarray(length), [12, 16, 20, 24])
         return np.where(np.less(length, 30), in_steps, 0.6 * np.sqrt(np.maximum(length, 1) - 0.5) - 2.5)
     return np.maximum(1.24 * np.cbrt(np.subtract(length, 15)) - 1.8, 0.5)

@@ -49,7 +49,7 @@ def check_quality(
     """
     measures = declared_measures(declared(quality, Quality, "version", "description"), quality)
     context = RankingContext(quality_parameters={quality.name: parameters or {}})
-    pools = samples()
+    pools = samples(measures)
     with engine_with(quality) as engine:
         for sample in pools:
             for measure in measures:

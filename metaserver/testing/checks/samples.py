@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
 
 import gemmi
 
+from metaserver.contract.measure import Measure
 from metaserver.structures.model import Model, RawFile
 from metaserver.structures.reading import find_predictions, map_predictions
 from metaserver.structures.target import Target
+from metaserver.testing.duplexes import duplex_pool
 from metaserver.testing.pools import SimulatedPool, simulated_pool
 
 Keeps = Callable[[str, int], bool]  # by chain and residue number
@@ -31,9 +33,12 @@ class Sample:
         return [model.prediction.name for model in self.models]
 
 
-def samples() -> list[Sample]:
+def samples(measures: Iterable[Measure] = ()) -> list[Sample]:
     """The ordinary pool comes first. They are copies, so one faulty plugin can't spoil another's check."""
-    return deepcopy(_samples())
+    pools = deepcopy(_samples())
+    if any(measure.nucleic_only for measure in measures):
+        pools.append(_sample("an RNA duplex", duplex_pool(), {1: lambda chain, number: number > 3}))
+    return pools
 
 
 @cache

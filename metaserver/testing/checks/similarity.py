@@ -47,7 +47,7 @@ def check_similarity(similarity: Similarity, *, tolerance: float = 0.02, slowest
         registry = engine.registry
     comparisons = [
         _Comparison(registry, similarity, measure, sample)
-        for sample in samples()
+        for sample in samples(measures)
         for measure in measures
         if measure.applies_to(sample.target)
     ]
