@@ -19,9 +19,9 @@ from metaserver.structures.io.spool import Spool
 from metaserver.structures.io.trace import Trace, read_trace, trace_of
 from metaserver.structures.io.unpacking import CorruptArchive, Member, Unpacker
 from metaserver.structures.prediction import Prediction
+from metaserver.structures.predictors.experiments import is_experimental
 from metaserver.structures.predictors.file_facts import file_facts
 from metaserver.structures.predictors.known import KnownPredictors, is_score_file
-from metaserver.structures.predictors.layouts import is_experimental
 from metaserver.structures.predictors.naming import casp_identity, model_name, subfolder
 from metaserver.structures.predictors.score_files import ScoreFile, read_scores
 from metaserver.structures.target import Subunit

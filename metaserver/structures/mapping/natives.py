@@ -35,8 +35,7 @@ from metaserver.structures.mapping.to_target import count_copies, map_to_target
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.confidence import ConfidenceUnit
-from metaserver.structures.predictors.experiments import has_experimental_atoms
-from metaserver.structures.predictors.layouts import is_experimental
+from metaserver.structures.predictors.experiments import has_experimental_atoms, is_experimental
 from metaserver.structures.predictors.naming import model_name, tidy_path
 from metaserver.structures.target import Target
 

@@ -1,6 +1,8 @@
-"""Telling an experimental structure from a model by its atoms, where no header says which it is."""
+"""Telling an experimental structure from a model: by its header, or else by its atoms."""
 
 from __future__ import annotations
+
+import re
 
 import numpy as np
 
@@ -9,6 +11,16 @@ from metaserver.structures.predictors.confidence import smoothness
 
 _LEAST_MEDIAN = 5  # Å²; a column below it holds errors, fractions or nothing
 _NEIGHBOURHOOD = 12.0  # Å
+_EXPERIMENT = re.compile(
+    rb"(?:EXPDTA.{0,70}|_exptl\.method\b(?:\s+_exptl\.\w+){0,9}[^#_]{0,80}?)(?:X-RAY|NMR|ELECTRON|NEUTRON|DIFFRACTION)"
+    rb"|REMARK   3 +FREE R VALUE +: *0?\.\d"
+)
+_THEORY = re.compile(rb"PFRMAT|EXPDTA +THEORETICAL")
+
+
+def is_experimental(header: bytes) -> bool:
+    """A TS header, or one that says so, overrules the remarks that a model has from its template."""
+    return bool(_EXPERIMENT.search(header)) and not _THEORY.search(header)
 
 
 def has_experimental_atoms(trace: Trace) -> bool:

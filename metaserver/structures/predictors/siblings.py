@@ -25,7 +25,7 @@ _SAMPLE_WORD = re.compile(
 )
 _NUMBERED_SERVER = re.compile(r"(?i)(?<![a-z])(?:server|group|team|lab|method|predictor|partner)[ _-]?(\d+)")
 _SEPARATORS = re.compile(r"([ _.-])[ _.-]*")
-_SNAPSHOT = re.compile(r"(?i)(.+?)(?:\.r|[._-](?:recycle|cycle|step|snapshot|frame)[_-]?)\d+")
+_SNAPSHOT = re.compile(r"(?i)[._-](?:(?<=\.)r|(?:recycle|cycle|step|snapshot|frame)[_-]?)\d+$")
 
 _HEADER_READ = 16_384  # bytes
 _PDB_DESCRIPTION = re.compile(rb"\n((?:TITLE|AUTHOR|METHOD|REMARK|#) .*)")
@@ -63,9 +63,9 @@ def snapshots(files: Mapping[int, FileFacts]) -> dict[int, str]:
     names = {row: (posixpath.dirname(facts.file), model_name(facts.file)) for row, facts in files.items()}
     present = set(names.values())
     return {
-        row: match[1]
+        row: name[: match.start()]
         for row, (folder, name) in names.items()
-        if (match := _SNAPSHOT.fullmatch(name)) and (folder, match[1]) in present
+        if (match := _SNAPSHOT.search(name)) and (folder, name[: match.start()]) in present
     }
 
 
