@@ -191,7 +191,9 @@ def test_rna_is_evaluated_by_tm_score_and_gets_no_proteins_estimate(tmp_path):
     assert (evaluation.truth, evaluation.skipped) == ("tm-score", {})
     assert [target.difficulty for target in evaluation.targets.values()] == [None, None]
     pool, _ = pool_and_native(suite("rna-predictors") / "rp17")
-    assert expectations(pool.rank(), pool.config) == {}
+    for method in ("weighted", "3j1a"):
+        found = expectations(pool.rank(method), pool.config).values()
+        assert not any(each.gdt_ts or each.correct_residues or each.j0 for each in found)
 
 
 def test_track_records_of_rna_and_of_proteins_stay_apart():
