@@ -2,35 +2,31 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
-from typing import Any, Literal, get_args, overload
+from typing import Any, overload
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed
+from metaserver.export.tables import Level, Row, cell_number, check_level
 from metaserver.local_engine import PathLike, Plugins, as_config, engine_for, given_target
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.natives import NativeFit, fit_native
 from metaserver.structures.arrays import Floats
-from metaserver.structures.files import RawFile
 from metaserver.structures.io.limits import Limits
 from metaserver.structures.io.trace import Trace, trace_of
 from metaserver.structures.mapping.chain_assignment import find_chains
 from metaserver.structures.mapping.infer_target import infer_copies
-from metaserver.structures.mapping.natives import IsArchive, Native, map_structure, read_structure
+from metaserver.structures.mapping.natives import IsArchive, Native, map_structure, read_file, read_structure
 from metaserver.structures.mapping.to_target import own_copies
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Target, residue_label
-
-Level = Literal["model", "interface", "residue"]
-Row = dict[str, Any]
 
 CAPRI_CLASS, CAPRI_CLASSES = "capri-class", ("incorrect", "acceptable", "medium", "high")
 
@@ -72,12 +68,11 @@ def compare(  # type: ignore[misc]
     raises InputError, unless `skipped` is there to be told why.
     Residues are matched by sequence, and scores are divided by the reference's length.
     """
-    if by not in get_args(Level):
-        raise InputError(f"by: {by!r} is none of {', '.join(get_args(Level))}")
+    check_level(by)
     config, given = as_config(config), given_target(sequence, stoichiometry)
-    native, skipped = Native(_load(Path(reference))), skipped or _fail
+    native, skipped = Native(read_file(Path(reference))), skipped or _fail
     if isinstance(model, str | os.PathLike):
-        structures, skipped = [read_structure(_load(Path(model)), "auto")[:2]], _fail
+        structures, skipped = [read_structure(read_file(Path(model)), "auto")[:2]], _fail
     else:
         structures = [one for path in model for one in _structures(Path(path), config.limits, skipped)]
 
@@ -102,18 +97,11 @@ def _fail(reason: str) -> None:
     raise InputError(reason)
 
 
-def _load(path: Path) -> RawFile:
-    try:
-        return RawFile(os.fspath(path), path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-
-
 def _structures(path: Path, limits: Limits, skipped: Callable[[str], None]) -> list[tuple[Prediction, Trace]]:
     """A file's first model, or all that a folder or an archive has."""
     try:
         if not path.is_dir():
-            return [read_structure(_load(path), "auto")[:2]]
+            return [read_structure(read_file(path), "auto")[:2]]
     except IsArchive:
         pass
     except InputError as error:
@@ -151,7 +139,7 @@ def _comparisons(fit: NativeFit, by: Level) -> Iterator[Comparison]:
         own = {name: values[row] for name, values in details.items()}
         chains = zip(model.chain_ids, part.chain_ids, strict=True)
         yield Comparison(
-            {name: _number(scores[name][row]) if name in scores else None for name in registry.measures},
+            {name: cell_number(scores[name][row]) if name in scores else None for name in registry.measures},
             int((model.present & part.present).sum()),
             int(part.present.sum()),
             [*notes, *failures],
@@ -167,7 +155,7 @@ def _interface_rows(model: Model, part: Model, details: Mapping[str, Floats]) ->
     """The reference's interfaces, and those that only the model has."""
     rows = []
     for column, pair in enumerate(combinations(range(len(model.chain_ids)), 2)):
-        values: Row = {name: _number(values[column]) for name, values in details.items()}
+        values: Row = {name: cell_number(values[column]) for name, values in details.items()}
         if any(value is not None for value in values.values()):
             if (capri_class := values.get(CAPRI_CLASS)) is not None:
                 values[CAPRI_CLASS] = CAPRI_CLASSES[int(capri_class)]
@@ -192,11 +180,7 @@ def _residue_rows(model: Model, part: Model, details: Mapping[str, Floats]) -> l
             "residue": label(model, residue),
             "reference_chain": part.chain_ids[chain_of[residue]] if part.present[residue] else None,
             "reference_residue": label(part, residue) if part.present[residue] else None,
-            **{name: _number(values[residue]) for name, values in details.items()},
+            **{name: cell_number(values[residue]) for name, values in details.items()},
         }
         for residue in sorted(model.present.nonzero()[0].tolist(), key=model.source_rows.__getitem__)
     ]
-
-
-def _number(value: float) -> float | None:
-    return None if math.isnan(value) else round(float(value), 6)

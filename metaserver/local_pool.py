@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,10 @@ import numpy as np
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed
+from metaserver.export.ranking_table import Columns, table_rows
+from metaserver.export.tables import Level, Row
 from metaserver.local_engine import PathLike, Plugins, as_config, given_target, local_engine
+from metaserver.scoring.analysis.clusters import cluster
 from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.context import load_context
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
@@ -20,6 +23,8 @@ from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, rank
 from metaserver.scoring.request import RankRequest
 from metaserver.scoring.sources import ModelSource, sources_of
+from metaserver.structures.mapping.native_copies import without_native
+from metaserver.structures.mapping.natives import Native, read_file
 from metaserver.structures.model import Floats, Model, Receipt
 from metaserver.structures.predictors.naming import unique_names
 from metaserver.structures.reading import MappingResult, read_paths
@@ -43,8 +48,15 @@ class LocalPool:
     """Models read from files. Each pair is computed once, however many rankings are asked for."""
 
     def __init__(
-        self, reading: MappingResult, engine: Engine, config: Config, checkpoint: PathLike | None = None
+        self,
+        reading: MappingResult,
+        engine: Engine,
+        config: Config,
+        checkpoint: PathLike | None = None,
+        native: Native | None = None,
     ) -> None:
+        self.native = native
+        reading = without_native(reading, native) if native else reading
         if not reading.models:
             raise NoUsableModels(reading.receipts)
         self.target, self.receipts, self.config = reading.target, reading.receipts, config
@@ -103,6 +115,23 @@ class LocalPool:
             [RankRequest(method or self.config.scoring.method, parameters, residues, sample, interface)]
         )[0]
 
+    def table(
+        self,
+        ranking: Ranking,
+        *,
+        by: Level = "model",
+        scores: Sequence[str] | str = (),
+        clusters: bool = False,
+        settings: Mapping[str, Any] | None = None,
+    ) -> list[Row]:
+        """The rows of `metaserver rank --format tsv`, with the true scores if the pool has a native.
+
+        `settings` are parameters of the scores, such as `{"pae.ipsae_cutoff": 15}`.
+        """
+        names = (scores,) if isinstance(scores, str) else tuple(scores)
+        columns = Columns(names, settings or {}, cluster(ranking) if clusters else None, self.native)
+        return table_rows([ranking], by, columns)
+
     def rankings(self, requests: Sequence[RankRequest], bar: ProgressBar = no_bar) -> list[Ranking]:
         """Methods side by side, on the range and sample that they share.
 
@@ -136,6 +165,7 @@ def load_pool(
     sequence: PathLike | None = None,
     stoichiometry: str | None = None,
     server: str | None = None,
+    native: PathLike | None = None,
     threads: int | None = None,
     config: PathLike | Config | None = None,
     plugins: Plugins = None,
@@ -147,10 +177,12 @@ def load_pool(
 
     `sequence` is FASTA text, bare letters or a FASTA file as a `Path`; without it the pool tells.
     `server` makes all the models one server's, whatever their files say.
+    `native` is the file of the true structure. It never votes, even if it is among the models.
     `plugins` is a folder of plugin files, a plugin object, a module with hooks, or a list of these.
     """
     config = as_config(config)
     engine = engine or local_engine(config, threads, plugins)
+    truth = Native(read_file(Path(native))) if native else None
     reading = read_paths(
         paths,
         given_target(sequence, stoichiometry),
@@ -159,4 +191,4 @@ def load_pool(
         limits=config.limits,
         progress=progress,
     )
-    return LocalPool(reading, engine, config, checkpoint)
+    return LocalPool(reading, engine, config, checkpoint, truth)

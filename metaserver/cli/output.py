@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +15,9 @@ import click
 from metaserver.wording import printable
 
 MARK = "?"  # for what would steer the terminal; any locale can print it
+DECIMALS = 4
+
+Decimals = int | Mapping[str, int]  # for all columns, or for some
 
 
 def note(text: str) -> None:
@@ -28,16 +33,15 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, allow_nan=False))
 
 
-def print_table(rows: Sequence[Mapping[str, Any]], decimals: int = 4) -> None:
+def print_table(rows: Sequence[Mapping[str, Any]], decimals: Decimals = DECIMALS) -> None:
     """Aligned columns that are never cut or wrapped, so that a name can be copied."""
     from rich.cells import cell_len
 
     if not rows:
         return
-    headers = list(dict.fromkeys(name for row in rows for name in row))
+    headers, *body = _lines(rows, decimals)
     numeric = [all(isinstance(row.get(name), int | float | None) for row in rows) for name in headers]
-    lines = [headers, *([_shown(row.get(name), decimals) for name in headers] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip(headers, *body, strict=True)]
 
     def aligned(cells: Sequence[str]) -> str:
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)]
@@ -46,8 +50,20 @@ def print_table(rows: Sequence[Mapping[str, Any]], decimals: int = 4) -> None:
         )
         return "  ".join(padded).rstrip()
 
-    click.secho(aligned(headers), bold=True)
-    click.echo("\n".join(map(aligned, lines[1:])))
+    click.secho(aligned([printable(name, MARK) for name in headers]), bold=True)
+    click.echo("\n".join(map(aligned, body)))
+
+
+def column_widths(rows: Sequence[Mapping[str, Any]], decimals: Decimals) -> dict[str, int]:
+    """As `print_table` has them, each with the gap after it."""
+    from rich.cells import cell_len
+
+    return {column[0]: max(map(cell_len, column)) + 2 for column in zip(*_lines(rows, decimals), strict=True)}
+
+
+def terminal_width() -> int | None:
+    """None where the output goes to a file or a program, unless COLUMNS is set."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() or "COLUMNS" in os.environ else None
 
 
 @contextmanager
@@ -70,6 +86,15 @@ def progress_bar(description: str, total: int | None = None) -> Iterator[Callabl
     ) as bar:
         task = bar.add_task(printable(description, MARK), total=total)
         yield lambda amount: bar.advance(task, amount)
+
+
+def _lines(rows: Sequence[Mapping[str, Any]], decimals: Decimals) -> list[list[str]]:
+    """The headers, and then each row's cells."""
+    headers = list(dict.fromkeys(name for row in rows for name in row))
+    places = {
+        name: decimals if isinstance(decimals, int) else decimals.get(name, DECIMALS) for name in headers
+    }
+    return [headers, *([_shown(row.get(name), places[name]) for name in headers] for row in rows)]
 
 
 def _shown(value: object, decimals: int) -> str:

@@ -82,7 +82,7 @@ class PoolOptions:
         """It comes before the pool, so that a misspelt name is caught without reading a file."""
         return command_engine(self.config, self.threads)
 
-    def load(self) -> LocalPool:
+    def load(self, native: Path | None = None) -> LocalPool:
         """Read the pool, and say on standard error what became of its files."""
         from metaserver.local_pool import NoUsableModels, load_pool
 
@@ -93,6 +93,7 @@ class PoolOptions:
                     sequence=self.fasta,
                     stoichiometry=self.stoichiometry,
                     server=self.server,
+                    native=native,
                     config=self.config,
                     engine=self.engine,
                     checkpoint=self.checkpoint,

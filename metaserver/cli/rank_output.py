@@ -7,62 +7,59 @@ from dataclasses import asdict
 from pathlib import Path
 
 import click
+import numpy as np
 
-from metaserver.cli.output import note, print_json, print_table, progress_bar
+from metaserver.cli.output import note, print_json, progress_bar
+from metaserver.cli.rank_table import print_ranking
 from metaserver.export.casp import Header
-from metaserver.export.tables import Row, delimited, ranking_rows
+from metaserver.export.chain_names import own_names, shared_names
+from metaserver.export.ranking_table import Columns, sources_in_words, table_rows
+from metaserver.export.tables import Level, delimited
 from metaserver.local_pool import LocalPool
-from metaserver.scoring.analysis.clusters import cluster
+from metaserver.scoring.analysis.clusters import Clustering
 from metaserver.scoring.analysis.lead import assess_lead
-from metaserver.scoring.estimates.accuracy import Estimate
-from metaserver.scoring.estimates.expectations import Expectation, expectations
+from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.wording import some_of
+from metaserver.wording import count, some_of
+
+MOST_POSES_LISTED = 10
 
 
 def print_rows(
     local: LocalPool,
     rankings: Sequence[Ranking],
     output: str,
-    with_clusters: bool,
-    picked: Sequence[Entry] | None,
+    by: Level,
+    columns: Columns,
+    entries: Sequence[Entry],
 ) -> None:
-    first, rows = rankings[0], ranking_rows(rankings)
-    if output in ("table", "json"):  # TSV and CSV keep to one column for each method
-        expected = expectations(first, local.config)
-        columns = _as_text if output == "table" else _as_data
-        rows = [
-            row | columns(expected.get(entry.position))
-            for row, entry in zip(rows, first.entries, strict=True)
-        ]
-    if with_clusters:
-        labels = _cluster_labels(first)
-        rows = [row | {"cluster": labels.get(row["model"])} for row in rows]
-    if picked:
-        by_name = {row["model"]: row for row in rows}
-        rows = [by_name[entry.name] for entry in picked]
-
     if output == "table":
-        print_table(rows)
+        print_ranking(rankings, by, columns, entries, local.config)
     elif output == "json":
-        method = first.spec.method
-        print_json(
-            {
-                "target": local.target.id,
-                "residues": first.pool.target.length,
-                "range": (first.pool.region and first.pool.region.name) or None,
-                "sample": first.sample,
-                "methods": {
-                    each.spec.method: {"parameters": each.spec.parameters, "notes": each.notes}
-                    for each in rankings
-                },
-                "models": [row | {"score": row[method]} for row in rows],
-                "sources": [asdict(source) for source in local.sources],
-                "receipts": [asdict(receipt) for receipt in local.receipts],
-            }
-        )
+        print_json(_as_data(local, rankings, by, columns, entries))
     else:
+        rows = table_rows(rankings, by, columns, entries)
         click.echo(delimited(rows, "\t" if output == "tsv" else ","), nl=False)
+    if by != "model" and (renamed := _with_other_names(rankings[0], entries)):
+        note(f"Chains and residues have the names that most models use, unlike in {some_of(renamed)}.")
+
+
+def print_clusters(ranking: Ranking, clustering: Clustering) -> None:
+    """Each binding pose, with who supports it."""
+    if len(clustering.entries) < len(ranking.scored):
+        note(f"In a sampled ranking only the best {len(clustering.entries)} models are clustered.")
+    if not (ranking.pool.region and ranking.pool.region.interface):
+        return
+    poses = clustering.clusters
+    note(f"{count(len(poses), 'binding pose')} of {ranking.pool.region.interface}:")
+    largest = sorted(poses[1:], key=lambda pose: -pose.size)[: MOST_POSES_LISTED - 1]
+    for pose in sorted([*poses[:1], *largest], key=lambda pose: pose.cluster):
+        note(f"  cluster {pose.cluster}: {count(pose.size, 'model')} from {sources_in_words(pose.sources)}")
+    if len(poses) > MOST_POSES_LISTED:
+        note(f"  and {len(poses) - MOST_POSES_LISTED} that are no larger; --format json lists them all")
+    with_self = zip(clustering.entries, clustering.similarity.diagonal(), strict=True)
+    if apart := [entry.name for entry, own in with_self if not own]:
+        note(f"No contact between the sides, so a cluster for each: {some_of(apart)}.")
 
 
 def print_qa(ranking: Ranking, qmode: int) -> None:
@@ -73,10 +70,10 @@ def print_qa(ranking: Ranking, qmode: int) -> None:
     click.echo(text, nl=False)
 
 
-def print_ts(ranking: Ranking, count: int | None) -> None:
+def print_ts(ranking: Ranking, models: int | None) -> None:
     from metaserver.export.ts import MODELS, ts_answer
 
-    click.echo(ts_answer(ranking, Header(ranking.pool.target.id), count or MODELS).text(), nl=False)
+    click.echo(ts_answer(ranking, Header(ranking.pool.target.id), models or MODELS).text(), nl=False)
 
 
 def print_notes(rankings: Sequence[Ranking]) -> None:
@@ -114,36 +111,39 @@ def write_report(local: LocalPool, rankings: Sequence[Ranking], file: Path) -> N
     note(f"Wrote {file}")
 
 
-def _cluster_labels(ranking: Ranking) -> dict[str, int]:
-    clustering = cluster(ranking)
-    if len(clustering.entries) < len(ranking.scored):
-        note(f"In a sampled ranking only the best {len(clustering.entries)} models are clustered.")
-    return {entry.name: label for entry, label in zip(clustering.entries, clustering.labels, strict=True)}
+def _as_data(
+    local: LocalPool, rankings: Sequence[Ranking], by: Level, columns: Columns, entries: Sequence[Entry]
+) -> dict[str, object]:
+    first, region = rankings[0], rankings[0].pool.region
+    expected = {place: asdict(each) for place, each in expectations(first, local.config, entries).items()}
+    rows = zip(table_rows(rankings, "model", columns, entries), entries, strict=True)
+    data: dict[str, object] = {
+        "target": local.target.id,
+        "residues": first.pool.target.length,
+        "range": (region and region.name) or None,
+        "interface": (region and region.interface) or None,
+        "sample": first.sample,
+        "methods": {
+            each.spec.method: {"parameters": each.spec.parameters, "notes": each.notes} for each in rankings
+        },
+        "models": [
+            row | {"expected": expected.get(entry.position), "score": entry.score} for row, entry in rows
+        ],
+    }
+    if by != "model":
+        data["rows"] = table_rows(rankings, by, columns, entries)
+    if columns.clustering:
+        data["clusters"] = list(map(asdict, columns.clustering.clusters))
+    return data | {"sources": list(map(asdict, local.sources)), "receipts": list(map(asdict, local.receipts))}
 
 
-def _as_data(expectation: Expectation | None) -> Row:
-    return {"expected": asdict(expectation) if expectation else None}
-
-
-def _as_text(expectation: Expectation | None) -> Row:
-    if expectation is None:
-        return {}
-    row: Row = {}
-    if expectation.gdt_ts:
-        row |= _estimate_cells("GDT_TS", expectation.gdt_ts, 2, [90])
-    if expectation.correct_residues:
-        row |= _estimate_cells("correct residues", expectation.correct_residues, 0, [90, 95, 99])
-    if expectation.clears_j0 is not None:
-        row["clears J0"] = "yes" if expectation.clears_j0 else "no"
-    return row
-
-
-def _estimate_cells(label: str, estimate: Estimate, decimals: int, levels: Sequence[int]) -> Row:
-    """The value with its first prediction interval, then a column for each wider one."""
-
-    def interval(level: int) -> str:
-        return "-".join(f"{bound:.{decimals}f}" for bound in estimate.intervals[level])
-
-    first, *wider = levels
-    cells = {f"expected {label} ({first}%)": f"{estimate.value:.{decimals}f} ({interval(first)})"}
-    return cells | {f"{level}%": interval(level) for level in wider}
+def _with_other_names(ranking: Ranking, entries: Sequence[Entry]) -> list[str]:
+    """The models whose own files name a chain or number a residue otherwise than the target does."""
+    target = ranking.pool.target
+    numbers = np.array([number for number, _ in target.residue_numbers])
+    return [
+        entry.name
+        for entry in entries
+        if own_names(entry.model, target) != shared_names(entry.model, target)
+        or (entry.model.numbers != numbers)[entry.model.present].any()
+    ]

@@ -36,7 +36,7 @@ class Casp(Organiser):
     hours: Hours = Field(72, description="From a query to its deadline.")
     qa_hours: Hours = 48
     round: int | None = Field(None, ge=9, description="Sets the QA format; by default the list's, or 16.")
-    qmode: Literal[1, 2] = 2
+    qmode: Literal[1, 2, 3] = 2
 
 
 class Cameo(Organiser):

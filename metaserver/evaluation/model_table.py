@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from metaserver.evaluation.outcome import Outcome
+from metaserver.export.tables import SINGLE_MODEL_PREFIX, TRUTH_PREFIX
 from metaserver.scoring.calibration.target_groups import group_targets
-
-TRUTH_PREFIX, SINGLE_MODEL_PREFIX = "true:", "single:"  # a method may have the name of either
 
 
 def model_rows(outcomes: Sequence[Outcome], truth: str, methods: Sequence[str]) -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ from metaserver.structures.model import RawFile
 
 KEYWORDS = {"PFRMAT", "TARGET", "AUTHOR", "REMARK", "METHOD", "MODEL", "QMODE", "END"}
 # What may start a continued row: an error in Å, X for none, or a score such as A22:0.97 or AB:0.70.
-LOCAL_SCORE = re.compile(r"(?i)x|nan|inf|(\w+:)?[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?,?")
+LOCAL_SCORE = re.compile(r"(?i)x|nan|inf|([\w-]+:)?[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?,?")
 ACCESSION = re.compile(r"[A-Z]\d{4}\w*QA(\d{3})_\d")
 REGISTRATION_CODE = re.compile(r"(?i)\w{4}-\w{4}-\w{4}|x*")  # a group's password, so never shown
 

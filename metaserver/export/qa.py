@@ -12,19 +12,24 @@ from typing import Literal
 import numpy as np
 
 from metaserver.export.casp import LINE_WIDTH, Header, word
+from metaserver.export.qa_scores import chain_pair_scores, fold_scores, interface_scores
 from metaserver.scoring.engine import Progress, ignore_progress
-from metaserver.scoring.interfaces import chain_pair_consensus, interface_consensus
 from metaserver.scoring.local import MOST_REFERENCES, estimated_error, local_confidence, local_consensus
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.model import Floats
 
 UNKNOWN = "X"
+PICKS = 5  # in mode 3
+SEPARATOR = "_"  # within a label that could otherwise be read in two ways
 Tokens = list[list[str]]  # for each entry, what follows its score
 
 
 @dataclass(frozen=True)
 class Style:
-    """`casp14` stands for all rounds up to 14, `casp16` for 15 and 16. Mode 2 adds values per residue."""
+    """`casp14` stands for all rounds up to 14, `casp16` for 15 and 16.
+
+    Mode 2 adds values per residue, and mode 3 only names the best models.
+    """
 
     round: Literal["casp14", "casp16", "casp17"] | None = None  # by default casp16 for a complex, else casp14
     mode: int = 2
@@ -44,13 +49,6 @@ def qa_text(
     """
     casp_round = style.round or ("casp16" if ranking.pool.target.is_complex else "casp14")
     entries = ranking.scored
-    details, blank = _details(ranking, casp_round, style.mode, progress)
-    # Methods discount a server's votes for itself, but here the same coordinates get the same score.
-    scores = {entry.model.fingerprint: ranking.fraction(entry) for entry in reversed(entries)}
-    rows = {
-        entry.name: [f"{scores[entry.model.fingerprint]:.4f}", *tokens]
-        for entry, tokens in zip(entries, details, strict=True)
-    }
     if members is None:
         names = {entry.name: entry.name for entry in ranking.entries}
     else:
@@ -60,8 +58,17 @@ def qa_text(
         names = {member: in_file.get(file, "") for member, file in members.items()}
 
     lines = [*header.lines("QA", ranking), f"MODEL {style.stage}"]
-    if casp_round != "casp17":
+    if casp_round != "casp17" or style.mode == 3:
         lines.append(f"QMODE {style.mode}")
+    if style.mode == 3:
+        labels = {name: label for label, name in reversed(names.items())}
+        picks = [word(labels[entry.name]) for entry in entries if entry.name in labels][:PICKS]
+        return "\n".join([*lines, " ".join(picks), "END", ""])
+    details, blank = _details(ranking, casp_round, style.mode, progress)
+    scores = _per_coordinates(entries, fold_scores(ranking))
+    rows = {
+        entry.name: [score, *tokens] for entry, score, tokens in zip(entries, scores, details, strict=True)
+    }
     for label, name in names.items():
         first, *rest = rows.get(name, ["0.0000", *blank])
         lines += _wrapped(f"{word(label)} {first}", rest)
@@ -77,10 +84,7 @@ def _details(ranking: Ranking, casp_round: str, mode: int, progress: Progress) -
     """The tokens of each scored model, and those of a model without a score."""
     entries = ranking.scored
     if casp_round == "casp17":
-        return [
-            _chain_pairs(scores)
-            for scores in chain_pair_consensus(ranking, entries, MOST_REFERENCES, progress)
-        ], []
+        return list(map(_chain_pairs, chain_pair_scores(ranking, progress))), []
     if casp_round == "casp16":
         return _interfaces(ranking, mode, progress), [UNKNOWN]
     if mode == 1:
@@ -94,7 +98,7 @@ def _details(ranking: Ranking, casp_round: str, mode: int, progress: Progress) -
 
 def _interfaces(ranking: Ranking, mode: int, progress: Progress) -> Tokens:
     entries = ranking.scored
-    rows = [[score] for score in _numbers(interface_consensus(ranking, entries, MOST_REFERENCES), 4)]
+    rows = [[score] for score in _per_coordinates(entries, interface_scores(ranking))]
     if mode == 2 and ranking.pool.target.is_complex:
         chances = local_consensus(ranking, entries, "qs-score", MOST_REFERENCES, progress)
         for row, entry, values in zip(rows, entries, chances, strict=True):
@@ -103,18 +107,30 @@ def _interfaces(ranking: Ranking, mode: int, progress: Progress) -> Tokens:
 
 
 def _interface_residues(ranking: Ranking, entry: Entry, chances: Floats) -> list[str]:
-    """Such as `A22:0.97`, in the chain names and numbers of the model's own file."""
+    """Such as `A22:0.97`, or `A1_22:0.97` for chain A1, in the names and numbers of the model's own file."""
     model = entry.model
     codes = np.strings.strip(model.insertion_codes).astype(str)
+    chains = ranking.pool.target.chains
+    names = [word(name or chain.id) for chain, name in zip(chains, model.chain_ids, strict=True)]
     return [
-        f"{word(name or chain.id)}{model.numbers[row]}{codes[row]}:{chances[row]:.2f}"
-        for chain, name in zip(ranking.pool.target.chains, model.chain_ids, strict=True)
+        f"{name}{SEPARATOR * name[-1].isdigit()}{model.numbers[row]}{codes[row]}:{chances[row]:.2f}"
+        for chain, name in zip(chains, names, strict=True)
         for row in chain.start + np.flatnonzero(~np.isnan(chances[chain.span]))
     ]
 
 
 def _chain_pairs(scores: dict[tuple[str, str], float]) -> list[str]:
-    return ", ".join(f"{word(''.join(sorted(pair)))}:{score:.2f}" for pair, score in scores.items()).split()
+    """Such as `AB:0.70`, or `A_B2:0.70` where a chain has a longer name."""
+    labels = ((SEPARATOR * (max(map(len, pair)) > 1)).join(sorted(pair)) for pair in scores)
+    tokens = (f"{word(label)}:{score:.2f}" for label, score in zip(labels, scores.values(), strict=True))
+    return ", ".join(tokens).split()
+
+
+def _per_coordinates(entries: Sequence[Entry], scores: np.ndarray) -> list[str]:
+    """Methods discount a server's votes for itself, but here the same coordinates get the same score."""
+    best_first = zip(entries, _numbers(scores, 4), strict=True)
+    tokens = {entry.model.fingerprint: token for entry, token in reversed(list(best_first))}
+    return [tokens[entry.model.fingerprint] for entry in entries]
 
 
 def _numbers(values: np.ndarray, decimals: int) -> list[str]:

@@ -6,12 +6,28 @@ import csv
 import io
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
+from metaserver.errors import InputError
 from metaserver.scoring.ranking import Ranking
 
 Row = dict[str, Any]
+Level = Literal["model", "interface", "residue"]  # what a row stands for
+TRUTH_PREFIX, SINGLE_MODEL_PREFIX = (
+    "true:",
+    "single:",
+)  # of columns, since a method may have the name of either
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def check_level(by: str) -> None:
+    if by not in get_args(Level):
+        raise InputError(f"by: {by!r} is none of {', '.join(get_args(Level))}")
+
+
+def cell_number(value: float) -> float | None:
+    """None for a blank."""
+    return None if math.isnan(value) else round(float(value), 6)
 
 
 def ranking_rows(rankings: Sequence[Ranking]) -> list[Row]:

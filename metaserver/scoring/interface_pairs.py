@@ -52,7 +52,7 @@ def _on_interface_residues(similarity: Similarity, compare: Compare, batch: Pair
     assert batch.target.interface
     references, models = batch.directions()
     is_near = residues_near(batch.cb, batch.target.chain_starts, batch.target.interface, NEAR)
-    has_interface = is_near.any(axis=1)
+    has_interface = np.count_nonzero(is_near, axis=1) > 0
     is_kept = is_near | ~has_interface[:, None]
 
     def with_cut_copies(points: Floats, kept: np.ndarray) -> Floats:

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from metaserver.errors import InputError
-from metaserver.scoring.equal_chains import copies_in_order
+from metaserver.scoring.interface_chains import copies_in_order
 from metaserver.scoring.pair_table import runs
 from metaserver.structures.model import Indexes, Model
 from metaserver.structures.target import Chain, Interface, Labels, Target, residue_label

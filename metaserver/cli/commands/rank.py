@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -9,6 +10,9 @@ from metaserver.cli.output import note, progress_bar
 from metaserver.cli.parameters import parameters_by_method, set_option
 from metaserver.cli.pools import PoolOptions, pool_options
 from metaserver.errors import InputError
+
+if TYPE_CHECKING:
+    from metaserver.export.tables import Level
 
 FORMATS = ["table", "tsv", "csv", "json", "casp-qa", "casp-ts"]
 
@@ -26,13 +30,34 @@ FORMATS = ["table", "tsv", "csv", "json", "casp-qa", "casp-ts"]
 @click.option("--similarity", metavar="NAME", help="Short for --set similarity=NAME.")
 @click.option("--format", "output", type=click.Choice(FORMATS), default="table", show_default=True)
 @click.option(
+    "--by",
+    type=click.Choice(["model", "interface", "residue"]),
+    default="model",
+    show_default=True,
+    help="What a row stands for.",
+)
+@click.option(
+    "--score",
+    "scores",
+    metavar="NAME",
+    multiple=True,
+    help="Add a single-model score, such as ipsae. Repeatable.",
+)
+@click.option(
+    "--native",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Add the true scores against this structure, which never votes.",
+)
+@click.option(
     "--qmode",
-    type=click.IntRange(1, 2),
+    type=click.IntRange(1, 3),
     default=2,
     show_default=True,
-    help="For casp-qa; 2 adds values per residue.",
+    help="For casp-qa; 2 adds values per residue, and 3 names the best five.",
 )
-@click.option("--clusters", is_flag=True, help="Add a column with each model's cluster.")
+@click.option(
+    "--clusters", is_flag=True, help="Add a column with each model's cluster or, with --interface, its pose."
+)
 @click.option(
     "--diverse",
     metavar="K",
@@ -49,7 +74,7 @@ FORMATS = ["table", "tsv", "csv", "json", "casp-qa", "casp-ts"]
     "--export",
     "export_folder",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Write the best five (or those of --diverse) here, superposed, with confidence in the B column.",
+    help="Write the best five (or those of --diverse) here, superposed, with scripts for ChimeraX and PyMOL.",
 )
 @click.option(
     "--report", type=click.Path(dir_okay=False, path_type=Path), help="Write a self-contained HTML page."
@@ -60,6 +85,9 @@ def rank(
     settings: tuple[str, ...],
     similarity: str | None,
     output: str,
+    by: Level,
+    scores: tuple[str, ...],
+    native: Path | None,
     qmode: int,
     clusters: bool,
     diverse: int | None,
@@ -69,16 +97,28 @@ def rank(
 ) -> None:
     """Rank the models in files, folders and archives, best first."""
     from metaserver.cli import rank_output
+    from metaserver.export.ranking_table import Columns
+    from metaserver.scoring.analysis.clusters import cluster
     from metaserver.scoring.analysis.clusters import diverse as pick_diverse
     from metaserver.scoring.request import RankRequest
 
-    if clusters and output.startswith("casp"):
-        raise click.UsageError(f"--clusters adds a column, and --format {output} has no place for one")
+    if output.startswith("casp"):
+        for option, is_given in {"--clusters": clusters, "--score": scores, "--native": native}.items():
+            if is_given:
+                raise click.UsageError(f"{option} adds a column, and --format {output} has no place for one")
+        if by != "model":
+            raise click.UsageError(f"--by {by} needs a table, and --format {output} is none: try tsv")
+    if by != "model" and len(set(methods)) > 1:
+        raise click.UsageError(
+            f"--by {by} has no column for a method, so give one --method to order the rows"
+        )
+    for name in scores:
+        options.engine.registry.quality_measures.named(name)
     settings += (f"similarity={similarity}",) if similarity else ()
     wanted = parameters_by_method(
         options.engine.registry, methods or [options.config.scoring.method], settings
     )
-    local = options.load()
+    local = options.load(native)
     requests = [
         RankRequest(method, parameters, options.residues, sample, options.interface)
         for method, parameters in wanted.items()
@@ -87,19 +127,26 @@ def rank(
     if (export_folder or output.startswith("casp")) and not rankings[0].scored:
         raise InputError(f"no model has a score, so there is nothing to write. {' '.join(rankings[0].notes)}")
     picked = pick_diverse(rankings[0], diverse) if diverse else None
+    clustering = cluster(rankings[0]) if clusters or (diverse and options.interface) else None
     if output == "casp-qa":
         rank_output.print_qa(rankings[0], qmode)
     elif output == "casp-ts":
         rank_output.print_ts(rankings[0], diverse)
     else:
-        rank_output.print_rows(local, rankings, output, clusters, picked)
+        of_scores = {key: value for key, value in requests[0].parameters.items() if "." in key}
+        columns = Columns(tuple(dict.fromkeys(scores)), of_scores, clustering, local.native)
+        rank_output.print_rows(local, rankings, output, by, columns, picked or rankings[0].entries)
+    if clustering:
+        rank_output.print_clusters(rankings[0], clustering)
     rank_output.print_notes(rankings)
     if output == "table":
         rank_output.print_lead(rankings[0])
     if export_folder:
         from metaserver.export.model_files import export_models
+        from metaserver.export.viewer_scripts import CHIMERAX_SCRIPT, PYMOL_SCRIPT
 
-        for file in export_models(rankings[0], export_folder, picked):
+        files = export_models(rankings[0], export_folder, picked)
+        for file in [*files, export_folder / CHIMERAX_SCRIPT, export_folder / PYMOL_SCRIPT]:
             note(f"Wrote {file}")
     if report:
         rank_output.write_report(local, rankings, report)

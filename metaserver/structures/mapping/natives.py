@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations, islice, starmap
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -97,6 +98,13 @@ class Assembly:
             "assembly": f"biological assembly {self.name}",
             "crystal": "the crystal lattice, which no declared assembly confirms",
         }[self.origin]
+
+
+def read_file(path: Path) -> RawFile:
+    try:
+        return RawFile(str(path), path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
 
 
 class Native:

@@ -25,16 +25,19 @@ from metaserver.web.views.rows import unscored_entry
 
 routes = web.RouteTableDef()
 TOP_MODELS, MOST_MODELS = 5, 50
+QMODE_KEY = {
+    "qmode": "1 scores each model, 2 (the default) adds values per residue, and 3 names the best five."
+}
 PACKED = (".gz", ".bz2", ".xz", ".zst")
 
 
 @routes.get("/api/targets/{id}/qa")
-@described("text/plain", query=RANKING_KEYS | {"qmode": "1, or by default 2, which adds values per residue."})
+@described("text/plain", query=RANKING_KEYS | QMODE_KEY)
 async def casp_qa(request: web.Request) -> web.Response:
     """The ranking in CASP's QA format."""
     view = await TargetView.of(request)
-    if (mode := request.query.get("qmode", "2")) not in ("1", "2"):
-        raise InputError("qmode: choose 1 or 2")
+    if (mode := request.query.get("qmode", "2")) not in ("1", "2", "3"):
+        raise InputError("qmode: choose 1, 2 or 3")
     text = await view.cached(qa_text, await _scored(view), _header(request, view), Style(mode=int(mode)))
     return download(text, f"{view.live.id}.qa")
 

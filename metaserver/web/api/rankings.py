@@ -9,13 +9,18 @@ from typing import Any
 
 from aiohttp import web
 
-from metaserver.export.tables import ranking_rows
+from metaserver.errors import Conflict
+from metaserver.evaluation.cases import NATIVE
+from metaserver.export.ranking_table import Columns, table_rows
+from metaserver.export.tables import Row
 from metaserver.runtime.background import in_own_thread
+from metaserver.scoring.analysis.clusters import Cluster, cluster
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.calibration.profile import profile_in_use
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.sources import ModelSource
+from metaserver.structures.mapping.natives import Native
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
 from metaserver.web.target_view import NUMBERS_KEY, TargetView, query_of
@@ -29,7 +34,15 @@ from metaserver.web.views.pictures import (
     backbones,
     heat_map,
 )
-from metaserver.web.views.query_string import LISTING_KEYS, PAGE_SIZE, RANKING_KEYS, Listing, ignored_keys
+from metaserver.web.views.query_string import (
+    LISTING_KEYS,
+    PAGE_SIZE,
+    RANKING_KEYS,
+    TABLE_KEYS,
+    Listing,
+    TableChoice,
+    ignored_keys,
+)
 from metaserver.web.views.rows import ModelRow, listed, row_of, stable_number, with_ranks
 
 routes = web.RouteTableDef()
@@ -49,6 +62,8 @@ class RankingReply:
     total: int
     models: list[ModelRow]
     sources: list[ModelSource]  # the groups of models that count as one source each, and why
+    rows: list[Row] | None = None  # as in CSV, if any of `by`, `score`, `native` and `clusters` is given
+    clusters: Sequence[Cluster] | None = None
 
 
 @dataclass(frozen=True)
@@ -69,13 +84,15 @@ class Agreement:
 
 
 @routes.get("/api/targets/{id}/ranking")
-@described(RankingReply, query=RANKING_KEYS | LISTING_KEYS | FORMAT_KEY)
+@described(RankingReply, query=RANKING_KEYS | LISTING_KEYS | TABLE_KEYS | FORMAT_KEY)
 async def ranking(request: web.Request) -> web.Response:
     """The models whose pairs are known, best first. CSV and TSV add the page's other methods."""
     view, listing = await TargetView.of(request), Listing.read(query_of(request))
-    result = await view.ranking()
+    choice, result = TableChoice.read(query_of(request)), await view.ranking()
     if wanted_format(request) != "json":
-        return await _table(view, result, listing)
+        rankings = [result, *(await view.other_rankings() if choice.by == "model" else [])]
+        rows, _ = await in_own_thread(_table, view, rankings, listing, choice)
+        return table_reply(request, rows, f"{view.live.id}-ranking")
     unknown = ignored_keys(query_of(request), view.rank_request)
     notes = [*result.notes, *(f"{result.spec.method} has no parameter {key}: ignored." for key in unknown)]
 
@@ -83,6 +100,7 @@ async def ranking(request: web.Request) -> web.Response:
         shown = listed(with_ranks(result), listing, {result.spec.method: result})
         expected = expectations(result, view.live.config, [entry for _, entry in shown.items])
         region = result.pool.region
+        rows, clusters = _table(view, [result], listing, choice) if choice.model_fields_set else (None, None)
         return encoded(
             RankingReply(
                 target=view.live.id,
@@ -96,9 +114,13 @@ async def ranking(request: web.Request) -> web.Response:
                 total=shown.total,
                 models=[row_of(place, entry, expected.get(entry.position)) for place, entry in shown.items],
                 sources=result.sources,
+                rows=rows,
+                clusters=clusters,
             )
         )
 
+    if choice.model_fields_set:  # it may be large, and a native can be replaced while the ranking stays
+        return json_reply(await in_own_thread(reply))
     profile = profile_in_use(view.live.config.data)
     revision = result.entries, result.spec.parameters, result.pending_pairs, notes, profile
     key = RankingReply, view.rank_request, listing
@@ -161,13 +183,20 @@ async def _about_chosen(
     return json_reply(await view.cached(work, result, view.chosen(result, by_default, most)))
 
 
-async def _table(view: TargetView, result: Ranking, listing: Listing) -> web.Response:
-    rankings = {each.spec.method: each for each in [result, *await view.other_rankings()]}
-    rows = {row["model"]: row for row in ranking_rows(list(rankings.values()))}
-    shown = listed(with_ranks(result), listing, rankings)
-    return table_reply(
-        view.request, [rows[entry.name] for _, entry in shown.items], f"{view.live.id}-ranking"
-    )
+def _table(
+    view: TargetView, rankings: Sequence[Ranking], listing: Listing, choice: TableChoice
+) -> tuple[list[Row], Sequence[Cluster] | None]:
+    """The search, the order and the page choose models, whatever a row stands for. This blocks."""
+    for name in choice.score:
+        view.registry.quality_measures.named(name)
+    file = view.live.stored.file.attachments().get(NATIVE) if choice.native else None
+    if choice.native and not file:
+        raise Conflict(f"{view.live.id} has no native: send one to /api/targets/{view.live.id}/truth")
+    clustering = cluster(rankings[0]) if choice.clusters else None
+    columns = Columns(choice.score, {}, clustering, Native(file) if file else None)
+    shown = listed(with_ranks(rankings[0]), listing, {each.spec.method: each for each in rankings})
+    rows = table_rows(rankings, choice.by, columns, [entry for _, entry in shown.items])
+    return rows, clustering.clusters if clustering else None
 
 
 def _agreement(ranking: Ranking, entries: Sequence[Entry]) -> list[Agreement]:

@@ -39,14 +39,14 @@ class HeatMap:
 
 
 def heat_map(ranking: Ranking) -> HeatMap:
-    if not ranking.scored:
-        return HeatMap(MEASURE, [], [], [])
     found = cluster(ranking, HEAT_MAP_MODELS)
+    if not found.entries:
+        return HeatMap(found.measure, [], [], [])
     order = list(found.order)
     if order.index(0) > len(order) / 2:  # the leader belongs near the top left
         order.reverse()
     return HeatMap(
-        MEASURE,
+        found.measure,
         [found.entries[index].name for index in order],
         [found.labels[index] for index in order],
         found.similarity[np.ix_(order, order)].astype(float).round(3).tolist(),

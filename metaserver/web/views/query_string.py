@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 
 from pydantic import BaseModel, Field, PositiveInt
 
+from metaserver.export.tables import Level
 from metaserver.hookspecs import Parameters
 from metaserver.registry import Registry
 from metaserver.scoring.request import RankRequest
@@ -31,7 +32,23 @@ LISTING_KEYS = {
     "page": "From 1. Without it, everything is listed.",
     "per_page": f"{PAGE_SIZE} by default.",
 }
-RESERVED_KEYS = {*RANKING_KEYS, *LISTING_KEYS, "format", "numbers", "server", "qmode", "token", "version"}
+TABLE_KEYS = {
+    "by": "What a row stands for: model, interface or residue.",
+    "score": "Single-model scores to add, such as ipsae,plddt.",
+    "native": "true adds the true scores, against the target's native.",
+    "clusters": "true adds each model's cluster or, with an interface, its pose.",
+}
+RESERVED_KEYS = {
+    *RANKING_KEYS,
+    *LISTING_KEYS,
+    *TABLE_KEYS,
+    "format",
+    "numbers",
+    "server",
+    "qmode",
+    "token",
+    "version",
+}
 
 
 def to_query(request: RankRequest, **more: object) -> str:
@@ -79,6 +96,18 @@ def declared(parameters: type[Parameters]) -> dict[str, dict[str, Any]]:
         flat = (kinds[0] if len(kinds) == 1 else {}) | schema
         schemas[name] = whole.get("$defs", {}).get(flat.get("$ref", "").rpartition("/")[2], {}) | flat
     return schemas
+
+
+class TableChoice(BaseModel, frozen=True):
+    by: Level = "model"
+    score: tuple[str, ...] = ()
+    native: bool = False
+    clusters: bool = False
+
+    @classmethod
+    def read(cls, query: QueryPairs) -> TableChoice:
+        filled: dict[str, object] = dict(_filled(query))
+        return cls.model_validate(filled | ({"score": _list_at(query, "score")} if "score" in filled else {}))
 
 
 class Listing(BaseModel, frozen=True):

@@ -1,4 +1,4 @@
-"""Which of a model's equal chains make the interface that a user named. docs/complexes.md has the rule."""
+"""Which chains of a model touch, and which of its equal chains make the interface that a user named."""
 
 from __future__ import annotations
 
@@ -29,7 +29,10 @@ def residue_contacts(model: Model) -> Indexes:
 
 
 def copies_in_order(model: Model) -> list[int]:
-    """For each chain of the model's target, the copy to put there so that it has `target.interface`."""
+    """For each chain of the model's target, the copy to put there so that it has `target.interface`.
+
+    docs/complexes.md gives the rule.
+    """
     chains, sides = model.target.chains, model.target.interface
     assert sides
     copies = [[row for row, other in enumerate(chains) if other.subunit == one.subunit] for one in chains]
