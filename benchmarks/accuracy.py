@@ -53,8 +53,9 @@ class Study:
     tables: Mapping[str, Sequence[Observations]]
 
     def fit(self, is_kept: Callable[[str, str], bool]) -> Estimators:
-        """On the targets, by suite and id, that are kept."""
+        """On the targets, by suite and id, that are kept. What they can't tell has no estimate."""
         return refitted_estimators(
+            Estimators(version="", parameters={}),
             [[each for each in some if is_kept(suite, each.target)] for suite, some in self.outcomes.items()],
             [
                 [each for each in some if is_kept(name, each.molecule.id)]
@@ -88,7 +89,7 @@ class Study:
             )
             if with_records:
                 plan = plans.with_track_records(
-                    plan, Results(targets={name: each.result(truth) for name, each in known.items()})
+                    plan, Results(targets={name: each.result(truth) for name, each in known.items()}), truth
                 )
             return assess_all([case for case in self.cases[suite] if case.id in known], plan)[0]
 
@@ -145,7 +146,7 @@ def print_intervals(by_molecule: BySuite, by_suite: BySuite) -> None:
     rows = []
     for suite, outcomes in by_molecule.items():
         for measure, check in check_estimates(outcomes).intervals.items():
-            unseen = check_estimates(by_suite[suite]).intervals[measure]
+            unseen = check_estimates(by_suite[suite]).intervals.get(measure)
             coverage = ", ".join(f"{share:.0%}" for share in check.coverage.values())
             rows.append(
                 [
@@ -154,7 +155,7 @@ def print_intervals(by_molecule: BySuite, by_suite: BySuite) -> None:
                     check.error,
                     coverage,
                     f"{check.width[90]:.2f}",
-                    f"{unseen.coverage[90]:.0%}",
+                    f"{unseen.coverage[90]:.0%}" if unseen else "no fit",
                 ]
             )
     headings = [

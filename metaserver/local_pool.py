@@ -70,7 +70,7 @@ class LocalPool:
             from metaserver.scoring.kept_values import use_checkpoint
 
             use_checkpoint(self.pool, Path(checkpoint))
-        self._context = load_context(config, self.target.id, self.target.sequence)
+        self._context = load_context(config, self.target.id, self.target.sequence, self.target.is_complex)
 
     def __len__(self) -> int:
         return len(self.models)

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import starmap
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from metaserver.cli.output import note, print_table
+from metaserver.wording import count
 
 if TYPE_CHECKING:
+    from metaserver.evaluation.estimate_checks import EstimateChecks
     from metaserver.evaluation.jury import JuryAnalysis
     from metaserver.evaluation.rankers import MethodSummary
     from metaserver.evaluation.summary import Evaluation
@@ -22,6 +25,7 @@ Table = tuple[str, list[Row], int]  # its caption, rows and decimals
 
 def print_evaluation(evaluation: Evaluation, *, in_full: bool) -> None:
     tables = list(_ranker_tables(evaluation, None if in_full else LEADING_SERVERS))
+    tables += _estimate_tables(evaluation.estimates)
     if in_full and evaluation.jury:
         tables += _jury_tables(evaluation.jury)
     for caption, rows, decimals in tables:
@@ -41,6 +45,8 @@ def _ranker_tables(evaluation: Evaluation, servers: int | None) -> Iterator[Tabl
         [_method_row(name, summary) for name, summary in methods.items()],
         3,
     )
+    rules = [{"rule": row.pop("method"), **row} for row in starmap(_method_row, evaluation.rules.items())]
+    yield "Simple rules, each on the targets where it can choose:", rules, 3
     classes = ", ".join(f"{means.targets} {level}" for level, means in methods[first].by_difficulty.items())
     rows = [_difficulty_row(name, summary) for name, summary in methods.items() if summary.by_difficulty]
     yield f"By difficulty ({classes}):", rows, 3
@@ -49,6 +55,24 @@ def _ranker_tables(evaluation: Evaluation, servers: int | None) -> Iterator[Tabl
         [asdict(row) for row in league],
         3,
     )
+
+
+def _estimate_tables(estimates: EstimateChecks) -> Iterator[Table]:
+    rows = [
+        {"measure": measure, "targets": check.targets, "mean error": check.error, "bias": check.bias}
+        | {f"inside {level}%": share for level, share in check.coverage.items()}
+        | {"width of 90%": check.width[90]}
+        for measure, check in estimates.intervals.items()
+    ]
+    yield "Expected accuracy against the truth, and the share of models inside their intervals:", rows, 3
+    if estimates.probability:
+        brier = estimates.probability
+        yield (
+            f"Probability of a right assembly: Brier score {brier.brier:.3f} on "
+            f"{count(brier.targets, 'target')}; the season's share of right models scores {brier.brier_of_share:.3f}:",
+            [asdict(each) for each in brier.reliability],
+            2,
+        )
 
 
 def _method_row(name: str, summary: MethodSummary) -> Row:

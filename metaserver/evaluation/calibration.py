@@ -21,7 +21,6 @@ from metaserver.scoring.calibration.profile import (
     Calibration,
     CalibrationProfile,
     Regression,
-    shipped_estimators,
 )
 from metaserver.scoring.context import configured_context
 from metaserver.scoring.method_spec import FIRST_VERSION
@@ -45,10 +44,9 @@ def calibration_plan(config: Config, registry: Registry, *, selcon: bool) -> Eva
 
 
 def refitted_estimators(
-    seasons: Sequence[Sequence[Outcome]], more: Sequence[Sequence[Observations]] = ()
+    before: Estimators, seasons: Sequence[Sequence[Outcome]], more: Sequence[Sequence[Observations]] = ()
 ) -> Estimators:
-    """The shipped ones, with all that the seasons can tell in their place."""
-    before = shipped_estimators()
+    """With all that the seasons, and any further observations, can tell in place of the constants before."""
     if ranked := next((each for season in seasons for each in season if each.observations), None):
         settings = {"version": ranked.versions[METHOD], "parameters": dict(ranked.parameters[METHOD])}
         before = before.model_copy(update=settings)

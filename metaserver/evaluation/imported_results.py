@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import ChainMap, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from metaserver.errors import InputError
 from metaserver.evaluation.matching import server_named
-from metaserver.evaluation.outcome import GDT_TS
-from metaserver.evaluation.tables import read_results
+from metaserver.evaluation.outcome import GDT_TS, TM_SCORE
+from metaserver.evaluation.tables import Row, read_results
+from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.calibration.track_records import Result
 from metaserver.structures.model import RawFile
 
@@ -20,14 +21,19 @@ def results_in(files: Iterable[RawFile], groups: Mapping[str, str]) -> dict[str,
 
 def _results(file: RawFile, groups: Mapping[str, str]) -> dict[str, Result]:
     """A target's id has to be known, or else a target could be ranked by its own truth."""
-    by_target, sequences = defaultdict(list), {}
+    by_target = defaultdict(list)
     for row in read_results(file):
         if not row.target:
             raise InputError(f"{file.path}: {row.model} belongs to no target; add a column named target")
-        if row.sequence:
-            sequences[row.target] = row.sequence
-        if GDT_TS in row.scores:
-            by_target[row.target].append((server_named(row.model, groups), row.scores[GDT_TS]))
-    if not by_target:
-        raise InputError(f"{file.path}: track records need a GDT_TS column")
-    return {target: Result.of(scores, sequences.get(target, "")) for target, scores in by_target.items()}
+        by_target[row.target].append(row)
+    return {target: _result(rows, groups) for target, rows in by_target.items()}
+
+
+def _result(rows: Sequence[Row], groups: Mapping[str, str]) -> Result:
+    """In the usual measure if the table has it, or else in that of its first column of scores."""
+    sequence = next((row.sequence for row in reversed(rows) if row.sequence), "")
+    listed = [name for row in rows for name in row.scores]
+    usual = (TM_SCORE,) if TargetGroup(rows[0].target, sequence).is_nucleic else ("dockq", GDT_TS)
+    measure = next(name for name in (*usual, *listed) if name in listed)
+    scores = [(server_named(row.model, groups), row.scores[measure]) for row in rows if measure in row.scores]
+    return Result.of(scores, sequence, measure)

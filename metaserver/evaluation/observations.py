@@ -112,16 +112,11 @@ def observe(ranking: Ranking, names: Mapping[int, str], known: Truth) -> Observa
     def fold_points(rows: Indexes, measure: str) -> Iterator[FoldPoints]:
         evidence, is_known = among(rows), ~np.isnan(truth[measure][rows])
         hidden = replace(evidence, confidence=evidence.confidence * np.nan)
-        sources = len(set(evidence.families))
         # Where pLDDT makes no other kind of pool, the pool as it came has the last word.
-        has_plddt = not np.isnan(evidence.confidence).all()
-        versions = {
-            kind_of_pool(measure, len(rows), sources, False): hidden,
-            kind_of_pool(measure, len(rows), sources, has_plddt): evidence,
-        }
+        versions = {kind_of_pool(each): each for each in (hidden, evidence)}
         for kind, version in versions.items():
             fold = verdict_of(pool.engine.registry, spec, version).fold
-            if fold is not None and is_known.any():
+            if kind and fold is not None and is_known.any():
                 yield FoldPoints(kind, fold[is_known].astype(float), truth[measure][rows][is_known])
 
     target, whole, folds = pool.target, among(np.arange(len(positions))), []

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidat
 from metaserver.contract.consensus import Difficulty
 from metaserver.registry import Registry
 from metaserver.scoring.calibration.target_groups import TargetGroup
-from metaserver.scoring.calibration.track_records import Result
+from metaserver.scoring.calibration.track_records import Result, record_measure
 from metaserver.scoring.method_spec import FIRST_VERSION
 from metaserver.structures.residues import Kind
 
@@ -102,6 +102,11 @@ class Outcome(BaseModel):
         return {server: by_order[servers == server] for server in sorted(set(self.servers))}
 
     def result(self, measure: str | None = None) -> Result:
-        """What it adds to the track records."""
-        pairs = zip(self.servers, self.truth.get(measure or usual_truth(self.kinds), ()), strict=False)
-        return Result.of([(server, float(value)) for server, value in pairs if value >= 0], self.sequence)
+        """What it adds to the track records: by default in the measure that suits it, or else in any."""
+        suited = record_measure(self.is_complex, "protein" in self.kinds), usual_truth(self.kinds)
+        known = (name for name in (*suited, *self.truth) if name in self.truth and name != CORRECT)
+        measure = measure or next(known, GDT_TS)
+        pairs = zip(self.servers, self.truth.get(measure, ()), strict=False)
+        return Result.of(
+            [(server, float(value)) for server, value in pairs if value >= 0], self.sequence, measure
+        )

@@ -18,7 +18,7 @@ from metaserver.evaluation.tables import read_groups
 from metaserver.registry import Registry
 from metaserver.scoring.calibration.profile import stored_profile
 from metaserver.scoring.calibration.target_groups import TargetGroup
-from metaserver.scoring.calibration.track_records import Result, Results
+from metaserver.scoring.calibration.track_records import Result, Results, record_measure
 from metaserver.scoring.context import RankingContext, load_context
 from metaserver.scoring.method_spec import check_method
 from metaserver.scoring.request import RankRequest
@@ -66,11 +66,12 @@ def with_parameters(
     return replace(plan, methods=methods)
 
 
-def with_track_records(plan: EvaluationPlan, results: Results) -> EvaluationPlan:
-    """Each target is ranked with the records from other molecules."""
+def with_track_records(plan: EvaluationPlan, results: Results, measure: str | None = None) -> EvaluationPlan:
+    """Each target is ranked with the records from other molecules, in this measure or one that suits it."""
 
     def context(target: Target) -> RankingContext:
-        records = results.track_records(leaving_out=TargetGroup(target.id, target.sequence))
+        preferred = measure or record_measure(target.is_complex, "protein" in target.kinds)
+        records = results.track_records(TargetGroup(target.id, target.sequence), preferred)
         return replace(plan.context(target), track_records=records)
 
     return replace(plan, context=context)
@@ -78,8 +79,8 @@ def with_track_records(plan: EvaluationPlan, results: Results) -> EvaluationPlan
 
 def season_results(cases: Sequence[Case], plan: EvaluationPlan) -> dict[str, Result]:
     """A pass over the truth alone, since pools are too large to keep until all of it is known."""
-    outcomes, _ = assess_all(cases, replace(plan, methods={}, measures=[USUAL_TRUTH]))
-    return {each.target: each.result() for each in outcomes}
+    outcomes, _ = assess_all(cases, replace(plan, methods={}, measures=plan.measures[:1]))
+    return {each.target: each.result(plan.measures[0]) for each in outcomes}
 
 
 def read_qa_files(paths: Iterable[Path], cases: Sequence[Case]) -> tuple[list[QaFile], list[str]]:

@@ -47,6 +47,6 @@ def summarise_rules(outcomes: Sequence[Outcome], measure: str, first: str) -> di
 
 
 def _by_server(outcome: Outcome, results: Results) -> Values:
-    records = results.track_records(leaving_out=outcome.molecule)
+    records = results.track_records(outcome.molecule)
     gaps = np.array([records.get(server, np.nan) for server in outcome.servers])
     return -gaps - ORDER_STEP * np.nan_to_num(outcome.orders, nan=len(gaps))

@@ -77,7 +77,7 @@ def evaluate(
             qa_files, notes = plans.read_qa_files(qa_paths, cases)
             if track_records:
                 results = stored_results(config.data).adding(plans.season_results(cases, plan))
-                plan = plans.with_track_records(plan, results)
+                plan = plans.with_track_records(plan, results, truth)
                 notes.append("Each target was ranked with track records from other molecules.")
             plan = replace(plan, qa_files=qa_files, single_model_scores=single_model_scores)
             outcomes, skipped = assess_seasons([folder], cases, plan, bar)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from metaserver.scoring.calibration.estimators import Estimators
 from metaserver.scoring.calibration.profile import estimators_in_use, shipped_estimators, stored_profile
 from metaserver.scoring.calibration.target_groups import TargetGroup
-from metaserver.scoring.calibration.track_records import stored_results
+from metaserver.scoring.calibration.track_records import record_measure, stored_results
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
@@ -34,9 +34,14 @@ def configured_context(config: Config) -> RankingContext:
     return RankingContext(config.scoring.default_servers, families, {}, config.methods, config.qualities)
 
 
-def load_context(config: Config, target_id: str, sequence: str = "") -> RankingContext:
+def load_context(
+    config: Config, target_id: str, sequence: str = "", is_complex: bool = False
+) -> RankingContext:
     """The track records leave out the target itself, and its variants as far as id and sequence tell."""
-    track_records = stored_results(config.data).track_records(leaving_out=TargetGroup(target_id, sequence))
+    molecule = TargetGroup(target_id, sequence)
+    track_records = stored_results(config.data).track_records(
+        molecule, record_measure(is_complex, not molecule.is_nucleic)
+    )
     parameters = standing_parameters(config)
     return replace(
         configured_context(config),

@@ -14,7 +14,7 @@ from metaserver.errors import InputError, PluginFailed
 from metaserver.hookspecs import Evidence
 from metaserver.scoring.calls import ROUNDING
 from metaserver.scoring.engine import Progress, ignore_progress
-from metaserver.scoring.estimates.accuracy import is_calibrated
+from metaserver.scoring.estimates.accuracy import is_calibrated, kind_of_pool
 from metaserver.scoring.estimates.assembly import with_assembly
 from metaserver.scoring.estimates.wording import verdict_in_words
 from metaserver.scoring.evidence import gather_evidence
@@ -62,6 +62,7 @@ class Ranking:
     notes: Sequence[str] = ()
     pending_pairs: int = 0
     sample: int | None = None  # how many references were drawn, if the scores are not all exact
+    kind: str | None = None  # of pool, which says which curve gives its expected accuracy
     derived: dict[str, Ranking] = field(
         default_factory=dict, compare=False, repr=False
     )  # by method, as a cache
@@ -186,7 +187,7 @@ def rank_evidence(pool: Pool, spec: MethodSpec, models: NamedModels, evidence: E
     ]
     entries.sort(key=lambda entry: (entry.score is None, -(entry.score or 0), entry.name))
     cautions = _cautions(evidence) if spec.needs.measures else []  # otherwise it is no consensus
-    ranking = Ranking(pool, spec, entries)
+    ranking = Ranking(pool, spec, entries, kind=kind_of_pool(evidence))
     in_words = [str(verdict_in_words(ranking, entries[0]))] if is_calibrated(spec) else []
     return replace(ranking, notes=[*verdict.notes, *in_words, *cautions])
 

@@ -25,6 +25,7 @@ from metaserver.season.plugin_failures import PluginFailures
 from metaserver.season.stored_pool import StoredPool
 from metaserver.season.summary import record_leaders, summarise
 from metaserver.store.records import Summary
+from metaserver.structures.target import Target
 
 PROGRESS_INTERVAL = 1.0  # seconds between notices during a long computation
 RANKINGS_KEPT = 32
@@ -103,7 +104,7 @@ class LiveTarget:
 
         def take() -> tuple[MethodSpec, PoolSnapshot]:
             whole = self.pool
-            pool, spec = request.resolve(whole, self._context_for(whole.target.sequence))
+            pool, spec = request.resolve(whole, self._context_for(whole.target))
             return spec, pool.snapshot(spec.needs)
 
         with self.plugin_failures.attempt((MethodSpec, request)):
@@ -112,10 +113,11 @@ class LiveTarget:
             self._start_filling(snapshot.pool, spec.needs)
         return spec, snapshot
 
-    def _context_for(self, sequence: str) -> RankingContext:
+    def _context_for(self, target: Target) -> RankingContext:
+        sequence = target.sequence
         contexts = self._context  # `reconfigure` may replace it meanwhile
         if sequence not in contexts:
-            contexts[sequence] = load_context(self.config, self.id, sequence)
+            contexts[sequence] = load_context(self.config, self.id, sequence, target.is_complex)
         return contexts[sequence]
 
     async def _prepare(self, method: str) -> None:

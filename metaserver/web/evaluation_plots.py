@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike
 
+from metaserver.evaluation.estimate_checks import ProbabilityCheck
 from metaserver.evaluation.rankers import TargetSummary
 from metaserver.evaluation.regression import Points, textbook_half_widths
 from metaserver.scoring.calibration.profile import Regression
@@ -83,6 +84,15 @@ def difficulty_plot(targets: Sequence[TargetSummary], methods: Sequence[str]) ->
     plot.legend = [(f"series-{number}", method) for number, method in enumerate(methods, 1)]
     for classes, method in reversed(plot.legend):
         plot.add_dots(classes, *np.reshape(np.array(spots[method], float), (-1, 2)).T)
+    return plot
+
+
+def reliability_plot(check: ProbabilityCheck) -> Plot:
+    plot = Plot(Axis.around("probability given", [0, 1]), Axis.around("share that are right", [0, 1]))
+    spots = np.array([(each.probability, each.right) for each in check.reliability]).T
+    plot.add_curve("curve series-6", [0, 1], [0, 1])
+    plot.add_curve("curve series-1", *spots)
+    plot.add_dots("series-1", *spots)
     return plot
 
 

@@ -10,7 +10,7 @@ from metaserver.evaluation.outcome import CORRECT, Outcome
 from metaserver.evaluation.rankers import STATISTICS
 from metaserver.evaluation.regression import Points
 from metaserver.evaluation.summary import Evaluation
-from metaserver.web.evaluation_plots import Axis, difficulty_plot, line_plot, score_plot
+from metaserver.web.evaluation_plots import Axis, difficulty_plot, line_plot, reliability_plot, score_plot
 from metaserver.web.templating import standalone
 
 BASELINE = "refall"  # what the MUFOLD-WQA paper measures against
@@ -28,6 +28,7 @@ def analyses(evaluation: Evaluation, outcomes: Sequence[Outcome]) -> dict[str, A
         "axes": {statistic: _axis(evaluation, statistic) for statistic in STATISTICS},
         "score_plot": score_plot(Points.of(outcomes, first, evaluation.truth), first, evaluation.truth),
         "difficulty_plot": difficulty_plot(list(evaluation.targets.values()), compared),
+        "reliability_plot": (check := evaluation.estimates.probability) and reliability_plot(check),
         "line_plots": [(line, line_plot(jscores, line)) for line in lines],
     }
 

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.estimates.expectations import expectations
+from metaserver.scoring.estimates.verdicts import verdict_on
 from metaserver.scoring.ranking import Ranking
 from metaserver.store.records import now
 from metaserver.structures.model import Receipt
@@ -29,14 +30,15 @@ MOST_STRIPS = 300
 def target_report(
     rankings: Sequence[Ranking], receipts: Sequence[Receipt], config: Config | None = None
 ) -> str:
-    """The first ranking orders the models. With a config, scores come with what its profile expects."""
+    """The first ranking orders the models. With a config, Jscores come with what its profile expects."""
     ranking = rankings[0]
     methods = ranking.pool.engine.registry.methods
     columns = [MethodColumn(methods[each.spec.method], each) for each in rankings]
     table = RankingTable(ranking.pool, columns, listed(with_ranks(ranking), Listing(), {}))
     sources = {}
     if ranking.scored:
-        table.expectations = expectations(ranking, config) if config else {}
+        table.expectations = expectations(ranking, config)
+        table.verdict = verdict_on(ranking)
         table.strips = strips(ranking, ranking.scored[:MOST_STRIPS])
         table.lead, table.unreliable = assess_lead(ranking), leaders_unreliable_regions(ranking)
         sources["leaders"] = _data_url(backbones(ranking, ranking.scored[:LEADERS_SHOWN]))

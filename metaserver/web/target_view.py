@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -12,12 +12,16 @@ from weakref import WeakKeyDictionary
 
 from aiohttp import web
 
+from metaserver.config.root import Config
 from metaserver.errors import InputError, NotFound
 from metaserver.registry import Registry
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.cache import Latest, ResultCache, Timeouts
 from metaserver.scoring.analysis.lead import assess_lead
-from metaserver.scoring.estimates.expectations import expectations
+from metaserver.scoring.estimates.accuracy import is_calibrated
+from metaserver.scoring.estimates.expectations import Expectation, expectations
+from metaserver.scoring.estimates.verdicts import verdict_on
+from metaserver.scoring.estimates.wording import PoolVerdict, verdict_in_words
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.request import RankRequest
 from metaserver.season.live_target import LiveTarget, maintained_methods
@@ -116,13 +120,13 @@ class TargetView:
         if not ranking or not ranking.scored:
             return RankingTable(pool, columns, shown)
         leader, entries = ranking.scored[0], [entry for place, entry in shown.items if place]
-        expected = expectations(ranking, self.live.config, [leader, *entries])
+        expected, verdict = await self._estimates(ranking, listing, [leader, *entries])
         unreliable = await self._when_ready(leader.position, leaders_unreliable_regions, ranking)
         drawn = await self._when_ready(listing, strips, ranking, entries)
         lead = await self._when_ready(leader.position, assess_lead, ranking)
         errors = [each.error for each in (unreliable, drawn, lead) if each.error]
         return RankingTable(
-            pool, columns, shown, expected, drawn.value or {}, lead.value, unreliable.value, errors
+            pool, columns, shown, expected, drawn.value or {}, lead.value, unreliable.value, errors, verdict
         )
 
     async def history(self) -> list[HistoryPoint]:
@@ -138,7 +142,8 @@ class TargetView:
         ranking = await self.ranking()
         entry = ranking.by_position.get(position) or unscored_entry(ranking.pool, position)
         place = next((place for place, each in with_ranks(ranking) if each is entry), None)
-        row = row_of(place, entry, expectations(ranking, self.live.config, [entry]).get(position))
+        expected = await in_own_thread(expectations, ranking, self.live.config, [entry])
+        row = row_of(place, entry, expected.get(position))
         received = self.live.stored.predictions[self.number].received
         status = self._status(position, place)
         compute = partial(in_own_thread, details_of, ranking, entry, row, status, received)
@@ -173,8 +178,25 @@ class TargetView:
             return "excluded"
         return "ranked" if place else "waiting" if position in self.live.pool.names else "revised"
 
+    async def _estimates(
+        self, ranking: Ranking, listing: Listing, entries: list[Entry]
+    ) -> tuple[Mapping[int, Expectation], PoolVerdict | None]:
+        """The default method has them at hand. For another, they may have to follow the page."""
+        config, leader = self.live.config, entries[0]
+        if is_calibrated(ranking.spec):
+            return expectations(ranking, config, entries), verdict_in_words(ranking, leader)
+        found = await self._when_ready(
+            listing, _estimates_of, ranking, config, entries, timeouts=PART_TIMEOUTS
+        )
+        return found.value or ({}, None)
+
     async def _when_ready(
-        self, subject: Hashable, work: Callable[..., Value], ranking: Ranking, *more: object
+        self,
+        subject: Hashable,
+        work: Callable[..., Value],
+        ranking: Ranking,
+        *more: object,
+        timeouts: Timeouts = NO_WAIT,
     ) -> Latest[Value]:
         """`work(ranking, *more)` in the background. An older result on the same subject stands in."""
 
@@ -183,4 +205,10 @@ class TargetView:
                 return await in_own_thread(work, ranking, *more)
 
         key = work, subject, ranking.pool, self.rank_request
-        return await self.cache.results.latest(key, (ranking.entries, more), in_turn, NO_WAIT)
+        return await self.cache.results.latest(key, (ranking.entries, more), in_turn, timeouts)
+
+
+def _estimates_of(
+    ranking: Ranking, config: Config, entries: list[Entry]
+) -> tuple[Mapping[int, Expectation], PoolVerdict | None]:
+    return expectations(ranking, config, entries), verdict_on(ranking)

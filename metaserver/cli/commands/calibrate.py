@@ -57,7 +57,7 @@ def calibrate(
     from metaserver.evaluation.season_evaluation import assess_seasons
     from metaserver.evaluation.selcon_fit import fit_selcon
     from metaserver.scoring.calibration.json_files import write_json_file
-    from metaserver.scoring.calibration.profile import profile_path
+    from metaserver.scoring.calibration.profile import profile_path, shipped_estimators
 
     config = read_config(config_file, data, plugin_folder, scoring={"threads": threads})
     engine, by_season = command_engine(config), []
@@ -74,7 +74,7 @@ def calibrate(
 
     fits = fit_selcon([each for each in outcomes if GDT_TS in each.truth]) if selcon else []
     source = fitted_on or ", ".join(f"the season {season.resolve().name!r}" for season in seasons)
-    estimators = refitted_estimators(by_season)
+    estimators = refitted_estimators(shipped_estimators(), by_season)
     profile = fit_profile(outcomes, fits, config, source, estimators)
     curves = _curve_rows(estimators)
     lines = [

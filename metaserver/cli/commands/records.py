@@ -16,7 +16,8 @@ from metaserver.cli.settings import EXISTING_FILE, config_option, data_option, r
 def records(tables: tuple[Path, ...], config_file: Path | None, data: Path | None) -> None:
     """List the servers' track records, after importing any tables of results.
 
-    A TABLE is one of CASP's result tables, or has the columns target, model and GDT_TS, and perhaps sequence.
+    A TABLE is one of CASP's result tables, or has the columns target, model, a score such as GDT_TS, TMscore
+    or DockQ, and perhaps sequence.
     """
     from metaserver.evaluation.cases import raw_file
     from metaserver.evaluation.imported_results import results_in

@@ -16,6 +16,9 @@ from metaserver.store.layout import TRACK_RECORDS
 
 # Every record starts with this many targets of average performance, so one lucky target counts for little.
 PRIOR_TARGETS = 2
+FEWEST_PREFERRED = (
+    5  # targets in the measure that suits a target, for it to be used in place of a commoner one
+)
 FEWEST_SERVERS = 2  # a server that ran alone is never behind
 
 
@@ -23,17 +26,18 @@ class Result(JsonFile):
     """One evaluated target."""
 
     sequence: str = ""
-    gaps: dict[str, float]  # server -> the best model's GDT_TS (for RNA, TM-score) minus the mean of its own
+    gaps: dict[str, float]  # server -> the best model's true score minus the mean of its own
+    measure: str = "gdt-ts"  # of that score
 
     @classmethod
-    def of(cls, gdt_ts: Iterable[tuple[str, float]], sequence: str = "") -> Result:
-        """From the server and true GDT_TS of each model."""
+    def of(cls, scores: Iterable[tuple[str, float]], sequence: str = "", measure: str = "gdt-ts") -> Result:
+        """From the server and true score of each model."""
         by_server = defaultdict(list)
-        for server, value in gdt_ts:
+        for server, value in scores:
             by_server[server].append(value)
         best = max(map(max, by_server.values()), default=0)
         gaps = {server: round(best - fmean(values), 4) for server, values in by_server.items()}
-        return cls(sequence=sequence, gaps=gaps if len(gaps) >= FEWEST_SERVERS else {})
+        return cls(sequence=sequence, gaps=gaps if len(gaps) >= FEWEST_SERVERS else {}, measure=measure)
 
 
 @dataclass(frozen=True)
@@ -41,39 +45,49 @@ class TrackRecord:
     server: str
     targets: int
     gap: float
+    measure: str
 
 
 class Results(JsonFile):
     targets: dict[str, Result] = Field({})
 
-    def track_records(self, leaving_out: TargetGroup | None = None) -> dict[str, float]:
-        """Each server's mean gap, drawn towards the mean of all."""
-        by_server = defaultdict(list)
-        for result in self._others(leaving_out):
-            for server, gap in result.gaps.items():
-                by_server[server].append(gap)
-        if not by_server:
-            return {}
-        usual = fmean(gap for gaps in by_server.values() for gap in gaps)
-        return {
-            server: (sum(gaps) + PRIOR_TARGETS * usual) / (len(gaps) + PRIOR_TARGETS)
-            for server, gaps in by_server.items()
-        }
+    def track_records(
+        self, leaving_out: TargetGroup | None = None, preferred: str | None = None
+    ) -> dict[str, float]:
+        """Each server's mean gap, drawn towards the mean of all.
+
+        Measures differ in scale, so one is used: the preferred, or else that of the most targets.
+        """
+        results = [result for result in self._others(leaving_out) if result.gaps]
+        counts = Counter(sorted(result.measure for result in results))
+        measure = (
+            preferred
+            if counts[preferred or ""] >= FEWEST_PREFERRED
+            else max(counts, key=counts.__getitem__, default="")
+        )
+        return _mean_gaps([result for result in results if result.measure == measure])
 
     def adding(self, results: Mapping[str, Result]) -> Results:
         """A target that is known already is replaced, but a table doesn't make it forget its sequence."""
         added = {
-            name: Result(
-                sequence=result.sequence or self.targets.get(name, result).sequence, gaps=result.gaps
+            name: result.model_copy(
+                update={"sequence": result.sequence or self.targets.get(name, result).sequence}
             )
             for name, result in results.items()
         }
         return Results(targets=self.targets | added)
 
     def best_first(self) -> list[TrackRecord]:
-        targets = Counter(server for result in self.targets.values() for server in result.gaps)
-        records = [TrackRecord(server, targets[server], gap) for server, gap in self.track_records().items()]
-        return sorted(records, key=lambda record: (record.gap, record.server))
+        """Measure by measure."""
+        records = []
+        for measure in {result.measure for result in self.targets.values()}:
+            results = [result for result in self.targets.values() if result.measure == measure]
+            targets = Counter(server for result in results for server in result.gaps)
+            records += [
+                TrackRecord(server, targets[server], gap, measure)
+                for server, gap in _mean_gaps(results).items()
+            ]
+        return sorted(records, key=lambda record: (record.measure, record.gap, record.server))
 
     def _others(self, molecule: TargetGroup | None) -> Iterable[Result]:
         if molecule is None:
@@ -89,6 +103,25 @@ class Results(JsonFile):
             for name, each in known.items()
             if each.stem not in stems and each.is_nucleic == molecule.is_nucleic
         ]
+
+
+def _mean_gaps(results: Iterable[Result]) -> dict[str, float]:
+    by_server = defaultdict(list)
+    for result in results:
+        for server, gap in result.gaps.items():
+            by_server[server].append(gap)
+    if not by_server:
+        return {}
+    usual = fmean(gap for gaps in by_server.values() for gap in gaps)
+    return {
+        server: (sum(gaps) + PRIOR_TARGETS * usual) / (len(gaps) + PRIOR_TARGETS)
+        for server, gaps in by_server.items()
+    }
+
+
+def record_measure(is_complex: bool, has_protein: bool) -> str:
+    """The measure that suits a target's track records best."""
+    return "dockq" if is_complex else "gdt-ts" if has_protein else "tm-score"
 
 
 def stored_results(data: Path) -> Results:

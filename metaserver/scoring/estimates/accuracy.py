@@ -14,6 +14,7 @@ from metaserver.scoring.calibration.estimators import METHOD, Accuracy, stretche
 from metaserver.scoring.estimates.assembly import is_between_proteins
 
 if TYPE_CHECKING:
+    from metaserver.hookspecs import Evidence
     from metaserver.scoring.method_spec import MethodSpec
     from metaserver.scoring.ranking import Entry, Ranking
     from metaserver.structures.target import Target
@@ -37,13 +38,18 @@ def fold_measure(target: Target) -> str | None:
     return TM_SCORE if target.kinds == ("rna",) and not target.is_complex else None
 
 
-def kind_of_pool(measure: str, models: int, sources: int, has_confidence: bool) -> str:
+def kind_of_pool(evidence: Evidence) -> str | None:
     """A score means one thing among forty servers and another among five samples, so each has its curve."""
+    rows, measure = evidence.references, fold_measure(evidence.target)
+    sources = len(set(evidence.families[rows]))
     size = "one source" if sources == 1 else "a few sources" if sources < MANY_SOURCES else "many sources"
-    if measure == TM_SCORE:
-        return f"RNA, {'one model' if models == 1 else size}"
-    own = "" if sources >= MANY_SOURCES else " with pLDDT" if has_confidence else " without pLDDT"
-    return f"protein, {'one model' if models == 1 else size}{own}"
+    size = "one model" if len(rows) == 1 else size
+    if measure != GDT_TS:
+        return measure and f"RNA, {size}"
+    is_blank = np.isnan(evidence.confidence).all(axis=1)[rows].all()
+    return (
+        f"protein, {size}{'' if sources >= MANY_SOURCES else ' without pLDDT' if is_blank else ' with pLDDT'}"
+    )
 
 
 def is_calibrated(spec: MethodSpec) -> bool:
@@ -53,15 +59,9 @@ def is_calibrated(spec: MethodSpec) -> bool:
 
 def expected_folds(ranking: Ranking, entries: Sequence[Entry]) -> list[Estimate | None]:
     """In `fold_measure`, for entries of a calibrated ranking. The curves are not fitted on ranges."""
-    measure, members = (
-        fold_measure(ranking.pool.target),
-        [each for each in ranking.members if each.position >= 0],
-    )
-    if measure is None or ranking.pool.region or not members:
+    kind = ranking.kind or ""
+    if (accuracy := ranking.spec.context.estimators.accuracy.get(kind)) is None or ranking.pool.region:
         return [None] * len(entries)
-    has_confidence = any(each.model.confidence is not None for each in members)
-    kind = kind_of_pool(measure, len(members), len(set(map(ranking.family, members))), has_confidence)
-    accuracy = ranking.spec.context.estimators.accuracy[kind]
     folds = np.array([entry.fold for entry in entries], float)
     return _estimates(accuracy.curve.at({SCORE: stretched(folds)}), accuracy, kind)
 

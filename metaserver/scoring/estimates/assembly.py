@@ -80,7 +80,7 @@ def estimate(terms: Terms, estimators: Estimators) -> Estimated:
     shape = terms[PLDDT].shape
     found = Estimated(np.zeros(shape), np.zeros(shape), np.full(shape, -1))
     for index, names in enumerate(TERMS):
-        if not terms.keys() >= set(names):
+        if not (terms.keys() >= set(names) and key_of(names) in estimators.interfaces):
             continue
         cells = np.logical_and.reduce([found.known < 0, *(~np.isnan(terms[name]) for name in names)])
         curves, known = estimators.interfaces[key_of(names)], {name: terms[name][cells] for name in names}

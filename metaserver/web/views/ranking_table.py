@@ -10,6 +10,7 @@ from functools import cached_property
 from metaserver.hookspecs import Consensus
 from metaserver.scoring.analysis.lead import Lead
 from metaserver.scoring.estimates.expectations import Expectation
+from metaserver.scoring.estimates.wording import PoolVerdict
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import FEWEST_INDEPENDENT_SOURCES, Entry, Ranking
 from metaserver.web.views.agreement import (
@@ -47,6 +48,7 @@ class RankingTable:
     lead: Lead | None = None
     unreliable: UnreliableRegions | None = None  # the leader's
     errors: Sequence[str] = ()  # with any of the three above
+    verdict: PoolVerdict | None = None
 
     @property
     def ranking(self) -> Ranking | None:
