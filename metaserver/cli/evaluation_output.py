@@ -69,7 +69,8 @@ def _estimate_tables(estimates: EstimateChecks) -> Iterator[Table]:
         brier = estimates.probability
         yield (
             f"Probability of a right assembly: Brier score {brier.brier:.3f} on "
-            f"{count(brier.targets, 'target')}; the season's share of right models scores {brier.brier_of_share:.3f}:",
+            f"{count(brier.targets, 'target')}; "
+            f"the season's share of right models scores {brier.brier_of_share:.3f}:",
             [asdict(each) for each in brier.reliability],
             2,
         )

@@ -10,7 +10,8 @@ from metaserver.evaluation.jury import MODES, analyse_jury, improvement, true_po
 from metaserver.evaluation.outcome import CORRECT, GDT_TS, MAXSUB
 from metaserver.evaluation.regression import Points, fit_regression, textbook_half_widths
 from metaserver.evaluation.summary import summarise
-from metaserver.scoring.calibration.profile import LEVELS, Regression
+from metaserver.scoring.calibration.estimators import LEVELS
+from metaserver.scoring.calibration.profile import Regression
 from tests.support.seasons import outcome
 
 nan = np.nan
