@@ -1,7 +1,8 @@
-"""Bringing a target's models up to date when an older version of the reader mapped them."""
+"""Mapping stored models again from their texts: those of an older reader, and those that are damaged."""
 
 from __future__ import annotations
 
+import logging
 from contextlib import suppress
 from dataclasses import asdict, replace
 
@@ -19,6 +20,7 @@ from metaserver.structures.predictors.file_facts import file_facts
 from metaserver.structures.predictors.known import KnownPredictors
 from metaserver.structures.reading import READER_VERSION, map_predictions
 
+log = logging.getLogger(__name__)
 _LEARNT_FROM_THE_TEXT = ("header_score", "signature", "description", "chains", "shape")
 
 
@@ -43,6 +45,22 @@ def read_again_if_outdated(file: TargetFile, limits: Limits, predictors: KnownPr
             file.start_over(target)
             file.add_models(list(updated.values()))
         file.save_reader_version(READER_VERSION)
+
+
+def map_damaged_again(file: TargetFile, limits: Limits) -> None:
+    """DamagedFile if a model's text is damaged too."""
+    with file.database.transaction():
+        target, predictions = file.target(), file.predictions(file.score_files())
+        damaged = file.damaged_models(predictions)
+        for position, prediction in damaged.items():
+            for model in map_predictions([replace(prediction, unused=None)], target, limits=limits).models:
+                file.update_models({position: model})
+        models = file.models(predictions)
+        if damaged and file.reader_version() != READER_VERSION:  # the scores may be of other coordinates
+            file.start_over(target)
+            file.add_models(models)
+    for prediction in damaged.values():
+        log.warning("%s: %s was damaged, and is mapped again from its text", target.id, prediction.path)
 
 
 def _read_again(prediction: Prediction, limits: Limits, predictors: KnownPredictors) -> Prediction:

@@ -11,8 +11,9 @@ from metaserver.errors import NotFound
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Pool
 from metaserver.season.new_files import Upload, new_files, newest, origin
-from metaserver.season.rereading import read_again_if_outdated
+from metaserver.season.rereading import map_damaged_again, read_again_if_outdated
 from metaserver.season.target_inference import TargetInference
+from metaserver.store.database import DamagedFile
 from metaserver.store.records import TargetRecord
 from metaserver.store.scores import ScoreStore
 from metaserver.store.target_file import TargetFile
@@ -43,8 +44,11 @@ class StoredPool:
         self._lock = threading.RLock()
         self._inference = TargetInference(limits)
         self._predictors = engine.registry.known_predictors
-        read_again_if_outdated(file, limits, self._predictors)
-        self._load()
+        try:
+            self._open()
+        except DamagedFile:
+            map_damaged_again(file, limits)
+            self._open()
 
     def receive(self, parsed: ParsedFiles, upload: Upload | None = None) -> list[Receipt]:
         """Store and map what is new. All that the receipts acknowledge is on disk on return."""
@@ -125,6 +129,10 @@ class StoredPool:
             if model.prediction.number == number:
                 return position
         raise NotFound(f"{self.record.id} has no model number {number}")
+
+    def _open(self) -> None:
+        read_again_if_outdated(self.file, self.limits, self._predictors)
+        self._load()
 
     def _load(self) -> None:
         with self.file.database.transaction():

@@ -132,6 +132,8 @@ def explaining(path: Path) -> Iterator[None]:
         yield
     except sqlite3.Error as error:
         code = getattr(error, "sqlite_errorcode", 0)
+        if str(error).startswith("Could not decode"):  # Python's own error, which has no code
+            raise DamagedFile.at(path, "a text is not UTF-8") from error
         if code & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise DamagedFile.at(path, error) from error
         raise StoreError(f"{path.name}: {REASONS.get(code, error)}") from error

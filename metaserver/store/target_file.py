@@ -14,7 +14,7 @@ from pathlib import Path
 import zstandard
 
 from metaserver.errors import Conflict
-from metaserver.store.database import DamagedFile, Database
+from metaserver.store.database import UNREADABLE, DamagedFile, Database
 from metaserver.store.packing import (
     Row,
     pack_model,
@@ -152,6 +152,20 @@ class TargetFile:
         with self.database.transaction() as db, self.database.decoding():
             rows = db.table("models").rows_where(order_by="position")
             return [unpack_model(row, by_number[row["prediction"]], target) for row in rows]
+
+    def damaged_models(self, predictions: Iterable[Prediction]) -> dict[int, Prediction]:
+        """Those whose row can't be unpacked, by position."""
+        by_number, target, damaged = {one.number: one for one in predictions}, self.target(), {}
+        query = """SELECT position, prediction, CAST(details AS BLOB) AS details,
+            CAST(residues AS BLOB) AS residues, CAST(source_rows AS BLOB) AS source_rows FROM models"""
+        with self.database.transaction() as db, self.database.decoding():
+            for row in db.query(query):
+                prediction = by_number[row["prediction"]]
+                try:
+                    unpack_model(row, prediction, target)
+                except UNREADABLE:
+                    damaged[row["position"]] = prediction
+        return damaged
 
     def add_models(self, models: Sequence[Model]) -> None:
         with self.database.transaction() as db:

@@ -42,13 +42,22 @@ WONT_OPEN = {
     "page": overwrite_table("models"),
     "record": edit("UPDATE facts SET value = '{' WHERE name = 'record'"),
     "details": edit("UPDATE predictions SET details = '[1]'"),
-    "coordinates": spoil("models", "residues"),
+    "coordinates-and-texts": lambda file: (spoil("models", "residues")(file), spoil("texts", "zstd")(file)),
     "newer": edit("PRAGMA user_version = 999"),
 }
 OPENS = {
     "scores": spoil("blocks", "pairs"),
     "texts": spoil("texts", "zstd"),
     "blocks": overwrite_table("blocks"),
+}
+MAPPED_AGAIN = {
+    "coordinates": spoil("models", "residues"),
+    "rows": spoil("models", "source_rows"),
+    "chains": edit("UPDATE models SET details = CAST(x'7bff' AS TEXT) WHERE position = 2"),
+    "older": lambda file: (
+        spoil("models", "residues")(file),
+        edit("DELETE FROM facts WHERE name = 'reader'")(file),
+    ),
 }
 
 
@@ -59,7 +68,7 @@ def scores_of(daemon, target):
 @pytest.fixture(scope="module")
 def intact(tmp_path_factory, pool):
     with Daemon(tmp_path_factory.mktemp("intact")) as daemon:
-        for target in ("sound", *WONT_OPEN, *OPENS):
+        for target in ("sound", *WONT_OPEN, *OPENS, *MAPPED_AGAIN):
             daemon.add_target(target, pool.sequence)
             daemon.upload(target, pool.files[:4])
             daemon.scores = scores_of(daemon, target)
@@ -94,6 +103,17 @@ def test_a_damaged_file_takes_down_its_target_alone(daemon, intact, pool):
         assert scores_of(daemon, "missing") == intact.scores
     assert {file: file.read_bytes() for file in before} == before
     assert "Traceback" not in daemon.log
+
+
+def test_a_damaged_model_is_mapped_again_from_its_text(daemon, intact):
+    for target, damage in MAPPED_AGAIN.items():
+        damage(daemon.data / "targets" / f"{target}.db")
+    with daemon:
+        assert all(scores_of(daemon, target) == intact.scores for target in MAPPED_AGAIN)
+    for target in MAPPED_AGAIN:
+        files = (each.data / "targets" / f"{target}.db" for each in (daemon, intact))
+        assert rows(next(files), "SELECT * FROM models") == rows(next(files), "SELECT * FROM models")
+    assert daemon.log.count("is mapped again from its text") == 4 + 4 + 1 + 4
 
 
 def test_a_backup_skips_a_damaged_target_and_an_older_one_restores_it(daemon, intact, tmp_path):
