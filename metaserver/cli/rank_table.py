@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from metaserver.cli.output import column_widths, note, print_table, terminal_width
-from metaserver.cli.short_names import GAP, shortened
 from metaserver.config.root import Config
 from metaserver.export.ranking_table import Columns, table_rows
 from metaserver.export.tables import Level, Row
 from metaserver.scoring.estimates.accuracy import Estimate
 from metaserver.scoring.estimates.expectations import Expectation, expectations
 from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.short_names import GAP, shortened
 
 # The predictors' own numbers, which a complex's table has wherever a model does.
 OWN_SCORES = {"model": ("iptm", "ipsae", "plddt"), "interface": ("iptm", "ipsae"), "residue": ()}

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import metaserver
-from metaserver.cli.short_names import shortened
 from metaserver.errors import InputError
+from metaserver.short_names import shortened
 from metaserver.testing.pools import simulated_pool
 from tests.support.docked import ANTIGEN, HEAVY, LIGHT, antibody, three_poses, written
 from tests.support.pools import command, tsv_rows

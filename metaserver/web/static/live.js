@@ -11,8 +11,9 @@ function morph(old, fresh) {
     return;
   }
   if (old.isEqualNode(fresh)) return;
-  // What is being worked out again stays, faded, until its successor is ready.
-  if (fresh.hasAttribute("data-pending")) return old.setAttribute("data-pending", "");
+  // What is being worked out again stays, faded, until its successor is ready, if both have the same subject.
+  const isSameSubject = old.dataset.subject === fresh.dataset.subject;
+  if (fresh.hasAttribute("data-pending") && isSameSubject) return old.setAttribute("data-pending", "");
   for (const name of old.getAttributeNames()) {
     if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }

@@ -1,4 +1,4 @@
-"""Long model names, shortened to fit a terminal while they can still be told apart."""
+"""Long model names, shortened to fit a table while they can still be told apart."""
 
 from __future__ import annotations
 
