@@ -25,6 +25,7 @@ from metaserver.scoring.estimates.assembly import AGREEMENT, CONFIDENCE, IPSAE, 
 
 FULL_SEASON = 10  # targets. Seasons weigh alike, but one with fewer counts for that much less.
 FEWEST_FOR_OFFSET = 10  # molecules
+STANDARD_ERRORS = 2
 OFFSET_RIDGE = 0.02  # draws a predictor's offset to 0: by about a tenth, if it has one full season
 
 
@@ -112,7 +113,13 @@ def _can_tell(sample: Sample) -> bool:
 
 
 def _offset(sample: Sample) -> float:
+    """0 unless the common scale is off, over its molecules, by more than chance would have it."""
     from scipy.optimize import brentq
+
+    molecules = np.unique(sample.molecules, return_inverse=True)[1]
+    misses = np.bincount(molecules, sample.weights * (logistic(sample.terms[CONFIDENCE]) - sample.truth))
+    if abs(misses.sum()) < STANDARD_ERRORS * misses.std(ddof=1) * np.sqrt(len(misses)):
+        return 0
 
     def excess(offset: float) -> float:
         errors = logistic(sample.terms[CONFIDENCE] + offset) - sample.truth

@@ -11,7 +11,7 @@ from .confidence import blend_with_confidence, core_residues, mean_plddt
 from .notes import explain
 from .references import Doubles, References
 
-GDT_TS, GDT_HA = "gdt-ts", "gdt-ha"
+GDT_TS, S_SCORE = "gdt-ts", "s-score"
 LONG_TAILS = 0.25  # of the target; from here on, `tail_similarity` alone compares folds
 CLOSE_FROM, CLOSE_AT = 0.8, 0.9  # of a pool's mean consensus; from here on `close_similarity` alone orders it
 LEAST_FIRST_PASS = 0.01  # so that no reference's weight is zero
@@ -26,7 +26,7 @@ class WeightedParameters(Parameters):
         "lddt", description="Takes over where long disordered tails would sway a superposition."
     )
     close_similarity: SimilarityName = Field(
-        GDT_HA, description="Tells apart the models of a complex where they all nearly agree."
+        S_SCORE, description="Tells apart the models of a complex where they all nearly agree."
     )
     sharpness: float = Field(
         4, ge=0, le=16, description="A reference's weight grows as this power of its own consensus."
@@ -35,7 +35,7 @@ class WeightedParameters(Parameters):
         0.5, ge=0, le=1, description="The most that self-reported confidence can count for."
     )
     interface: float = Field(
-        0.5, ge=0, le=1, description="A complex's score has this power of its probability of being right."
+        0.5, ge=0, le=1, description="How much doubt about its interfaces costs a complex."
     )
 
 
@@ -73,13 +73,10 @@ class Weighted(Consensus):
         sharpened = np.maximum(first_pass * geometry_factor, LEAST_FIRST_PASS) ** parameters.sharpness
         weights = references.family_weights * (sharpened * np.exp(-RECORD_ON_WEIGHT * gaps))[references.rows]
 
-        consensus = on_fold(weights)
-        closeness = (references.mean(consensus) - CLOSE_FROM) / (CLOSE_AT - CLOSE_FROM)
+        consensus = coarse = on_fold(weights)
+        closeness = (references.mean(coarse) - CLOSE_FROM) / (CLOSE_AT - CLOSE_FROM)
         if closeness > 0 and _has_close_similarity(parameters, evidence.target):
-            finer = _with_mean_of(
-                mean_similarity(parameters.close_similarity, weights), consensus, references
-            )
-            consensus = _mix(consensus, finer, min(closeness, 1))
+            consensus = _mix(coarse, mean_similarity(parameters.close_similarity, weights), min(closeness, 1))
         blend = blend_with_confidence(
             consensus,
             mean_plddt(evidence, core),
@@ -90,29 +87,21 @@ class Weighted(Consensus):
 
         record_share = _mix(RECORD_IN_LARGE_POOL, RECORD_IN_SMALL_POOL, references.small_pool_factor)
         record_factor = np.exp(-record_share * gaps)
-        fold = (blend.estimate * geometry_factor * record_factor).clip(0, 1)
+        scores = (blend.estimate * geometry_factor * record_factor).clip(0, 1)
         factors = {"a sounder structure": geometry_factor, "a better track record": record_factor}
-        scores = fold
         if evidence.assembly:
-            factors["surer interfaces"] = np.asarray(evidence.assembly.probability**parameters.interface)
-            scores = fold * factors["surer interfaces"]
-            weights = weights * factors["surer interfaces"][references.rows]
-        notes = explain(evidence, references, scores, blend, factors)
-        # Track records order a pool. They say nothing of how good it is as a whole.
-        return Verdict(scores, weights / weights.max(), notes, fold / references.mean(record_factor))
+            # Nearly 1 for any sure assembly: among those, the probability says little of which is best.
+            factor = np.asarray((1 - (1 - evidence.assembly.probability) ** 2) ** parameters.interface)
+            factors["surer interfaces"], scores, weights = factor, scores * factor, weights * factor[references.rows]
+        # The finer similarity and track records order a pool, but say nothing of its accuracy as a whole.
+        level = (1 - blend.confidence_weight) * references.mean(coarse - consensus)
+        fold = (blend.estimate + level) * geometry_factor * record_factor / references.mean(record_factor)
+        return Verdict(scores, weights / weights.max(), explain(evidence, references, scores, blend, factors), fold)
 
 
 def _has_close_similarity(parameters: WeightedParameters, target: Target) -> bool:
-    """Single chains gain too little to be worth a third matrix, and GDT_HA refines no measure but GDT_TS."""
-    return target.is_complex and (parameters.similarity == GDT_TS or parameters.close_similarity != GDT_HA)
-
-
-def _with_mean_of(values: Doubles, others: Doubles, references: References) -> Doubles:
-    """The values in their own order, but as far short of 1 on average as the others."""
-    shortfall = 1 - references.mean(values)
-    return (
-        (1 - (1 - values) * (1 - references.mean(others)) / shortfall).clip(0, 1) if shortfall > 0 else others
-    )
+    """Single chains gain too little to be worth a third matrix, and the default refines only GDT_TS."""
+    return target.is_complex and (parameters.similarity == GDT_TS or parameters.close_similarity != S_SCORE)
 
 
 def _mix(first: Doubles | float, second: Doubles | float, share_of_second: float) -> Doubles:
