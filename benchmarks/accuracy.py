@@ -6,11 +6,13 @@ It prints the tables of docs/accuracy.md. `--write` also replaces the shipped pr
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -27,13 +29,15 @@ from metaserver.evaluation.observations import Observations
 from metaserver.evaluation.outcome import Outcome
 from metaserver.evaluation.summary import Evaluation, summarise
 from metaserver.registry import Registry
-from metaserver.scoring.calibration.estimators import METHOD, Estimators
+from metaserver.scoring.calibration.estimators import METHOD, Estimators, stretched
 from metaserver.scoring.calibration.json_files import write_json_file
 from metaserver.scoring.calibration.profile import SHIPPED
 from metaserver.scoring.calibration.target_groups import group_targets
 from metaserver.scoring.calibration.track_records import Results
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
+from metaserver.scoring.estimates.accuracy import SCORE
+from metaserver.scoring.estimates.assembly import AGREEMENT, IPTM, PLDDT, estimate, key_of
 from metaserver.scoring.runners import Threads
 
 METHODS = (METHOD, "refall", "pcons", "selcon-band")
@@ -41,6 +45,7 @@ JSCORE_SUITES = ("casp", "four-predictors")
 BRIER_SUITES = ("disordered-partners", "tcr-pmhc", "nanobody-screen")
 FITTED_ON = "ten suites of CASP servers' and today's predictors' models, and two tables of interfaces"
 
+Fits = Callable[[str, str], Estimators]  # by suite and target
 BySuite = Mapping[str, Sequence[Outcome]]
 
 
@@ -63,7 +68,7 @@ class Study:
             ],
         )
 
-    def by_molecule(self) -> Callable[[str, str], Estimators]:
+    def by_molecule(self) -> Fits:
         """For each target, a fit without the tenth of all molecules that its own is in."""
         molecules = {
             (suite, each.target): each.molecule for suite, some in self.outcomes.items() for each in some
@@ -76,11 +81,11 @@ class Study:
         fits = [self.fit(lambda *target, fold=fold: fold_of[target] != fold) for fold in range(FOLDS)]
         return lambda suite, target: fits[fold_of[suite, target]]
 
-    def by_suite(self) -> Callable[[str, str], Estimators]:
+    def by_suite(self) -> Fits:
         fits = {left: self.fit(lambda suite, _, left=left: suite != left) for left in self.outcomes}
         return lambda suite, _: fits[suite]
 
-    def assess(self, estimators: Callable[[str, str], Estimators], with_records: bool = False) -> BySuite:
+    def assess(self, estimators: Fits, with_records: bool = False) -> BySuite:
         def assess(suite: str) -> list[Outcome]:
             truth, known = SUITES[suite][1], {each.target: each for each in self.outcomes[suite]}
             plan = plans.make_plan(self.config, self.registry, METHODS, [truth])
@@ -193,6 +198,50 @@ def print_probabilities(by_molecule: BySuite, by_suite: BySuite) -> None:
     print_table("Reliability on the 71", ["Probability", "Models", "Targets", "Mean given", "Right"], rows)
 
 
+def print_by_what_is_known(study: Study, folds: Fits) -> None:
+    """The same models with some of their scores hidden, or each on its own."""
+
+    def brier(suite: str, outcome: Outcome, known: Sequence[str]) -> float:
+        points, estimators = outcome.observations.interfaces, folds(suite, outcome.target)
+        own = {
+            name: values * (1 if name in known else np.nan)
+            for name, values in points.evidence.own_scores.items()
+        }
+        terms = replace(points.evidence, own_scores=own).terms(estimators)
+        terms[AGREEMENT] *= 1 if AGREEMENT in known else np.nan
+        return float(np.nanmean((estimate(terms, estimators).probability - points.is_right) ** 2))
+
+    choices = [(AGREEMENT, IPTM), (AGREEMENT, PLDDT), (AGREEMENT,), (IPTM,), (PLDDT,), ()]
+    targets = [(suite, each) for suite in BRIER_SUITES for each in study.outcomes[suite]]
+    rows = [[key_of(known), fmean(brier(*each, known) for each in targets)] for known in choices]
+    print_table("Brier score on the 71, by what is known", ["Known", "Molecule left out"], rows)
+
+
+def print_by_kind(study: Study, folds: Fits) -> None:
+    """On every pool's parts, as `observe` cuts them."""
+    by_kind = defaultdict(list)
+    for suite, outcomes in study.outcomes.items():
+        for outcome in outcomes:
+            for points in outcome.observations.folds:
+                accuracy = folds(suite, outcome.target).accuracy[points.kind]
+                values = accuracy.curve.at({SCORE: stretched(points.scores)})
+                low, high = accuracy.spread.intervals(values)[90].T
+                is_inside = (low <= points.truth) & (points.truth <= high)
+                by_kind[points.kind].append(
+                    np.mean([np.abs(values - points.truth), is_inside, high - low], axis=1)
+                )
+    rows = [
+        [kind, len(pools), error, f"{inside:.0%}", f"{width:.2f}"]
+        for kind, pools in sorted(by_kind.items())
+        for error, inside, width in [np.mean(pools, axis=0).tolist()]
+    ]
+    print_table(
+        "Expected accuracy by kind of pool",
+        ["Kind", "Pools", "Mean error", "Inside the 90% interval", "Width"],
+        rows,
+    )
+
+
 def open_study(stack: ExitStack) -> Study:
     config, folder = (
         Config(data=Path(stack.enter_context(TemporaryDirectory()))),
@@ -225,7 +274,9 @@ def main() -> None:
         by_molecule, by_suite = study.assess(folds), study.assess(study.by_suite())
         print_ranking(by_molecule, by_suite, study.assess(folds, with_records=True))
         print_probabilities(by_molecule, by_suite)
+        print_by_what_is_known(study, folds)
         print_intervals(by_molecule, by_suite)
+        print_by_kind(study, folds)
 
 
 if __name__ == "__main__":

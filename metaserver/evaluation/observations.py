@@ -22,7 +22,7 @@ from metaserver.scoring.ranking import Ranking, evidence_among
 from metaserver.scoring.verdicts import verdict_of
 
 SOURCES_ALONE = 6  # of each pool, which also stand as pools of their own
-SMALLER_POOLS = (2, 4)  # in sources
+SMALLER_POOLS = (2, 4, 10)  # in sources
 
 
 @dataclass(frozen=True)

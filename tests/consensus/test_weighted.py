@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from metaserver.hookspecs import Evidence, Target
+from metaserver.hookspecs import AssemblyEstimates, Evidence, Target
 from metaserver.structures.target import Subunit
 from metaserver_plugins.consensus.weighted.method import Weighted, WeightedParameters
 
@@ -25,7 +25,7 @@ def evidence_of(matrix, servers, plddt=None, **changes):
         target=Target("monomer", (Subunit("A" * LENGTH, 1),)),
         names=[f"m{row}" for row in range(len(matrix))],
         references=np.arange(matrix.shape[1]),
-        similarity=dict.fromkeys(["gdt-ts", "lddt", "qs-score"], matrix),
+        similarity=dict.fromkeys(["gdt-ts", "lddt", "s-score"], matrix),
         quality={"geometry": np.ones(len(matrix), np.float32)},
         servers=servers,
         families=servers,
@@ -82,11 +82,10 @@ def test_track_records_set_the_weight_and_the_score():
     assert result.scores == pytest.approx(consensus * np.exp(-gaps))
 
 
-def test_the_notes_say_why_the_leader_leads_and_how_far_to_trust_it():
+def test_the_notes_say_why_the_leader_leads():
     evidence = evidence_of(np.full((3, 3), 0.8), "abc", track_records={"a": 0.2, "b": 0.1, "c": 0.1})
     assert verdict(evidence).notes == [
         "m1 leads on consensus 0.80 (median 0.80), a better track record.",
-        "Other servers bear out most of it, so its fold is probably right.",
     ]
 
 
@@ -115,7 +114,6 @@ def test_confidence_decides_between_two_models(servers):
     assert result.scores == pytest.approx([0.65, 0.75])
     assert result.notes == [
         "m1 leads on consensus 0.60 (median 0.60), own confidence 0.90 (median 0.70).",
-        "There are too few servers to confirm its fold.",
     ]
 
 
@@ -158,13 +156,20 @@ def test_confidence_in_a_tail_counts_for_nothing():
     assert scores(evidence) == pytest.approx([0.8, 0.79, 0.78])
 
 
-def test_a_complex_weighs_interfaces_and_iptm():
-    folds = np.full((3, 3), 0.9, np.float32)
-    similarity = {"gdt-ts": folds, "lddt": folds, "qs-score": np.array(TRIO, np.float32)}
-    evidence = evidence_of(TRIO, "abc", target=DIMER, similarity=similarity)
-    assert scores(evidence, sharpness=0) == pytest.approx([0.75, 0.7, 0.6])
-    with_iptm = replace(evidence, interface_scores=np.array([0.2, 0.9, 0.3], np.float32))
-    assert scores(with_iptm, sharpness=0) == pytest.approx([0.65, 0.8, 0.6])
+def test_doubt_about_its_interfaces_costs_a_complex_its_score_but_not_its_fold():
+    probability = np.array([0.1, 0.5, 0.99])
+    assembly = AssemblyEstimates(probability, probability, probability, np.array(["agreement"] * 3))
+    result = verdict(evidence_of(np.full((3, 3), 0.6), "abc", target=DIMER, assembly=assembly))
+    assert result.scores == pytest.approx(0.6 * np.sqrt([0.19, 0.75, 0.9999]))
+    assert result.fold == pytest.approx([0.6] * 3)
+
+
+def test_a_finer_similarity_orders_complexes_that_nearly_agree_and_leaves_their_accuracy():
+    close = np.full((3, 3), 0.95, np.float32)
+    similarity = {"gdt-ts": close, "lddt": close, "s-score": np.array(TRIO, np.float32)}
+    result = verdict(evidence_of(TRIO, "abc", target=DIMER, similarity=similarity))
+    assert result.scores == pytest.approx([0.6, 0.5, 0.3])
+    assert result.fold.mean() == pytest.approx(0.95)
 
 
 def test_a_model_that_lacks_a_small_chain_loses_even_in_a_majority():

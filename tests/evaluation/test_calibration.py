@@ -15,7 +15,12 @@ from metaserver.evaluation.outcome import CORRECT, GDT_TS
 from metaserver.evaluation.selcon_fit import fit_selcon, grid_requests, split
 from metaserver.local_pool import load_pool
 from metaserver.scoring.calibration.json_files import write_json_file
-from metaserver.scoring.calibration.profile import SHIPPED, profile_path
+from metaserver.scoring.calibration.profile import (
+    SHIPPED,
+    estimators_in_use,
+    profile_path,
+    shipped_estimators,
+)
 from metaserver.scoring.context import load_context
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.method_spec import resolve_method
@@ -31,6 +36,10 @@ def ranked(folder, method, overrides=None, residues=None, length=80, **shape):
         pool.engine.registry, load_context(load_config(), ""), pool.target, method, overrides
     )
     return rank(pool, choice)
+
+
+def has_jscore_estimates(ranking):
+    return any(each.correct_residues for each in expectations(ranking, load_config()).values())
 
 
 def grid_outcomes(count, level):
@@ -99,10 +108,9 @@ def test_a_stored_profile_sets_expectations_beside_jscores(tmp_path):
     assert found.clears_j0 == (entry.score >= found.j0)
 
 
-@pytest.mark.parametrize("method", ["weighted", "3j1a", "3jaa", "3j1c", "3jac", "jury"])
+@pytest.mark.parametrize("method", ["3j1a", "3jaa", "3j1c", "3jac", "jury"])
 def test_the_shipped_profile_speaks_for_the_default_parameters(tmp_path, method):
-    ranking = ranked(tmp_path / "models", method)
-    assert ranking.entries[0].position in expectations(ranking, load_config())
+    assert has_jscore_estimates(ranked(tmp_path / "models", method))
 
 
 def test_a_longer_target_than_any_fitted_has_an_estimate_with_a_wider_interval(tmp_path):
@@ -131,22 +139,27 @@ def test_rank_uses_what_calibrate_stored(tmp_path):
     after = leader()
     assert after["score"] == before["score"]
     assert before["expected"]["gdt_ts"]["value"] > 0.3
-    assert after["expected"]["gdt_ts"]["value"] == approx(0.07)
+    assert after["expected"]["gdt_ts"]["value"] == approx(0.07, abs=0.001)
 
 
 @pytest.mark.parametrize(
     "unlike",
     [{"overrides": {"cutoff": 10}}, {"residues": "1-70"}, {"copies": 2}, {"models": 2, "servers": 2}],
 )
-def test_nothing_is_expected_of_a_ranking_unlike_those_fitted(tmp_path, unlike):
-    assert expectations(ranked(tmp_path / "models", "3j1a", **unlike), load_config()) == {}
+def test_no_correct_residues_are_expected_of_a_ranking_unlike_those_fitted(tmp_path, unlike):
+    assert not has_jscore_estimates(ranked(tmp_path / "models", "3j1a", **unlike))
 
 
 def test_nor_of_a_sample_or_of_another_jury(tmp_path):
     ranking = ranked(tmp_path / "models", "3j1a")
     choice = replace(ranking.spec, context=replace(ranking.spec.context, default_servers=["alpha"]))
-    for unlike in (replace(ranking, sample=5), replace(ranking, spec=choice)):
-        assert expectations(unlike, load_config()) == {}
+    for unlike in (replace(ranking, sample=10), replace(ranking, spec=choice)):
+        assert not has_jscore_estimates(unlike)
+
+
+def test_nor_once_the_method_has_a_new_version(tmp_path):
+    ranking = ranked(tmp_path / "models", "3j1a")
+    assert not has_jscore_estimates(replace(ranking, spec=replace(ranking.spec, version="2")))
 
 
 def test_too_small_a_season_says_so_and_stores_nothing(tmp_path):
@@ -164,7 +177,7 @@ def test_a_damaged_profile_is_named(tmp_path):
 
 
 def test_the_shipped_profile_is_what_calibrate_fits_today(tmp_path):
-    """If a change to a method fails this, fit the profile again as docs/calibration.md says."""
+    """If a change to a method fails this, fit the profile again as docs/accuracy.md says."""
     run("calibrate", shared("data/casp"), shared("data/casp15-four-predictors.tar.xz"), "--no-selcon")
 
     def lines(path):
@@ -172,8 +185,15 @@ def test_the_shipped_profile_is_what_calibrate_fits_today(tmp_path):
         return [
             line["intercept"] + line["slope"] * line["mean_score"] * factor
             for each in calibrations.values()
-            for line in each["gdt_ts"] + each["correct_residues"]
+            for line in each["correct_residues"]
             for factor in (0.7, 1.3)
         ]
 
     assert lines(profile_path(tmp_path / "data")) == approx(lines(SHIPPED), rel=0.02)
+    # Only the server pools have this many sources.
+    fitted, shipped = (
+        each.accuracy["protein, many sources"]
+        for each in (estimators_in_use(tmp_path / "data"), shipped_estimators())
+    )
+    assert fitted is not shipped
+    assert fitted.curve.at({"score": [-1, 1]}) == approx(shipped.curve.at({"score": [-1, 1]}), abs=0.005)

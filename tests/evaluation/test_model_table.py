@@ -74,7 +74,17 @@ def test_every_single_model_score_has_a_column_and_a_broken_one_is_blank():
 def test_the_json_keeps_to_the_summary():
     write_target(Path("season/T1"))
     found = evaluate("season", "--method", "refall", "--table", "models.tsv")
-    assert list(found) == ["truth", "methods", "targets", "league", "jury", "skipped", "notes"]
+    assert list(found) == [
+        "truth",
+        "methods",
+        "targets",
+        "league",
+        "jury",
+        "skipped",
+        "notes",
+        "rules",
+        "estimates",
+    ]
 
 
 def test_a_mistake_in_the_options_is_named_before_a_target_is_read():

@@ -33,8 +33,27 @@ def test_there_are_none_until_a_table_is_imported(tmp_path):
         listing = run("records", "results.csv").stdout
     # The gaps are 0.1 and 0, then 0.5 and 0.2. Two targets at their mean, 0.2, are added to each server.
     assert records() == approx({"good": 0.5 / 4, "poor": 1.1 / 4})
-    assert listing.split()[3:] == ["good", "2", "0.1250", "poor", "2", "0.2750"]
+    assert listing.split()[4:] == ["good", "2", "0.1250", "gdt-ts", "poor", "2", "0.2750", "gdt-ts"]
     assert records("t0002s1") == approx({"good": 0.7 / 3, "poor": 1.1 / 3})
+
+
+def test_records_come_from_any_measure_and_a_complex_prefers_dockq(tmp_path):
+    def imported(measure, best, other, targets):
+        rows = [
+            f"{measure}{number},{best}_TS1,0.9\n{measure}{number},{other}_TS1,0.5\n"
+            for number in range(targets)
+        ]
+        (tmp_path / "results.csv").write_text(f"target,model,{measure}\n" + "".join(rows))
+        run("records", "results.csv")
+
+    def best(is_complex):
+        found = load_context(load_config(), "new", UBIQUITIN, is_complex).track_records
+        return min(found, key=found.get)
+
+    imported("LDDT", "folder", "docker", 8)
+    assert (best(False), best(True)) == ("folder", "folder")
+    imported("DockQ", "docker", "folder", 5)
+    assert (best(False), best(True)) == ("folder", "docker")
 
 
 def test_a_table_that_names_no_target_is_refused(tmp_path):

@@ -1,6 +1,5 @@
 """What plugins may ask for, and what they are given."""
 
-import json
 import sqlite3
 from collections import Counter
 from contextlib import closing
@@ -11,7 +10,6 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed
 from metaserver.export.casp import Header
 from metaserver.export.qa import Style, qa_text
@@ -30,10 +28,8 @@ from metaserver.scoring.analysis.external_models import score_external_models
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.analysis.qualities import quality_values
 from metaserver.scoring.analysis.sampling import Sampler
-from metaserver.scoring.calibration.profile import profile_path
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
-from metaserver.scoring.estimates.expectations import configured_calibration
 from metaserver.scoring.interfaces import chain_pair_consensus
 from metaserver.scoring.local import local_consensus
 from metaserver.scoring.method_spec import resolve_method
@@ -320,17 +316,6 @@ def test_quality_scores_of_format_1_keep_their_values(tmp_path):
     ranking = rank(pool, spec_for(pool, "q"))
     assert [(entry.position, entry.score) for entry in ranking.entries] == [(2, 0.75), (0, 0.25), (1, None)]
     assert "it crashed" in ranking.notes[-1]
-
-
-def test_a_new_version_ends_a_methods_calibration(tmp_path, monkeypatch):
-    pool, config = pool_with([], *simulated_models(models=4, residues=20)), Config(data=tmp_path)
-    old = {"parameters": spec_for(pool, "refall").parameters}  # format 1 had no version
-    profile_path(tmp_path).write_text(
-        json.dumps({"fitted_on": "", "targets": [], "calibrations": {"refall": old}})
-    )
-    assert configured_calibration(config, pool.engine, "refall")
-    monkeypatch.setattr(pool.engine.registry.methods["refall"], "version", "2")
-    assert configured_calibration(config, pool.engine, "refall") is None
 
 
 def test_the_geometry_check_takes_no_step_between_nucleotides_for_a_break():

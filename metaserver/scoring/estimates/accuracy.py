@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 GDT_TS, TM_SCORE, DOCKQ = "gdt-ts", "tm-score", "dockq"
 SCORE = "score"  # the one term of an accuracy curve
-MANY_SOURCES = 10
+MANY_SOURCES = 20
 
 
 @dataclass(frozen=True)

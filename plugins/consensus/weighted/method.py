@@ -92,11 +92,17 @@ class Weighted(Consensus):
         if evidence.assembly:
             # Nearly 1 for any sure assembly: among those, the probability says little of which is best.
             factor = np.asarray((1 - (1 - evidence.assembly.probability) ** 2) ** parameters.interface)
-            factors["surer interfaces"], scores, weights = factor, scores * factor, weights * factor[references.rows]
+            factors["surer interfaces"], scores, weights = (
+                factor,
+                scores * factor,
+                weights * factor[references.rows],
+            )
         # The finer similarity and track records order a pool, but say nothing of its accuracy as a whole.
         level = (1 - blend.confidence_weight) * references.mean(coarse - consensus)
         fold = (blend.estimate + level) * geometry_factor * record_factor / references.mean(record_factor)
-        return Verdict(scores, weights / weights.max(), explain(evidence, references, scores, blend, factors), fold)
+        return Verdict(
+            scores, weights / weights.max(), explain(evidence, references, scores, blend, factors), fold
+        )
 
 
 def _has_close_similarity(parameters: WeightedParameters, target: Target) -> bool:

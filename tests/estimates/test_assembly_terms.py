@@ -1,0 +1,88 @@
+"""Agreement, own scores and the weakest link, on numbers that can be followed by hand."""
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from metaserver.geometry.interfaces.confidence import weakest_link
+from metaserver.scoring.calibration.profile import shipped_estimators
+from metaserver.scoring.estimates.assembly import AGREEMENT, IPSAE, IPTM, PLDDT, AssemblyEvidence, estimate
+
+ESTIMATORS = shipped_estimators()
+
+
+def terms(sources, poses, within=0.9, predictors=None, references=None, **own):
+    """Models with the same letter in `poses` have that similarity, and all others 0."""
+    count, poses = len(sources), np.array(list(poses))
+    matrix = np.where(poses[:, None] == poses, within, 0).astype(np.float32)
+    np.fill_diagonal(matrix, 1)
+    scores = {name: np.array(own.get(name, [np.nan] * count), float) for name in (IPTM, IPSAE, PLDDT)}
+    references = np.arange(references or count)
+    evidence = AssemblyEvidence(
+        matrix[:, references], references, np.array(list(sources)), predictors or list(sources), scores
+    )
+    return evidence.terms(ESTIMATORS)
+
+
+def agreement(*arguments, **keywords):
+    return terms(*arguments, **keywords)[AGREEMENT] ** 2
+
+
+def probability(*arguments, **keywords):
+    return estimate(terms(*arguments, **keywords), ESTIMATORS).probability
+
+
+def test_each_other_source_has_one_vote_however_many_models_it_sent():
+    found = agreement("a" * 5 + "b" * 5 + "c" * 500, "x" * 10 + "y" * 500)
+    assert found[[0, -1]] == approx([0.9 / 2, 0])
+
+
+def test_the_agreement_of_samples_is_squared():
+    assert agreement("aaa", "xxx", within=0.6) == approx([0.36] * 3)
+
+
+def test_one_stray_file_is_a_fifth_of_a_jury():
+    assert agreement("a" * 20 + "b", "x" * 20 + "y")[[0, -1]] == approx([0.8 * 0.9**2, 0])
+
+
+def test_sources_that_each_agree_only_with_themselves_are_all_unlikely():
+    assert (
+        probability("a" * 5 + "b" * 5 + "c" * 5, "x" * 5 + "y" * 5 + "z" * 5, plddt=[0.85] * 15).max() < 0.1
+    )
+
+
+@pytest.mark.parametrize("own", [{IPTM: (0.25, 0.9)}, {IPSAE: (0.02, 0.8)}, {PLDDT: (0.55, 0.93)}])
+@pytest.mark.parametrize("lone", [1, 5])
+def test_a_confident_source_beats_a_crowd_of_unconfident_samples(own, lone):
+    scores = {name: [low] * 100 + [high] * lone for name, (low, high) in own.items()}
+    found = probability("a" * 100 + "b" * lone, "x" * 100 + "y" * lone, **scores)
+    assert found[-1] > 2 * found[0]
+
+
+def test_the_same_iptm_counts_for_less_from_a_predictor_that_flatters_itself():
+    boltz, alphafold = probability(
+        "ab", "xx", within=0.3, predictors=["Boltz", "AlphaFold3"], iptm=[0.6, 0.6]
+    )
+    assert boltz < alphafold - 0.1
+
+
+def test_a_model_from_outside_changes_no_one_elses_probability():
+    own = [0.5, 0.6, 0.7, 0.95]
+    assert probability("abcd", "xxyy", references=3, iptm=own)[:3] == approx(
+        probability("abc", "xxy", iptm=own[:3])
+    )
+
+
+def test_a_lone_model_without_scores_is_a_toss_up():
+    assert probability("a", "x") == approx([0.5], abs=0.15)
+
+
+def test_the_weakest_link_is_the_best_way_to_join_all_chains():
+    blank = np.nan
+    links = [
+        [[blank, 0.9, 0.2], [0.9, blank, 0.3], [0.2, 0.3, blank]],
+        [[blank, 0.9, 0.0], [0.9, blank, 0.0], [0.0, 0.0, blank]],
+        [[blank, blank, blank], [blank, blank, 0.7], [blank, 0.7, blank]],
+        [[blank] * 3] * 3,
+    ]
+    assert weakest_link(np.array(links)) == approx([0.3, 0, 0.7, blank], nan_ok=True)
