@@ -23,6 +23,7 @@ from metaserver.structures.io.sequence_kinds import without_doubt
 from metaserver.structures.io.trace import Trace, trace_of
 from metaserver.structures.io.unpacking import walk
 from metaserver.structures.mapping.chain_assignment import find_chains
+from metaserver.structures.mapping.distinct_targets import require_one_target
 from metaserver.structures.mapping.infer_target import (
     SeveralProteins,
     fitting_subunits,
@@ -73,7 +74,7 @@ def read_paths(
     Without a target, the sequences come from a FASTA among the files, or else from the models.
     A target with an empty id gets the models' TARGET line, or the folder's name.
     `server` overrides what the files tell, and `predictors` are by default the built-in ones.
-    `progress(n)` reports n more files read. InputError means a missing path, or several proteins.
+    `progress(n)` reports n more files read. InputError means a missing path, or several targets.
     """
     given = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
     root, files = _list_files(given)
@@ -97,6 +98,7 @@ def read_paths(
         subunits=with_kinds_from_models(target.subunits, traces.values()),
     )
     if not target.subunits:
+        require_one_target(predictions)
         target = Target(target.id, fitting_subunits(intake.sequences, traces) or infer_subunits(traces))
     mapped = map_predictions(predictions, target)
     return replace(
@@ -142,8 +144,9 @@ def map_predictions(
             receipts.append(_refusal(prediction, error))
     if not target.subunits:
         try:
-            traces = traces_by_path([replace(prediction, trace=trace) for prediction, trace in traced])
-            target = replace(target, subunits=infer_subunits(traces))
+            with_traces = [replace(prediction, trace=trace) for prediction, trace in traced]
+            require_one_target(with_traces)
+            target = replace(target, subunits=infer_subunits(traces_by_path(with_traces)))
         except SeveralProteins as error:
             return MappingResult(target, [], receipts + [_refusal(one, error) for one, _ in traced])
 

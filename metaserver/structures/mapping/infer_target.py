@@ -27,7 +27,7 @@ from metaserver.structures.residues import UNKNOWN, Kind
 from metaserver.structures.target import Subunit, Target
 
 # With this share of the models a protein is the target, and the other models are strays.
-_CLEAR_MAJORITY = 0.75
+CLEAR_MAJORITY = 0.75
 # A residue that fewer of a protein's chains have is those models' own addition.
 _LEAST_SUPPORT = 0.1
 _HISTIDINE_TAG = "HHHHH"
@@ -61,7 +61,7 @@ def fitting_subunits(
         found = [{copy.subunit for copy in find_chains(trace, subunits)} for trace in traces.values()]
         matching = sum(map(bool, found))
         if 2 * matching > len(found) and len(set().union(*found)) == len(Target("", subunits).polymers):
-            if matching < _CLEAR_MAJORITY * len(found):
+            if matching < CLEAR_MAJORITY * len(found):
                 infer_subunits(traces)  # raises unless the others are strays
             fitting.append(subunits)
     return fitting[0] if len(fitting) == 1 else ()
@@ -74,7 +74,7 @@ def infer_subunits(traces: Mapping[str, Trace]) -> tuple[Subunit, ...]:
         return ()
     (families, paths), *others = groups
     are_strays = 2 * len(paths) > len(traces) and all(len(other) == 1 for _, other in others)
-    if len(paths) < _CLEAR_MAJORITY * len(traces) and not are_strays:
+    if len(paths) < CLEAR_MAJORITY * len(traces) and not are_strays:
         raise SeveralProteins(_list_proteins(groups))
     return _subunits((family.sequence, family.kind) for family in families)
 
@@ -250,7 +250,7 @@ def _list_proteins(groups: Sequence[tuple[frozenset[_Family], list[str]]]) -> st
         for families, paths in groups[:_PROTEINS_LISTED]
     ]
     listed = "; ".join(proteins) + "; ..." * (len(groups) > _PROTEINS_LISTED)
-    advice = "give the sequence of one, or only its files"
+    advice = "use `metaserver screen`, or give the sequence or the files of one"
     are_proteins = all(family.kind == "protein" for families, _ in groups for family in families)
     molecules = "proteins" if are_proteins else "molecules"
     return f"the input holds {len(groups)} different {molecules}; {advice}: {listed}"

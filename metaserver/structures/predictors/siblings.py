@@ -88,7 +88,7 @@ def group(files: Mapping[int, FileFacts], family_of: FamilyOf) -> dict[int, tupl
     def are_compatible(rows: list[int]) -> bool:
         return len(set(map(identity, rows)) - {()}) <= 1
 
-    for rows in grouped(files, lambda row: (_stem(files[row].server_by_path).lower(), identity(row))):
+    for rows in grouped(files, lambda row: (stem_of(files[row].server_by_path).lower(), identity(row))):
         names = {files[row].server_by_path for row in rows}
         merge(rows, _series_name(names, keeps_numbers=bool(identity(rows[0]))), "numbered siblings")
 
@@ -125,9 +125,9 @@ def _is_loose(facts: FileFacts) -> bool:
 
 
 @lru_cache(maxsize=50_000)
-def _stem(name: str) -> str:
+def stem_of(name: str) -> str:
     """
-    >>> _stem("myfold_seed12_sample-3"), _stem("seed_101"), _stem("job_f0f76_fast")
+    >>> stem_of("myfold_seed12_sample-3"), stem_of("seed_101"), stem_of("job_f0f76_fast")
     ('myfold', '', 'job_fast')
     """
     return _tidy(_SAMPLE_WORD.sub("", _NUMBER.sub("_", name)))
@@ -148,6 +148,6 @@ def _series_name(names: set[str], keeps_numbers: bool) -> str:
     if first[len(shared) :][:1].isalnum():
         shared = shared.rstrip("0123456789")
     name = _tidy(_SAMPLE_WORD.sub("", shared))
-    if not keeps_numbers and _stem(name) != _stem(first):
+    if not keeps_numbers and stem_of(name) != stem_of(first):
         name = ""
-    return name or _stem(first) or _tidy(_NUMBER.sub("", first)) or "samples"
+    return name or stem_of(first) or _tidy(_NUMBER.sub("", first)) or "samples"
