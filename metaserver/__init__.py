@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from metaserver.scoring.local import estimated_error as estimated_error
     from metaserver.scoring.local import local_confidence as local_confidence
     from metaserver.scoring.local import member_agreement as member_agreement
+    from metaserver.screening.run import screen as screen
 
 # No name here may be that of a submodule, which would replace it once imported.
 _MODULES = {
@@ -25,6 +26,7 @@ _MODULES = {
     "load_pool": "local_pool",
     "local_confidence": "scoring.local",
     "member_agreement": "scoring.local",
+    "screen": "screening.run",
 }
 __all__ = list(_MODULES)
 

@@ -32,19 +32,23 @@ if TYPE_CHECKING:
     from metaserver.scoring.sources import ModelSource
     from metaserver.structures.model import Receipt
 
+paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=EXISTING_PATH)
+server_option = click.option("--server", metavar="NAME", help="Count all the models as this one server's.")
+interface_option = click.option(
+    "--interface", metavar="H,L:A", help="Compare this interface only, with each side as one body."
+)
+cluster_option = click.option("--cluster", metavar="ADDRESS", help="Send the work to this Dask scheduler.")
 OPTIONS = [
-    click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=EXISTING_PATH),
+    paths_argument,
     sequence_option,
     stoichiometry_option,
-    click.option("--server", metavar="NAME", help="Count all the models as this one server's."),
+    server_option,
     click.option(
         "--range", "residues", metavar="10-120", help="Compare these residues only; A:10-120 in a complex."
     ),
-    click.option(
-        "--interface", metavar="H,L:A", help="Compare this interface only, with each side as one body."
-    ),
+    interface_option,
     threads_option,
-    click.option("--cluster", metavar="ADDRESS", help="Send the pairs to this Dask scheduler."),
+    cluster_option,
     click.option(
         "--checkpoint",
         type=click.Path(file_okay=False, path_type=Path),
@@ -153,15 +157,15 @@ def _list_sources(sources: Sequence[ModelSource], verbose: bool) -> None:
 
 def _list_briefly(local: LocalPool) -> None:
     """Side files and remarks on models take one line for each reason. Would-be models keep their own."""
-    _list_by_reason(
+    list_by_reason(
         "set aside", ((each.path, each.detail) for each in local.receipts if each.status == "set aside")
     )
     named = zip(local.names, local.models, strict=True)
-    _list_by_reason("accepted", ((name, remark) for name, model in named for remark in model.notes))
+    list_by_reason("accepted", ((name, remark) for name, model in named for remark in model.notes))
     _list([each for each in local.receipts if each.status in ("duplicate", "refused")])
 
 
-def _list_by_reason(status: str, names_and_reasons: Iterable[tuple[str, str]]) -> None:
+def list_by_reason(status: str, names_and_reasons: Iterable[tuple[str, str]]) -> None:
     names: dict[str, list[str]] = {}
     for name, reason in names_and_reasons:
         names.setdefault(reason, []).append(name)

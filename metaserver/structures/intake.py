@@ -69,7 +69,7 @@ class Intake:
     sequences: list[tuple[Subunit, ...]] = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)  # for all files but the predictions
     _namesakes: dict[str, list[Callable[[], bytes]]] = field(default_factory=dict)
-    _spool: Spool = field(default_factory=Spool)
+    spool: Spool = field(default_factory=Spool)
 
     def add(
         self,
@@ -143,7 +143,7 @@ class Intake:
             self._note(path, "refused", str(error))
 
     def _kept(self, member: Member) -> Callable[[], bytes]:
-        return member.reread or self._spool.keep(member.content)
+        return member.reread or self.spool.keep(member.content)
 
     def _add_sequences(self, member: Member) -> None:
         if len(member.content) <= MEBIBYTE and member.content.count(b">") <= _MOST_FASTA_RECORDS:
@@ -195,7 +195,7 @@ class Intake:
             except InputError as error:
                 self._note(f"{file}#{block}", "refused", str(error))
             else:
-                add(block, block if is_ts and numbers[0] else place, trace, self._spool.keep(content))
+                add(block, block if is_ts and numbers[0] else place, trace, self.spool.keep(content))
 
 
 def _named_within(members: list[Prediction], archive: str) -> list[Prediction]:

@@ -76,8 +76,8 @@ def read_paths(
     `server` overrides what the files tell, and `predictors` are by default the built-in ones.
     `progress(n)` reports n more files read. InputError means a missing path, or several targets.
     """
-    given = [Path(os.path.normpath(Path(path).absolute())) for path in paths]
-    root, files = _list_files(given)
+    given = list(map(absolute, paths))
+    root, files = list_files(given)
     is_one_file = len(given) == 1 and not given[0].is_dir()
     intake = Intake(
         limits,
@@ -87,8 +87,7 @@ def read_paths(
         files[str(given[0])] if is_one_file else None,
     )
     for file, name in files.items():
-        size = _size_on_disk(file)
-        intake.add(name, partial(_open, file), size, partial(_read_again, file) if size else None)
+        add_from_disk(intake, file, name)
     predictions = attribute(intake.predictions, intake.score_files, intake.predictors)
 
     target, traces = target or Target(""), traces_by_path(predictions)
@@ -186,7 +185,16 @@ def _refusal(prediction: Prediction, error: InputError) -> Receipt:
     return Receipt(prediction.path, prediction.server, "refused", str(error))
 
 
-def _list_files(paths: Sequence[Path]) -> tuple[Path, dict[str, str]]:
+def absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def add_from_disk(intake: Intake, file: str, path: str) -> None:
+    size = _size_on_disk(file)
+    intake.add(path, partial(_open, file), size, partial(_read_again, file) if size else None)
+
+
+def list_files(paths: Sequence[Path]) -> tuple[Path, dict[str, str]]:
     """The folder that holds all the paths, and each file once, with its path from there."""
     if not paths:
         raise InputError("no files or folders were given")

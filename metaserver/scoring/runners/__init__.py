@@ -62,6 +62,23 @@ class Threads:
         self._executor.shutdown(wait=False, cancel_futures=True)
 
 
+class Inline:
+    """Runs each task at once, in the caller's thread: for a process that is itself one of several."""
+
+    width = 1
+
+    def submit(self, task: Task[Result]) -> Future[Result]:
+        future: Future[Result] = Future()
+        try:
+            future.set_result(task.call())
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+    def close(self) -> None:
+        pass
+
+
 def tasks_at_once(runner: Runner, target: Target, needs: Collection[Need]) -> int:
     """Enough to keep the runner busy, unless that would hold many large PAE matrices."""
     most = max(1, PAE_CELLS_AT_ONCE // target.length**2) if "pae" in needs else runner.width + 1

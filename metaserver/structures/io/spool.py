@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import io
 import os
 import tempfile
+import uuid
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import IO
+from pathlib import Path
+from typing import IO, Self
 
 import zstandard
 
@@ -35,6 +38,9 @@ class Spool:
         self._kept_bytes += len(content)
         if self._kept_bytes <= _BYTES_IN_MEMORY:
             return partial(bytes, content)
+        return _Spooled(self, *self._write(content))
+
+    def _write(self, content: bytes) -> tuple[int, int]:
         try:
             start, size = self.file.tell(), self.file.write(zstandard.compress(content, 1))
             self.file.flush()
@@ -42,7 +48,39 @@ class Spool:
             raise MetaserverError(
                 f"can't keep models in {tempfile.gettempdir()}: {error.strerror}"
             ) from error
-        return _Spooled(self, start, size)
+        return start, size
+
+
+class NamedSpool(Spool):
+    """All its texts go to a file in a folder, from which other processes can read them too."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = str(folder / uuid.uuid4().hex)
+
+    @cached_property
+    def file(self) -> IO[bytes]:
+        return Path(self._path).open("xb")
+
+    def keep(self, content: bytes) -> Callable[[], bytes]:
+        return _InFile(self._path, *self._write(content))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if "file" in vars(self):
+            self.file.close()
+
+
+@dataclass(frozen=True, slots=True)
+class _InFile:
+    path: str
+    start: int
+    size: int
+
+    def __call__(self) -> bytes:
+        with io.FileIO(self.path) as file:
+            return zstandard.decompress(os.pread(file.fileno(), self.size, self.start))
 
 
 @dataclass(frozen=True)

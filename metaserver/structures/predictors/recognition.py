@@ -86,13 +86,10 @@ class Recogniser:
 
         def beside(template: str) -> ScoreFile | None:
             try:
-                inner, _, name = template.format_map(fields).rpartition("/")
+                place = place_beside(folder, template.format_map(fields))
             except KeyError:  # only a ranking could have told the field
                 return None
-            if inner == ".." and not folder:
-                return None
-            place = posixpath.normpath(f"/{folder}/{inner}").lstrip("/") if inner else folder
-            if file := self._index.find(facts.sender, place, name):
+            if file := place and self._index.find(facts.sender, *place):
                 files[file] = None
             return file
 
@@ -117,6 +114,14 @@ class Recogniser:
             set_aside=layout.set_aside,
             score_files=tuple(files),
         )
+
+
+def place_beside(folder: str, relative: str) -> tuple[str, str] | None:
+    """The folder and name of a file, from a model's folder. None if it lies above all that was given."""
+    inner, _, name = relative.rpartition("/")
+    if inner == ".." and not folder:
+        return None
+    return posixpath.normpath(f"/{folder}/{inner}").lstrip("/") if inner else folder, name
 
 
 def _entry(

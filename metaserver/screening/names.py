@@ -1,0 +1,64 @@
+"""What a screen's targets are called: after the folder or the job that holds only them."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, takewhile
+
+from metaserver.structures.predictors.known import KnownPredictors
+from metaserver.structures.predictors.naming import model_name, subfolder
+
+_SAMPLE = re.compile(r"(?i)([ _.-]+(seed|sample|rank(ed)?|model|run|rep|(un)?relaxed|TS)[ _-]?\d*)+$")
+_WORD_END = re.compile(r"(?<=[^ _.-])(?=[ _.-])")
+
+
+def target_names(
+    files: Sequence[Sequence[str]], predictors: KnownPredictors, taken: Iterable[str] = ()
+) -> list[str]:
+    """From each target's model files. No two names, nor any that is `taken`, differ by case alone."""
+    holders = Counter(folder for own in files for folder in {one for file in own for one in _folders(file)})
+
+    def job_of(file: str) -> str:
+        own = subfolder(posixpath.basename(folder) for folder in _folders(file) if holders[folder] == 1)
+        matches = predictors.matches(posixpath.dirname(file), model_name(file))
+        job = next((fields["job"] for _, _, fields in matches if fields.get("job")), None)
+        # A predictor's folder may hold a single job by chance.
+        if own and not (job and predictors.named_in(own) and job not in own):
+            return own
+        return job or model_name(file)
+
+    jobs = [sorted(set(map(job_of, own))) for own in files]
+    short = [_shared_name(own) for own in jobs]
+    uses, used = Counter(name.lower() for name in short), {name.lower() for name in taken}
+    return [
+        unused(name if uses[name.lower()] == 1 else own[0], used)
+        for name, own in zip(short, jobs, strict=True)
+    ]
+
+
+def unused(name: str, used: set[str]) -> str:
+    """With a number if need be. `used` is in lower case, and gains it."""
+    names = (name if number == 1 else f"{name}-{number}" for number in count(1))
+    free = next(one for one in names if one.lower() not in used)
+    used.add(free.lower())
+    return free
+
+
+def _folders(file: str) -> Iterator[str]:
+    """Those above it, the outermost first."""
+    return (file[: slash.start()] for slash in re.finditer("/", file))
+
+
+def _shared_name(jobs: Sequence[str]) -> str:
+    """
+    >>> _shared_name(["gfp_nb1_seed_1", "gfp_nb1_seed_12"]), _shared_name(["bait-a", "fold_bait_a"])
+    ('gfp_nb1', 'bait-a')
+    """
+    if len(jobs) == 1:
+        return jobs[0]
+    columns = zip(*map(_WORD_END.split, jobs), strict=False)
+    words = (column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
+    return _SAMPLE.sub("", "".join(words)) or _SAMPLE.sub("", min(jobs, key=len))

@@ -1,0 +1,104 @@
+"""Reads a screen's files in batches. What is read waits on disk, so that memory doesn't grow with it."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from metaserver.structures.files import Receipt
+from metaserver.structures.intake import Intake
+from metaserver.structures.io.limits import Limits
+from metaserver.structures.io.spool import NamedSpool
+from metaserver.structures.mapping.makeup import Makeup
+from metaserver.structures.prediction import Prediction
+from metaserver.structures.predictors.attribution import attribute
+from metaserver.structures.predictors.known import KnownPredictors
+from metaserver.structures.predictors.score_files import ScoreFile
+from metaserver.structures.reading import add_from_disk
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    """An object in a spool, which any process of this machine can load."""
+
+    read: Callable[[], bytes]
+
+    @classmethod
+    def of(cls, value: object, spool: NamedSpool) -> Kept:
+        return cls(spool.keep(pickle.dumps(value, pickle.HIGHEST_PROTOCOL)))
+
+    def __call__(self) -> Any:
+        return pickle.loads(self.read())
+
+
+@dataclass(frozen=True, slots=True)
+class KeptModel:
+    file: str
+    prediction: Kept
+    trace: Kept
+    may_be_native: bool  # unless a predictor's score file belongs to it
+
+    def load(self) -> Prediction:
+        return replace(self.prediction(), trace=self.trace())
+
+
+@dataclass
+class Batch:
+    models: list[tuple[KeptModel, Makeup]] = field(default_factory=list)
+    score_files: list[tuple[str, Kept]] = field(default_factory=list)  # by path
+    refused: list[Receipt] = field(default_factory=list)
+
+
+def read_batch(
+    files: Sequence[tuple[str, str]],
+    folder: Path,
+    predictors: KnownPredictors,
+    limits: Limits,
+    server: str | None,
+) -> Batch:
+    """`files` has each one's place on disk, and its path in the screen."""
+    with NamedSpool(folder) as spool:
+        makeups: dict[str, Makeup] = {}
+
+        def spool_traces(_: int) -> None:
+            """One archive may hold the whole screen."""
+            for row in reversed(range(len(intake.predictions))):
+                if (one := intake.predictions[row]).trace is None:
+                    break
+                makeups[one.path] = Makeup.of(one, Kept.of(one.trace, spool))
+                intake.predictions[row] = replace(one, trace=None)
+
+        intake = Intake(limits, predictors, server, spool_traces, spool=spool)
+        for file, path in files:
+            add_from_disk(intake, file, path)
+        batch = Batch(refused=[one for one in intake.receipts if one.status == "refused"])
+        for one in intake.predictions:
+            is_doubtful = one.facts.may_be_native or one.facts.has_experimental_atoms
+            may_be_native = is_doubtful and attribute([one], [], predictors)[0].unused is not None
+            makeup = makeups[one.path]
+            assert isinstance(makeup.trace, Kept)
+            batch.models.append(
+                (KeptModel(one.facts.file, Kept.of(one, spool), makeup.trace, may_be_native), makeup)
+            )
+        batch.score_files = [(one.path, Kept.of(one, spool)) for one in intake.score_files]
+        return batch
+
+
+def loaded(
+    models: Sequence[KeptModel], score_files: Sequence[Kept]
+) -> tuple[list[Prediction], list[ScoreFile]]:
+    return [one.load() for one in models], [one() for one in score_files]
+
+
+def with_contents(
+    predictions: Sequence[Prediction], score_files: Sequence[ScoreFile]
+) -> tuple[list[Prediction], list[ScoreFile]]:
+    """For another machine, which can reach neither the files nor the spool."""
+    return (
+        [replace(one, read=partial(bytes, one.read())) for one in predictions],
+        [replace(one, read=partial(bytes, one.read())) for one in score_files],
+    )
