@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from metaserver.hookspecs import Floats, Indexes, PairBatch, Similarity
+from metaserver.hookspecs import Floats, Indexes, PairBatch, Similarity, Target
 from metaserver.scoring.stack import Stack, joined
 
 NEAR = 12.0  # Å between Cβ atoms: the reach of QS-score, and about that of DockQ's 10 Å between any atoms
@@ -25,32 +25,39 @@ def compare_on_interface(
     against_native: bool,
     mappings: Indexes | None,
 ) -> dict[str, Floats]:
-    """The interface is the first model's. Where the second's lies between other copies, each has its turn."""
+    """A pair is compared on the first model's interface, and again on the second's if that could differ."""
     if not similarity.reads_interface:
         compare = partial(_on_interface_residues, similarity, compare)
     if stack.target.has_equal_chains and mappings is None:
         mappings = stack.chain_mappings(first, second, against_native)
     values = joined(map(compare, stack.batches(first, second, against_native, mappings)))
-    if mappings is None or against_native:
-        return values
-
-    side_of = np.zeros(len(stack.target.chains), np.intp)
-    for sign, side in zip((1, -1), stack.target.interface or (), strict=True):
-        side_of[list(side)] = sign
-    is_same = (side_of[mappings] == side_of).all(axis=1) | (side_of[mappings] == -side_of).all(axis=1)
-    if len(rest := np.flatnonzero(~is_same)):
-        batches = stack.batches(second[rest], first[rest], False, np.argsort(mappings[rest], axis=1))
+    differs = first != second
+    if similarity.reads_interface:
+        differs &= mappings is not None and ~_keep_the_sides(mappings, stack.target)
+    if not against_native and len(rest := np.flatnonzero(differs)):
+        inverse = None if mappings is None else np.argsort(mappings[rest], axis=1)
+        batches = stack.batches(second[rest], first[rest], False, inverse)
         for name, turned in joined(map(compare, batches)).items():
             values[name][rest] = _mean(values[name][rest], turned)
     return values
 
 
+def _keep_the_sides(mappings: Indexes, target: Target) -> np.ndarray:
+    """(P,) whether the chains of one model's interface are matched with those of the other's."""
+    side_of = np.zeros(len(target.chains), np.intp)
+    for sign, side in zip((1, -1), target.interface or (), strict=True):
+        side_of[list(side)] = sign
+    return np.asarray(
+        (side_of[mappings] == side_of).all(axis=1) | (side_of[mappings] == -side_of).all(axis=1)
+    )
+
+
 def _on_interface_residues(similarity: Similarity, compare: Compare, batch: PairBatch) -> dict[str, Floats]:
-    """Each reference is cut down to its interface residues, and then plays the native."""
+    """The native, or else the first model in its place, is cut down to its interface residues."""
     from metaserver.geometry.interfaces.neighbours import residues_near
 
     assert batch.target.interface
-    references, models = batch.directions()
+    references, models = batch.directions() if batch.against_native else (batch.first, batch.second)
     is_near = residues_near(batch.cb, batch.target.chain_starts, batch.target.interface, NEAR)
     has_interface = np.count_nonzero(is_near, axis=1) > 0
     is_kept = is_near | ~has_interface[:, None]
@@ -77,7 +84,7 @@ def _on_interface_residues(similarity: Similarity, compare: Compare, batch: Pair
     for measure in similarity.measures:
         if measure.higher_is_better and np.isfinite(measure.low):
             values[measure.name][~(has_interface[references] & has_interface[models])] = measure.low
-    return values if batch.against_native else {name: _mean(*np.split(values[name], 2)) for name in values}
+    return values
 
 
 def _mean(one: Floats, other: Floats) -> Floats:

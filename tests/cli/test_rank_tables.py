@@ -52,6 +52,13 @@ def test_a_single_chain_has_no_probability_and_no_interface(tmp_path):
         pool.table(pool.rank(), by="interface")
 
 
+def test_any_method_gets_a_verdict(folder):
+    verdict = json.loads(command("rank", folder, "--method", "pcons", "--format", "json").stdout)["verdict"]
+    assert (
+        f"{verdict['headline']}: {verdict['reason']}." in command("rank", folder, "--method", "pcons").stderr
+    )
+
+
 def test_the_native_never_votes(folder, pool, tmp_path):
     without = metaserver.load_pool(written(tmp_path, three_poses()), threads=1)
     assert [(each.name, each.score) for each in pool.rank().entries] == [
