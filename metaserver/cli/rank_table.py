@@ -30,7 +30,8 @@ def print_ranking(
     is_complex = ranking.pool.target.is_complex
     unasked = [name for name in OWN_SCORES[by] if is_complex and name not in (*columns.scores, *methods)]
     rows = table_rows(rankings, by, replace(columns, scores=[*unasked, *columns.scores]), entries)
-    blank = [name for name in (*unasked, "probability") if all(row.get(name) is None for row in rows)]
+    estimates = ["probability", *["dockq"] * (by == "interface")]
+    blank = [name for name in (*unasked, *estimates) if all(row.get(name) is None for row in rows)]
     rows = _without(rows, [*blank, "cluster_size", "cluster_sources"])
     decimals = {name: places for name, places in DECIMALS.items() if name not in methods}
     if by == "model":

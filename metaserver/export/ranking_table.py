@@ -118,10 +118,10 @@ def _model_rows(
 def _interface_rows(
     ranking: Ranking, entries: Sequence[Entry], scores: Mapping[str, QualityValues], fit: NativeFit | None
 ) -> list[Row]:
-    is_chosen, true = ranking.pool.target.interface is not None, _true_dockq(fit) if fit else None
+    target, true = ranking.pool.target, _true_dockq(fit) if fit else None
 
     def score(values: QualityValues, row: int, sides: Interface) -> float | None:
-        if is_chosen or values.per_chain_pair is None:
+        if target.interface or values.per_chain_pair is None:
             return cell_number(values.per_model[row])
         return cell_number(float(highest_across(values.per_chain_pair[row], sides)))
 
@@ -134,6 +134,7 @@ def _interface_rows(
                 "probability": cell_number(each.probability),
                 "dockq": cell_number(each.dockq),
                 **{name: score(values, row, each.sides) for name, values in scores.items()},
+                **({"agreement": cell_number(each.agreement)} if target.has_nucleic_acid else {}),
                 **({f"{TRUTH_PREFIX}dockq": cell_number(true[each.sides][row])} if true else {}),
             }
             for each in found

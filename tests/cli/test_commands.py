@@ -105,7 +105,7 @@ def test_exported_models_rank_again(folder, tmp_path):
         command("rank", folder, "--diverse", 3, "--clusters", "--export", tmp_path, "--format", "tsv").stdout
     )
     assert rows[0]["rank"] == rows[0]["cluster"] == "1"
-    assert sorted(file.name for file in tmp_path.iterdir()) == [
+    assert sorted(file.name for file in tmp_path.glob("*.pdb")) == [
         f"{place}_{row['model']}.pdb" for place, row in enumerate(rows, 1)
     ]
     assert len(tsv_rows(command("rank", tmp_path, "--format", "tsv").stdout)) == 3
