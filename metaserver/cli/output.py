@@ -19,6 +19,14 @@ DECIMALS = 4
 
 Decimals = int | Mapping[str, int]  # for all columns, or for some
 
+by_option = click.option(
+    "--by",
+    type=click.Choice(["model", "interface", "residue"]),
+    default="model",
+    show_default=True,
+    help="What a row stands for.",
+)
+
 
 def note(text: str) -> None:
     click.echo(printable(text, MARK), err=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from metaserver.cli.output import note, print_json, print_table
+from metaserver.cli.output import by_option, note, print_json, print_table
 from metaserver.cli.settings import (
     EXISTING_FILE,
     EXISTING_PATH,
@@ -28,13 +28,7 @@ MOST_NOTES = 10
 @click.command()
 @click.argument("model_paths", metavar="MODEL...", nargs=-1, required=True, type=EXISTING_PATH)
 @click.argument("reference_file", metavar="REFERENCE", type=EXISTING_FILE)
-@click.option(
-    "--by",
-    type=click.Choice(["model", "interface", "residue"]),
-    default="model",
-    show_default=True,
-    help="What each row is.",
-)
+@by_option
 @sequence_option
 @stoichiometry_option
 @click.option(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from metaserver.cli.output import note, progress_bar
+from metaserver.cli.output import by_option, note, progress_bar
 from metaserver.cli.parameters import parameters_by_method, set_option
 from metaserver.cli.pools import PoolOptions, pool_options
 from metaserver.errors import InputError
@@ -29,13 +29,7 @@ FORMATS = ["table", "tsv", "csv", "json", "casp-qa", "casp-ts"]
 @set_option
 @click.option("--similarity", metavar="NAME", help="Short for --set similarity=NAME.")
 @click.option("--format", "output", type=click.Choice(FORMATS), default="table", show_default=True)
-@click.option(
-    "--by",
-    type=click.Choice(["model", "interface", "residue"]),
-    default="model",
-    show_default=True,
-    help="What a row stands for.",
-)
+@by_option
 @click.option(
     "--score",
     "scores",
