@@ -96,23 +96,32 @@ class Pool:
     def revise(self, models: Mapping[int, Model]) -> None:
         """Swap in, by position, models whose coordinates are the same and whose other details are new.
 
-        Their quality scores are forgotten, and their pairs under similarities that need PAE, but no other
-        pair. Call it outside any transaction.
+        The `outdated` ones lose their quality scores, and their pairs under similarities that need PAE, but
+        no other pair. Call it outside any transaction. The pool is revised even if the store then fails.
         """
         if not models:
             return
         with self._lock, self._revised.lock:
-            self.forget_stored(models)
-            self._revised.add(models)
+            outdated = self.outdated(models)
+            self._revised.add(outdated)
             for pool in [self, *self._regions.values()]:
                 for position, model in models.items():
                     if position < len(pool.models):
                         pool.models[position] = pool.region.cut(model) if pool.region else model
                 for pairs in pool._pairs.values():
-                    pairs.forget(models)
+                    pairs.forget(outdated)
             for scores in self._qualities.values():
-                scores.forget(models)
+                scores.forget(outdated)
             self.update(masked=set(range(len(self.models))).difference(self.names))
+            self.forget_stored(outdated)
+
+    def outdated(self, models: Mapping[int, Model]) -> dict[int, Model]:
+        """Those of these revisions in which a plugin could see a difference."""
+
+        def seen(model: Model) -> tuple[object, ...]:
+            return model.prediction.plugin_details, model.prediction.pae_file
+
+        return {place: model for place, model in models.items() if seen(model) != seen(self.models[place])}
 
     def forget_stored(self, positions: Collection[int]) -> None:
         """The store's part of `revise`. Call it in the transaction that stores the new details, too."""

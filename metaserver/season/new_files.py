@@ -59,7 +59,8 @@ def new_files(
         if (other := earlier(prediction)) is None:
             return False
         if prediction.digest != other.digest:
-            return not may_replace(other) and same_atoms(prediction.read(), other.read())
+            is_alike = not may_replace(other) and prediction.facts.shape == other.facts.shape
+            return is_alike and same_atoms(prediction.read(), other.read())
         return prediction.facts.stated_score in (None, other.facts.stated_score)
 
     arriving = [
@@ -83,12 +84,14 @@ def new_files(
         for one, repeated in zip(moved, is_repeat, strict=True)
         if repeated
     ]
-    # A revision keeps the origin of the model that it replaces, whether or not it names the server again.
-    fresh = [
-        replace(one, facts=replace(one.facts, sender=other.facts.sender)) if (other := earlier(one)) else one
-        for one in fresh
-    ]
+    fresh = [_revising(one, other) if (other := earlier(one)) else one for one in fresh]
     return NewFiles(fresh, files, receipts)
+
+
+def _revising(prediction: Prediction, earlier: Prediction) -> Prediction:
+    """A revision keeps the origin of the model that it replaces, whether or not it names the server again."""
+    facts = replace(prediction.facts, sender=earlier.facts.sender, former_server=earlier.facts.former_server)
+    return replace(prediction, facts=facts)
 
 
 def _moved(prediction: Prediction, folder: str) -> Prediction:

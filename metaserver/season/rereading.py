@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, replace
 
@@ -18,6 +19,7 @@ from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.file_facts import file_facts
 from metaserver.structures.predictors.known import KnownPredictors
+from metaserver.structures.predictors.naming import casp_identity, model_name
 from metaserver.structures.reading import READER_VERSION, map_predictions
 
 log = logging.getLogger(__name__)
@@ -32,8 +34,11 @@ def read_again_if_outdated(file: TargetFile, limits: Limits, predictors: KnownPr
         target, predictions = file.target(), file.predictions(file.score_files())
         models = {model.prediction.number: model for model in file.models(predictions)}
         updated = dict(models)
+        servers_at = Counter(path for path, _ in {(one.path, one.server) for one in predictions})
         for prediction in predictions:
             with suppress(InputError, DamagedFile):  # such a model stays as it was stored
+                if not prediction.facts.chains:
+                    prediction = _from_format_1(prediction, servers_at[prediction.path] > 1, predictors)
                 prediction = _read_again(prediction, limits, predictors)
                 file.update_predictions([prediction])
                 if prediction.number in models:
@@ -63,14 +68,27 @@ def map_damaged_again(file: TargetFile, limits: Limits) -> None:
         log.warning("%s: %s was damaged, and is mapped again from its text", target.id, prediction.path)
 
 
+def _from_format_1(prediction: Prediction, shares_path: bool, predictors: KnownPredictors) -> Prediction:
+    """Format 1 kept a server, but not whether a sender named it, and a path that ends in any block's number.
+
+    Where the files could have told the server there was no sender, so they are known when they come again.
+    """
+    facts, server = prediction.facts, prediction.server
+    file, mark, block = prediction.path.rpartition("#")
+    if mark and block.isdecimal():
+        facts = replace(facts, file=file, block=int(block))
+    names = [model_name(part) for part in facts.file.split("/")]
+    by_casp_name, _ = casp_identity(names[-1]) or (None, None)
+    if not shares_path and server in (*names, by_casp_name, *predictors.by_name):
+        facts = replace(facts, sender=None, former_server=server)
+    return replace(prediction, facts=facts)
+
+
 def _read_again(prediction: Prediction, limits: Limits, predictors: KnownPredictors) -> Prediction:
     content = prediction.read()
     with parsing():
         text = open_text(content)
     trace, facts = read_trace(text, limits), prediction.facts
-    if not facts.chains:  # format 1 kept only the path, which ends in any block's number
-        file, mark, block = prediction.path.rpartition("#")
-        facts = replace(facts, file=file, block=int(block)) if mark and block.isdecimal() else facts
     learnt = asdict(file_facts(facts.file, text.header, trace, predictors))
     facts = replace(facts, **{name: learnt[name] for name in _LEARNT_FROM_THE_TEXT})
     return replace(prediction, facts=facts, trace=trace)

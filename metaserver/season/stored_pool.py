@@ -5,9 +5,10 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from metaserver.errors import NotFound
+from metaserver.errors import NotFound, StoreError
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Pool
 from metaserver.season.new_files import Upload, new_files, newest, origin
@@ -75,11 +76,11 @@ class StoredPool:
                 if is_remapped:
                     self._map_anew(target, predictions.values())
                 else:
-                    self.file.update_models(revised)
-                    self.pool.forget_stored(revised)
+                    self.file.update_models(outdated := self.pool.outdated(revised))
+                    self.pool.forget_stored(outdated)
                     self.file.add_models(models)
                 self.file.add_receipts(receipts)
-                excluded = self.excluded | self._exclude_again(models)
+                excluded = self.excluded | self._exclude_again(models, predictions)
             if is_remapped:
                 self._load()
             else:
@@ -87,7 +88,8 @@ class StoredPool:
                     one.number: replace(predictions[one.number], trace=None) for one in fresh
                 }
                 self.score_files, self.excluded = score_files, excluded
-                self.pool.revise(revised)
+                with suppress(StoreError):  # its write only repeats one that has just succeeded
+                    self.pool.revise(revised)
                 self._update_pool(models)
             return receipts
 
@@ -210,15 +212,21 @@ class StoredPool:
         revised = {positions[number]: models[number] for number in changed if number in positions}
         return added, revised, list(by_path.values())
 
-    def _exclude_again(self, models: Sequence[Model]) -> set[int]:
-        """A model that was excluded stays so when it comes again, whatever has changed around its atoms."""
+    def _exclude_again(self, models: Sequence[Model], predictions: Mapping[int, Prediction]) -> set[int]:
+        """An excluded model stays so when it comes again, or when it turns out to be another one's copy."""
+        if not self.excluded:
+            return set()
         excluded = [model for model in self.pool.models if model.prediction.number in self.excluded]
         barred = {(model.prediction.name, model.fingerprint) for model in excluded}
         numbers = {
-            one.prediction.number
-            for one in models
-            if barred and (one.prediction.name, one.fingerprint) in barred
+            one.prediction.number for one in models if (one.prediction.name, one.fingerprint) in barred
         }
+        originals = {
+            (copy.facts.sender, copy.unused.duplicate_of)
+            for number in self.excluded
+            if (copy := predictions[number]).unused and not self.predictions[number].unused
+        }
+        numbers |= {one.number for key, one in newest(predictions.values()).items() if key in originals}
         for number in numbers:
             self.file.set_excluded(number, True)
         return numbers

@@ -42,14 +42,7 @@ def forget_changed(
 
 
 def _details_digest(prediction: Prediction) -> str:
-    details = (
-        prediction.name,
-        prediction.server,
-        prediction.order,
-        prediction.reported,
-        prediction.confidence_unit,
-    )
-    return digest_of(repr(details).encode())[:16]
+    return digest_of(repr(prediction.plugin_details).encode())[:16]
 
 
 def _pae_digest(prediction: Prediction) -> str:

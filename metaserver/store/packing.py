@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -45,11 +45,11 @@ def pack_prediction(prediction: Prediction) -> Row:
         "grouped_by": prediction.grouped_by,
         "order": prediction.order,
         "confidence_unit": prediction.confidence_unit,
-        "reported": asdict(prediction.reported),
-        "facts": asdict(prediction.facts) | {"shape": prediction.facts.shape.hex()},
+        "reported": vars(prediction.reported),
+        "facts": vars(prediction.facts) | {"shape": prediction.facts.shape.hex()},
         "score_files": [file.number for file in prediction.score_files],
         "pae_file": prediction.pae_file and prediction.pae_file.number,
-        "unused": prediction.unused and asdict(prediction.unused),
+        "unused": prediction.unused and vars(prediction.unused),
     }
     return {"server": prediction.server, "path": prediction.path, "details": json.dumps(details)}
 
@@ -80,7 +80,7 @@ def unpack_prediction(
 
 
 def pack_score_file(file: ScoreFile) -> Row:
-    scores = {model: asdict(scores) for model, scores in file.scores.items()}
+    scores = {model: vars(scores) for model, scores in file.scores.items()}
     return {"sender": file.sender, "path": file.path, "scores": json.dumps(scores)}
 
 

@@ -24,6 +24,7 @@ class FileFacts:
     file: str  # the model's path without a block's number
     sender: str | None = None  # the server that a partner or an upload named
     server_by_path: str = ""
+    former_server: str | None = None  # what format 1 made of its path or layout; it stays its server
     is_upload: bool = False  # by a user, and not from a partner
     is_archived: bool = False
     block: int | None = None  # its number, in a file of several models
@@ -73,6 +74,11 @@ class Prediction:
     def interface_score(self) -> float | None:
         """ipTM, without the ligands' share where the predictor tells them apart."""
         return self.reported.protein_iptm or self.reported.iptm
+
+    @property
+    def plugin_details(self) -> tuple[object, ...]:
+        """What a plugin may read beside the model and its PAE. No rank, which each new seed shifts."""
+        return self.name, self.server, self.confidence_unit, vars(self.reported) | {"rank": None}
 
     def text_digest(self) -> str:
         return self.digest or digest_of(self.read())

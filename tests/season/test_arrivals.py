@@ -1,20 +1,25 @@
 """Files that reach a stored target one request at a time."""
 
 import json
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 import pytest
 
+from metaserver.errors import StoreError
 from metaserver.registry import Registry
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Needs
+from metaserver.scoring.quality_scores import QualitySpec
 from metaserver.scoring.runners import Threads
 from metaserver.season.stored_pool import StoredPool
 from metaserver.store.records import TargetRecord
+from metaserver.store.scores import ScoreStore
 from metaserver.store.target_file import TargetFile
 from metaserver.structures.files import RawFile
 from metaserver.structures.io.pdb_text import PdbText
+from metaserver.structures.prediction import FileFacts
 from metaserver.structures.reading import find_predictions, read_paths
 from metaserver.structures.target import Subunit
 from tests.structures.files import OTHER_SEQUENCE, SEQUENCE, TARGET, chain, changed, mmcif, pdb, write
@@ -235,3 +240,97 @@ def test_a_sibling_regroups_the_earlier_seeds_and_no_pair_is_computed_again(targ
         assert target.pool.models[1].prediction.grouped_by == "numbered siblings"
         assert target.pool.pending(PAIRS) == 0
         target.reopen()
+
+
+def sample(seed, score):
+    folder = f"job/seed-{seed}_sample-0"
+    return {
+        f"{folder}/model.cif": mmcif(chain(seed=seed)),
+        f"{folder}/summary_confidences.json": summary(score),
+    }
+
+
+def test_a_better_seed_shifts_the_order_and_no_other_model_is_judged_again(target):
+    needs = Needs(qualities=(QualitySpec("ptm"),))
+    for seed in range(3):
+        target.send(sample(seed, seed / 10))
+        assert target.pool.pending(needs) == 1
+        target.pool.fill(needs)
+    for _ in ("in memory", "from the file"):
+        assert [model.prediction.order for model in target.pool.models] == [3, 2, 1]
+        assert target.pool.pending(needs) == 0
+        target.reopen()
+
+
+def test_the_pool_keeps_up_with_the_file_if_the_disk_fills_just_after_an_arrival(target, monkeypatch):
+    def forget(store, *arguments, original=ScoreStore.forget):
+        if not store.database._connection.conn.in_transaction:
+            raise StoreError("the disk is full")
+        original(store, *arguments)
+
+    (model, text), scores = sample(0, 0.5).items()
+    target.send({model: text})
+    monkeypatch.setattr(ScoreStore, "forget", forget)
+    target.send(dict([scores]) | sample(1, 0.25))
+    for _ in ("in memory", "from the file"):
+        assert [model.prediction.self_score for model in target.pool.models] == [0.5, 0.25]
+        target.reopen()
+
+
+def test_uploads_of_one_name_are_not_parsed_against_each_other(target, parses):
+    for seed in range(10):
+        target.send({"model.pdb": pdb(chain(seed=seed))})
+    assert len(parses) == len(target.voters) == 10
+
+
+def test_a_sample_is_excluded_if_its_copy_was(target):
+    target.send({"job/job_model.cif": mmcif(chain(seed=0), header=SIGNED)})
+    target.stored.exclude(1, True)
+    target.send(sample(0, 0.5) | sample(1, 0.25))
+    assert list(target.voters) == ["job/seed-1_sample-0/model.cif"]
+    target.stored.exclude(2, False)
+    target.send(sample(2, 0.1))
+    assert len(target.voters) == 3
+
+
+@pytest.mark.parametrize(("first", "second", "voters"), [("a", None, 1), (None, "a", 1), ("a", "b", 2)])
+def test_a_file_votes_twice_only_for_two_named_servers(target, first, second, voters):
+    target.send({"run/best.pdb": pdb(chain())}, first)
+    target.send({"renamed/best.pdb": pdb(chain())}, second)
+    assert len(target.voters) == voters
+
+
+def as_after_format_1(target):
+    """Leave of each prediction what the SQL migration does."""
+    file = target.stored.file
+    file.update_predictions(
+        replace(one, facts=FileFacts(file=one.path, sender=one.server))
+        for one in target.stored.predictions.values()
+    )
+    file.save_reader_version("1")
+    target.reopen()
+
+
+@pytest.mark.parametrize("server", ["AlphaFold3", "job"], ids=["known then", "known only now"])
+@pytest.mark.parametrize("folder", ["", "renamed/"])
+def test_a_folder_of_format_1_gains_its_scores_and_no_votes_when_it_comes_again(target, server, folder):
+    files = sample(0, 0.5) | sample(1, 0.25)
+    models = {path: text for path, text in files.items() if path.endswith(".cif")}
+    target.send(models, server, upload=None)
+    as_after_format_1(target)
+    files["job/job_model.cif"] = mmcif(chain(seed=0), header=SIGNED)
+    target.send({folder + path: text for path, text in files.items()}, upload=None)
+    found = {path: (one.prediction.server, one.reported.ranking_score) for path, one in target.voters.items()}
+    assert found == dict(zip(models, [(server, 0.5), (server, 0.25)], strict=True))
+
+    target.send({"job/seed-1_sample-0/model.cif": mmcif(chain(seed=5))}, upload=None)
+    assert target.voters["job/seed-1_sample-0/model.cif"].prediction.server == server
+
+
+def test_partners_models_of_format_1_stay_apart_from_namesakes(target):
+    for seed, server in enumerate(["Boltz", "Chai-1"]):
+        target.send({"model.pdb": pdb(chain(seed=seed))}, server, upload=None)
+    target.send({"best.pdb": pdb(chain(seed=2))}, "alpha", upload=None)
+    as_after_format_1(target)
+    target.send({"model.pdb": pdb(chain(seed=3)), "best.pdb": pdb(chain(seed=4))}, upload=None)
+    assert len(target.pool.names) == 5

@@ -66,8 +66,8 @@ def attribute(
             )
         if row in groups:
             family = family_by_name(server)
-        elif row in known and not prediction.facts.sender:
-            family = predictors.by_name[server].family
+        elif not prediction.facts.sender and (row in known or prediction.facts.former_server):
+            family = predictors.by_name[server].family if server in predictors.by_name else ""
         found |= {"unused": unused, "family": family}
         is_same = all(getattr(prediction, name) == value for name, value in found.items())
         attributed.append(prediction if is_same else replace(prediction, **found))
@@ -75,7 +75,8 @@ def attribute(
 
 
 def _is_unnamed(prediction: Prediction) -> bool:
-    return not prediction.facts.sender and not casp_identity(model_name(prediction.facts.file))
+    facts = prediction.facts
+    return not (facts.sender or facts.former_server or casp_identity(model_name(facts.file)))
 
 
 def _is_native(prediction: Prediction) -> bool:
@@ -112,7 +113,7 @@ def _attributed(prediction: Prediction, attribution: Attribution, rank: int | No
         scores = replace(scores, ranking_score=facts.stated_score, iptm=scores.iptm or facts.stated_iptm)
     named_order = (rank or scores.rank) if facts.block is None else None
     return {
-        "server": facts.sender or attribution.server,
+        "server": facts.sender or facts.former_server or attribution.server,
         "grouped_by": BY_SENDER if facts.sender else attribution.reason,
         "order": named_order or facts.stated_order,
         "reported": scores,

@@ -66,14 +66,23 @@ class DuplicateFinder:
         return precedence, prediction.number or inf, prediction.facts.is_archived, prediction.path
 
     def _identical_files(self, indexes: list[int]) -> Pairs:
-        """The same file in a renamed folder or archive."""
+        """The same file in a renamed folder or archive, unless two named servers each sent it."""
         all_of = self._predictions
-        for namesakes in grouped(
-            indexes, lambda one: (all_of[one].facts.sender, all_of[one].name, all_of[one].facts.shape)
-        ):
+        for namesakes in grouped(indexes, lambda one: (all_of[one].name, all_of[one].facts.shape)):
             if len(namesakes) > 1:
-                for first, *others in grouped(namesakes, lambda one: all_of[one].text_digest()):
-                    yield from ((other, first) for other in others)
+                for identical in grouped(namesakes, lambda one: all_of[one].text_digest()):
+                    yield from self._of_one_sender(identical)
+
+    def _of_one_sender(self, indexes: list[int]) -> Pairs:
+        kept: dict[str | None, int] = {}
+        for index in indexes:
+            sender = self._predictions[index].facts.sender
+            if sender in kept:
+                yield index, kept[sender]
+            elif kept and None in (sender, *kept):
+                yield index, indexes[0]
+            else:
+                kept[sender] = index
 
     def _other_packagings(self, indexes: list[int]) -> Pairs:
         """One model in two formats, or both inside an archive and unpacked from it."""
