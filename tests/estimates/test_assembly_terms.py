@@ -1,12 +1,21 @@
 """Agreement, own scores and the weakest link, on numbers that can be followed by hand."""
 
+from string import ascii_letters, ascii_lowercase, ascii_uppercase
+
 import numpy as np
 import pytest
 from pytest import approx
 
 from metaserver.geometry.interfaces.confidence import weakest_link
 from metaserver.scoring.calibration.profile import shipped_estimators
-from metaserver.scoring.estimates.assembly import AGREEMENT, IPSAE, IPTM, PLDDT, AssemblyEvidence, estimate
+from metaserver.scoring.estimates.assembly import (
+    AGREEMENT,
+    IPSAE,
+    IPTM,
+    PLDDT,
+    AssemblyEvidence,
+    estimate_among,
+)
 
 ESTIMATORS = shipped_estimators()
 
@@ -28,8 +37,10 @@ def agreement(*arguments, **keywords):
     return terms(*arguments, **keywords)[AGREEMENT] ** 2
 
 
-def probability(*arguments, **keywords):
-    return estimate(terms(*arguments, **keywords), ESTIMATORS).probability
+def probability(sources, *arguments, **keywords):
+    return estimate_among(
+        np.array(list(sources)), terms(sources, *arguments, **keywords), ESTIMATORS
+    ).probability
 
 
 def test_each_other_source_has_one_vote_however_many_models_it_sent():
@@ -57,6 +68,15 @@ def test_a_confident_source_beats_a_crowd_of_unconfident_samples(own, lone):
     scores = {name: [low] * 100 + [high] * lone for name, (low, high) in own.items()}
     found = probability("a" * 100 + "b" * lone, "x" * 100 + "y" * lone, **scores)
     assert found[-1] > 2 * found[0]
+
+
+def test_among_many_sources_a_boast_does_not_beat_a_shared_pose():
+    found = probability(
+        ascii_letters[:40],
+        "x" * 4 + "0" + ascii_uppercase + ascii_lowercase[:9],
+        plddt=[0.85] * 4 + [0.99] + [0.85] * 35,
+    )
+    assert found.argmax() == 0
 
 
 def test_the_same_iptm_counts_for_less_from_a_predictor_that_flatters_itself():

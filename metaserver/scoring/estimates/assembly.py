@@ -22,6 +22,7 @@ AGREEMENT, CONFIDENCE, PLDDT = "agreement", "confidence", "plddt"
 # What may be known of an interface. Each has its own curves, and the first that a model has all of is used.
 TERMS = ((AGREEMENT, CONFIDENCE), (AGREEMENT, PLDDT), (AGREEMENT,), (CONFIDENCE,), (PLDDT,), ())
 FULL_VOTE = 5  # a source with fewer models has that much less weight, so that one stray file decides little
+FEW_SOURCES = 4  # the most in any pool that the curves were fitted on
 LEAST_WEIGHT = 0.001
 CELLS_AT_ONCE = 250_000
 
@@ -77,7 +78,7 @@ class Estimated(NamedTuple):
 
 def estimate(terms: Terms, estimators: Estimators) -> Estimated:
     """The terms have one shape, and are NaN where they are unknown."""
-    shape = terms[PLDDT].shape
+    shape = next(iter(terms.values())).shape
     found = Estimated(np.zeros(shape), np.zeros(shape), np.full(shape, -1))
     for index, names in enumerate(TERMS):
         if not (terms.keys() >= set(names) and key_of(names) in estimators.interfaces):
@@ -87,6 +88,18 @@ def estimate(terms: Terms, estimators: Estimators) -> Estimated:
         found.probability[cells] = curves.probability.at(known)
         found.dockq[cells], found.known[cells] = curves.dockq.curve.at(known), index
     return found
+
+
+def estimate_among(sources: NDArray[np.str_], terms: Terms, estimators: Estimators) -> Estimated:
+    """`sources` are the references'. Among many, own scores are on too many scales, and agreement decides."""
+    found, share = estimate(terms, estimators), FEW_SOURCES / len(set(sources))
+    if share >= 1:
+        return found
+    plain = estimate({AGREEMENT: terms[AGREEMENT]}, estimators)
+    return found._replace(
+        probability=share * found.probability + (1 - share) * plain.probability,
+        dockq=share * found.dockq + (1 - share) * plain.dockq,
+    )
 
 
 class Votes:
@@ -171,7 +184,7 @@ def with_assembly(evidence: Evidence, spec: MethodSpec) -> Evidence:
         return evidence
     estimators = spec.context.estimators
     terms = AssemblyEvidence.of(evidence).terms(estimators)
-    found = estimate(terms, estimators)
+    found = estimate_among(evidence.families[evidence.references], terms, estimators)
     basis = np.array([key_of(names) for names in TERMS])[found.known]
     return replace(
         evidence, assembly=AssemblyEstimates(found.probability, found.dockq, terms[AGREEMENT] ** 2, basis)

@@ -107,7 +107,11 @@ def _by_chain_pair(ranking: Ranking, entries: Sequence[Entry], progress: Progres
     by_pair = {name: values[rows][:, one, other] for name, values in own.items()}
     agreement = votes.agreement(rows, sums)
     terms = assembly.own_terms(by_pair, [evidence.predictors[row] for row in rows], context.estimators)
-    found = assembly.estimate(terms | {AGREEMENT: assembly.agreement_term(agreement)}, context.estimators)
+    found = assembly.estimate_among(
+        evidence.families[columns],
+        terms | {AGREEMENT: assembly.agreement_term(agreement)},
+        context.estimators,
+    )
     return np.where(touches[..., None], np.stack([found.probability, found.dockq, agreement], -1), nan)
 
 
