@@ -19,7 +19,7 @@ OWN_SCORES = {"model": ("iptm", "ipsae", "plddt"), "interface": ("iptm", "ipsae"
 MOST_INTERFACE_COLUMNS = 4
 SHORTEST_NAME = 22
 EXPECTED_DOCKQ, EXPECTED_GDT_TS, WEAKEST = "expected DockQ (90%)", "expected GDT_TS (90%)", "least likely"
-DROPPED_FIRST = (EXPECTED_GDT_TS, EXPECTED_DOCKQ, "interface", "server", "plddt", "ipsae")
+DROPPED_FIRST = (EXPECTED_GDT_TS, EXPECTED_DOCKQ, "interface", "server")
 DECIMALS = {"probability": 2, "dockq": 2, "lddt": 2, "agreement": 2, "iptm": 2, "ipsae": 2, "plddt": 1}
 
 
@@ -42,8 +42,9 @@ def print_ranking(
             _inserted(row, interfaces.get(entry.name, {}), _as_text(expected.get(entry.position)))
             for row, entry in zip(rows, entries, strict=True)
         ]
-    optional = [name for name in DROPPED_FIRST if is_complex and name not in (*columns.scores, *methods)]
-    _print_fitted(rows, optional, decimals)
+    # Of the predictors' numbers, the one that most models have always stays.
+    fullest = sorted(unasked, key=lambda name: -sum(row.get(name) is not None for row in rows))
+    _print_fitted(rows, [*DROPPED_FIRST, *fullest[:0:-1]] if is_complex else [], decimals)
 
 
 def _print_fitted(rows: list[Row], optional: Sequence[str], decimals: Mapping[str, int]) -> None:
