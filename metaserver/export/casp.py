@@ -17,9 +17,11 @@ class Header:
     target: str
     author: str = "0000-0000-0000"  # the group's registration code
     method: str = ""  # by default, a line about the ranking
+    remarks: tuple[str, ...] = ()
 
     def lines(self, kind: str, ranking: Ranking, remarks: Sequence[str] = ()) -> list[str]:
         method = self.method or f"metaserver: {ranking.spec.method} consensus of {len(ranking.scored)} models"
+        remarks = [*self.remarks, *remarks]
         if ranking.sample:
             remarks = [*remarks, f"Scored against a sample of about {ranking.sample} references."]
         if ranking.pool.region:

@@ -42,15 +42,17 @@ def qa_text(
     style: Style = Style(),
     members: Mapping[str, str] | None = None,
     progress: Progress = ignore_progress,
+    listed: Sequence[Entry] | None = None,
 ) -> str:
     """A row for each ranked model or, if given, for each of the `members`: 0 for one not ranked.
 
     `members` maps a file's name to that of the file that speaks for it: itself, unless it is a repeat.
+    `listed` chooses among the ranked models, and orders them.
     """
     casp_round = style.round or ("casp16" if ranking.pool.target.is_complex else "casp14")
     entries = ranking.scored
     if members is None:
-        names = {entry.name: entry.name for entry in ranking.entries}
+        names = {entry.name: entry.name for entry in (ranking.entries if listed is None else listed)}
     else:
         # Of the MODEL blocks in one file, the first counts.
         last_first = sorted(entries, key=lambda entry: entry.position, reverse=True)

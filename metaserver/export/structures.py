@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 import gemmi
 import numpy as np
@@ -11,9 +10,9 @@ import numpy as np
 from metaserver.export.casp import records
 from metaserver.export.chain_names import own_names, shared_names, unused_name
 from metaserver.export.confidence import B_COLUMN, b_columns
+from metaserver.export.provenance import provenance
+from metaserver.export.superposing import superpose_on_first
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.scoring.runners import Task
-from metaserver.scoring.stack import Stack
 from metaserver.structures.arrays import Floats
 from metaserver.structures.mapping.atoms import AllAtoms
 from metaserver.structures.model import Model
@@ -26,8 +25,9 @@ def separate_files(ranking: Ranking, entries: Sequence[Entry]) -> list[Structure
     """A file for each, superposed on the first, under its own chain names."""
     target = ranking.pool.whole.target
     names = [own_names(_whole_model(ranking, entry), target) for entry in entries]
+    shared = [B_COLUMN, *provenance(ranking)]
     return [
-        as_file([structure], [describe(ranking, entry), B_COLUMN, *_renaming(ranking, entry, chains)])
+        as_file([structure], [describe(ranking, entry), *shared, *_renaming(ranking, entry, chains)])
         for entry, structure, chains in zip(entries, _structures(ranking, entries, names), names, strict=True)
     ]
 
@@ -40,7 +40,7 @@ def one_file(ranking: Ranking, entries: Sequence[Entry]) -> StructureFile:
         " ".join([f"MODEL {number}: {describe(ranking, entry)}", *_renaming(ranking, entry, chains)])
         for number, (entry, chains) in enumerate(zip(entries, names, strict=True), 1)
     ]
-    return as_file(_structures(ranking, entries, names), [*remarks, B_COLUMN])
+    return as_file(_structures(ranking, entries, names), [*remarks, B_COLUMN, *provenance(ranking)])
 
 
 def describe(ranking: Ranking, entry: Entry) -> str:
@@ -50,20 +50,6 @@ def describe(ranking: Ranking, entry: Entry) -> str:
         f"Model {entry.name} of server {entry.server}, rank {place} of {len(ranking.scored)} "
         f"by {ranking.spec.method}{within}."
     )
-
-
-def superpose_on_first(
-    ranking: Ranking, entries: Sequence[Entry], structures: Sequence[gemmi.Structure]
-) -> None:
-    """By the residues that were ranked."""
-    if len(entries) < 2:
-        return
-    stack = Stack.of(ranking.pool.target, [entry.model for entry in entries])
-    motions = ranking.pool.engine.runner.submit(Task(partial(_motions, stack), "superposition")).result()
-    for structure, (rotation, translation) in zip(structures[1:], motions, strict=True):
-        structure[0].transform_pos_and_adp(
-            gemmi.Transform(gemmi.Mat33(rotation.tolist()), gemmi.Vec3(*translation))
-        )
 
 
 def as_file(structures: Sequence[gemmi.Structure], remarks: Sequence[str] = ()) -> StructureFile:
@@ -154,14 +140,3 @@ def _whole_structure(model: Model, names: Sequence[str], confidence: Floats) -> 
         whole.add_chain(gemmi.Chain(name)).append_residues(residues)
     structure.add_entity_types(overwrite=True)
     return structure
-
-
-def _motions(stack: Stack) -> list[tuple[np.ndarray, np.ndarray]]:
-    from metaserver.geometry.superposition import superpose
-
-    others = np.arange(1, len(stack.ca))
-    return [
-        superpose(batch.ca[second], batch.ca[batch.first[0]])
-        for batch in stack.batches(np.zeros_like(others), others)
-        for second in batch.second
-    ]

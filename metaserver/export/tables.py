@@ -46,10 +46,10 @@ def ranking_rows(rankings: Sequence[Ranking]) -> list[Row]:
     return rows
 
 
-def delimited(rows: Sequence[Row], delimiter: str = ",") -> str:
-    """CSV or TSV, with a header."""
+def delimited(rows: Sequence[Row], delimiter: str = ",", header: Sequence[str] = ()) -> str:
+    """CSV or TSV. Without rows, there is only the `header`."""
     if not rows:
-        return ""
+        return delimited_line(header, delimiter) if header else ""
     return "".join(
         delimited_line(cells, delimiter) for cells in [list(rows[0]), *(list(row.values()) for row in rows)]
     )

@@ -41,14 +41,14 @@ class Answer:
         return [_lines([*self.header, *block]) for block in self.blocks]
 
 
-def ts_answer(ranking: Ranking, header: Header, count: int = MODELS) -> Answer:
-    """The best model and then runners-up that differ, each crediting its source."""
+def ts_answer(ranking: Ranking, header: Header, count: int = MODELS, chosen: Sequence[Entry] = ()) -> Answer:
+    """The best model and runners-up that differ, or the `chosen` ones, each crediting its source."""
     target = ranking.pool.whole.target
     if len(target.chains) > len(CHAIN_NAMES):
         raise InputError(
             f"the TS format can name {len(CHAIN_NAMES)} chains, and {target.id} has {len(target.chains)}"
         )
-    entries = diverse(ranking, count)
+    entries = chosen or diverse(ranking, count)
     columns = zip(entries, b_columns(ranking, entries), strict=True)
     blocks = [_block(number, ranking, *each) for number, each in enumerate(columns, 1)]
     return Answer(header.lines("TS", ranking, [B_COLUMN]), entries, blocks)

@@ -6,9 +6,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from metaserver.errors import InputError
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.method_spec import MethodSpec, resolve_method
 from metaserver.scoring.pool import Pool
+
+
+@dataclass(frozen=True)
+class AllServersBut:
+    """A parameter's value that also takes in the servers whose models have yet to arrive."""
+
+    left_out: tuple[str, ...]
+
+    def among(self, pool: Pool) -> list[str]:
+        servers = {pool.models[position].prediction.server for position in pool.names}
+        if servers and servers <= set(self.left_out):
+            raise InputError("every server is left out of the jury")
+        return sorted(servers.difference(self.left_out))
 
 
 @dataclass(frozen=True)
@@ -30,4 +44,8 @@ class RankRequest:
         """The part of the pool to rank, and the method with its parameters checked."""
         part = pool.within(self.residue_range, self.interface)
         registry, runner = pool.engine.registry, pool.engine.runner
-        return part, resolve_method(registry, context, part.target, self.method, self.parameters, runner)
+        parameters = {
+            name: value.among(pool) if isinstance(value, AllServersBut) else value
+            for name, value in self.parameters.items()
+        }
+        return part, resolve_method(registry, context, part.target, self.method, parameters, runner)

@@ -60,10 +60,12 @@ def wanted_format(request: web.Request) -> str:
     return wanted
 
 
-def table_reply(request: web.Request, rows: Sequence[Row], file_stem: str) -> web.Response:
+def table_reply(
+    request: web.Request, rows: Sequence[Row], file_stem: str, header: Sequence[str] = ()
+) -> web.Response:
     suffix = wanted_format(request)
     delimiter, content_type = TABLES[suffix]
-    return download(delimited(rows, delimiter), f"{file_stem}.{suffix}", content_type)
+    return download(delimited(rows, delimiter, header), f"{file_stem}.{suffix}", content_type)
 
 
 def download(content: str | bytes, file_name: str, content_type: str = "text/plain") -> web.Response:

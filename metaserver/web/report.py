@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
+from metaserver.export.provenance import provenance, unfinished
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.estimates.verdicts import verdict_on
@@ -16,35 +17,62 @@ from metaserver.store.records import now
 from metaserver.structures.model import Receipt
 from metaserver.web.templating import standalone
 from metaserver.web.views.agreement import strips
-from metaserver.web.views.pictures import LEADERS_SHOWN, backbones, heat_map
+from metaserver.web.views.chain_map import chain_map
+from metaserver.web.views.interface_columns import own_scores
+from metaserver.web.views.names import short_names
+from metaserver.web.views.pictures import backbones, heat_map
 from metaserver.web.views.query_string import Listing
 from metaserver.web.views.ranking_table import MethodColumn, RankingTable, leaders_unreliable_regions
-from metaserver.web.views.rows import listed, with_ranks
+from metaserver.web.views.rows import listed_entries
 
 if TYPE_CHECKING:
     from metaserver.config.root import Config
 
 MOST_STRIPS = 300
+EVERYTHING = Listing()
 
 
 def target_report(
-    rankings: Sequence[Ranking], receipts: Sequence[Receipt], config: Config | None = None
+    rankings: Sequence[Ranking],
+    receipts: Sequence[Receipt],
+    config: Config | None = None,
+    listing: Listing = EVERYTHING,
+    of_whole: Ranking | None = None,
 ) -> str:
-    """The first ranking orders the models. With a config, Jscores come with what its profile expects."""
+    """The first ranking orders the models. With a config, Jscores come with what its profile expects.
+
+    `of_whole` speaks for the contacts that a ranking on one interface leaves out.
+    """
     ranking = rankings[0]
     methods = ranking.pool.engine.registry.methods
     columns = [MethodColumn(methods[each.spec.method], each) for each in rankings]
-    table = RankingTable(ranking.pool, columns, listed(with_ranks(ranking), Listing(), {}))
+    table = RankingTable(ranking.pool, columns, listed_entries(rankings, listing))
+    table.short_names = short_names(entry.name for entry in ranking.entries)
+    entries = [entry for place, entry in table.shown.items if place]
     sources = {}
     if ranking.scored:
         table.expectations = expectations(ranking, config)
         table.verdict = verdict_on(ranking)
-        table.strips = strips(ranking, ranking.scored[:MOST_STRIPS])
+        table.strips = strips(ranking, entries[:MOST_STRIPS])
+        if ranking.pool.whole.target.is_complex:
+            table.chain_map = chain_map(ranking, ranking.scored[0], of_whole)
+            table.own_scores = own_scores(ranking, entries)
         table.lead, table.unreliable = assess_lead(ranking), leaders_unreliable_regions(ranking)
-        sources["leaders"] = _data_url(backbones(ranking, ranking.scored[:LEADERS_SHOWN]))
+        sources["leaders"] = _data_url(backbones(ranking))
         sources["heat"] = _data_url(heat_map(ranking))
     unused = [(None, receipt) for receipt in receipts if receipt.status != "accepted"]
-    return standalone("report.html", table=table, sources=sources, receipts=unused, written=now())
+    warnings = [sentence for each in rankings for sentence in unfinished(each)]
+    made = [sentence for sentence in (*provenance(ranking), listing.description) if sentence not in warnings]
+    return standalone(
+        "report.html",
+        warnings=warnings,
+        made=made,
+        is_reordered=bool(listing.sort),
+        table=table,
+        sources=sources,
+        receipts=unused,
+        written=now(),
+    )
 
 
 def _data_url(content: object) -> str:

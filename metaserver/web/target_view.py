@@ -28,11 +28,14 @@ from metaserver.season.live_target import LiveTarget, maintained_methods
 from metaserver.web.keys import SEASON
 from metaserver.web.revisions import REVISIONS, epoch
 from metaserver.web.views.agreement import strips
+from metaserver.web.views.chain_map import chain_map
 from metaserver.web.views.history import HistoryPoint, history_points
+from metaserver.web.views.interface_columns import own_scores
 from metaserver.web.views.model import ModelDetails, ModelFigures, details_of
+from metaserver.web.views.names import LONGEST_NAME, short_names
 from metaserver.web.views.query_string import Listing, QueryPairs, read_rank_request
 from metaserver.web.views.ranking_table import MethodColumn, RankingTable, leaders_unreliable_regions
-from metaserver.web.views.rows import listed, row_of, unscored_entry, waiting, with_ranks
+from metaserver.web.views.rows import listed, may_block, row_of, unscored_entry, waiting, with_ranks
 
 Value = TypeVar("Value")
 
@@ -116,18 +119,31 @@ class TargetView:
         ranking = columns[0].ranking
         pool = ranking.pool if ranking else self.live.pool
         models = [*(with_ranks(ranking) if ranking else []), *waiting(pool, ranking)]
-        shown = listed(models, listing, {column.method.name: column.ranking for column in columns})
-        if not ranking or not ranking.scored:
-            return RankingTable(pool, columns, shown)
-        leader, entries = ranking.scored[0], [entry for place, entry in shown.items if place]
-        expected, verdict = await self._estimates(ranking, listing, [leader, *entries])
-        unreliable = await self._when_ready(leader.position, leaders_unreliable_regions, ranking)
-        drawn = await self._when_ready(listing, strips, ranking, entries)
-        lead = await self._when_ready(leader.position, assess_lead, ranking)
-        errors = [each.error for each in (unreliable, drawn, lead) if each.error]
-        return RankingTable(
-            pool, columns, shown, expected, drawn.value or {}, lead.value, unreliable.value, errors, verdict
-        )
+        choose = partial(listed, models, listing, {column.method.name: column.ranking for column in columns})
+        shown = await in_own_thread(choose) if may_block(listing) else choose()
+        table = RankingTable(pool, columns, shown, short_names=await self.short_names())
+        if ranking and ranking.scored:
+            await self._add_late_parts(table, ranking, listing)
+        return table
+
+    async def short_names(self) -> Mapping[str, str]:
+        names = self.live.pool.names
+        if max(map(len, names.values()), default=0) <= LONGEST_NAME:
+            return {}
+        compute = partial(in_own_thread, short_names, names.values())
+        return await self.cache.results.result(short_names, names, compute)
+
+    async def of_whole(self, ranking: Ranking) -> Ranking | None:
+        """Beside a ranking on a part of the target, that of all of it, as far as it is ready."""
+        if not ranking.pool.region:
+            return None
+        request = RankRequest(self.live.config.scoring.method)
+        return (await self.latest(request, partial(self.live.ranking, request))).value
+
+    async def rankings_for(self, listing: Listing) -> list[Ranking]:
+        """The chosen ranking and, if the listing is sorted by another method, that one."""
+        is_by_another = listing.column in self.registry.methods and listing.column != self.rank_request.method
+        return [await self.ranking(), *([await self.ranking(listing.column)] if is_by_another else [])]
 
     async def history(self) -> list[HistoryPoint]:
         stored = self.live.stored
@@ -162,21 +178,38 @@ class TargetView:
     def position(self) -> int:
         return self.live.stored.position_of(self.number)
 
-    def chosen(self, ranking: Ranking, by_default: int, most: int) -> tuple[Entry, ...]:
-        """The ranked models that `numbers` names, best first, or else the leaders."""
+    def named(self, ranking: Ranking, most: int) -> tuple[Entry, ...]:
+        """The ranked models that `numbers` names, best first. None if it names none."""
         numbers = set(filter(None, self.request.query.get("numbers", "").replace(" ", "").split(",")))
         if len(numbers) > most:
             raise InputError(f"numbers: name at most {most} models")
         named = [entry for entry in ranking.entries if str(entry.model.prediction.number) in numbers]
-        entries = named if numbers else ranking.scored[:by_default]
-        if not entries:
+        if not (named if numbers else ranking.scored):
             raise NotFound(f"{self.live.id} has no {'such ' if numbers else ''}ranked model yet")
-        return tuple(entries)
+        return tuple(named)
 
     def _status(self, position: int, place: int | None) -> str:
         if self.number in self.live.stored.excluded:
             return "excluded"
         return "ranked" if place else "waiting" if position in self.live.pool.names else "revised"
+
+    async def _add_late_parts(self, table: RankingTable, ranking: Ranking, listing: Listing) -> None:
+        leader, entries = ranking.scored[0], [entry for place, entry in table.shown.items if place]
+        errors: list[str] = []
+
+        async def part(subject: Hashable, work: Callable[..., Value], *more: object) -> Value | None:
+            found = await self._when_ready(subject, work, ranking, *more)
+            errors.extend([found.error] if found.error else [])
+            return found.value
+
+        table.expectations, table.verdict = await self._estimates(ranking, listing, [leader, *entries])
+        if ranking.pool.whole.target.is_complex:
+            table.chain_map = await part(leader.position, chain_map, leader, await self.of_whole(ranking))
+            table.own_scores = await part(listing, own_scores, entries) or {}
+        table.unreliable = await part(leader.position, leaders_unreliable_regions)
+        table.strips = await part(listing, strips, entries) or {}
+        table.lead = await part(leader.position, assess_lead)
+        table.errors = errors
 
     async def _estimates(
         self, ranking: Ranking, listing: Listing, entries: list[Entry]
@@ -186,7 +219,7 @@ class TargetView:
         if is_calibrated(ranking.spec):
             return expectations(ranking, config, entries), verdict_in_words(ranking, leader)
         found = await self._when_ready(
-            listing, _estimates_of, ranking, config, entries, timeouts=PART_TIMEOUTS
+            (listing, leader.position), _estimates_of, ranking, config, entries, timeouts=PART_TIMEOUTS
         )
         return found.value or ({}, None)
 

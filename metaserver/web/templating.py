@@ -9,6 +9,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from metaserver.web.views.chain_map import likelihood, subject_of_estimates
 from metaserver.web.views.query_string import PAGE_SIZE, to_query
 from metaserver.wording import count, in_utc, some_of
 
@@ -23,6 +24,11 @@ def number(value: float | None, decimals: int = 3) -> str:
 
 def percent(fraction: float | None) -> str:
     return BLANK if fraction is None or fraction != fraction else f"{fraction:.0%}"
+
+
+def probability(value: float | None) -> str:
+    """No estimate is sure enough to read 0.00 or 1.00."""
+    return BLANK if value is None or value != value else f"{min(max(value, 0.01), 0.99):.2f}"
 
 
 def duration(seconds: float | None) -> str:
@@ -57,6 +63,7 @@ environment = Environment(
     auto_reload=False,
 )
 environment.filters |= {each.__name__: each for each in (number, percent, count, duration, when, to_query)}
+environment.filters |= {each.__name__: each for each in (probability, likelihood, subject_of_estimates)}
 environment.filters["some"] = some_of
 environment.globals |= {"static_text": static_text, "page_size": PAGE_SIZE}
 

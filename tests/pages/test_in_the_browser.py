@@ -71,7 +71,7 @@ def test_the_ranking_follows_the_jury_and_the_url_holds_it(page, daemon):
     assert names_in(wanted) != names_in(daemon.ranking("MONO", "method=jury"))
 
     expect(page.locator("td.ordering")).to_have_text([f"{row['score']:.1f}" for row in wanted["models"]])
-    assert query_of(page) == {"method": ["jury"], "servers": ["delta", "gamma"], "models": ["first"]}
+    assert query_of(page) == {"method": ["jury"], "servers.except": ["alpha", "beta"], "models": ["first"]}
     page.reload()
     expect(names_on(page)).to_have_text(names_in(wanted))
     expect(page.get_by_label("alpha", exact=True)).not_to_be_checked()

@@ -49,7 +49,7 @@ def tab(browser, sign_in_at=None, tolerated=()):
 
 def settle(page):
     """Wait until the late parts of a page have come and its pictures are drawn."""
-    expect(page.locator("[data-pending], #behind")).to_have_count(0)
+    expect(page.locator("[data-pending], #behind, [aria-busy]")).to_have_count(0)
     expect(page.locator(".picture:visible:not([data-state=drawn])")).to_have_count(0)
 
 

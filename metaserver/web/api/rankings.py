@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from aiohttp import web
 
 from metaserver.errors import Conflict
 from metaserver.evaluation.cases import NATIVE
+from metaserver.export.provenance import provenance, unfinished
 from metaserver.export.ranking_table import Columns, table_rows
 from metaserver.export.tables import Row
 from metaserver.runtime.background import in_own_thread
@@ -27,7 +28,6 @@ from metaserver.web.target_view import NUMBERS_KEY, TargetView, query_of
 from metaserver.web.views.agreement import STRIP_REFERENCES, local_scores, rounded
 from metaserver.web.views.history import HistoryPoint
 from metaserver.web.views.pictures import (
-    LEADERS_SHOWN,
     MOST_SUPERPOSED,
     BackboneFile,
     HeatMap,
@@ -35,15 +35,16 @@ from metaserver.web.views.pictures import (
     heat_map,
 )
 from metaserver.web.views.query_string import (
-    LISTING_KEYS,
+    MODEL_LISTING_KEYS,
     PAGE_SIZE,
     RANKING_KEYS,
     TABLE_KEYS,
     Listing,
+    Slice,
     TableChoice,
     ignored_keys,
 )
-from metaserver.web.views.rows import ModelRow, listed, row_of, stable_number, with_ranks
+from metaserver.web.views.rows import ModelRow, RankedEntry, listed_entries, row_of, stable_number
 
 routes = web.RouteTableDef()
 MOST_STRIPS = 1000
@@ -84,23 +85,24 @@ class Agreement:
 
 
 @routes.get("/api/targets/{id}/ranking")
-@described(RankingReply, query=RANKING_KEYS | LISTING_KEYS | TABLE_KEYS | FORMAT_KEY)
+@described(RankingReply, query=RANKING_KEYS | MODEL_LISTING_KEYS | TABLE_KEYS | FORMAT_KEY)
 async def ranking(request: web.Request) -> web.Response:
     """The models whose pairs are known, best first. CSV and TSV add the page's other methods."""
     view, listing = await TargetView.of(request), Listing.read(query_of(request))
-    choice, result = TableChoice.read(query_of(request)), await view.ranking()
+    choice, rankings = TableChoice.read(query_of(request)), await view.rankings_for(listing)
+    result = rankings[0]
     if wanted_format(request) != "json":
-        rankings = [result, *(await view.other_rankings() if choice.by == "model" else [])]
-        rows, _ = await in_own_thread(_table, view, rankings, listing, choice)
-        return table_reply(request, rows, f"{view.live.id}-ranking")
+        others = await view.other_rankings() if choice.by == "model" else []
+        rankings = list({each.spec.method: each for each in [result, *others, *rankings]}.values())
+        return await in_own_thread(_file, view, rankings, listing, choice)
     unknown = ignored_keys(query_of(request), view.rank_request)
     notes = [*result.notes, *(f"{result.spec.method} has no parameter {key}: ignored." for key in unknown)]
 
     def reply() -> bytes:
-        shown = listed(with_ranks(result), listing, {result.spec.method: result})
+        shown = listed_entries(rankings, listing)
         expected = expectations(result, view.live.config, [entry for _, entry in shown.items])
         region = result.pool.region
-        rows, clusters = _table(view, [result], listing, choice) if choice.model_fields_set else (None, None)
+        rows, clusters = _table(view, [result], shown, choice) if choice.model_fields_set else (None, None)
         return encoded(
             RankingReply(
                 target=view.live.id,
@@ -122,7 +124,13 @@ async def ranking(request: web.Request) -> web.Response:
     if choice.model_fields_set:  # it may be large, and a native can be replaced while the ranking stays
         return json_reply(await in_own_thread(reply))
     profile = profile_in_use(view.live.config.data)
-    revision = result.entries, result.spec.parameters, result.pending_pairs, notes, profile
+    revision = (
+        [each.entries for each in rankings],
+        result.spec.parameters,
+        result.pending_pairs,
+        notes,
+        profile,
+    )
     key = RankingReply, view.rank_request, listing
     return json_reply(await view.cache.results.result(key, revision, partial(in_own_thread, reply)))
 
@@ -150,13 +158,16 @@ async def lead(request: web.Request) -> web.Response:
 @described(list[Agreement], query=RANKING_KEYS | NUMBERS_KEY)
 async def agreement(request: web.Request) -> web.Response:
     """The strips: each residue's agreement with the jury, 0-100, by default for the best 50 models."""
-    return await _about_chosen(request, _agreement, PAGE_SIZE, MOST_STRIPS)
+    view = await TargetView.of(request)
+    result = await view.ranking()
+    entries = view.named(result, MOST_STRIPS) or tuple(result.scored[:PAGE_SIZE])
+    return json_reply(await view.cached(_agreement, result, entries))
 
 
 @routes.get("/api/targets/{id}/similarity")
 @described(HeatMap, query=RANKING_KEYS)
 async def similarity(request: web.Request) -> web.Response:
-    """The heat map: GDT_TS among the best 300 models, clustered."""
+    """The heat map: GDT_TS or, on an interface, `pose` among the best 300 models, clustered."""
     view = await TargetView.of(request)
     return json_reply(await view.cached(_heat_map, await view.ranking()))
 
@@ -164,8 +175,10 @@ async def similarity(request: web.Request) -> web.Response:
 @routes.get("/api/targets/{id}/backbones")
 @described(list[BackboneFile], query=RANKING_KEYS | NUMBERS_KEY)
 async def superposed_backbones(request: web.Request) -> web.Response:
-    """What the 3D view draws: backbones superposed on the best of them."""
-    return await _about_chosen(request, backbones, LEADERS_SHOWN, MOST_SUPERPOSED)
+    """What the 3D view draws: backbones superposed on the best of them, or on an interface's receptor."""
+    view = await TargetView.of(request)
+    result = await view.ranking()
+    return json_reply(await view.cached(backbones, result, view.named(result, MOST_SUPERPOSED)))
 
 
 @routes.get("/api/targets/{id}/history")
@@ -175,16 +188,25 @@ async def history(request: web.Request) -> web.Response:
     return json_reply(await (await TargetView.of(request)).history())
 
 
-async def _about_chosen(
-    request: web.Request, work: Callable[[Ranking, Sequence[Entry]], object], by_default: int, most: int
+def _file(
+    view: TargetView, rankings: Sequence[Ranking], listing: Listing, choice: TableChoice
 ) -> web.Response:
-    view = await TargetView.of(request)
-    result = await view.ranking()
-    return json_reply(await view.cached(work, result, view.chosen(result, by_default, most)))
+    """Each row says how it was ranked, since a spreadsheet has no place for a comment. This blocks."""
+    warnings = [sentence for each in rankings for sentence in unfinished(each)]
+    made = {
+        "ranked_by": " ".join(
+            dict.fromkeys([*warnings, *provenance(rankings[0]), listing.description])
+        ).strip()
+    }
+    rows, _ = _table(view, rankings, listed_entries(rankings, listing), choice)
+    samples = rows or _table(view, rankings, listed_entries(rankings, Listing(page=1, per_page=1)), choice)[0]
+    header = [*(samples[0] if samples else ("rank", "model", "server", rankings[0].spec.method)), *made]
+    name = f"{view.live.id}-ranking{'-unfinished' if warnings else ''}"
+    return table_reply(view.request, [row | made for row in rows], name, header)
 
 
 def _table(
-    view: TargetView, rankings: Sequence[Ranking], listing: Listing, choice: TableChoice
+    view: TargetView, rankings: Sequence[Ranking], shown: Slice[RankedEntry], choice: TableChoice
 ) -> tuple[list[Row], Sequence[Cluster] | None]:
     """The search, the order and the page choose models, whatever a row stands for. This blocks."""
     for name in choice.score:
@@ -194,7 +216,6 @@ def _table(
         raise Conflict(f"{view.live.id} has no native: send one to /api/targets/{view.live.id}/truth")
     clustering = cluster(rankings[0]) if choice.clusters else None
     columns = Columns(choice.score, {}, clustering, Native(file) if file else None)
-    shown = listed(with_ranks(rankings[0]), listing, {each.spec.method: each for each in rankings})
     rows = table_rows(rankings, choice.by, columns, [entry for _, entry in shown.items])
     return rows, clustering.clusters if clustering else None
 

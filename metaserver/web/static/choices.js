@@ -57,7 +57,11 @@ function ticksAsQuery(group) {
 // A form marked data-choice writes itself into the URL, leaving out whatever is at its default.
 function follow(form, changed) {
   const isNewMethod = changed.name === "method";
-  const isCarried = (element) => !(isNewMethod && element.closest("[data-parameters-of]"));
+  const isCarried = (element) => {
+    // Another ranking numbers its clusters otherwise.
+    if (element.name === "cluster") return changed.name === "q";
+    return !(isNewMethod && element.closest("[data-parameters-of]"));
+  };
   const fields = [...form.elements].filter(
     (field) =>
       field.name &&

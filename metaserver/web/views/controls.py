@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from metaserver.registry import Registry
 from metaserver.scoring.pool import Pool
-from metaserver.scoring.request import RankRequest
+from metaserver.scoring.request import AllServersBut, RankRequest
 from metaserver.web.views.query_string import declared, key_of
 
 
@@ -24,6 +24,7 @@ class Control:
     default: str
     options: Sequence[str]
     bounds: Mapping[str, object]  # min, max and step
+    grows: bool  # more options may arrive
 
 
 def controls_for(
@@ -40,8 +41,13 @@ def controls_for(
     controls = []
     for name, schema in declared(registry.methods[rank_request.method].parameters).items():
         default = _texts(configured.get(name, schema.get("default")))
-        values = _texts(given[name]) if name in given else default
-        options = _options(schema, choices)
+        options, value = _options(schema, choices), given.get(name, default)
+        if isinstance(value, AllServersBut):
+            options, value = (
+                sorted({*options, *value.left_out}, key=str.lower),
+                [each for each in options if each not in value.left_out],
+            )
+        values = _texts(value)
         kind = _kind(schema, options)
         if kind == "select" and not default:
             options = ["", *options]
@@ -55,6 +61,7 @@ def controls_for(
                 default=",".join(default),
                 options=list(dict.fromkeys([*options, *values])),
                 bounds=_bounds(schema) if kind == "number" else {},
+                grows=schema.get("choices") == "servers",
             )
         )
     return controls

@@ -22,7 +22,7 @@ from metaserver.web.views.agreement import (
     unreliable_regions,
 )
 from metaserver.web.views.charts import Chart, across, round_step, series, y_ticks
-from metaserver.web.views.pictures import BackboneFile, backbones
+from metaserver.web.views.pictures import BackboneFile, backbone_of
 from metaserver.web.views.rows import ModelRow, stable_number
 
 MOST_MEMBERS = 30
@@ -114,7 +114,7 @@ def details_of(
         jury=members,
         chains=_chains(ranking, entry, local),
         interfaces=[Interface((min(pair), max(pair)), round(score, 4)) for pair, score in interfaces.items()],
-        backbone=backbones(ranking, [entry])[0],
+        backbone=backbone_of(ranking, entry),
     )
     letters = _letters(ranking, entry, entry.model.present)
     chart = _chart(ranking, entry, local)

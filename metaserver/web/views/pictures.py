@@ -9,15 +9,16 @@ import gemmi
 import numpy as np
 
 from metaserver.export.chain_names import unused_name
-from metaserver.export.structures import as_file, superpose_on_first
-from metaserver.scoring.analysis.clusters import MEASURE, cluster
+from metaserver.export.structures import as_file
+from metaserver.export.superposing import receptor_and_ligand, superpose_on_first
+from metaserver.scoring.analysis.clusters import MEASURE, Cluster, cluster
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.mapping.atoms import all_atoms
 from metaserver.structures.model import Model
 from metaserver.structures.target import Target
-from metaserver.web.views.rows import stable_number
+from metaserver.web.views.names import chain_names, short_names, whole_chains
+from metaserver.web.views.rows import HEAT_MAP_MODELS, stable_number
 
-HEAT_MAP_MODELS = 300
 LEADERS_SHOWN, MOST_SUPERPOSED = 3, 6
 CARTOON_ATOMS = "N,CA,C,O,P,OP1,OP2,O5',C3',O3',N1,N3"  # the last two end a base's rung
 
@@ -25,7 +26,9 @@ CARTOON_ATOMS = "N,CA,C,O,P,OP1,OP2,O5',C3',O3',N1,N3"  # the last two end a bas
 def picture_versions(ranking: Ranking | None) -> dict[str, int]:
     """Part of each picture's address, so that the browser draws it again only when it would differ."""
     positions = [entry.position for entry in ranking.scored[:HEAT_MAP_MODELS]] if ranking else []
-    return {"leaders": hash(tuple(positions[:LEADERS_SHOWN])), "heat": hash(frozenset(positions))}
+    everyone = hash((*positions[:1], frozenset(positions)))
+    has_poses = ranking and ranking.pool.target.interface
+    return {"leaders": everyone if has_poses else hash(tuple(positions[:LEADERS_SHOWN])), "heat": everyone}
 
 
 @dataclass(frozen=True)
@@ -36,21 +39,42 @@ class HeatMap:
     models: list[str]
     clusters: list[int]
     values: list[list[float]]
+    numbers: list[int]
+    ranks: list[int]
+    short_names: dict[str, str]  # of the models with long ones
+    groups: Sequence[Cluster]
+    total: int  # of the ranked models, which may be more
 
 
 def heat_map(ranking: Ranking) -> HeatMap:
     found = cluster(ranking, HEAT_MAP_MODELS)
-    if not found.entries:
-        return HeatMap(found.measure, [], [], [])
     order = list(found.order)
-    if order.index(0) > len(order) / 2:  # the leader belongs near the top left
+    if order and order.index(0) > len(order) / 2:  # the leader belongs near the top left
         order.reverse()
+    entries = [found.entries[index] for index in order]
+    short = short_names(ranking.pool.names.values())
     return HeatMap(
-        found.measure,
-        [found.entries[index].name for index in order],
-        [found.labels[index] for index in order],
-        found.similarity[np.ix_(order, order)].astype(float).round(3).tolist(),
+        similarity=found.measure,
+        models=[entry.name for entry in entries],
+        clusters=[found.labels[index] for index in order],
+        values=found.similarity[np.ix_(order, order)].astype(float).round(3).tolist() if order else [],
+        numbers=list(map(stable_number, entries)),
+        ranks=[index + 1 for index in order],
+        short_names={entry.name: short[entry.name] for entry in entries if entry.name in short},
+        groups=found.clusters,
+        total=len(ranking.scored),
     )
+
+
+@dataclass(frozen=True)
+class Pose:
+    """How a model is drawn when the ranking is on an interface. Chains are named as in its text."""
+
+    receptor: list[str]
+    ligand: list[str]
+    receptor_name: str  # on the page
+    cluster: Cluster | None  # None past the models of the heat map
+    poses: int  # how many clusters there are
 
 
 @dataclass(frozen=True)
@@ -62,24 +86,53 @@ class BackboneFile:
     gdt_ts: float  # to the first of those drawn together
     format: str
     text: str
+    short_name: str
+    pose: Pose | None
 
 
-def backbones(ranking: Ranking, entries: Sequence[Entry]) -> list[BackboneFile]:
-    """Each superposed on the first."""
-    whole = ranking.pool.whole
-    models = [whole.models[entry.position] for entry in entries]
-    structures = [_to_draw(model, whole.target) for model in models]
-    superpose_on_first(ranking, entries, structures)
-    likeness = (
-        [1.0, *ranking.matrix(MEASURE, entries[1:], entries[:1])[:, 0].tolist()] if entries[1:] else [1.0]
-    )
+def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneFile]:
+    """Each superposed on the first. By default the leaders or, on an interface, one model of each pose.
+
+    The poses are the best ones and the largest.
+    """
+    whole, is_on_interface = ranking.pool.whole, ranking.pool.target.interface is not None
+    clusters: dict[int, Cluster] = {}
+    if is_on_interface:
+        found = cluster(ranking, HEAT_MAP_MODELS)
+        members = zip(found.entries, found.labels, strict=True)
+        clusters = {entry.position: found.clusters[label - 1] for entry, label in members}
+        largest = max(found.clusters, key=lambda each: each.size)
+        bests = [each.best for each in found.clusters if each is not largest][: MOST_SUPERPOSED - 1]
+        entries = entries or [entry for entry in found.entries if entry.name in (*bests, largest.best)]
+    entries = entries or ranking.scored[:LEADERS_SHOWN]
+    structures = [_to_draw(whole.models[entry.position], whole.target) for entry in entries]
+    mappings = superpose_on_first(ranking, entries, structures)
+    to_first = ranking.matrix(MEASURE, entries[1:], entries[:1])[:, 0].tolist() if entries[1:] else []
+    gdt_ts = [round(value, 3) for value in (1.0, *to_first)]
+    short = short_names(ranking.pool.names.values())
     drawn = []
-    for entry, structure, gdt_ts in zip(entries, structures, likeness, strict=True):
+    for row, (entry, structure) in enumerate(zip(entries, structures, strict=True)):
         suffix, text = as_file([structure])
-        drawn.append(
-            BackboneFile(entry.name, stable_number(entry), round(gdt_ts, 3), suffix.lstrip("."), text)
-        )
+        pose = _pose(ranking, entry, mappings[row].tolist(), clusters) if is_on_interface else None
+        name, number = entry.name, stable_number(entry)
+        drawn.append(BackboneFile(name, number, gdt_ts[row], suffix[1:], text, short.get(name, name), pose))
     return drawn
+
+
+def backbone_of(ranking: Ranking, entry: Entry) -> BackboneFile:
+    """One model, whole and alone."""
+    whole = ranking.pool.whole
+    suffix, text = as_file([_to_draw(whole.models[entry.position], whole.target)])
+    return BackboneFile(entry.name, stable_number(entry), 1.0, suffix[1:], text, entry.name, None)
+
+
+def _pose(ranking: Ranking, entry: Entry, mapping: list[int], clusters: dict[int, Cluster]) -> Pose:
+    pool, own = ranking.pool, whole_chains(ranking.pool, entry)
+    sides = [[own[mapping[chain]] for chain in side] for side in receptor_and_ligand(pool.target)]
+    receptor, ligand = ([pool.whole.target.chains[chain].id for chain in side] for side in sides)
+    name = ",".join(sorted(chain_names(pool, entry)[chain] for chain in sides[0]))
+    poses = len({each.cluster for each in clusters.values()})
+    return Pose(receptor, ligand, name, clusters.get(entry.position), poses)
 
 
 def _to_draw(model: Model, target: Target) -> gemmi.Structure:

@@ -14,12 +14,13 @@ from pydantic import BaseModel, Field, PositiveInt
 from metaserver.export.tables import Level
 from metaserver.hookspecs import Parameters
 from metaserver.registry import Registry
-from metaserver.scoring.request import RankRequest
+from metaserver.scoring.request import AllServersBut, RankRequest
 
 Item = TypeVar("Item")
 QueryPairs = Sequence[tuple[str, str]]
 
 PAGE_SIZE = 50
+EXCEPT = ".except"  # after the key of a list of servers: all but these
 RANKING_KEYS = {
     "method": "A consensus method. Each of its parameters is a further key.",
     "range": "Residues to rank on, such as 10-120 or A:10-120,B.",
@@ -32,6 +33,7 @@ LISTING_KEYS = {
     "page": "From 1. Without it, everything is listed.",
     "per_page": f"{PAGE_SIZE} by default.",
 }
+MODEL_LISTING_KEYS = LISTING_KEYS | {"cluster": "Only the members of this cluster of the heat map."}
 TABLE_KEYS = {
     "by": "What a row stands for: model, interface or residue.",
     "score": "Single-model scores to add, such as ipsae,plddt.",
@@ -40,7 +42,7 @@ TABLE_KEYS = {
 }
 RESERVED_KEYS = {
     *RANKING_KEYS,
-    *LISTING_KEYS,
+    *MODEL_LISTING_KEYS,
     *TABLE_KEYS,
     "format",
     "numbers",
@@ -53,7 +55,7 @@ RESERVED_KEYS = {
 
 def to_query(request: RankRequest, **more: object) -> str:
     """For a link to the same ranking."""
-    keys = {"method": request.method, **{key_of(name): value for name, value in request.parameters.items()}}
+    keys = {"method": request.method, **_parameter_keys(request)}
     keys |= {"range": request.residue_range, "interface": request.interface, "sample": request.sample}
     return _encoded(keys | more)
 
@@ -71,11 +73,13 @@ def read_rank_request(query: QueryPairs, registry: Registry, default_method: str
     """Keys that the method does not declare are left alone; see `ignored_keys`."""
     filled = _filled(query)
     method = filled.get("method", default_method)
-    parameters: dict[str, str | tuple[str, ...]] = {}
+    parameters: dict[str, str | tuple[str, ...] | AllServersBut] = {}
     schemas = declared(registry.methods.named(method).parameters)
     for name, schema in schemas.items():
         if (key := key_of(name)) in filled:
             parameters[name] = _list_at(query, key) if schema.get("type") == "array" else filled[key]
+        elif key + EXCEPT in filled and schema.get("choices") == "servers":
+            parameters[name] = AllServersBut(_list_at(query, key + EXCEPT))
     sample, interface = _Sample.model_validate(filled).sample, filled.get("interface")
     if interface and "interface" in schemas and re.fullmatch(r"[\d.]+", interface):  # the method's own
         parameters["interface"], interface = interface, None
@@ -83,7 +87,7 @@ def read_rank_request(query: QueryPairs, registry: Registry, default_method: str
 
 
 def ignored_keys(query: QueryPairs, rank_request: RankRequest) -> list[str]:
-    return sorted(_filled(query).keys() - RESERVED_KEYS - set(map(key_of, rank_request.parameters)))
+    return sorted(_filled(query).keys() - RESERVED_KEYS - _parameter_keys(rank_request).keys())
 
 
 @cache
@@ -113,6 +117,7 @@ class TableChoice(BaseModel, frozen=True):
 class Listing(BaseModel, frozen=True):
     q: str = ""
     sort: str = ""
+    cluster: PositiveInt | None = None
     page: PositiveInt | None = None
     per_page: int = Field(PAGE_SIZE, ge=1, le=1000)
 
@@ -127,6 +132,16 @@ class Listing(BaseModel, frozen=True):
     @property
     def is_descending(self) -> bool:
         return self.sort.startswith("-")
+
+    @property
+    def description(self) -> str:
+        """For a file that holds just these models. Empty if it changes nothing."""
+        steps = [
+            self.q and f"only names with '{self.q}'",
+            self.cluster and f"only cluster {self.cluster}",
+            self.sort and f"sorted by {self.column}{', descending' if self.is_descending else ''}",
+        ]
+        return f"Listed: {'; '.join(map(str, filter(None, steps)))}." if any(steps) else ""
 
     def query(self, **changes: object) -> str:
         """For a link to another order or page."""
@@ -157,6 +172,13 @@ class Slice(Generic[Item]):
     total: int
     page: int
     pages: int
+
+
+def _parameter_keys(request: RankRequest) -> dict[str, object]:
+    return dict(
+        (key_of(name) + EXCEPT, value.left_out) if isinstance(value, AllServersBut) else (key_of(name), value)
+        for name, value in request.parameters.items()
+    )
 
 
 def _comparable(value: Any) -> Any:

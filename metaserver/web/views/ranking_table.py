@@ -20,6 +20,8 @@ from metaserver.web.views.agreement import (
     local_scores,
     unreliable_regions,
 )
+from metaserver.web.views.chain_map import ChainMap
+from metaserver.web.views.interface_columns import Column
 from metaserver.web.views.query_string import Slice
 from metaserver.web.views.rows import ModelRow, RankedEntry, row_of, same_model_in
 
@@ -47,8 +49,11 @@ class RankingTable:
     strips: Mapping[int, Strip] = field(default_factory=dict)
     lead: Lead | None = None
     unreliable: UnreliableRegions | None = None  # the leader's
-    errors: Sequence[str] = ()  # with any of the three above
+    errors: Sequence[str] = ()  # with any of the parts that follow the page
     verdict: PoolVerdict | None = None
+    chain_map: ChainMap | None = None  # the leader's
+    own_scores: Mapping[str, Column] = field(default_factory=dict)  # of a complex: ipTM and ipSAE
+    short_names: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def ranking(self) -> Ranking | None:
@@ -65,6 +70,10 @@ class RankingTable:
     @cached_property
     def near_ties(self) -> set[int]:
         return {entry.position for entry in self.lead.near_ties} if self.lead else set()
+
+    @property
+    def near_tie_names(self) -> list[str]:
+        return [self.short(entry.name) for entry in self.lead.near_ties] if self.lead else []
 
     @property
     def has_few_sources(self) -> bool:
@@ -89,6 +98,21 @@ class RankingTable:
         """Then the order is by name, and means nothing."""
         scored = self.ranking.scored if self.ranking else []
         return len(scored) > 1 and scored[0].score == scored[-1].score == 0
+
+    @property
+    def withdrawn(self) -> list[int]:
+        """The numbers of the models that were excluded or revised."""
+        models, names = self.pool.models, self.pool.names
+        if len(models) == len(names):
+            return []
+        return [model.prediction.number for position, model in enumerate(models) if position not in names]
+
+    def short(self, name: str) -> str:
+        return self.short_names.get(name, name)
+
+    def shortened_in(self, text: str) -> str:
+        """Notes name the leader."""
+        return text.replace(self.leader.model, self.short(self.leader.model)) if self.leader else text
 
     def strip(self, entry: Entry) -> Strip | None:
         """The leader's is the one shown above the table, which rests on more references."""

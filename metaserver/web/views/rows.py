@@ -10,11 +10,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from metaserver.scoring.analysis.clusters import cluster
 from metaserver.scoring.estimates.expectations import Expectation
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.model import Model
+from metaserver.web.views.interface_columns import INTERFACE_COLUMNS, interface_column
 from metaserver.web.views.query_string import Listing, Slice
+
+HEAT_MAP_MODELS = 300  # and so those that a page puts in clusters
 
 RankedEntry = tuple[int | None, Entry]  # None for a model without a score
 _mean_confidences: WeakKeyDictionary[Model, float | None] = WeakKeyDictionary()
@@ -83,10 +87,22 @@ def same_model_in(ranking: Ranking | None, entry: Entry) -> Entry | None:
     return ranking.by_position.get(entry.position) if ranking else None
 
 
+def may_block(listing: Listing) -> bool:
+    return listing.column in INTERFACE_COLUMNS or listing.cluster is not None
+
+
+def listed_entries(rankings: Sequence[Ranking], listing: Listing) -> Slice[RankedEntry]:
+    """Of the first ranking."""
+    return listed(with_ranks(rankings[0]), listing, {each.spec.method: each for each in rankings})
+
+
 def listed(
     models: Sequence[RankedEntry], listing: Listing, rankings: Mapping[str, Ranking | None]
 ) -> Slice[RankedEntry]:
-    """They can be sorted by what a row says of itself, or by any of the rankings."""
+    """They can be sorted by what a row says of itself, or by any of the rankings.
+
+    The first ranking gives the clusters and the interface columns, with which this `may_block`.
+    """
 
     def score(ranking: Ranking | None, model: RankedEntry) -> float | None:
         same = same_model_in(ranking, model[1])
@@ -100,4 +116,12 @@ def listed(
         "confidence": lambda each: mean_confidence(each[1].model),
         "coverage": lambda each: each[1].model.coverage,
     }
+    ordering = next(iter(rankings.values()), None)
+    if ordering and listing.column in INTERFACE_COLUMNS:
+        values = interface_column(ordering, ordering.scored, listing.column)
+        columns.setdefault(listing.column, lambda each: values.get(each[1].position))
+    if ordering and listing.cluster:
+        found = cluster(ordering, HEAT_MAP_MODELS)
+        labels = {entry.position: label for entry, label in zip(found.entries, found.labels, strict=True)}
+        models = [each for each in models if labels.get(each[1].position) == listing.cluster]
     return listing.apply(models, lambda each: f"{each[1].name} {each[1].server}", columns)

@@ -1,0 +1,39 @@
+// Models in 3D.
+"use strict";
+
+// Each is coloured by a function of its index and of an atom. The reader's view is kept.
+// `chainsOf(index)` names the chains to show of a model; by default all are shown.
+function drawStructures(element, structures, colourOf, chainsOf = () => undefined) {
+  const hasWebGl = element.viewer || document.createElement("canvas").getContext("webgl");
+  if (!hasWebGl) throw new Error("this browser has no WebGL");
+  const viewer = (element.viewer ??= $3Dmol.createViewer(element, { antialias: true }));
+  viewer.setBackgroundColor(hex("card"));
+  viewer.removeAllModels();
+  structures.forEach(({ text, format }, index) => {
+    const model = viewer.addModel(text, format);
+    const chain = chainsOf(index);
+    if (chain) model.removeAtoms(model.selectedAtoms({ not: { chain } }));
+    styleModel(model, (atom) => colourOf(index, atom), structures.length > 1);
+  });
+  const frame = `${structures[0].number} ${chainsOf(0)}`;
+  if (element.frame !== frame) viewer.zoomTo(chainsOf(0) ? {} : { model: 0 }).zoom(1.2);
+  element.frame = frame;
+  viewer.render();
+  return viewer;
+}
+
+function styleModel(model, colorfunc, isOneOfSeveral) {
+  const has = (atom) => model.selectedAtoms({ atom, hetflag: false }).length > 0;
+  const style = has("O") || !has("CA") ? { arrows: true } : { style: "trace" };
+  model.setStyle({ hetflag: false }, { cartoon: { ...style, colorfunc } });
+  // A cartoon of nucleotides runs through their phosphates.
+  if (!has("P")) model.setStyle({ atom: "C3'", hetflag: false }, { sphere: { radius: 1.5, colorfunc } });
+  // Ligands are not scored, so they take a colour only to tell superposed models apart.
+  const tint = isOneOfSeveral ? { colorfunc } : {};
+  model.setStyle({ hetflag: true }, { stick: { radius: 0.25, ...tint } });
+  model.setStyle({ hetflag: true, bonds: 0 }, { sphere: { radius: 1, ...tint } });
+}
+
+function legendItem(text, colourClass, title = "") {
+  return make("li", { title }, make("span", { className: `swatch ${colourClass}` }), text);
+}
