@@ -24,6 +24,10 @@ class Conflict(InputError):
     """The request contradicts what is already stored."""
 
 
+class Unconfirmed(Conflict):
+    """The request may be a slip, and is carried out only when it is repeated with a confirmation."""
+
+
 class TooLarge(InputError):
     """The input is past one of the stated limits."""
 

@@ -14,7 +14,7 @@ from metaserver.answers.composing import Part, compose
 from metaserver.answers.outbox import mail_content
 from metaserver.answers.state import Moment, QueryState, TargetFacts, halfway, query_state
 from metaserver.collection.collector import Collector
-from metaserver.errors import InputError, MetaserverError, PluginFailed, TargetRemapped
+from metaserver.errors import Conflict, InputError, MetaserverError, PluginFailed, TargetRemapped
 from metaserver.runtime.background import CoalescingTasks, in_own_thread
 from metaserver.runtime.backoff import Backoff
 from metaserver.runtime.clock import monotonic, now
@@ -60,11 +60,12 @@ class Answering:
         models = season.summaries[query.pool].models if query.pool in season.summaries else 0
         work = self._work_on(query, models)
         target = TargetFacts(
-            season.records.get(query.target),
+            season.records.get(query.target) or season.removed.get(query.target),
             models,
             awaited=[job.partner for job in jobs if job.is_active],
             has_jobs=any(job.state != "skipped" for job in jobs),
             failure=work.failure or season.damaged.get(query.pool),
+            is_removed=query.target in season.removed or query.pool in season.removed,
         )
         starts = work.received, work.answered, work.models_changed
         moment = Moment(now(), *(timedelta(seconds=monotonic() - start) for start in starts))
@@ -81,6 +82,14 @@ class Answering:
             elif not work.backoff.is_waiting:
                 work.is_busy = True
                 self._tasks.request(query.id, partial(self._act, query.id))
+
+    async def answer_now(self, query: Query) -> None:
+        """With the models that have come. The timetable goes on afterwards."""
+        state = self.state_of(query)
+        if reason := state.why_not_now:
+            raise Conflict(f"the {query.kind} query on {query.target} can't be answered: {reason}")
+        self._work[query.id].backoff.reset()
+        await self._save_progress(state, is_requested=True)
 
     def stop(self) -> None:
         self._tasks.cancel()
@@ -179,14 +188,15 @@ class Answering:
     async def _queue_answer(self, query_id: str, parts: list[Part], is_final: bool) -> None:
         state = self.state_of(self.store.queries[query_id])
         query, sent, numbered = state.query, state.delivered, dict(enumerate(parts, 1))
+        is_thorough = is_final or state.progress.is_requested
         news = {
             number: part
             for number, part in numbered.items()
             if number not in sent
             or part.as_sent.texts != sent[number].texts
-            or (is_final and part.as_sent != sent[number])
+            or (is_thorough and part.as_sent != sent[number])
         }
-        if not (news or is_final or len(parts) < len(state.progress.parts)):
+        if not (news or is_thorough or len(parts) < len(state.progress.parts)):
             return
         drafts = []
         for number, part in news.items():
@@ -205,6 +215,7 @@ class Answering:
             parts={number: (news[number].as_sent if number in news else sent[number]) for number in numbered},
             answered=now() if news else state.progress.answered,
             final_for=state.deadline if is_final else None,
+            is_requested=False,
         )
 
     def _message(self, query: Query, subject: str, **fields: Any) -> Message:

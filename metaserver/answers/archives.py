@@ -40,6 +40,7 @@ def unused_pool(season: Season, store: OutboxStore, target_id: str) -> str:
         for record in season.records.values()
         if record.asks_partners or season.summaries[record.id].models
     }
+    taken |= season.removed.keys()
     names = (f"{target_id}-QA{number if number > 1 else ''}" for number in count(1))
     return next(name for name in names if name not in taken)
 

@@ -70,11 +70,17 @@ class QueryIntake:
 
     async def _store_query(self, query: Query, form: QueryForm) -> Query:
         earlier = self._earlier(query)
+        if removed := self.season.removed.keys() & {query.target, (earlier or query).pool}:
+            raise Conflict(
+                f"{min(removed)} was removed; to answer the query, restore it and enter the query again"
+            )
         if not form.archive:
             await self._declare(earlier or query, form, query.source)
         elif not earlier:
             await self._declare_pool(query, form)
         if not earlier:
+            if self.season.record(query.pool).closed_by_operator:
+                await self.season.update_target(query.pool, closed_by_operator=False)
             models = self._models_in(query.pool)
             self.store.put(query.model_copy(update={"models_at_start": models}))
             log.info("%s: %s query, due %s", query.target, query.kind, in_utc(self._deadline(query)))

@@ -66,6 +66,7 @@ class TargetFacts:
     awaited: Sequence[str] = ()  # the partners whose jobs are active
     has_jobs: bool = False
     failure: str | None = None  # why the last step towards an answer failed
+    is_removed: bool = False  # the target, or a QA query's pool
 
 
 @dataclass(frozen=True)
@@ -117,12 +118,12 @@ class QueryState:
 
     @property
     def is_cancelled(self) -> bool:
-        return bool(self.target.record and self.target.record.cancelled)
+        return self.target.is_removed or bool(self.target.record and self.target.record.cancelled)
 
     @property
     def why_too_late(self) -> str | None:
         if self.is_cancelled:
-            return "the target was cancelled"
+            return f"the target was {'removed' if self.target.is_removed else 'cancelled'}"
         return "the deadline has passed" if self.deadline <= self.now.time else None
 
     @property
@@ -203,6 +204,13 @@ class QueryState:
         return f"waiting for more models, until none has come for {self.answers.provisional_minutes:g} min"
 
     @property
+    def why_not_now(self) -> str | None:
+        """Why the operator can't have it answered at once."""
+        if self.why_too_late or self.answers.send == "off":
+            return self.why_too_late or self.obstacle
+        return None if self.target.models else "no model has come"
+
+    @property
     def last_sent(self) -> datetime | None:
         return max((each.sent for each in self.messages if each.sent and each.state == "sent"), default=None)
 
@@ -238,6 +246,8 @@ class QueryState:
         if self.answers.send == "off" or (self.query.kind == "QA" and not self.query.members):
             return False
         is_final = self.now.time >= self.final
+        if self.progress.is_requested and self.target.models:
+            return True
         if self._parts_in(NEVER_LEFT) or (not self.progress.answered and self.query.kind == "QA"):
             return True
         if not self.progress.answered:
@@ -269,6 +279,6 @@ def target_state(
     if end is None and record.is_open:
         end = record.created + open_time
     is_new = record.is_open and moment < record.created + TIME_TO_GET_JOBS
-    if record.cancelled or not (is_awaited or is_new or (end and moment < end)):
+    if record.cancelled or record.closed_by_operator or not (is_awaited or is_new or (end and moment < end)):
         return "evaluated" if record.state == "evaluated" else "closed"
     return "answered" if is_answered else "collecting"

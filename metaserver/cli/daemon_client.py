@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from datetime import UTC, datetime
 from http.client import HTTPException
 from typing import TYPE_CHECKING, Any
 from urllib.error import HTTPError
@@ -19,7 +20,25 @@ EVERY_ADDRESS = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 url_option = click.option("--url", help="The daemon's address, if it isn't the configured host and port.")
 
 
-def call_daemon(config: Config, url: str | None, path: str, body: dict[str, Any] | None = None) -> Any:
+def _moment(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    if not text:
+        return text
+    try:
+        if (moment := datetime.fromisoformat(text)).tzinfo:
+            return moment.astimezone(UTC).isoformat()
+    except (ValueError, OverflowError):
+        pass
+    raise click.BadParameter("give a time with its zone, such as 2028-05-04T12:00-07:00 or 2028-05-04T19:00Z")
+
+
+deadline_option = click.option(
+    "--deadline", callback=_moment, help="A time with its zone, such as 2028-05-04T12:00-07:00."
+)
+
+
+def call_daemon(
+    config: Config, url: str | None, path: str, body: dict[str, Any] | None = None, method: str | None = None
+) -> Any:
     from urllib.request import ProxyHandler, Request, build_opener
 
     from metaserver.config.token import existing_token
@@ -27,9 +46,8 @@ def call_daemon(config: Config, url: str | None, path: str, body: dict[str, Any]
     base = (url or _own_address(config)).rstrip("/")
     if not base.startswith(("http://", "https://")):
         raise InputError("--url should start with https:// or http://")
-    request = Request(
-        base + path, json.dumps(body).encode() if body else None, {"Content-Type": "application/json"}
-    )
+    content = json.dumps(body).encode() if body else None
+    request = Request(base + path, content, {"Content-Type": "application/json"}, method=method)
     if token := existing_token(config.data):
         request.add_unredirected_header("Authorization", f"Bearer {token.value}")
     try:
@@ -52,5 +70,7 @@ def _complaint(base: str, error: HTTPError) -> str:
     if error.code == 401:
         return f"{base} wants its token: set METASERVER_TOKEN, or name its data folder with --data"
     if error.headers.get_content_type() == "application/json":
-        return str(json.load(error).get("error"))
+        reply = json.load(error)
+        advice = " If you mean it, use `metaserver target correct --confirm`."
+        return f"{reply.get('error')}{advice if 'needs_confirmation' in reply else ''}"
     return f"{base} answered {error.code} {error.reason}"

@@ -124,7 +124,7 @@ class Collector:
                 name,
                 runner.connection.setup.kind.name,
                 runner.health.record,
-                list(self._cache.jobs[name].values()),
+                [job for job in self._cache.jobs[name].values() if job.target not in self.season.removed],
             )
             for name, runner in self._runners.items()
         ]
@@ -182,14 +182,12 @@ class Collector:
         return [runner for runner in self._runners.values() if isinstance(runner, JobRunner)]
 
     async def _tick(self) -> None:
-        for record in self.season.records.values():
+        for record in (self.season.records | self.season.removed).values():
             if self._followed.get(record.id) is not record:
                 self._followed[record.id] = record
                 for job_runner in self._job_runners():
                     job_runner.follow(record)
         for job_runner in self._job_runners():
-            for target_id in self._followed.keys() - self.season.records.keys():
-                job_runner.follow(self._followed[target_id].model_copy(update={"cancelled": True}))
             job_runner.dispatch()
 
     async def take_mail(self, mail: IncomingMail) -> bool:

@@ -35,7 +35,7 @@ class Deliveries:
 
     async def collected(self, target_id: str) -> dict[str, str]:
         """The `versions` of all that the target's file holds from this partner."""
-        if target_id not in self._season.records:
+        if target_id not in self._season.records.keys() | self._season.removed:
             return {}
         file = target_path(self._season.config.data, target_id)
         return await in_own_thread(read_collected, file, self._partner)

@@ -37,7 +37,7 @@ def deadline(job: JobRecord, record: TargetRecord, settings: PartnerSettings) ->
 
 def is_wanted(record: TargetRecord, retried: bool = False) -> bool:
     """Whether partners are asked for this target."""
-    return (record.is_open or retried) and record.asks_partners and not record.cancelled
+    return (record.is_open or retried) and record.asks_partners and not (record.cancelled or record.removed)
 
 
 def why_unsuitable(target: Target, settings: PartnerSettings) -> str | None:

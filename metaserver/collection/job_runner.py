@@ -86,7 +86,8 @@ class JobRunner(PartnerRunner):
         for job in self.jobs.values():
             if job.target not in self._records:
                 continue
-            if job.state != "queued" and self.cache.has_mail(job):  # read even when it is late
+            # Mail is read even when it is late, and is kept for a target that may be restored.
+            if job.state != "queued" and self.cache.has_mail(job) and not self._records[job.target].removed:
                 waiting.append(job)
             elif job.is_active and self._is_over(job):
                 self._give_up(job)
@@ -179,7 +180,8 @@ class JobRunner(PartnerRunner):
 
     def _give_up(self, job: JobRecord) -> None:
         self._abandon(job)
-        cause = "the deadline passed" if self._is_wanted(job) else "the target was closed"
+        ending = "removed" if self._records[job.target].removed else "closed"
+        cause = "the deadline passed" if self._is_wanted(job) else f"the target was {ending}"
         if job.models:
             self._end(job, "done")
         else:

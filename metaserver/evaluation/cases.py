@@ -50,7 +50,7 @@ def open_season(path: Path, engine: Engine, limits: Limits) -> Iterator[list[Cas
         if not path.is_dir():
             folder = _unpack(path, Path(stack.enter_context(TemporaryDirectory())), limits)
         if stored := target_paths(folder):
-            cases = [_stored_case(file, engine) for file in stored]
+            cases = [case for file in stored if (case := _stored_case(file, engine))]
         else:
             cases = [_folder_case(each, engine, limits) for each in _target_folders(folder)]
         if not cases:
@@ -140,7 +140,8 @@ def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
     return Case(target_id, load, native, table, [raw_file(file, file.name) for file in qa_files])
 
 
-def _stored_case(path: Path, engine: Engine) -> Case:
+def _stored_case(path: Path, engine: Engine) -> Case | None:
+    """None for a target that was removed."""
     from metaserver.season.stored_pool import StoredPool
     from metaserver.store.scores import ReadOnlyScores
     from metaserver.store.target_file import TargetFile
@@ -152,4 +153,4 @@ def _stored_case(path: Path, engine: Engine) -> Case:
         return pool, ()
 
     with closing((file := TargetFile(path)).database):
-        return case_of(path.stem, load, file.attachments())
+        return None if file.record().removed else case_of(path.stem, load, file.attachments())

@@ -140,7 +140,36 @@ class Evaluator:
             raise NotFound(f"the track records hold no target {target_id!r}")
         await self._unlearn(target_id)
 
+    async def drop_void_outcomes(self) -> None:
+        """Those of targets that were removed, or have another sequence now. Their truth stays stored."""
+        for target_id in list(self.outcomes):
+            if self._is_void(target_id):
+                await self._drop_outcome(target_id)
+        for target_id in self.season.removed:
+            self.failures.pop(target_id, None)
+            self._attempts.pop(target_id, None)
+
+    def _is_void(self, target_id: str) -> bool:
+        if not (outcome := self.outcomes.get(target_id)):
+            return False
+        summary = self.season.summaries[target_id]
+        has_changed = bool(summary.subunits) and summary.pool_digest != outcome.pool_digest
+        is_other = has_changed and Target(target_id, summary.subunits).sequence != outcome.sequence
+        return is_other or target_id in self.season.removed
+
+    async def _drop_outcome(self, target_id: str) -> None:
+        async with self._turn:
+            if not self._is_void(target_id):
+                return
+            await self._unlearn(target_id)  # first, so that a crash leaves the outcome to be dropped again
+            await in_own_thread(evaluations.delete_outcome, self.season.catalogue.database, target_id)
+            self._set_outcome(target_id, None)
+            self._attempts.pop(target_id, None)
+            if (record := self.season.records.get(target_id)) and record.state == "evaluated":
+                await self.season.update_target(target_id, state="closed")
+
     async def _sweep(self) -> None:
+        await self.drop_void_outcomes()
         for target_id in list(self.season.records):
             if (record := self.season.records.get(target_id)) and self._is_due(record):
                 await self._attempt(record)
@@ -175,6 +204,8 @@ class Evaluator:
         try:
             await self._attend(record)
         except Exception as error:
+            if record.id in self.season.removed:
+                return
             if not isinstance(error, MetaserverError) and one_line(error) != self.failures.get(record.id):
                 log.error("Evaluating %s failed", record.id, exc_info=error)
             self._note_failure(record.id, one_line(error))
@@ -304,7 +335,7 @@ class Evaluator:
         rows = readable_rows(
             self.season.catalogue.database, "evaluations", "outcome", Outcome, is_derived=True
         )
-        return {target_id: outcome for target_id, outcome in rows if target_id in self.season.records}
+        return {target_id: outcome for target_id, outcome in rows if target_id in self.season.summaries}
 
 
 def _numbers_of_native(stored: StoredPool) -> list[int]:

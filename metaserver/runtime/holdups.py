@@ -31,6 +31,9 @@ class Holdups:
     def clear(self, what: str) -> None:
         self._current.pop(what, None)
 
+    def clear_target(self, target: str) -> None:
+        self._current = {what: each for what, each in self._current.items() if each[0].target != target}
+
     def overdue(self) -> list[Holdup]:
         """Those that have lasted for over a minute, oldest first."""
         latest_start = monotonic() - OVERDUE_SECONDS

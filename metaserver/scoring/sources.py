@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from metaserver.structures.prediction import Prediction
 from metaserver.wording import count, some_of
 
+BY_OPERATOR = "the operator's choice"
+
 
 @dataclass(frozen=True)
 class ModelSource:
@@ -26,7 +28,12 @@ class ModelSource:
 
 def family_of(prediction: Prediction, declared: Mapping[str, str]) -> str:
     """`declared` is the operator's family for some servers."""
-    return _declared_family(prediction, declared) or prediction.family or prediction.server
+    return (
+        prediction.given_source
+        or _declared_family(prediction, declared)
+        or prediction.family
+        or prediction.server
+    )
 
 
 def _declared_family(prediction: Prediction, declared: Mapping[str, str]) -> str | None:
@@ -43,7 +50,9 @@ def sources_of(predictions: Iterable[Prediction], declared: Mapping[str, str]) -
     sources = []
     for name, own in members.items():
         servers, reasons = sorted({one.server for one in own}), sorted({one.grouped_by for one in own} - {""})
-        if any(_declared_family(one, declared) for one in own):
+        if any(one.given_source for one in own):
+            reasons = [BY_OPERATOR]
+        elif any(_declared_family(one, declared) for one in own):
             reasons = ["a declared family"]
         elif len(servers) > 1:
             reasons.append("being one predictor under several names")

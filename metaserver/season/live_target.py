@@ -14,7 +14,7 @@ from metaserver.registry import BUILT_IN, Registry
 from metaserver.runtime.background import CoalescingTasks, in_own_thread
 from metaserver.runtime.cache import ResultCache
 from metaserver.scoring.analysis.sampling import Sampler
-from metaserver.scoring.context import RankingContext, load_context
+from metaserver.scoring.context import RankingContext, configured_context, load_context
 from metaserver.scoring.failed_models import FailedModels
 from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.pool import Needs, Pool, PoolSnapshot
@@ -79,6 +79,7 @@ class LiveTarget:
 
     def reconfigure(self, config: Config) -> None:
         self.config, self.stored.limits, self._context = config, config.limits, {}
+        self.stored.families = configured_context(config).families
         self._rankings = ResultCache(RANKINGS_KEPT)
         self.refresh()
 
@@ -177,7 +178,7 @@ class LiveTarget:
             with suppress(InputError, PluginFailed):
                 ranking = await self.ranking()
                 await in_own_thread(record_leaders, self.stored.file, ranking)
-            await self._on_summary(await in_own_thread(summarise, self.pool, ranking))
+            await self._on_summary(await in_own_thread(summarise, self.pool, ranking, self.stored.families))
         except StoreError as error:
             self.stalled = error
 

@@ -15,12 +15,14 @@ from weakref import WeakValueDictionary
 from metaserver.config.root import Config
 from metaserver.errors import Conflict, NotFound, StoreError, TargetRemapped
 from metaserver.runtime.background import in_own_thread, uninterrupted
-from metaserver.runtime.clock import monotonic
+from metaserver.runtime.clock import monotonic, now
 from metaserver.runtime.scheduler import Poller, Scheduler
+from metaserver.scoring.context import configured_context
 from metaserver.scoring.engine import Engine
 from metaserver.season.events import Events
 from metaserver.season.live_target import LiveTarget
 from metaserver.season.new_files import Upload
+from metaserver.season.regrouping import LONGEST_SERVER_NAME, Regrouping
 from metaserver.season.stored_pool import StoredPool
 from metaserver.store.catalogue import Catalogue
 from metaserver.store.database import DamagedFile
@@ -32,7 +34,6 @@ from metaserver.structures.reading import find_predictions
 from metaserver.wording import printable
 
 log = logging.getLogger(__name__)
-LONGEST_SERVER_NAME = 200
 MOST_OPEN = 32
 IDLE_SECONDS = 600
 TIDY_INTERVAL = 2
@@ -46,6 +47,7 @@ class Season:
         self.catalogue = Catalogue(config.data)
         self.events = Events()
         self.records: dict[str, TargetRecord] = {}
+        self.removed: dict[str, TargetRecord] = {}  # those are not among the records
         self.summaries: dict[str, Summary] = {}
         self.damaged: dict[str, str] = {}  # target id -> why its file can't be used
         self.upgraded: datetime | None = None  # see `Catalogue.upgraded`
@@ -79,6 +81,8 @@ class Season:
                 await asyncio.gather(*(in_own_thread(database.close) for database in databases))
 
     def record(self, target_id: str) -> TargetRecord:
+        if target_id in self.removed:
+            raise NotFound(f"{target_id} was removed; restore it to use it again")
         if target_id not in self.records:
             raise NotFound(f"there is no target {target_id!r}")
         return self.records[target_id]
@@ -91,22 +95,22 @@ class Season:
         """Returns whether it is new. The same target again is no error, since senders repeat themselves."""
         check_target_id(record.id)
         async with self._declaring[record.id.lower()]:
-            known = next(
-                (each for each in self.records.values() if each.id.lower() == record.id.lower()), None
-            )
+            everyone = [*self.records.values(), *self.removed.values()]
+            known = next((each for each in everyone if each.id.lower() == record.id.lower()), None)
             if known is None:
                 await in_own_thread(self._create, record)
                 self._remember(record)
                 return True
         if known.id != record.id:
             raise Conflict(f"target {known.id} exists, and ids may not differ by case alone")
+        self.record(record.id)  # only the operator brings back one that was removed
         if record.id in self.damaged and not target_path(self.config.data, record.id).exists():
             await in_own_thread(self._create, known)  # there was no backup, so it starts afresh
             await self.open(record.id)
         if record.subunits and not known.subunits:
             declared = record.model_dump(include={"subunits", "given_sequence", "given_stoichiometry"})
             await self.update_target(record.id, **declared)
-        elif record.subunits and not _says_nothing_new(record, known):
+        elif contradicts(record, known):
             raise Conflict(f"target {record.id} exists with another sequence or stoichiometry")
         return False
 
@@ -119,11 +123,40 @@ class Season:
                 self.record(target_id).model_dump() | changes | {"id": target_id}
             )
             if record != self.records[target_id] or record != live.stored.record:
+                earlier = live.pool
                 await in_own_thread(live.stored.redeclare, record)
+                if live.pool is not earlier:  # the former leader must not stand until the new one is known
+                    self.summaries[target_id] = Summary(
+                        subunits=live.pool.target.subunits, models=len(live.pool.names)
+                    )
                 live.refresh()
                 await in_own_thread(self.catalogue.save_record, record)
                 self._remember(record)
         return record
+
+    @uninterrupted
+    async def remove(self, target_id: str) -> None:
+        """Take a target off the board. Its file stays, and is backed up, so that it can be restored."""
+        async with self._declaring[target_id.lower()]:
+            await self._file_under(self.record(target_id).model_copy(update={"removed": now()}))
+        self.damaged.pop(target_id, None)
+        self.holdups.clear_target(target_id)
+
+    @uninterrupted
+    async def restore(self, target_id: str) -> None:
+        async with self._declaring[target_id.lower()]:
+            if target_id not in self.removed:
+                raise NotFound(f"there is no removed target {target_id!r}")
+            await self._file_under(self.removed[target_id].model_copy(update={"removed": None}))
+        with suppress(StoreError):  # the board says so
+            await self.open(target_id)
+
+    @uninterrupted
+    async def regroup(self, target_id: str, regrouping: Regrouping | None) -> None:
+        """Say whose some models are, or with None undo all that was said."""
+        live = await self.open(target_id)
+        await in_own_thread(live.stored.regroup, regrouping)
+        self._changed(live)
 
     @uninterrupted
     async def receive(
@@ -183,9 +216,10 @@ class Season:
     def _read_catalogue(self) -> None:
         (self.config.data / TARGETS).mkdir(parents=True, exist_ok=True)
         for record, summary in self.catalogue.targets():
-            self.records[record.id], self.summaries[record.id] = record, summary or Summary()
+            self._index(record)
+            self.summaries[record.id] = summary or Summary()
         for path in target_paths(self.config.data):
-            if path.stem not in self.records:
+            if path.stem not in self.summaries:
                 self._adopt(TargetFile(path))
 
     def _adopt(self, file: TargetFile) -> None:
@@ -195,7 +229,7 @@ class Season:
             if target_path(self.config.data, record.id) != path or not TARGET_ID.fullmatch(record.id):
                 raise StoreError(f"{path.name} holds target {record.id!r} and must be named after it")
             self.catalogue.save_record(record)
-            self.records[record.id], self.summaries[record.id] = record, Summary()
+            self._index(record)
         except StoreError as error:
             log.warning("Skipped a file in targets/: %s", error)
         finally:
@@ -205,9 +239,21 @@ class Season:
         TargetFile.create(target_path(self.config.data, record.id), record)
         self.catalogue.save_record(record)
 
-    def _remember(self, record: TargetRecord) -> None:
-        self.records[record.id] = record
+    async def _file_under(self, record: TargetRecord) -> None:
+        """Save a record that has been removed or restored, even if the target's own file is damaged."""
+        await in_own_thread(self.catalogue.save_record, record)
+        self._remember(record)
+        file = TargetFile(target_path(self.config.data, record.id))
+        with suppress(StoreError), closing(file.database):
+            await in_own_thread(file.save_record, record)
+
+    def _index(self, record: TargetRecord) -> None:
+        (self.records if record.removed else self.removed).pop(record.id, None)
+        (self.removed if record.removed else self.records)[record.id] = record
         self.summaries.setdefault(record.id, Summary())
+
+    def _remember(self, record: TargetRecord) -> None:
+        self._index(record)
         self.events.publish(record.id)
 
     def _changed(self, live: LiveTarget) -> None:
@@ -216,7 +262,7 @@ class Season:
 
     async def _load(self, target_id: str) -> LiveTarget:
         try:
-            stored = await in_own_thread(self._read_stored, self.records[target_id])
+            stored = await in_own_thread(self._read_stored, self.record(target_id))
         except StoreError as error:
             self._note_damage(target_id, error)
             raise
@@ -232,6 +278,7 @@ class Season:
         file = TargetFile(target_path(self.config.data, record.id))
         with closing(file.database):
             stored = StoredPool(file, self.engine, self.config.limits)
+            stored.families = configured_context(self.config).families
             if stored.record.id != record.id:
                 raise StoreError(f"{file.database.path.name} holds target {stored.record.id!r}")
             if stored.record != record:  # a change was cut short, or the file comes from a backup
@@ -254,13 +301,17 @@ class Season:
     async def _resume(self) -> None:
         """Opening a target finishes whatever scoring an earlier run left undone, and rebuilds its summary."""
         for record in list(self.records.values()):
-            if record.is_open or self.summaries.get(record.id) == Summary():
-                with suppress(StoreError):
+            summary = self.summaries[record.id]
+            if record.is_open or summary == Summary() or (summary.models and not summary.sources):
+                with suppress(StoreError, NotFound):
                     await self.open(record.id)
 
     async def _tidy(self) -> None:
         self._report_failing_plugins()
         for live in self.loaded():
+            if live.id in self.removed:
+                await self._release(live)
+                continue
             last_used = self._recent.get(live)
             self._report_stall(live)
             if isinstance(live.stalled, DamagedFile):
@@ -305,8 +356,11 @@ class Season:
             await in_own_thread(live.stored.file.database.close)
 
 
-def _says_nothing_new(record: TargetRecord, known: TargetRecord) -> bool:
-    return len(record.subunits) == len(known.subunits) and all(
+def contradicts(record: TargetRecord, known: TargetRecord) -> bool:
+    """Whether both have sequences, and the new record's are others or in other numbers."""
+    if not (record.subunits and known.subunits):
+        return False
+    return len(record.subunits) != len(known.subunits) or not all(
         (new.sequence, new.kind) == (old.sequence, old.kind) and new.copies in (None, old.copies)
         for new, old in zip(record.subunits, known.subunits, strict=True)
     )

@@ -12,6 +12,7 @@ from metaserver.errors import NotFound, StoreError
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.pool import Pool
 from metaserver.season.new_files import Upload, new_files, newest, origin
+from metaserver.season.regrouping import Regrouping, as_given, regrouped, succeeding
 from metaserver.season.rereading import map_damaged_again, read_again_if_outdated
 from metaserver.season.target_inference import TargetInference
 from metaserver.store.database import DamagedFile
@@ -42,6 +43,7 @@ class StoredPool:
 
     def __init__(self, file: TargetFile, engine: Engine, limits: Limits = DEFAULT_LIMITS) -> None:
         self.file, self.engine, self.limits = file, engine, limits
+        self.families: Mapping[str, str] = {}  # by server, as the config declares them
         self._lock = threading.RLock()
         self._inference = TargetInference(limits)
         self._predictors = engine.registry.known_predictors
@@ -63,7 +65,7 @@ class StoredPool:
                 predictions = self.predictions | {one.number: one for one in fresh}
 
                 current = self._current(predictions, [*self.pool.models, *models])
-                changed = _changed(current, attribute(current, score_files, self._predictors))
+                changed = _changed(current, self._attributed(current, score_files))
                 models, revised, receipts = self._reconsider(changed, target, models, receipts)
                 self.file.update_predictions(changed.values())
                 predictions |= changed
@@ -108,6 +110,24 @@ class StoredPool:
                 self._update_pool([])
             else:
                 self._load()
+                if self.pool.models:  # those that were refused had no siblings or score files so far
+                    self.receive(ParsedFiles([], [], [], ()))
+
+    def regroup(self, regrouping: Regrouping | None) -> None:
+        with self._lock:
+            current = self._current(self.predictions, self.pool.models)
+            noted = regrouped(current, regrouping, self.families)
+            changed = _changed(current, self._attributed(noted, self.score_files))
+            revised = {
+                position: replace(model, prediction=changed[model.prediction.number])
+                for position, model in enumerate(self.pool.models)
+                if model.prediction.number in changed
+            }
+            with self.file.database.transaction():
+                self.file.update_predictions(changed.values())
+                self.pool.forget_stored(self.pool.outdated(revised))
+            self.predictions = self.predictions | changed
+            self.pool.revise(revised)
 
     def fits(self, subunits: Sequence[Subunit]) -> bool:
         """Whether a target of these sequences would keep all the models."""
@@ -150,6 +170,9 @@ class StoredPool:
     def _read(self, predictions: Iterable[Prediction], target: Target) -> MappingResult:
         return map_predictions(predictions, target, limits=self.limits)
 
+    def _attributed(self, predictions: Sequence[Prediction], files: Sequence[ScoreFile]) -> list[Prediction]:
+        return as_given(attribute(predictions, files, self._predictors), self.families)
+
     def _current(self, predictions: Mapping[int, Prediction], models: Iterable[Model]) -> list[Prediction]:
         """From each origin, the newest prediction that wasn't refused."""
         mapped = {model.prediction.number for model in models}
@@ -167,7 +190,8 @@ class StoredPool:
                 stored.append(replace(known, trace=prediction.trace))
             else:
                 # Its score files have no numbers yet. It is attributed again among all the stored files.
-                stored.append(self.file.add_prediction(replace(prediction, score_files=(), pae_file=None)))
+                prediction = replace(succeeding(prediction, known), score_files=(), pae_file=None)
+                stored.append(self.file.add_prediction(prediction))
         return stored
 
     def _map(self, fresh: Sequence[Prediction]) -> tuple[Target, list[Model], list[Receipt]]:
@@ -249,7 +273,7 @@ def _named(record: TargetRecord, target: Target, models: Sequence[Model]) -> Tar
 
 
 def _changed(before: Sequence[Prediction], after: Sequence[Prediction]) -> dict[int, Prediction]:
-    return {new.number: new for old, new in zip(before, after, strict=True) if new is not old}
+    return {new.number: new for old, new in zip(before, after, strict=True) if new is not old and new != old}
 
 
 def _with_models(receipts: Sequence[Receipt], predictions: Iterable[Prediction]) -> list[Receipt]:

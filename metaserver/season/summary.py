@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,20 +11,22 @@ from metaserver.contract.consensus import difficulty
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking
+from metaserver.scoring.sources import family_of
 from metaserver.store.records import Summary, now
 from metaserver.store.target_file import Snapshot, TargetFile
 
 LEADERS_KEPT = 5
 
 
-def summarise(pool: Pool, ranking: Ranking | None) -> Summary:
+def summarise(pool: Pool, ranking: Ranking | None, families: Mapping[str, str]) -> Summary:
     positions = list(pool.names)
-    servers = sorted({pool.models[position].prediction.server for position in positions})
+    predictions = [pool.models[position].prediction for position in positions]
     facts: dict[str, object] = {
         "subunits": pool.target.subunits,
         "models": len(positions),
         "pool_digest": pool_digest(pool),
-        "servers": servers,
+        "servers": sorted({each.server for each in predictions}),
+        "sources": sorted({family_of(each, families) for each in predictions}),
     }
     if ranking and ranking.scored:
         leader = ranking.scored[0]
@@ -50,7 +53,9 @@ def summarise(pool: Pool, ranking: Ranking | None) -> Summary:
 
 def pool_digest(pool: Pool) -> str:
     predictions = [pool.models[position].prediction for position in pool.names]
-    models = sorted((each.digest, each.server, repr(each.reported)) for each in predictions)
+    models = sorted(
+        (each.digest, each.server, repr(each.reported) + each.given_source) for each in predictions
+    )
     return hashlib.sha256(repr((pool.target.subunits, models)).encode()).hexdigest()[:16]
 
 

@@ -43,6 +43,7 @@ def pack_prediction(prediction: Prediction) -> Row:
         "name": prediction.name,
         "family": prediction.family,
         "grouped_by": prediction.grouped_by,
+        "given": [prediction.is_settled, prediction.given_server, prediction.given_source],
         "order": prediction.order,
         "confidence_unit": prediction.confidence_unit,
         "reported": vars(prediction.reported),
@@ -59,6 +60,7 @@ def unpack_prediction(
 ) -> Prediction:
     details = json.loads(row["details"])
     facts = details["facts"]
+    is_settled, given_server, given_source = details.get("given", (False, "", ""))
     return Prediction(
         name=details["name"],
         path=row["path"],
@@ -67,6 +69,9 @@ def unpack_prediction(
         server=row["server"],
         family=details.get("family", ""),
         grouped_by=details.get("grouped_by", ""),
+        is_settled=is_settled,
+        given_server=given_server,
+        given_source=given_source,
         order=details["order"],
         reported=_scores(details["reported"]),
         score_files=tuple(score_files[number] for number in details.get("score_files", ())),

@@ -19,6 +19,7 @@ class Progress(BaseModel):
 
     dry_run: bool = False
     acknowledged: bool = False
+    is_requested: bool = False  # the operator wants an answer now
     answered: AwareDatetime | None = None  # when an answer last went into the outbox
     final_for: AwareDatetime | None = None  # the deadline for which the last answer has been given
     parts: dict[int, SentPart] = {}

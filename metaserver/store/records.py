@@ -43,6 +43,10 @@ class TargetRecord(BaseModel):
     cancelled: bool = False
     asks_partners: bool = True  # a QA query's pool holds its archive and nothing else
     pdb_codes: tuple[str, ...] = ()
+    closed_by_operator: bool = False
+    removed: AwareDatetime | None = None  # since when it is off the board; its file stays
+    # A listed target as the list had it, once the operator has corrected it.
+    as_listed: TargetRecord | None = None
 
     @property
     def declared(self) -> Target:
@@ -73,6 +77,7 @@ class Summary(BaseModel):
     models: int = 0
     pool_digest: str = ""  # it changes when a model is added, replaced or excluded
     servers: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()  # the independent ones; see `scoring.sources`
     method: str | None = None
     leader: str | None = None
     leader_number: int | None = None

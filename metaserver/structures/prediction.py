@@ -60,6 +60,11 @@ class Prediction:
     confidence_unit: ConfidenceUnit = "auto"  # what the B column means, where the source is known
     unused: Receipt | None = None  # why it is no part of the pool: a duplicate, or a working file
 
+    # The operator's word on whose model it is. See `season.regrouping`.
+    is_settled: bool = False  # whether it was there when they last regrouped the pool
+    given_server: str = ""
+    given_source: str = ""
+
     # The store gives these.
     number: int = 0  # from 1; it never changes, so links use it
     digest: str = ""  # of the text

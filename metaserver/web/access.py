@@ -45,6 +45,12 @@ def is_signed_in(request: web.Request) -> bool:
     return request.get(SIGNED_IN, False)
 
 
+def require_sign_in(request: web.Request) -> None:
+    """For what even a public site shows only to the operator."""
+    if not is_signed_in(request):
+        raise web.HTTPUnauthorized(text="this needs the token", headers={"WWW-Authenticate": "Bearer"})
+
+
 def while_signed_in(request: web.Request) -> AbstractContextManager[None]:
     """For a reply that has no end of its own: it ends with the sign-in."""
     credentials = request.app[TOKEN]
@@ -76,7 +82,7 @@ def _only_gets(request: web.Request) -> bool:
 def _require_public(request: web.Request) -> None:
     only_reads = _only_gets(request) or hasattr(request.match_info.handler, "changes_nothing")
     if not (only_reads and server_config(request).public):
-        raise web.HTTPUnauthorized(text="this needs the token", headers={"WWW-Authenticate": "Bearer"})
+        require_sign_in(request)
 
 
 def _ration_scoring(request: web.Request) -> None:

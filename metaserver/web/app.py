@@ -11,6 +11,7 @@ from metaserver.season.season import Season
 from metaserver.web import access
 from metaserver.web.api import (
     about,
+    corrections,
     downloads,
     evaluation,
     events,
@@ -28,7 +29,19 @@ from metaserver.web.pages import season as season_pages
 from metaserver.web.pages import sign_in, static
 from metaserver.web.pages import target as target_pages
 
-API = (about, downloads, evaluation, events, models, operations, partners, queries, rankings, targets)
+API = (
+    about,
+    corrections,
+    downloads,
+    evaluation,
+    events,
+    models,
+    operations,
+    partners,
+    queries,
+    rankings,
+    targets,
+)
 PAGES = (evaluation_pages, season_pages, sign_in, static, target_pages)
 
 

@@ -9,7 +9,15 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
-from metaserver.errors import Conflict, InputError, MetaserverError, NotFound, TooLarge, first_mistake
+from metaserver.errors import (
+    Conflict,
+    InputError,
+    MetaserverError,
+    NotFound,
+    TooLarge,
+    Unconfirmed,
+    first_mistake,
+)
 from metaserver.web.replies import json_reply, render
 
 STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, InputError: 400, MetaserverError: 503}
@@ -21,6 +29,8 @@ async def explain_failures(request: web.Request, handler: Handler) -> web.Stream
         return await handler(request)
     except ValidationError as error:
         return _failure(request, 400, first_mistake(error))
+    except Unconfirmed as error:
+        return json_reply({"error": str(error), "needs_confirmation": True}, 409)
     except MetaserverError as error:
         status = next(status for kind, status in STATUSES.items() if isinstance(error, kind))
         return _failure(request, status, str(error))

@@ -53,6 +53,12 @@ def encoded(content: object) -> bytes:
     return to_json(content, inf_nan_mode="null")
 
 
+def flag(request: web.Request, key: str) -> bool:
+    if (asked := request.query.get(key, "false").lower()) not in ("true", "false"):
+        raise InputError(f"{key}: choose true or false")
+    return asked == "true"
+
+
 def wanted_format(request: web.Request) -> str:
     wanted = request.query.get("format") or "json"
     if wanted not in ("json", *TABLES):

@@ -1,7 +1,7 @@
 import pytest
 
 from metaserver.errors import InputError
-from metaserver.structures.io.fasta import parse_target
+from metaserver.structures.io.fasta import as_fasta, parse_target
 from metaserver.structures.target import Subunit
 
 
@@ -94,3 +94,53 @@ def test_each_subunit_has_its_kind_and_ligands_come_last():
 )
 def test_the_header_the_letters_or_the_query_tell_the_kind(id, text, stoichiometry, expected):
     assert parse_target(id, text, stoichiometry).subunits[0] == expected
+
+
+LONG = "MKVLATGSHWEEIRKNFPDCYQ" * 2
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "T1234",
+        "T1104 EntV, Enterococcus, 44 residues",
+        "sp|P00698|LYSC_CHICK",
+        "1abc",
+        "my protein",
+        "Lysozyme C",
+    ],
+)
+def test_a_header_without_its_mark_is_not_joined_to_the_sequence(header):
+    assert parse_target("T1", f"{header}\r\n{LONG}\n{LONG}").subunits == (Subunit(LONG * 2),)
+
+
+def test_nor_is_that_of_a_later_chain():
+    for first in ("chain1", ">a"):
+        target = parse_target("T1", f"{first}\n{LONG}\nchain2\nWEEP")
+        assert [unit.sequence for unit in target.subunits] == [LONG, "WEEP"]
+
+
+@pytest.mark.parametrize("line", ["EGFR", "Chain A", "spike", "HEAVY CHAIN"])
+def test_a_first_line_that_may_be_a_header_is_refused(line):
+    with pytest.raises(InputError, match=f"line 1 .*{line}.* may be a header"):
+        parse_target("T1", f"{line}\n{LONG}")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "MKVLATGSHW\nEEIRKNFPDC\nYQ",
+        "1 mkvlatgshw eeirknfpdc\n21 YQ",
+        "MKVLATGSHW 10\nEEIRKNFPDC 20\nYQ 22",
+        "MKVLATGSHW10\nEEIRKNFPDC20\nYQ",
+        "        10         20\nMKVLATGSHW EEIRKNFPDC \nYQ",
+    ],
+)
+def test_lines_of_residues_are_no_headers(text):
+    assert parse_target("T1", text).subunits == (Subunit(LONG[:22]),)
+
+
+def test_a_target_written_as_fasta_reads_the_same():
+    text = f">a\n{LONG}\n>b|rna\nACGGCA\n>c|ccd\nATP\n>d|ccd\nATP\n>e|smiles\nCC(=O)O"
+    target = parse_target("T1", text, "A2B1")
+    assert parse_target("T1", as_fasta(target), target.stoichiometry) == target

@@ -1,26 +1,14 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 
-from metaserver.cli.daemon_client import call_daemon, url_option
+from metaserver.cli.daemon_client import call_daemon, deadline_option, url_option
 from metaserver.cli.settings import config_option, data_option, read_config
 from metaserver.errors import InputError
-
-
-def _moment(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
-    if text is None:
-        return None
-    try:
-        if (moment := datetime.fromisoformat(text)).tzinfo:
-            return moment.astimezone(UTC).isoformat()
-    except (ValueError, OverflowError):
-        pass
-    raise click.BadParameter("give a time with its zone, such as 2028-05-04T12:00-07:00 or 2028-05-04T19:00Z")
 
 
 @click.command()
@@ -28,7 +16,7 @@ def _moment(context: click.Context, option: click.Parameter, text: str | None) -
 @click.option("--id", "target_id", help="The target's name; by default, the FASTA header's or the file's.")
 @click.option("--stoichiometry", help="Such as A2B1.")
 @click.option("--description", default="", help="Shown on the target's page.")
-@click.option("--deadline", callback=_moment, help="A time with its zone, such as 2028-05-04T12:00-07:00.")
+@deadline_option
 @click.option("--reply-to", help="Answer it by mail to this address, as if it were a query.")
 @config_option
 @data_option
@@ -50,7 +38,7 @@ def submit(
     target = {"sequence": text, "stoichiometry": stoichiometry}
     if reply_to:  # first, since a query may correct a target's sequence
         call_daemon(config, url, "/api/queries", target | {"target": target_id, "reply_to": reply_to})
-    details = {"id": target_id, "description": description, "deadline": deadline}
+    details = {"id": target_id, "description": description, "deadline": deadline or None}
     call_daemon(config, url, "/api/targets", target | details)
     click.echo(target_id)
 

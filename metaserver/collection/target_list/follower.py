@@ -86,6 +86,8 @@ class ListFollower:
     def _why_unwanted(self, row: Row) -> str | None:
         if not TARGET_ID.fullmatch(row.id):
             return "its name can't be a target's"
+        if row.id in self.season.removed:
+            return "it was removed"
         if row.cancelled:
             return "it is cancelled"
         if row.id.startswith(self.casp.skip_prefixes):
@@ -107,11 +109,11 @@ class ListFollower:
         log.info("%s: new on the CASP list", row.id)
 
     async def _update(self, row: Row, known: TargetRecord) -> None:
-        facts = self._facts(row)
+        facts, known = self._facts(row), _as_listed(known)
         if known.listed and known.deadline and facts["deadline"] and facts["deadline"] != known.deadline:
             facts["extended"] = facts["deadline"] > known.deadline
             log.info("%s: its deadline has moved to %s", row.id, facts["deadline"])
-        await self._change(known, facts)
+        await self._change(row.id, facts)
         shape = row.residues, row.stoichiometry
         # After a restart, only open targets are worth asking about again.
         fetched = self._shapes.get(row.id, None if known.is_open else shape)
@@ -121,7 +123,7 @@ class ListFollower:
             if self._was_stored_without_nucleic_acid(known, sequence["subunits"]):
                 log.warning("%s was stored without its nucleic acid; correct its sequence to add it", row.id)
             else:
-                await self._change(self.season.record(row.id), sequence)
+                await self._change(row.id, sequence)
         self._shapes[row.id] = shape
 
     def _was_stored_without_nucleic_acid(self, known: TargetRecord, subunits: tuple[Subunit, ...]) -> bool:
@@ -129,10 +131,16 @@ class ListFollower:
         gains = any(unit.is_nucleic for unit in subunits) and not known.declared.has_nucleic_acid
         return gains and bool(known.subunits) and known.predates(self.season.upgraded)
 
-    async def _change(self, known: TargetRecord, facts: dict[str, Any]) -> None:
-        # Updating opens the target's file, even when nothing differs.
-        if changes := {name: value for name, value in facts.items() if getattr(known, name) != value}:
-            await self.season.update_target(known.id, **changes)
+    async def _change(self, target_id: str, facts: dict[str, Any]) -> None:
+        """The operator's correction stands until the list itself changes that fact."""
+        record = self.season.record(target_id)
+        known = _as_listed(record)
+        changes = {name: value for name, value in facts.items() if getattr(known, name) != value}
+        if record.as_listed and "subunits" in facts:  # the text goes with the sequence
+            changes = dict(facts) if "subunits" in changes else {}
+        if changes:  # updating opens the target's file, even when nothing differs
+            as_listed = record.as_listed and record.as_listed.model_copy(update=changes)
+            await self.season.update_target(target_id, **changes, as_listed=as_listed)
 
     def _facts(self, row: Row) -> dict[str, Any]:
         return {
@@ -162,6 +170,10 @@ class ListFollower:
         if self.skipped.get(target_id) != reason:
             log.info("%s on the CASP list is skipped: %s", target_id, reason)
         self.skipped[target_id] = reason
+
+
+def _as_listed(record: TargetRecord) -> TargetRecord:
+    return record.as_listed.model_copy(update={"state": record.state}) if record.as_listed else record
 
 
 def keeping_copies(stated: tuple[Subunit, ...], known: tuple[Subunit, ...]) -> tuple[Subunit, ...]:

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from metaserver.errors import InputError, TooLarge
 from metaserver.structures.io.limits import DEFAULT_LIMITS
+from metaserver.structures.io.lost_headers import with_headers_marked
 from metaserver.structures.io.sequence_kinds import stated_kind, subunit_of, without_doubt
-from metaserver.structures.target import Subunit, Target
+from metaserver.structures.target import Subunit, Target, letters
 
 _DECORATION = re.compile(r"[\s\d\ufeff\u200b.-]+")
 _SUBUNIT_COUNT = re.compile(r"([A-Z]+?):?(\d{1,9}|N)")
@@ -42,6 +43,13 @@ def parse_target(
     return Target(id, tuple(replace(unit, copies=count) for unit, count in copies.items()))
 
 
+def as_fasta(target: Target) -> str:
+    """A record for each distinct chain and each ligand. With the stoichiometry, it gives the target again."""
+    records = [(letters(index), unit) for index, unit in enumerate(target.polymers)]
+    records += [("ligand", unit) for unit in target.ligands for _ in range(unit.copies or 1)]
+    return "".join(f">{name}|{unit.entity_type}\n{unit.sequence}\n" for name, unit in records)
+
+
 def _records(text: str, target_id: str) -> list[Subunit]:
     if "\n" not in text.strip():
         text = text.replace("\\n", "\n")  # as some web forms deliver line breaks
@@ -49,7 +57,7 @@ def _records(text: str, target_id: str) -> list[Subunit]:
         raise InputError("the sequence is not plain text; save it as UTF-8")
     if re.search(r"(?m)^ATOM +\d+ .*\d\.\d", text):
         raise InputError("the sequence is a structure file, not FASTA")
-    lines = [line.strip() for line in text.replace("\ufeff", "").splitlines()]
+    lines = with_headers_marked([line.strip() for line in text.replace("\ufeff", "").splitlines()])
     has_header = any(line.startswith(">") for line in lines)
     records, headers = [""], [""]
     for number, line in enumerate(lines, 1):
@@ -76,12 +84,12 @@ def _is_bare_sequence(line: str) -> bool:
 
 
 def _letters(line: str, number: int) -> str:
-    letters = _DECORATION.sub("", line).removesuffix("*")
-    if stray := re.search(r"[^A-Za-z:]", letters):
+    residues = _DECORATION.sub("", line).removesuffix("*")
+    if stray := re.search(r"[^A-Za-z:]", residues):
         raise InputError(
             f"line {number} of the sequence has {stray[0]!r}, which is not an amino acid or a base"
         )
-    return letters.upper()
+    return residues.upper()
 
 
 def _repeats(records: list[Subunit]) -> Copies:

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from metaserver.errors import InputError
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.analysis.external_models import score_external_models
 from metaserver.scoring.ranking import Ranking
+from metaserver.season.new_files import Upload
 from metaserver.structures.intake import is_kept_score_file
 from metaserver.structures.model import Receipt
 from metaserver.structures.reading import find_predictions, map_predictions
 from metaserver.web.access import changes_nothing
 from metaserver.web.keys import SEASON
 from metaserver.web.openapi import described
-from metaserver.web.replies import json_reply
+from metaserver.web.replies import flag, json_reply
 from metaserver.web.target_view import MODEL_PATH, TargetView
 from metaserver.web.uploads import reading_limits, uploaded_files
 from metaserver.web.views.model import ModelDetails
@@ -41,11 +41,8 @@ async def add_models(request: web.Request) -> web.Response:
     """Add models or archives. 200 means that they are on disk, 422 that none could be used."""
     season, target_id = request.app[SEASON], request.match_info["id"]
     season.record(target_id)
-    if (asked := request.query.get("replace", "false").lower()) not in ("true", "false"):
-        raise InputError("replace: choose true or false")
-    receipts = await season.receive(
-        target_id, await uploaded_files(request), _server(request), "replace" if asked == "true" else "add"
-    )
+    upload = _upload(request)
+    receipts = await season.receive(target_id, await uploaded_files(request), _server(request), upload)
     if any(
         receipt.status in ("accepted", "duplicate") or is_kept_score_file(receipt) for receipt in receipts
     ):
@@ -101,6 +98,10 @@ async def score_uploads(view: TargetView) -> tuple[UploadScores, Ranking]:
 async def _set_excluded(request: web.Request, excluded: bool) -> web.Response:
     await request.app[SEASON].exclude(request.match_info["id"], int(request.match_info["number"]), excluded)
     return json_reply({"excluded": excluded})
+
+
+def _upload(request: web.Request) -> Upload:
+    return "replace" if flag(request, "replace") else "add"
 
 
 def _server(request: web.Request) -> str | None:

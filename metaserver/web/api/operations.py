@@ -82,8 +82,7 @@ async def retry_message(request: web.Request) -> web.Response:
 
 def _service(request: web.Request) -> QueryService:
     """Not even on a public site is this for everyone: answers hold the group's registration code."""
-    if not access.is_signed_in(request):
-        raise web.HTTPUnauthorized(text="this needs the token", headers={"WWW-Authenticate": "Bearer"})
+    access.require_sign_in(request)
     return request.app[QUERIES]
 
 

@@ -8,22 +8,27 @@ from datetime import datetime
 from aiohttp import web
 from pydantic import AwareDatetime, BaseModel
 
+from metaserver.answers.corrections import Correction, Corrections
+from metaserver.errors import Unconfirmed
 from metaserver.runtime.background import in_own_thread
 from metaserver.season.live_target import LiveTarget
+from metaserver.season.season import contradicts
 from metaserver.store.records import TargetRecord
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.model import Receipt
 from metaserver.structures.target import Subunit
 from metaserver.web.access import is_signed_in
-from metaserver.web.keys import COLLECTOR, SEASON
+from metaserver.web.keys import COLLECTOR, QUERIES, SEASON
 from metaserver.web.openapi import described
-from metaserver.web.replies import FORMAT_KEY, json_reply, table_reply, wanted_format
+from metaserver.web.replies import FORMAT_KEY, flag, json_reply, table_reply, wanted_format
 from metaserver.web.target_view import query_of
 from metaserver.web.views.board import BoardRow, board_row, listed_targets
 from metaserver.web.views.partners import JobRow, job_of
 from metaserver.web.views.query_string import LISTING_KEYS, Listing
 
 routes = web.RouteTableDef()
+ASK_KEY = {"ask": "`true` changes no existing target: the reply is a 409 that says what would change."}
+CONFIRM_KEY = {"confirm": "`true` goes ahead after a 409 with `needs_confirmation`."}
 
 
 class NewTarget(BaseModel):
@@ -104,10 +109,11 @@ async def targets(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/targets")
-@described(dict[str, str], body=NewTarget)
+@described(dict[str, str], body=NewTarget, query=ASK_KEY | CONFIRM_KEY)
 async def add_target(request: web.Request) -> web.Response:
-    """Add a target. The same one again may bring a new deadline or description."""
-    new = NewTarget.model_validate_json(await request.read())
+    """Add a target. The same one again may bring a new deadline or description, or restore a removed one."""
+    new, season = NewTarget.model_validate_json(await request.read()), request.app[SEASON]
+    corrections, is_confirmed = Corrections(request.app[QUERIES]), flag(request, "confirm")
     subunits = parse_target(new.id, new.sequence, new.stoichiometry).subunits
     record = TargetRecord(
         id=new.id.strip(),
@@ -115,13 +121,25 @@ async def add_target(request: web.Request) -> web.Response:
         given_sequence=new.sequence,
         given_stoichiometry=new.stoichiometry or "",
         description=new.description,
-        deadline=new.deadline,
+        deadline=Correction(deadline=new.deadline).deadline,
         source="api",
     )
-    is_new = await request.app[SEASON].add_target(record)
-    if not is_new and (changes := new.model_dump(include={"deadline", "description"}, exclude_defaults=True)):
-        await request.app[SEASON].update_target(record.id, **changes)
-    return json_reply({"id": record.id}, 201 if is_new else 200)
+    known = season.records.get(record.id) or season.removed.get(record.id)
+    is_restored = record.id in season.removed
+    fields = new.model_dump(exclude={"id"}, exclude_defaults=not is_restored)
+    if known and not (is_restored or contradicts(record, known)):
+        fields = {name: fields[name] for name in fields.keys() & {"description", "deadline"}}
+    elif known:
+        fields["stoichiometry"] = new.stoichiometry
+    correction = Correction(**fields)
+    if known and flag(request, "ask") and not is_confirmed:
+        raise Unconfirmed(corrections.in_words(known, correction))
+    if is_restored:
+        await season.restore(record.id)
+    elif not (is_confirmed and known and contradicts(record, known)) and await season.add_target(record):
+        return json_reply({"id": record.id}, 201)
+    await corrections.correct(record.id, correction, is_confirmed)
+    return json_reply({"id": record.id}, 201 if is_restored else 200)
 
 
 @routes.get("/api/targets/{id}")

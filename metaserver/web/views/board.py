@@ -23,6 +23,7 @@ class BoardRow:
     stoichiometry: str | None
     models: int
     servers: int
+    sources: int  # the independent ones
     partners_asked: int
     partners_answered: int
     difficulty: str | None
@@ -55,6 +56,7 @@ def board_row(
         stoichiometry=target.stoichiometry or None,
         models=summary.models,
         servers=len(summary.servers),
+        sources=len(summary.sources),
         partners_asked=sum(job.state != "skipped" for job in jobs),
         partners_answered=sum(job.models > 0 for job in jobs),
         difficulty=summary.difficulty,
