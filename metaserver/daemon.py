@@ -26,7 +26,7 @@ from metaserver.runtime.scheduler import Scheduler
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.method_spec import check_methods
 from metaserver.scoring.runners import Runner
-from metaserver.scoring.runners.dask_cluster import Cluster
+from metaserver.scoring.runners.dask_cluster import DaskCluster
 from metaserver.scoring.runners.vetting import vetted_registry
 from metaserver.scoring.runners.workers import Workers
 from metaserver.scoring.warm_up import warm_up
@@ -145,7 +145,7 @@ def check_config(config: Config, registry: Registry, runner: Runner) -> None:
 async def _with_cluster(workers: Workers, stack: AsyncExitStack) -> Runner:
     if not workers.config.cluster:
         return workers
-    cluster = await in_own_thread(Cluster, workers.config.cluster, workers, ["bulk"])
+    cluster = await in_own_thread(DaskCluster, workers.config.cluster, workers, ["bulk"])
     stack.push_async_callback(in_own_thread, cluster.close)
     return cluster
 

@@ -45,9 +45,9 @@ def local_engine(config: Config, threads: int | None = None, plugins: Plugins = 
     check_methods(config, registry)
     runner: Runner = Threads(threads or config.scoring.threads)
     if config.scoring.cluster:
-        from metaserver.scoring.runners.dask_cluster import Cluster
+        from metaserver.scoring.runners.dask_cluster import DaskCluster
 
-        runner = Cluster(config.scoring.cluster, runner)
+        runner = DaskCluster(config.scoring.cluster, runner)
     return Engine(registry, runner)
 
 

@@ -159,7 +159,7 @@ def _measurement(found: float | Measurement | None, measure: Measure, target: Ta
     )
 
 
-def settle_quality(registry: Registry, name: str, settings: Mapping[str, Any]) -> str:
+def quality_parameters(registry: Registry, name: str, settings: Mapping[str, Any]) -> str:
     """All of a quality score's parameters, as JSON."""
     parameters = _validated(name, registry.qualities[name].parameters, settings)
     with as_failure_of(name):
@@ -167,7 +167,7 @@ def settle_quality(registry: Registry, name: str, settings: Mapping[str, Any]) -
 
 
 class MethodRequest(NamedTuple):
-    """A method's settled parameters, and what it reads with them. It is plain data."""
+    """A method's resolved parameters, and what it reads with them. It is plain data."""
 
     parameters: dict[str, Any]
     similarities: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""A method with its parameters settled, and all that it reads."""
+"""A method with its parameters resolved, and all that it reads."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from metaserver.errors import InputError, PluginFailed
 from metaserver.hookspecs import RankByQuality, Target
 from metaserver.registry import BUILT_IN, PluginTable, Registry
 from metaserver.runtime.lru import LruDict
-from metaserver.scoring.calls import ask_method, settle_quality
+from metaserver.scoring.calls import ask_method, quality_parameters
 from metaserver.scoring.context import RankingContext, configured_context
 from metaserver.scoring.estimates.assembly import POSE, own_measures
 from metaserver.scoring.pool import Needs
@@ -131,7 +131,7 @@ class _Resolver:
                 settings[key] = value
         if not (settings or self.registry.qualities[name].parameters.model_fields):
             return QualitySpec(measure)
-        return QualitySpec(measure, self._ask(self.registry.qualities, name, settle_quality, settings))
+        return QualitySpec(measure, self._ask(self.registry.qualities, name, quality_parameters, settings))
 
     def _versions(self, qualities: tuple[QualitySpec, ...], methods: tuple[MethodSpec, ...]) -> list[str]:
         read = [

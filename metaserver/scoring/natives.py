@@ -89,8 +89,8 @@ def fit_native(engine: Engine, native: Native, target: Target, models: Sequence[
         chosen = [(assemblies[0], tuple(rows.tolist()))] * len(models)
     elif target.is_complex:
         found = {assembly: _choices(engine, assembly, target, models) for assembly in assemblies}
-        rivals = _rivals(found, target)
-        chosen = [_best(rivals, [found[one][row] for one in rivals]) for row in range(len(models))]
+        candidates = _comparable(found, target)
+        chosen = [_best(candidates, [found[one][row] for one in candidates]) for row in range(len(models))]
     else:
         chosen = [(assemblies[0], (row,)) for row in _best_copies(engine, assemblies[0], target, models)]
     part = cache(lambda assembly, rows: assembly.part(target, rows))
@@ -145,7 +145,7 @@ def _firsts(model: Model) -> list[int]:
     return [chain.start + int(model.present[chain.span].argmax()) for chain in model.target.chains]
 
 
-def _rivals(found: Mapping[Assembly, Sequence[ChainChoice]], target: Target) -> list[Assembly]:
+def _comparable(found: Mapping[Assembly, Sequence[ChainChoice]], target: Target) -> list[Assembly]:
     """Those that have most of the target's chains, so that all models are held to the same number.
 
     The lattice counts only if some model has one of its interfaces: the file may be cut from a larger one.

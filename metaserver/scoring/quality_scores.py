@@ -28,7 +28,7 @@ SAVE_INTERVAL = 0.5  # seconds of work that an interruption may lose
 
 
 class QualitySpec(NamedTuple):
-    """A quality score's measure, with the parameters settled."""
+    """A quality score's measure, with the parameters resolved."""
 
     measure: str
     parameters: str = ""  # all of them, as JSON; empty if it has none

@@ -39,7 +39,7 @@ def new_files(
     score_files: Sequence[ScoreFile],
     upload: Upload | None,
 ) -> NewFiles:
-    """`predictions` and `score_files` are the stored ones that a newcomer could repeat or replace.
+    """`predictions` and `score_files` are the stored ones that a new file could repeat or replace.
 
     An upload replaces a file only when asked to, and a partner only its own. Otherwise the request's files
     all go into a folder of their own, where models and score files still find each other.

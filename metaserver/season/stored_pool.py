@@ -195,7 +195,7 @@ class StoredPool:
         return stored
 
     def _map(self, fresh: Sequence[Prediction]) -> tuple[Target, list[Model], list[Receipt]]:
-        """Newcomers that fit the target also have a say in whatever its declaration leaves open."""
+        """New models that fit the target also help to infer whatever its declaration leaves open."""
         declared, earlier = self.record.declared, self.pool.models
         mapped = self._read(fresh, self.pool.target if earlier else declared)
         if not mapped.models:
@@ -241,9 +241,9 @@ class StoredPool:
         if not self.excluded:
             return set()
         excluded = [model for model in self.pool.models if model.prediction.number in self.excluded]
-        barred = {(model.prediction.name, model.fingerprint) for model in excluded}
+        identities = {(model.prediction.name, model.fingerprint) for model in excluded}
         numbers = {
-            one.prediction.number for one in models if (one.prediction.name, one.fingerprint) in barred
+            one.prediction.number for one in models if (one.prediction.name, one.fingerprint) in identities
         }
         originals = {
             (copy.facts.sender, copy.unused.duplicate_of)

@@ -45,7 +45,7 @@ class TargetInference:
         )
 
     def all_fit(self, models: Sequence[Model], subunits: Sequence[Subunit]) -> bool:
-        """A target's own models are never given up for newcomers, however many those are."""
+        """A target's own models are never given up for new ones, however many those are."""
         return all(find_chains(trace, subunits) for trace in {self._trace(one.prediction) for one in models})
 
     def remember(self, predictions: Sequence[Prediction]) -> None:

@@ -23,7 +23,7 @@ from metaserver.scoring.ranking import (
 from metaserver.structures.model import Floats, Indexes
 
 SMALLEST_SAMPLE = 10
-SETTLED_LEADERS = 10  # rescoring goes on until this many at the top are exact
+EXACT_LEADERS = 10  # rescoring goes on until this many at the top are exact
 
 
 class Sampler:
@@ -77,8 +77,8 @@ class Sampler:
             rows = np.array([row_of[entry.position] for entry in ranking.entries])
             if self._exact[rows[:leaders]].all():
                 return with_models_set_aside(self._labelled(ranking, self._exact[rows]), self._names)
-            self._make_exact(rows[: max(leaders, 2 * SETTLED_LEADERS)], progress)
-            leaders = SETTLED_LEADERS
+            self._make_exact(rows[: max(leaders, 2 * EXACT_LEADERS)], progress)
+            leaders = EXACT_LEADERS
 
     def _compare_with_sample(self, progress: Progress) -> None:
         sample, stand_ins = np.unique(self._stand_ins(), return_inverse=True)

@@ -13,10 +13,12 @@ from metaserver.scoring.runners import Priority, Result, Runner, Task
 CONNECT_SECONDS = 20
 
 
-class Cluster:
+class DaskCluster:
     """Dask hands a lost worker's blocks to another. All other tasks stay with the local runner."""
 
-    def __init__(self, address: str, local: Runner, lanes: Collection[Priority] = ("quick", "bulk")) -> None:
+    def __init__(
+        self, address: str, local: Runner, priorities: Collection[Priority] = ("quick", "bulk")
+    ) -> None:
         try:
             from distributed import Client
         except ImportError as error:
@@ -26,12 +28,12 @@ class Cluster:
             self._client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         except (OSError, ValueError) as error:
             raise InputError(f"scoring.cluster: found no scheduler with workers at {address}") from error
-        self._local, self._lanes = local, lanes
+        self._local, self._priorities = local, priorities
         # Twice the threads, so that each has its next block at hand.
         self.width = 2 * sum(self._client.nthreads().values())
 
     def submit(self, task: Task[Result]) -> Future[Result]:
-        if not task.is_block or task.priority not in self._lanes:
+        if not task.is_block or task.priority not in self._priorities:
             return self._local.submit(task)
         result: Future[Result] = Future()
         result.set_running_or_notify_cancel()

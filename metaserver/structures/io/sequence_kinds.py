@@ -26,9 +26,9 @@ def stated_kind(header: str) -> Kind | None:
 
 def of_kind(sequence: str, kind: Kind, copies: int | None = None) -> Subunit:
     """RNA is often written with T, as its gene is."""
-    if kind in ("rna", "dna") and (strays := set(sequence) - set("ACGTUNXI")):
+    if kind in ("rna", "dna") and (unexpected := set(sequence) - set("ACGTUNXI")):
         raise InputError(
-            f"{_shown(sequence)} is marked as {KIND_NAMES[kind]}, but {min(strays)} is not a base"
+            f"{_shown(sequence)} is marked as {KIND_NAMES[kind]}, but {min(unexpected)} is not a base"
         )
     return Subunit(sequence.replace("T", "U") if kind == "rna" else sequence, copies, kind)
 

@@ -76,7 +76,7 @@ class AllAtoms:
         )
 
     def placeholders(self) -> Mask:
-        """For each atom of the file, whether its residue was only parked."""
+        """For each atom of the file, whether its residue has placeholder coordinates."""
         owners, ca = self.table.residue_of_atom, self.residues.ca
         return np.isin(owners, owners[ca[is_placeholder(self.table.atoms.pos[ca])]])
 

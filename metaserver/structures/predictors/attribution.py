@@ -29,7 +29,7 @@ def attribute(
     index, files = ScoreFileIndex(score_files), {row: one.facts for row, one in enumerate(predictions)}
     recogniser = Recogniser(predictors, index)
     known = recogniser.among(files)
-    if index.join_strays():
+    if index.join_unclaimed():
         known = recogniser.among(files)
     aside = {row: f"a snapshot on the way to {final}" for row, final in snapshots(files).items()}
     aside |= {row: one.set_aside for row, one in known.items() if one.set_aside}

@@ -11,7 +11,7 @@ Place = tuple[str | None, str, str]  # sender, folder and file name
 
 
 class ScoreFileIndex:
-    """Look up every model's files once, call `join_strays`, and look them up again."""
+    """Look up every model's files once, call `join_unclaimed`, and look them up again."""
 
     def __init__(self, files: Iterable[ScoreFile]) -> None:
         self._files = {(file.sender, file.folder, file.name): file for file in files}
@@ -21,23 +21,23 @@ class ScoreFileIndex:
         self._asked.add((sender, folder, name))
         return self._files.get((sender, folder, name))
 
-    def join_strays(self) -> bool:
+    def join_unclaimed(self) -> bool:
         """Pair each file that no model claimed with the one place that lacks it. Returns whether any was."""
-        strays, wanted = defaultdict(list), defaultdict(list)
+        unclaimed, wanted = defaultdict(list), defaultdict(list)
         for place in self._files.keys() - self._asked:
-            strays[place[2]].append(place)
+            unclaimed[place[2]].append(place)
         for place in self._asked - self._files.keys():
             wanted[place[2]].append(place)
         joined = {}
-        for name in strays.keys() & wanted.keys():
-            for stray in strays[name]:
-                places = [place for place in wanted[name] if _may_belong(stray, place)]
-                if len(places) == 1 and sum(_may_belong(one, places[0]) for one in strays[name]) == 1:
-                    joined[places[0]] = self._files[stray]
+        for name in unclaimed.keys() & wanted.keys():
+            for spare in unclaimed[name]:
+                places = [place for place in wanted[name] if _may_belong(spare, place)]
+                if len(places) == 1 and sum(_may_belong(one, places[0]) for one in unclaimed[name]) == 1:
+                    joined[places[0]] = self._files[spare]
         self._files |= joined
         return bool(joined)
 
 
-def _may_belong(stray: Place, wanted: Place) -> bool:
+def _may_belong(spare: Place, wanted: Place) -> bool:
     """Two different folders are two runs, and two different senders are two servers."""
-    return all(own == other or not own or not other for own, other in zip(stray, wanted, strict=True))
+    return all(own == other or not own or not other for own, other in zip(spare, wanted, strict=True))
