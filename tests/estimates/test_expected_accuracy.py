@@ -30,12 +30,23 @@ def test_every_kind_of_pool_has_nested_intervals_in_the_order_of_the_ranking(mod
         assert 0 <= low99 <= low95 <= low90 < each.value < high90 <= high95 <= high99 <= 1
 
 
+def test_another_method_on_a_large_pool_pays_for_few_pairs_and_gets_about_the_same_estimates():
+    pool = pool_of(*simulated_models(models=900, servers=9, residues=20))
+    sampled = expectations(ranked(pool, "refall"))
+    assert 0 < pool.engine.runner.pairs["lddt"] <= 900 * 100
+    exact = expectations(ranked(pool, "weighted"))
+    assert [sampled[each].gdt_ts.value for each in exact] == pytest.approx(
+        [each.gdt_ts.value for each in exact.values()], abs=0.03
+    )
+
+
 def test_a_range_has_no_expected_accuracy(tmp_path):
     ranking = metaserver.load_pool(simulated_pool(residues=40).write(tmp_path)).rank(residues="1-30")
     assert (expectations(ranking), verdict_on(ranking).level) == ({}, "unknown")
 
 
-def test_a_profile_of_format_1_opens_and_the_shipped_estimates_stand_in(tmp_path):
+def test_a_profile_of_format_1_opens_and_the_shipped_estimates_stand_in(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     folder = simulated_pool(residues=40).write(tmp_path / "models")
     shipped = expectations(metaserver.load_pool(folder).rank())
     line = dict.fromkeys(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,13 +16,11 @@ from metaserver.scoring.calls import compare_chain_pairs
 from metaserver.scoring.engine import Progress, ignore_progress
 from metaserver.scoring.estimates import assembly
 from metaserver.scoring.estimates.assembly import AGREEMENT, POSE, Votes, is_between_proteins
-from metaserver.scoring.estimates.calibrated import calibrated
+from metaserver.scoring.estimates.calibrated import MOST_REFERENCES, calibrated, representatives
 from metaserver.scoring.evidence import gather_evidence
 from metaserver.scoring.pair_tasks import Pairs, PairTasks
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.stack import Stack
-
-MOST_REFERENCES = 100  # behind the values by interface, which are computed afresh
 
 Sides = tuple[tuple[int, ...], tuple[int, ...]]
 
@@ -77,7 +74,7 @@ def interface_estimates(
 def _by_chain_pair(ranking: Ranking, entries: Sequence[Entry], progress: Progress) -> Doubles:
     """(entries, K, 3) probability, DockQ and agreement; NaN where the chains don't touch."""
     pool, context = ranking.pool, ranking.spec.context
-    references = _references(ranking)
+    references = representatives(ranking)
     # In the order in which their quality scores come: the pool's models first.
     unique = {entry.position: entry for entry in [*references, *entries]}.values()
     everyone = sorted(unique, key=lambda entry: entry.position < 0)
@@ -113,17 +110,6 @@ def _by_chain_pair(ranking: Ranking, entries: Sequence[Entry], progress: Progres
         context.estimators,
     )
     return np.where(touches[..., None], np.stack([found.probability, found.dockq, agreement], -1), nan)
-
-
-def _references(ranking: Ranking) -> list[Entry]:
-    """All of a small pool. Of a large one, sources take turns, each with its models in no order of merit."""
-    members, turns = [entry for entry in ranking.members if entry.position >= 0], Counter[str]()
-
-    def turn(entry: Entry) -> int:
-        turns[ranking.family(entry)] += 1
-        return turns[ranking.family(entry)]
-
-    return sorted(sorted(members, key=lambda entry: entry.model.fingerprint), key=turn)[:MOST_REFERENCES]
 
 
 def _pose_sums(
