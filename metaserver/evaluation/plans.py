@@ -101,7 +101,11 @@ def read_qa_files(paths: Iterable[Path], cases: Sequence[Case]) -> tuple[list[Qa
 def cautions(config: Config, targets: Iterable[str]) -> list[str]:
     """What the figures owe to the season's own truth."""
     profile = stored_profile(config.data)
-    if not (profile and profile.parameters) or set(profile.targets).isdisjoint(targets):
+    if not profile or set(profile.targets).isdisjoint(targets):
         return []
-    fitted = ", ".join(profile.parameters)
-    return [f"The stored profile fitted {fitted} on some of these targets, which flatters them."]
+    fitted = ", ".join([*profile.parameters, *(["the estimates"] if profile.estimators else [])])
+    return (
+        [f"The stored profile fitted {fitted} on some of these targets, which flatters them."]
+        if fitted
+        else []
+    )
