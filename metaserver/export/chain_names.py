@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from itertools import count, groupby
 
 from metaserver.structures.model import Model
@@ -33,6 +33,12 @@ def shared_names(model: Model, target: Target) -> list[str]:
             order = sorted(range(len(own)), key=lambda copy: (own[copy] is None, own[copy] or ""))
             names += [shared[order.index(copy)] for copy in range(len(own))]
     return names
+
+
+def renaming(own_and_new: Iterable[tuple[str | None, str]]) -> list[str]:
+    """A remark, if any chain has a new name."""
+    changes = sorted({f"{new} was {own or 'blank'}" for own, new in own_and_new if own not in (new, None)})
+    return [f"Chains are renamed: {', '.join(changes)}."] if changes else []
 
 
 def unused_name(taken: Container[str]) -> str:

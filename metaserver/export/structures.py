@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import gemmi
 import numpy as np
 
 from metaserver.export.casp import records
-from metaserver.export.chain_names import own_names, shared_names, unused_name
+from metaserver.export.chain_names import own_names, renaming, shared_names, unused_name
 from metaserver.export.confidence import B_COLUMN, b_columns
 from metaserver.export.provenance import provenance
 from metaserver.export.superposing import superpose_on_first
@@ -16,6 +16,7 @@ from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.arrays import Floats
 from metaserver.structures.mapping.atoms import AllAtoms
 from metaserver.structures.model import Model
+from metaserver.structures.target import Target
 
 PDB_ATOMS, PDB_NUMBERS = 99_999, range(-999, 10_000)
 StructureFile = tuple[str, str]  # suffix and text
@@ -23,24 +24,21 @@ StructureFile = tuple[str, str]  # suffix and text
 
 def separate_files(ranking: Ranking, entries: Sequence[Entry]) -> list[StructureFile]:
     """A file for each, superposed on the first, under its own chain names."""
-    target = ranking.pool.whole.target
-    names = [own_names(_whole_model(ranking, entry), target) for entry in entries]
     shared = [B_COLUMN, *provenance(ranking)]
     return [
-        as_file([structure], [describe(ranking, entry), *shared, *_renaming(ranking, entry, chains)])
-        for entry, structure, chains in zip(entries, _structures(ranking, entries, names), names, strict=True)
+        as_file([structure], [describe(ranking, entry), *shared, *renamed])
+        for entry, structure, renamed in zip(entries, *_structures(ranking, entries, own_names), strict=True)
     ]
 
 
 def one_file(ranking: Ranking, entries: Sequence[Entry]) -> StructureFile:
     """All in one file, superposed on the first, under the chain names that the pool mostly uses."""
-    target = ranking.pool.whole.target
-    names = [shared_names(_whole_model(ranking, entry), target) for entry in entries]
+    structures, renamings = _structures(ranking, entries, shared_names)
     remarks = [
-        " ".join([f"MODEL {number}: {describe(ranking, entry)}", *_renaming(ranking, entry, chains)])
-        for number, (entry, chains) in enumerate(zip(entries, names, strict=True), 1)
+        " ".join([f"MODEL {number}: {describe(ranking, entry)}", *renamed])
+        for number, (entry, renamed) in enumerate(zip(entries, renamings, strict=True), 1)
     ]
-    return as_file(_structures(ranking, entries, names), [*remarks, B_COLUMN, *provenance(ranking)])
+    return as_file(structures, [*remarks, B_COLUMN, *provenance(ranking)])
 
 
 def describe(ranking: Ranking, entry: Entry) -> str:
@@ -86,27 +84,23 @@ def _fits_pdb(model: gemmi.Model) -> bool:
     )
 
 
-def _whole_model(ranking: Ranking, entry: Entry) -> Model:
-    return ranking.pool.whole.models[entry.position]
-
-
-def _renaming(ranking: Ranking, entry: Entry, names: Sequence[str]) -> list[str]:
-    pairs = zip(_whole_model(ranking, entry).chain_ids, names, strict=True)
-    changes = sorted(f"{name} was {own or 'blank'}" for own, name in pairs if own not in (name, None))
-    return [f"Chains are renamed: {', '.join(changes)}."] if changes else []
-
-
 def _structures(
-    ranking: Ranking, entries: Sequence[Entry], names: Sequence[Sequence[str]]
-) -> list[gemmi.Structure]:
-    """Whole models, even where a range ranked them."""
-    models = [_whole_model(ranking, entry) for entry in entries]
-    structures = list(map(_whole_structure, models, names, b_columns(ranking, entries)))
+    ranking: Ranking, entries: Sequence[Entry], chain_names: Callable[[Model, Target], list[str]]
+) -> tuple[list[gemmi.Structure], list[list[str]]]:
+    """Whole models, even where a range ranked them, and each one's remark on renamed chains."""
+    pool, structures, renamings = ranking.pool.whole, [], []
+    for entry, confidence in zip(entries, b_columns(ranking, entries), strict=True):
+        model = pool.models[entry.position]
+        structure, renamed = _whole_structure(model, chain_names(model, pool.target), confidence)
+        structures.append(structure)
+        renamings.append(renamed)
     superpose_on_first(ranking, entries, structures)
-    return structures
+    return structures, renamings
 
 
-def _whole_structure(model: Model, names: Sequence[str], confidence: Floats) -> gemmi.Structure:
+def _whole_structure(
+    model: Model, names: Sequence[str], confidence: Floats
+) -> tuple[gemmi.Structure, list[str]]:
     """Every heavy atom of the file. What lies outside the target keeps its own confidence, or gets 0."""
     source = AllAtoms(model)
     rows, own = source.target_rows(), source.confidence()
@@ -139,4 +133,4 @@ def _whole_structure(model: Model, names: Sequence[str], confidence: Floats) -> 
     for name, residues in chains.items():
         whole.add_chain(gemmi.Chain(name)).append_residues(residues)
     structure.add_entity_types(overwrite=True)
-    return structure
+    return structure, renaming([*zip(model.chain_ids, names, strict=True), *renamed.items()])

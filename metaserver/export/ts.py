@@ -11,7 +11,7 @@ import gemmi
 
 from metaserver.errors import InputError
 from metaserver.export.casp import Header, records
-from metaserver.export.chain_names import shared_names
+from metaserver.export.chain_names import renaming, shared_names
 from metaserver.export.confidence import B_COLUMN, b_columns
 from metaserver.export.structures import describe
 from metaserver.scoring.analysis.clusters import diverse
@@ -76,6 +76,8 @@ def _block(number: int, ranking: Ranking, entry: Entry, confidence: Floats) -> l
     if target.is_complex:
         lines.append(f"STOICH {Target(target.id, subunits).stoichiometry}")
     lines += records("REMARK", describe(ranking, entry))
+    for remark in renaming(zip(model.chain_ids, shared_names(model, target), strict=True)):
+        lines += records("REMARK", remark)
     if ligands := dict.fromkeys(ligand.name for ligand in model.ligands):
         lines += records("REMARK", f"The TS format has no place for its {some_of(ligands, 20)}.")
 

@@ -106,7 +106,10 @@ def test_one_file_has_one_set_of_chain_names_and_says_where_it_differs(tmp_path)
     _, text = one_file(ranking, entries)
     for model, ligands in zip(gemmi.read_pdb_string(text), "DDE", strict=True):
         assert {chain.name: len(chain) for chain in model} == {"A": 46, "B": 60, "C": 12, ligands: 2}
-    assert re.search("MODEL 3: Model c_TS1 .* renamed: A was D, B was X, C was R", remarks(text))
+    assert re.search("MODEL 3: Model c_TS1 .* renamed: A was D, B was X, C was R, E was A", remarks(text))
+    ts = ts_answer(ranking, Header("T1"))
+    for entry, text in zip(ts.entries, ts.texts(), strict=True):
+        assert ("renamed: A was D, B was X, C was R." in remarks(text)) == (entry.name == "c_TS1")
 
 
 def test_chains_without_ids_are_told_apart(tmp_path):
