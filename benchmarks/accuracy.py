@@ -27,6 +27,7 @@ from metaserver.evaluation.curve_fit import FOLDS
 from metaserver.evaluation.estimate_checks import check_estimates
 from metaserver.evaluation.observations import Observations
 from metaserver.evaluation.outcome import Outcome
+from metaserver.evaluation.residue_checks import EXPECTED, RIVALS, ResidueCheck, check_residues
 from metaserver.evaluation.summary import Evaluation, summarise
 from metaserver.registry import Registry
 from metaserver.scoring.calibration.estimators import METHOD, Estimators, stretched
@@ -242,6 +243,19 @@ def print_by_kind(study: Study, folds: Fits) -> None:
     )
 
 
+def print_residues(by_molecule: BySuite, by_suite: BySuite) -> None:
+    def cell(check: ResidueCheck, rule: str) -> str:
+        return f"{found.pearson:.3f}, {found.error:.3f}" if (found := check.rules.get(rule)) else ""
+
+    rows = []
+    for suite, outcomes in by_molecule.items():
+        for seen, unseen in zip(check_residues(outcomes), check_residues(by_suite[suite]), strict=True):
+            cells = cell(seen, EXPECTED), cell(unseen, EXPECTED), *(cell(seen, rule) for rule in RIVALS)
+            rows.append([suite, seen.models, seen.targets, *cells])
+    headings = ["Suite", "Models", "Targets", "Molecule left out", "Suite left out", *RIVALS]
+    print_table("Residues: Pearson, mean error", headings, rows)
+
+
 def open_study(stack: ExitStack) -> Study:
     config, folder = (
         Config(data=Path(stack.enter_context(TemporaryDirectory()))),
@@ -277,6 +291,8 @@ def main() -> None:
         print_by_what_is_known(study, folds)
         print_intervals(by_molecule, by_suite)
         print_by_kind(study, folds)
+
+        print_residues(by_molecule, by_suite)
 
 
 if __name__ == "__main__":

@@ -65,6 +65,12 @@ def _estimate_tables(estimates: EstimateChecks) -> Iterator[Table]:
         for measure, check in estimates.intervals.items()
     ]
     yield "Expected accuracy against the truth, and the share of models inside their intervals:", rows, 3
+    rows = [
+        {"models": check.models, "targets": check.targets, "values": rule, **asdict(found)}
+        for check in estimates.residues
+        for rule, found in check.rules.items()
+    ]
+    yield "Each residue's values against its true Cα lDDT:", rows, 3
     if estimates.probability:
         brier = estimates.probability
         yield (

@@ -15,6 +15,7 @@ from metaserver.evaluation.matching import Values, values_for
 from metaserver.evaluation.observations import estimated, estimated_measures, observe
 from metaserver.evaluation.outcome import GDT_TS, USUAL_TRUTH, Outcome, usual_truth
 from metaserver.evaluation.qa_files import QaFile, read_qa_file
+from metaserver.evaluation.residue_checks import residue_errors
 from metaserver.evaluation.rules import rule_measures
 from metaserver.evaluation.tables import read_results
 from metaserver.evaluation.truth import Truth, from_native, from_table, parts_taken, rows_of
@@ -24,12 +25,12 @@ from metaserver.scoring.context import RankingContext
 from metaserver.scoring.estimates.accuracy import is_calibrated
 from metaserver.scoring.estimates.expectations import stored_form
 from metaserver.scoring.method_spec import MethodSpec, resolve_quality
-from metaserver.scoring.natives import fit_native, positions_of_native
+from metaserver.scoring.natives import NativeFit, fit_native, positions_of_native
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, rank_ready
 from metaserver.scoring.request import RankRequest
 from metaserver.structures.mapping.natives import Native
-from metaserver.structures.model import Model
+from metaserver.structures.model import Floats, Model
 from metaserver.structures.target import Target
 
 QA_PREFIX = "qa:"
@@ -90,6 +91,7 @@ class _Assessment:
         self.measures = _measures(plan, self.pool.target)
         self.rankings: dict[str, Ranking] = {}
         self.native = self._read_native()
+        self.fit: NativeFit | None = None
         self.names = self._names_without_native()
         if not self.names:
             raise InputError("its only model is the native")
@@ -101,6 +103,7 @@ class _Assessment:
         scores, specs = self._rank()
         level, mean = self._difficulty() if scores else (None, None)
         default = self.rankings.get(METHOD)
+        lddt = self._true_lddt() if default and default.scored and not default.pool.region else {}
         return Outcome(
             target=self.case.id,
             sequence=self.pool.target.sequence,
@@ -124,7 +127,10 @@ class _Assessment:
             estimates=estimated(default, self.names, truth)
             if default and is_calibrated(default.spec)
             else {},
-            observations=observe(default, self.names, truth) if default and self.plan.observes else None,
+            residues=residue_errors(default, lddt) if default and lddt else {},
+            observations=observe(default, self.names, truth, lddt)
+            if default and self.plan.observes
+            else None,
             parameters={label: stored_form(spec.parameters) for label, spec in specs.items()},
             versions={label: spec.version for label, spec in specs.items()},
             plugin_versions=self.pool.engine.registry.versions(),
@@ -177,8 +183,7 @@ class _Assessment:
             groups.setdefault(self.pool.engine.registry.source_of(name).name if is_added else "", []).append(
                 name
             )
-        fit = fit_native(self.pool.engine, native, self.pool.target, self.models)
-        self.notes += parts_taken(fit)
+        fit = self._fit(native)
         columns: dict[str, Values] = {}
         for plugin, names in groups.items():
             try:
@@ -188,6 +193,18 @@ class _Assessment:
                     raise
                 self.notes.append(str(failure))
         return columns
+
+    def _fit(self, native: Native) -> NativeFit:
+        if self.fit is None:
+            self.fit = fit_native(self.pool.engine, native, self.pool.target, self.models)
+            self.notes += parts_taken(self.fit)
+        return self.fit
+
+    def _true_lddt(self) -> dict[int, Floats]:
+        """Of each residue, by position."""
+        if not self.native:
+            return {}
+        return dict(zip(self.names, self._fit(self.native).by_residue("lddt"), strict=True))
 
     def _without_table(self, reason: str) -> None:
         if not self.native:

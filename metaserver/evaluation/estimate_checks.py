@@ -10,6 +10,7 @@ import numpy as np
 
 from metaserver.evaluation.matching import Values
 from metaserver.evaluation.outcome import Estimated, Outcome
+from metaserver.evaluation.residue_checks import ResidueCheck, check_residues
 from metaserver.scoring.calibration.estimators import LEVELS
 from metaserver.scoring.estimates.accuracy import DOCKQ
 from metaserver.scoring.native_chains import ACCEPTABLE_DOCKQ
@@ -48,6 +49,7 @@ class ProbabilityCheck:
 class EstimateChecks:
     intervals: Mapping[str, IntervalCheck]  # by measure
     probability: ProbabilityCheck | None  # that an assembly is right
+    residues: Sequence[ResidueCheck]
 
 
 def check_estimates(outcomes: Sequence[Outcome]) -> EstimateChecks:
@@ -59,6 +61,7 @@ def check_estimates(outcomes: Sequence[Outcome]) -> EstimateChecks:
     return EstimateChecks(
         {measure: _check_intervals(targets) for measure, targets in by_measure.items()},
         _check_probabilities(by_measure[DOCKQ]) if DOCKQ in by_measure else None,
+        check_residues(outcomes),
     )
 
 

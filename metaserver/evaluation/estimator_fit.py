@@ -12,6 +12,7 @@ from metaserver.evaluation.curve_fit import DECIMALS, Sample, fit_accuracy, fit_
 from metaserver.evaluation.matching import Values
 from metaserver.evaluation.observations import InterfacePoints, Observations
 from metaserver.evaluation.regression import FEWEST_MOLECULES
+from metaserver.evaluation.residue_fit import fit_residue_votes
 from metaserver.scoring.calibration.estimators import (
     Accuracy,
     Estimators,
@@ -47,7 +48,9 @@ def fit_estimators(seasons: Sequence[Sequence[Observations]], before: Estimators
     molecules = group_targets([each.molecule for each, _ in everything])
     targets = [Weighted(*each, molecule) for each, molecule in zip(everything, molecules, strict=True)]
     fitted = _with_interfaces(targets, before)
-    return fitted.model_copy(update={"accuracy": before.accuracy | dict(_fit_folds(targets))})
+    accuracy = before.accuracy | dict(_fit_folds(targets))
+    votes = fit_residue_votes([(each.observed.residues, each.weight, each.molecule) for each in targets])
+    return fitted.model_copy(update={"accuracy": accuracy, "residues": before.residues | votes})
 
 
 def _fit_folds(targets: Sequence[Weighted]) -> Iterator[tuple[str, Accuracy]]:

@@ -10,8 +10,9 @@ import numpy as np
 
 from metaserver.evaluation.matching import Values
 from metaserver.evaluation.outcome import Estimated
+from metaserver.evaluation.residue_fit import ResiduePoints, residue_points
 from metaserver.evaluation.truth import Truth
-from metaserver.hookspecs import Evidence, Indexes, Target
+from metaserver.hookspecs import Evidence, Floats, Indexes, Target
 from metaserver.scoring.calibration.estimators import LEVELS
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.estimates.accuracy import DOCKQ, fold_measure, kind_of_pool
@@ -50,6 +51,7 @@ class Observations:
     molecule: TargetGroup
     folds: Sequence[FoldPoints] = ()
     interfaces: InterfacePoints | None = None
+    residues: Sequence[ResiduePoints] = ()
 
 
 def estimated_measures(target: Target) -> list[str]:
@@ -89,8 +91,12 @@ def estimated(ranking: Ranking, positions: Iterable[int], truth: Truth) -> dict[
     return {measure: of(measure, values) for measure, values in _estimated_truths(target, truth).items()}
 
 
-def observe(ranking: Ranking, names: Mapping[int, str], known: Truth) -> Observations | None:
+def observe(
+    ranking: Ranking, names: Mapping[int, str], known: Truth, lddt: Mapping[int, Floats]
+) -> Observations | None:
     """The ranking is the default method's, and the truth is in the order of the names.
+
+    `lddt` is each residue's, by position, if there is a native.
 
     Few seasons have pools of every kind, so each is also ranked in parts, and with its pLDDT hidden.
     """
@@ -125,7 +131,8 @@ def observe(ranking: Ranking, names: Mapping[int, str], known: Truth) -> Observa
     interfaces = None
     if DOCKQ in truth:
         interfaces = InterfacePoints.of(AssemblyEvidence.of(whole), truth[DOCKQ])
-    return Observations(TargetGroup(target.id, target.sequence), folds, interfaces)
+    residues = residue_points(ranking, lddt) if lddt else []
+    return Observations(TargetGroup(target.id, target.sequence), folds, interfaces, residues)
 
 
 def _parts(evidence: Evidence, seed: str) -> list[Indexes]:

@@ -44,6 +44,15 @@ class Estimated(BaseModel):
     probabilities: Column | None = None  # of a DockQ of 0.23 or more
 
 
+class ResidueErrors(BaseModel):
+    """How one rule's values followed the true lDDT along each of some models, the best ranked first."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    pearson: Column
+    error: Column
+
+
 class Outcome(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
@@ -63,6 +72,7 @@ class Outcome(BaseModel):
     single_model_scores: Mapping[str, Column] = Field({}, exclude=True)  # only where they were asked for
     own_numbers: Mapping[str, Column] = {}  # the predictors' pLDDT, ipTM and so on, for the simple rules
     estimates: Mapping[str, Estimated] = {}  # by measure, if the default method is among those evaluated
+    residues: Mapping[str, ResidueErrors] = {}  # by rule, if there is a native too
     observations: Any = Field(None, exclude=True, repr=False)  # only for fitting the estimators
     parameters: Mapping[str, Mapping[str, Any]] = {}  # by method
     versions: Mapping[str, str] = {}  # by method, with those of what it reads

@@ -6,12 +6,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from metaserver.scoring.local import MOST_REFERENCES, local_confidence
+from metaserver.scoring.estimates.residues import expected_lddt
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.arrays import Floats
 from metaserver.structures.model import Model
 
-B_COLUMN = "The B column holds each residue's agreement with the other models, from 0 to 100."
+B_COLUMN = (
+    "The B column holds each residue's expected lDDT, from 0 to 100. Where there is no estimate, as for DNA, "
+    "it holds the model's own confidence or else 25 to 50 by burial."
+)
 CONTACT_DISTANCE = 10.0
 
 
@@ -19,21 +22,26 @@ def b_columns(ranking: Ranking, entries: Sequence[Entry]) -> list[Floats]:
     """(L,) for each, on the whole target even where a range ranked them."""
     whole = ranking.on_whole_target()
     entries = [whole.by_position[entry.position] for entry in entries]
-    confidence = local_confidence(whole, entries, MOST_REFERENCES)
-    return [_never_constant(values, entry.model) for values, entry in zip(confidence, entries, strict=True)]
+    expected = 100 * expected_lddt(whole, entries)
+    return [_without_blanks(values, entry.model) for values, entry in zip(expected, entries, strict=True)]
 
 
-def _never_constant(confidence: Floats, model: Model) -> Floats:
-    """CASP rejects a constant column, which a lone model or a pool of copies would give.
+def _without_blanks(expected: Floats, model: Model) -> Floats:
+    """CASP rejects a constant column, which only copies of one model without pLDDT would give."""
+    known = expected[~np.isnan(expected)]
+    if not len(known) or not np.ptp(known.round(2)):
+        expected = np.full_like(expected, np.nan)
+    if np.isnan(expected[model.present]).any():
+        expected = np.where(
+            np.isnan(expected), _burial(model) if model.confidence is None else model.confidence, expected
+        )
+    return np.nan_to_num(expected)
 
-    Then the model's own confidence stands in or, failing that, how buried each residue is.
-    """
-    present = model.present
-    for values in (confidence, model.confidence):
-        if values is not None and np.ptp(np.nan_to_num(values[present]).round(2)) > 0:
-            return np.nan_to_num(values)
+
+def _burial(model: Model) -> Floats:
     from scipy.spatial import KDTree
 
+    present = model.present
     ca = model.ca[present]
     neighbours = KDTree(ca).query_ball_point(ca, CONTACT_DISTANCE, return_length=True)
     from_ends = np.minimum(np.arange(len(ca)), np.arange(len(ca))[::-1])

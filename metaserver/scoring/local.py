@@ -1,4 +1,4 @@
-"""Where a model agrees with the rest of the pool, residue by residue."""
+"""Where a model agrees with the rest of the pool, residue by residue. Agreement is not an estimate."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ from metaserver.registry import Registry
 from metaserver.scoring.calls import compare_residues
 from metaserver.scoring.engine import Progress, ignore_progress
 from metaserver.scoring.pair_tasks import Pairs, PairTasks
+from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.scoring.stack import Stack
+from metaserver.scoring.stack import Stack, spread_mappings
 from metaserver.structures.model import Floats, Indexes
 
 S_SCORE_DISTANCE = np.sqrt(5)
 LARGEST_ERROR = 15.0
-MOST_REFERENCES = 500  # behind an export's values per residue, which are computed afresh
+MOST_REFERENCES = 200  # behind all agreement that is shown or written, which is computed afresh
 
 # As `compare_residues`: some values for each pair.
 Compare = Callable[[Registry, str, Stack, Indexes, Indexes, Indexes | None], Floats]
@@ -30,8 +31,8 @@ def reference_weights(
 ) -> tuple[list[Entry], Floats]:
     """The references that have a weight, and an (entries, references) array of that weight for each entry.
 
-    A family has no weight for its own models unless it is the only one. Past `most` references, an
-    evenly spaced selection down the ranking stands for them all.
+    A family has no weight for its own models, unless that would leave them one reference or none. Past
+    `most` references, an evenly spaced selection down the ranking stands for them all.
     """
     references = [entry for entry in ranking.entries if entry.weight > 0]
     if most and len(references) > most:
@@ -43,6 +44,9 @@ def reference_weights(
     families = np.array([ranking.family(entry) for entry in everyone.values()])
     rows = np.array([row_of[entry.position] for entry in entries], np.intp)
     counted = from_other_sources(families, rows, np.arange(len(references)))
+    counted = np.where(
+        counted.sum(axis=1, keepdims=True) > 1, counted, rows[:, None] != np.arange(len(references))
+    )
     return references, np.array([entry.weight for entry in references], np.float32) * counted
 
 
@@ -58,7 +62,7 @@ def weighted_means(
     """(entries, width) values from 0 to 1, averaged over the references; NaN for an entry that has none."""
     references, weights = reference_weights(ranking, entries, most_references)
     registry, totals = ranking.pool.engine.registry, np.zeros((len(entries), width))
-    tasks, columns = _tasks_among(ranking, entries, references), len(references)
+    tasks, columns = _tasks_among(ranking.pool, entries, references), len(references)
 
     def call(stack: Stack, within: Pairs, pairs: Pairs) -> Callable[[], Floats]:
         own_weights = weights[pairs.first - columns, pairs.second].reshape(len(np.unique(pairs.first)), -1)
@@ -93,18 +97,34 @@ def member_agreement(
 ) -> Floats:
     """(members, L): 3D-Jury's model-centred view, 1 where a member places the residue within 3.5 Å."""
     _require_per_residue(ranking, measure)
-    registry, length = ranking.pool.engine.registry, ranking.pool.target.length
-    tasks, values = _tasks_among(ranking, [entry], members), np.empty((len(members), length), np.float32)
+    return compare_by_residue(ranking.pool, [entry], members, measure)[0][0]
+
+
+def compare_by_residue(
+    pool: Pool, rows: Sequence[Entry], columns: Sequence[Entry], measure: str, as_natives: bool = False
+) -> tuple[Floats, Indexes]:
+    """Each (rows, columns, L): the values, and the column's residue that goes with each of the row's.
+
+    With `as_natives`, each row is scored as if the column were the truth.
+    """
+    registry, length = pool.engine.registry, pool.target.length
+    values = np.empty((len(rows), len(columns), length), np.float32)
+    residues = np.broadcast_to(np.arange(length), values.shape)
+    if pool.target.has_equal_chains:
+        residues = residues.copy()
 
     def call(stack: Stack, within: Pairs, _: Pairs) -> Callable[[], Floats]:
-        return partial(
-            compare_residues, registry, measure, stack, within.first, within.second, within.mappings
-        )
+        pairs = within.first, within.second, within.mappings
+        return partial(compare_residues, registry, measure, stack, *pairs, as_natives)
 
-    jobs = tasks.grids(len(members), length)
+    tasks = _tasks_among(pool, rows, columns)
+    jobs = tasks.grids(len(columns), length)
     for _, pairs, finished in tasks.run(jobs, [(registry.source_of(measure), call)]):
-        values[pairs.second] = finished.result()
-    return values
+        cells = pairs.first - len(columns), pairs.second
+        values[cells] = finished.result()
+        if pairs.mappings is not None:
+            residues[cells] = spread_mappings(pairs.mappings, pool.target.chain_starts)
+    return values, residues
 
 
 def local_confidence(
@@ -132,8 +152,8 @@ def _require_per_residue(ranking: Ranking, measure: str) -> None:
         raise InputError(f"{measure} has no per-residue values")
 
 
-def _tasks_among(ranking: Ranking, rows: Sequence[Entry], columns: Sequence[Entry]) -> PairTasks:
-    pool, everyone = ranking.pool, [*columns, *rows]
+def _tasks_among(pool: Pool, rows: Sequence[Entry], columns: Sequence[Entry]) -> PairTasks:
+    everyone = [*columns, *rows]
     return PairTasks(
         pool.engine.registry,
         pool.engine.runner,

@@ -13,7 +13,7 @@ import numpy as np
 from metaserver.errors import InputError
 from metaserver.scoring.interface_chains import copies_in_order
 from metaserver.scoring.pair_table import runs
-from metaserver.structures.model import Indexes, Model
+from metaserver.structures.model import Indexes, Mask, Model
 from metaserver.structures.target import Chain, Interface, Labels, Target, residue_label
 from metaserver.wording import some_of
 
@@ -141,6 +141,17 @@ def chain_named(name: str, target: Target) -> Chain:
         names = some_of(sorted(chain.id for chain in target.chains), 12)
         raise InputError(f"{target.id} has no chain {name}; it has {names}")
     return matches[0]
+
+
+def ranges_of(chosen: Mask, target: Target, dash: str = "-") -> dict[str, int]:
+    """Each stretch of the chosen residues as `parse_region` reads it, with its length."""
+    ranges = {}
+    for chain in target.chains:
+        prefix, numbers = f"{chain.id}:" if target.is_complex else "", target.residue_numbers[chain.span]
+        for start, stop in runs(chosen[chain.span]):
+            ends = (residue_label(numbers[row]) for row in sorted({start, stop - 1}))
+            ranges[prefix + dash.join(ends)] = stop - start
+    return ranges
 
 
 def _parse_span(span: str, target: Target) -> tuple[int, slice]:

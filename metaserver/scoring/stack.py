@@ -65,7 +65,7 @@ class Stack:
 
     def residue_mappings(self, chain_mappings: Indexes) -> Indexes:
         """(P, L): the same, residue by residue."""
-        return _spread(chain_mappings, self.target.chain_starts)
+        return spread_mappings(chain_mappings, self.target.chain_starts)
 
     def batches(
         self, first: Indexes, second: Indexes, against_native: bool = False, mappings: Indexes | None = None
@@ -104,7 +104,9 @@ class Stack:
         target, rows = self.target, self.residue_mappings(chain_mappings)
         atoms = self.atoms
         if atoms is not None:
-            atoms = _take(atoms, models, _spread(chain_mappings, target.atoms.starts[target.chain_starts]))
+            atoms = _take(
+                atoms, models, spread_mappings(chain_mappings, target.atoms.starts[target.chain_starts])
+            )
         paes = [self.pae[model] for model in models] if self.pae else []
         return Stack(
             target,
@@ -137,7 +139,7 @@ def inverted_where(is_reversed: np.ndarray, mappings: Indexes) -> Indexes:
     return mappings
 
 
-def _spread(chain_mappings: Indexes, chain_starts: Indexes) -> Indexes:
+def spread_mappings(chain_mappings: Indexes, chain_starts: Indexes) -> Indexes:
     """Mappings of chains as mappings of their residues, or of their atoms."""
     shifts = chain_starts[chain_mappings] - chain_starts[:-1]
     return np.repeat(shifts, np.diff(chain_starts), axis=1) + np.arange(chain_starts[-1])

@@ -16,13 +16,13 @@ from metaserver.scoring.ranking import Ranking
 from metaserver.store.records import now
 from metaserver.structures.model import Receipt
 from metaserver.web.templating import standalone
-from metaserver.web.views.agreement import strips
 from metaserver.web.views.chain_map import chain_map
 from metaserver.web.views.interface_columns import own_scores
 from metaserver.web.views.names import short_names
 from metaserver.web.views.pictures import backbones, heat_map
 from metaserver.web.views.query_string import Listing
 from metaserver.web.views.ranking_table import MethodColumn, RankingTable, leaders_unreliable_regions
+from metaserver.web.views.residues import strips
 from metaserver.web.views.rows import listed_entries
 
 if TYPE_CHECKING:

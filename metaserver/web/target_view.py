@@ -27,7 +27,6 @@ from metaserver.scoring.request import RankRequest
 from metaserver.season.live_target import LiveTarget, maintained_methods
 from metaserver.web.keys import SEASON
 from metaserver.web.revisions import REVISIONS, epoch
-from metaserver.web.views.agreement import strips
 from metaserver.web.views.chain_map import chain_map
 from metaserver.web.views.history import HistoryPoint, history_points
 from metaserver.web.views.interface_columns import own_scores
@@ -35,6 +34,7 @@ from metaserver.web.views.model import ModelDetails, ModelFigures, details_of
 from metaserver.web.views.names import LONGEST_NAME, short_names
 from metaserver.web.views.query_string import Listing, QueryPairs, read_rank_request
 from metaserver.web.views.ranking_table import MethodColumn, RankingTable, leaders_unreliable_regions
+from metaserver.web.views.residues import strips
 from metaserver.web.views.rows import listed, may_block, row_of, unscored_entry, waiting, with_ranks
 
 Value = TypeVar("Value")

@@ -11,7 +11,7 @@ from metaserver.export.qa import Style, qa_text
 from metaserver.export.structures import one_file
 from metaserver.export.tables import delimited, ranking_rows
 from metaserver.export.ts import ts_answer
-from metaserver.scoring.local import local_confidence
+from metaserver.scoring.estimates.residues import expected_lddt
 from tests.support.pools import pool_of, ranked, simulated_models
 
 HEADER = Header("T1", "1234-5678-9000")
@@ -108,7 +108,7 @@ def test_an_answer_is_five_models_that_credit_their_sources():
             (name, list(range(1, 113))) for name in "AB"
         ]
         b_column = [atom.bfactor for atom in structure.get_atoms() if atom.name == "CA"]
-        by_chain = local_confidence(ranking, [entry]).reshape(2, -1)[np.argsort(entry.model.chain_ids)]
+        by_chain = 100 * expected_lddt(ranking, [entry]).reshape(2, -1)[np.argsort(entry.model.chain_ids)]
         assert b_column == pytest.approx(by_chain.ravel().tolist(), abs=0.01)
 
 

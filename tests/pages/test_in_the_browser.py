@@ -161,7 +161,7 @@ def test_the_pictures_draw_and_the_keyboard_finds_a_residue(page, daemon, pool):
     expect(page.locator("#structure")).to_have_attribute("data-state", "drawn")
     assert page.locator("#structure canvas").evaluate(COLOURS_DRAWN) > 20
     page.get_by_role("slider").press("End")
-    expect(page.locator("#residue-readout")).to_contain_text(f"{pool.sequence[-1]}90 · agreement")
+    expect(page.locator("#residue-readout")).to_contain_text(f"{pool.sequence[-1]}90 · expected lDDT")
     assert page.locator("#structure").evaluate("element => element.viewer.shapes.length") == 1
 
 

@@ -76,6 +76,17 @@ class InterfaceCurves(JsonFile):
     dockq: Accuracy
 
 
+class ResidueVote(JsonFile):
+    """How a model's own pLDDT and its lDDT against each reference combine. See docs/residues.md."""
+
+    power: float  # of a voter's mean pLDDT times its mean agreement, which gives its weight
+    own_weight: float  # of the model's own pLDDT, in sources
+    doubt: float  # how much of a reference's 1 - pLDDT comes off its vote
+    sibling: float  # what comes off the vote of a sample of the same source that has no pLDDT
+    lifts: dict[str, float] = Field({})  # by predictor: the share of 1 - pLDDT that is added to its pLDDT
+    molecules: int  # that it was fitted on
+
+
 class Estimators(JsonFile):
     version: str  # the method's
     parameters: dict[str, Any]  # the method's, for which `accuracy` holds
@@ -83,3 +94,4 @@ class Estimators(JsonFile):
     own_scores: dict[str, Curve] = Field({})  # from ipTM or ipSAE alone, to the chance of a right interface
     predictor_offsets: dict[str, float] = Field({})  # added to those log-odds
     interfaces: dict[str, InterfaceCurves] = Field({})  # by the terms that are known
+    residues: dict[str, ResidueVote] = Field({})  # by kind of chain

@@ -95,8 +95,8 @@ async def as_received(request: web.Request) -> web.Response:
 
 @routes.get(f"/api{MODEL_PATH}/with-confidence")
 @described("text/plain", query=RANKING_KEYS)
-async def with_agreement(request: web.Request) -> web.Response:
-    """The whole model under its own names, with its agreement in the B column."""
+async def with_confidence(request: web.Request) -> web.Response:
+    """The whole model under its own names, with its expected lDDT in the B column."""
     view = await TargetView.of(request)
     ranking = await _scored(view)
     entry = ranking.by_position.get(view.position)

@@ -90,7 +90,9 @@ async def score_uploads(view: TargetView) -> tuple[UploadScores, Ranking]:
         found = find_predictions(files, _server(view.request), predictors=predictors, limits=limits)
         reading = map_predictions(found.predictions, ranking.pool.whole.target, limits=limits)
         uploads = score_external_models(ranking, reading.models) if reading.models else []
-        return upload_scores(ranking, uploads, [*found.receipts, *reading.receipts], view.live.config)
+        return upload_scores(
+            ranking, uploads, reading.models, [*found.receipts, *reading.receipts], view.live.config
+        )
 
     return await in_own_thread(score_files), ranking
 

@@ -25,7 +25,6 @@ from metaserver.structures.mapping.natives import Native
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
 from metaserver.web.target_view import NUMBERS_KEY, TargetView, query_of
-from metaserver.web.views.agreement import STRIP_REFERENCES, local_scores, rounded
 from metaserver.web.views.history import HistoryPoint
 from metaserver.web.views.pictures import (
     MOST_SUPERPOSED,
@@ -44,6 +43,7 @@ from metaserver.web.views.query_string import (
     TableChoice,
     ignored_keys,
 )
+from metaserver.web.views.residues import agreement_of, local_scores, rounded
 from metaserver.web.views.rows import ModelRow, RankedEntry, listed_entries, row_of, stable_number
 
 routes = web.RouteTableDef()
@@ -81,6 +81,7 @@ class LeadReply:
 class Agreement:
     model: str
     number: int
+    lddt: list[float | None]  # expected, from 0 to 1
     agreement: list[float | None]
 
 
@@ -157,7 +158,7 @@ async def lead(request: web.Request) -> web.Response:
 @routes.get("/api/targets/{id}/agreement")
 @described(list[Agreement], query=RANKING_KEYS | NUMBERS_KEY)
 async def agreement(request: web.Request) -> web.Response:
-    """The strips: each residue's agreement with the jury, 0-100, by default for the best 50 models."""
+    """Each residue's expected lDDT, 0-1, and agreement with the jury, 0-100, by default of 50 models."""
     view = await TargetView.of(request)
     result = await view.ranking()
     entries = view.named(result, MOST_STRIPS) or tuple(result.scored[:PAGE_SIZE])
@@ -222,8 +223,10 @@ def _table(
 
 def _agreement(ranking: Ranking, entries: Sequence[Entry]) -> list[Agreement]:
     return [
-        Agreement(entry.name, stable_number(entry), rounded(local.agreement))
-        for entry, local in zip(entries, local_scores(ranking, entries, STRIP_REFERENCES), strict=True)
+        Agreement(entry.name, stable_number(entry), rounded(local.lddt, 4), rounded(agreement))
+        for entry, local, agreement in zip(
+            entries, local_scores(ranking, entries), agreement_of(ranking, entries), strict=True
+        )
     ]
 
 

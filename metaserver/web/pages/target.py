@@ -79,7 +79,7 @@ async def model(request: web.Request) -> web.Response:
             drawings=drawings,
             columns=columns,
             entry=unscored_entry(view.live.pool, view.position),
-            version=hash(tuple(residue.agreement for residue in details.residues)),
+            version=hash(tuple((residue.lddt, residue.agreement) for residue in details.residues)),
         )
 
     return await cached_page(request, view.cache.results, view.live.id, draw)

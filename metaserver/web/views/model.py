@@ -8,21 +8,22 @@ from datetime import datetime
 import numpy as np
 
 from metaserver.scoring.interfaces import chain_pair_consensus
-from metaserver.scoring.local import member_agreement, reference_weights
+from metaserver.scoring.local import MOST_REFERENCES, estimated_error, member_agreement, reference_weights
 from metaserver.scoring.pair_table import runs
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.web.views.agreement import (
-    MODEL_REFERENCES,
+from metaserver.structures.arrays import Floats
+from metaserver.web.views.charts import Chart, across, round_step, series, y_ticks
+from metaserver.web.views.pictures import BackboneFile, backbone_of
+from metaserver.web.views.residues import (
     UNKNOWN,
     LocalScores,
     UnreliableRegions,
+    agreement_of,
     local_scores,
     places,
     rounded,
     unreliable_regions,
 )
-from metaserver.web.views.charts import Chart, across, round_step, series, y_ticks
-from metaserver.web.views.pictures import BackboneFile, backbone_of
 from metaserver.web.views.rows import ModelRow, stable_number
 
 MOST_MEMBERS = 30
@@ -34,10 +35,11 @@ class Residue:
     chain: str
     position: int  # along the target's chain, from 1
     label: str
-    agreement: float | None  # 0-100
-    error: float | None  # estimated, in Å
+    lddt: float | None  # expected, 0-1
+    agreement: float | None  # with the jury after superposition, 0-100
+    error: float | None  # in Å, as that agreement implies
     confidence: float | None  # the model's own
-    band: int  # of colour: 1 for an error past 3.5 Å up to 4 for one within 1 Å; 0 if unknown
+    band: int  # of colour: 1 for an expected lDDT under 0.5 up to 4 for one from 0.9; 0 if unknown
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class ChainRow:
     in_file: str | None
     residues: int
     coverage: float
+    lddt: float | None  # expected, 0-1
     agreement: float | None
 
 
@@ -101,30 +104,34 @@ class ModelFigures:
 def details_of(
     ranking: Ranking, entry: Entry, row: ModelRow, status: str, received: datetime | None
 ) -> tuple[ModelDetails, ModelFigures]:
-    (local,) = local_scores(ranking, [entry], MODEL_REFERENCES)
+    (local,), (agreement,) = local_scores(ranking, [entry]), agreement_of(ranking, [entry])
     members = _members(ranking, entry)
-    interfaces = chain_pair_consensus(ranking, [entry], MODEL_REFERENCES)[0] if members else {}
+    interfaces = chain_pair_consensus(ranking, [entry], MOST_REFERENCES)[0] if members else {}
     details = ModelDetails(
         row=row,
         status=status,
         path=entry.model.prediction.path,
         received=received,
         notes=entry.model.notes,
-        residues=_residues(ranking, entry, local),
+        residues=_residues(ranking, entry, local, agreement),
         jury=members,
-        chains=_chains(ranking, entry, local),
+        chains=_chains(ranking, entry, local, agreement),
         interfaces=[Interface((min(pair), max(pair)), round(score, 4)) for pair, score in interfaces.items()],
         backbone=backbone_of(ranking, entry),
     )
     letters = _letters(ranking, entry, entry.model.present)
-    chart = _chart(ranking, entry, local)
+    chart = _chart(ranking, entry, local, agreement)
     return details, ModelFigures(unreliable_regions(local, ranking.pool), chart, _ruler(ranking), letters)
 
 
-def _residues(ranking: Ranking, entry: Entry, local: LocalScores) -> list[Residue]:
+def _residues(ranking: Ranking, entry: Entry, local: LocalScores, agreement: Floats) -> list[Residue]:
     model, target = entry.model, ranking.pool.target
     confidence = np.full(target.length, np.nan) if model.confidence is None else model.confidence
-    values = zip(*map(rounded, (local.agreement, local.errors, confidence)), strict=True)
+    values = zip(
+        rounded(local.lddt, 4),
+        *map(rounded, (agreement, estimated_error(agreement), confidence)),
+        strict=True,
+    )
     bands = np.maximum(local.bands, UNKNOWN).tolist()
     residues = []
     for row, ((chain, position), measured) in enumerate(zip(places(ranking.pool), values, strict=True)):
@@ -159,22 +166,26 @@ def _letters(ranking: Ranking, entry: Entry, marked: np.ndarray) -> str:
     return "".join(letter if mark else letter.lower() if there else "-" for letter, mark, there in columns)
 
 
-def _chains(ranking: Ranking, entry: Entry, local: LocalScores) -> list[ChainRow]:
+def _chains(ranking: Ranking, entry: Entry, local: LocalScores, agreement: Floats) -> list[ChainRow]:
     labels = places(ranking.pool)
     rows = []
     for chain, in_file in zip(ranking.pool.target.chains, entry.model.chain_ids, strict=True):
-        known = local.agreement[chain.span][~np.isnan(local.agreement[chain.span])]
         coverage = round(float(local.present[chain.span].mean()), 4)
-        agreement = round(float(known.mean()), 1) if len(known) else None
-        rows.append(ChainRow(labels[chain.start][0].id, in_file, len(chain.sequence), coverage, agreement))
+        means = _mean(local.lddt[chain.span], 4), _mean(agreement[chain.span], 1)
+        rows.append(ChainRow(labels[chain.start][0].id, in_file, len(chain.sequence), coverage, *means))
     return rows
 
 
-def _chart(ranking: Ranking, entry: Entry, local: LocalScores) -> Chart:
+def _mean(values: Floats, decimals: int) -> float | None:
+    return None if np.isnan(values).all() else round(float(np.nanmean(values)), decimals)
+
+
+def _chart(ranking: Ranking, entry: Entry, local: LocalScores, agreement: Floats) -> Chart:
     target, labels = ranking.pool.target, places(ranking.pool)
-    lines = [series("Agreement with the jury", 1, local.agreement.tolist(), 0, 100)]
+    lines = [series("Expected lDDT", 1, local.lddt.tolist(), 0, 1)]
     if entry.model.confidence is not None:
         lines.append(series("Its own confidence", 2, entry.model.confidence.tolist(), 0, 100))
+    lines.append(series("Agreement after superposition", 3, agreement.tolist(), 0, 100))
     if target.is_complex:
         marks = [((chain.start + chain.stop - 1) / 2, labels[chain.start][0].id) for chain in target.chains]
     else:

@@ -13,16 +13,15 @@ from metaserver.scoring.estimates.expectations import Expectation
 from metaserver.scoring.estimates.wording import PoolVerdict
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import FEWEST_INDEPENDENT_SOURCES, Entry, Ranking
-from metaserver.web.views.agreement import (
-    MODEL_REFERENCES,
+from metaserver.web.views.chain_map import ChainMap
+from metaserver.web.views.interface_columns import Column
+from metaserver.web.views.query_string import Slice
+from metaserver.web.views.residues import (
     Strip,
     UnreliableRegions,
     local_scores,
     unreliable_regions,
 )
-from metaserver.web.views.chain_map import ChainMap
-from metaserver.web.views.interface_columns import Column
-from metaserver.web.views.query_string import Slice
 from metaserver.web.views.rows import ModelRow, RankedEntry, row_of, same_model_in
 
 
@@ -124,4 +123,4 @@ class RankingTable:
 
 
 def leaders_unreliable_regions(ranking: Ranking) -> UnreliableRegions:
-    return unreliable_regions(local_scores(ranking, ranking.scored[:1], MODEL_REFERENCES)[0], ranking.pool)
+    return unreliable_regions(local_scores(ranking, ranking.scored[:1])[0], ranking.pool)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from metaserver.scoring.estimates.expectations import expectations
+from metaserver.scoring.estimates.residues import expected_lddt
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.structures.model import Receipt
-from metaserver.web.views.agreement import (
-    STRIP_REFERENCES,
+from metaserver.structures.model import Model, Receipt
+from metaserver.web.views.residues import (
     LocalScores,
     Strip,
-    local_scores,
+    agreement_of,
     rounded,
     strip_of,
 )
@@ -29,11 +29,12 @@ if TYPE_CHECKING:
 class UploadRow(ModelRow):
     """Its `number` is negative, since it is not stored."""
 
+    lddt: list[float | None]  # expected, from 0 to 1
     agreement: list[float | None]
 
     @property
     def strip(self) -> Strip:
-        values = np.array(self.agreement, np.float32)
+        values = np.array(self.lddt, np.float32)
         return strip_of(LocalScores(values, ~np.isnan(values)))
 
 
@@ -47,16 +48,22 @@ class UploadScores:
 
 
 def upload_scores(
-    ranking: Ranking, uploads: Sequence[tuple[int, Entry]], receipts: list[Receipt], config: Config
+    ranking: Ranking,
+    uploads: Sequence[tuple[int, Entry]],
+    whole: Sequence[Model],
+    receipts: list[Receipt],
+    config: Config,
 ) -> UploadScores:
+    """`whole` has the uploaded models as they were before a range cut them."""
     entries = [entry for _, entry in uploads]
     expected = expectations(ranking, config, entries)
+    by_residue = expected_lddt(ranking, entries, whole), agreement_of(ranking, entries)
     models = [
         UploadRow(
-            **vars(row_of(place, entry, expected.get(entry.position))), agreement=rounded(local.agreement)
+            **vars(row_of(place, entry, expected.get(entry.position))),
+            lddt=rounded(lddt, 4),
+            agreement=rounded(agreement),
         )
-        for (place, entry), local in zip(
-            uploads, local_scores(ranking, entries, STRIP_REFERENCES), strict=True
-        )
+        for (place, entry), lddt, agreement in zip(uploads, *by_residue, strict=True)
     ]
     return UploadScores(ranking.spec.method, len(ranking.scored), ranking.pending_pairs, models, receipts)

@@ -7,10 +7,11 @@ function showModel(element) {
 
   function pointAt(row) {
     if (!details || row === undefined) return;
-    const { label, agreement, error, confidence } = details.residues[row];
+    const { label, lddt, agreement, confidence } = details.residues[row];
     const facts = [
-      agreement === null ? null : `agreement ${agreement.toFixed(0)}, about ${error.toFixed(1)} Å off`,
+      lddt === null ? null : `expected lDDT ${(100 * lddt).toFixed(0)}`,
       confidence === null ? null : `own confidence ${confidence.toFixed(0)}`,
+      agreement === null ? null : `agreement ${agreement.toFixed(0)}`,
     ];
     const text = [label, ...facts.filter(Boolean)].join(" · ");
     slider.value = row;

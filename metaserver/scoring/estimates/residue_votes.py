@@ -1,0 +1,76 @@
+"""A residue's expected lDDT as a weighted vote. docs/residues.md explains it, with a worked example."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from metaserver.geometry.arrays import Doubles
+from metaserver.scoring.calibration.estimators import ResidueVote
+from metaserver.structures.arrays import Floats, Indexes, Mask
+
+LEAST_STANDING = 0.01  # so that no weight is zero
+MOST_OF_ONE = 2  # times the weight of all other voters together, for one reference
+
+
+class Terms(NamedTuple):
+    """What the constants apply to. Each is (V, N), with the model itself in the last row."""
+
+    onward: Floats  # the lDDT if the reference is the truth; in the last row, the model's pLDDT
+    back: Floats  # the same if the model is the truth
+    share: Floats  # 0 where the voter has nothing to say
+    standing: Floats  # its mean pLDDT times its mean agreement
+    doubt: Floats  # of a reference: 1 - its pLDDT
+    is_unchecked: Mask  # a sample of the model's own source, without pLDDT
+
+
+@dataclass(frozen=True)
+class Votes:
+    """All that bears on N residues of one model. The last of the V voters is the model itself."""
+
+    lddt: Floats  # (2, V - 1, N) against each reference: onward and back
+    plddt: Floats  # (V, N), NaN without one
+    mean_plddt: Floats  # (V,) over all its residues
+    agreement: Floats  # (V,) its mean lDDT against the references
+    shares: Floats
+    is_sibling: Mask  # (V,) whether it is a reference from the model's own source
+    predictors: tuple[str, ...]
+
+    def at(self, residues: Indexes) -> Votes:
+        return replace(self, lddt=self.lddt[..., residues], plddt=self.plddt[:, residues])
+
+    def terms(self, lifts: Mapping[str, float]) -> Terms:
+        kept = 1 - np.array([lifts.get(name, 0) for name in self.predictors], np.float32)
+        doubt, mean_plddt = kept[:, None] * (1 - self.plddt), 1 - kept * (1 - self.mean_plddt)
+        onward, back = (np.vstack([one_way, 1 - doubt[-1:]]) for one_way in self.lddt)
+        is_unchecked = self.is_sibling[:, None] & np.isnan(doubt)
+        doubt[-1] = 0
+        # Without pLDDT, a voter is as confident as the others bear it out.
+        standing = np.where(np.isnan(mean_plddt), self.agreement, mean_plddt) * self.agreement
+        return Terms(
+            onward=np.nan_to_num(onward),
+            back=np.nan_to_num(back),
+            share=self.shares[:, None] * ~np.isnan(onward),
+            standing=np.broadcast_to(np.fmax(standing, LEAST_STANDING)[:, None], onward.shape),
+            doubt=np.nan_to_num(doubt),
+            is_unchecked=is_unchecked,
+        )
+
+
+def tally(terms: Terms, constants: ResidueVote) -> Doubles:
+    """(N,) from 0 to 1; NaN where nobody votes."""
+    trust = terms.standing.astype(float) ** constants.power
+    values = (trust * terms.onward + trust[-1] * terms.back) / (trust + trust[-1])
+    weights = terms.share * trust
+    weights[-1] *= constants.own_weight
+    if len(weights) > 2:
+        heaviest = weights[:-1].argmax(axis=0), np.arange(weights.shape[1])
+        most, weights[heaviest] = weights[heaviest], 0
+        rest = weights.sum(axis=0)
+        weights[heaviest] = np.where(rest > 0, np.minimum(most, MOST_OF_ONE * rest), most)
+    discounts = constants.doubt * terms.doubt.astype(float) + constants.sibling * terms.is_unchecked
+    with np.errstate(invalid="ignore"):
+        return np.asarray((weights * values * (1 - discounts)).sum(axis=0) / weights.sum(axis=0))
