@@ -47,6 +47,9 @@ def new_files(
     stored = newest(predictions)
     by_server = {(one.server, one.path): one for one in predictions}
     digests = {(file.sender, file.path): file.digest for file in score_files}
+    users_own = [file for one in predictions if one.facts.is_upload for file in one.score_files]
+    protected = {"add": score_files, "replace": [], None: users_own}[upload]
+    protected_at = {(file.sender, file.path) for file in protected}
     score_files = [replace(file, digest=digest_of(file.read())) for file in parsed.score_files]
 
     def earlier(prediction: Prediction) -> Prediction | None:
@@ -74,8 +77,8 @@ def new_files(
         files = [file for file in files if digests.get((file.sender, file.path)) != file.digest]
         is_repeat = list(map(repeats, moved))
         fresh = [one for one, repeated in zip(moved, is_repeat, strict=True) if not repeated]
-        replaces_scores = any((file.sender, file.path) in digests for file in files)
-        if all(may_replace(earlier(one)) for one in fresh) and not (replaces_scores and upload == "add"):
+        replaces_scores = any((file.sender, file.path) in protected_at for file in files)
+        if all(may_replace(earlier(one)) for one in fresh) and not replaces_scores:
             break
 
     receipts = [replace(receipt, path=folder + receipt.path) for receipt in parsed.receipts]

@@ -84,7 +84,7 @@ class StoredPool:
                 self.file.add_receipts(receipts)
                 excluded = self.excluded | self._exclude_again(models, predictions)
             if is_remapped:
-                self._load()
+                self._load_mapped_anew()
             else:
                 self.predictions = predictions | {
                     one.number: replace(predictions[one.number], trace=None) for one in fresh
@@ -109,9 +109,7 @@ class StoredPool:
             if target == self.pool.target:
                 self._update_pool([])
             else:
-                self._load()
-                if self.pool.models:  # those that were refused had no siblings or score files so far
-                    self.receive(ParsedFiles([], [], [], ()))
+                self._load_mapped_anew()
 
     def regroup(self, regrouping: Regrouping | None) -> None:
         with self._lock:
@@ -166,6 +164,12 @@ class StoredPool:
         pool.update(models, _masked(models, excluded))
         self.predictions, self.score_files = {one.number: one for one in predictions}, score_files
         self.record, self.excluded, self.pool = record, excluded, pool
+
+    def _load_mapped_anew(self) -> None:
+        self._load()
+        if self.pool.models:  # those that were refused had no siblings or score files so far
+            with suppress(StoreError):  # the next arrival does the same
+                self.receive(ParsedFiles([], [], [], ()))
 
     def _read(self, predictions: Iterable[Prediction], target: Target) -> MappingResult:
         return map_predictions(predictions, target, limits=self.limits)

@@ -334,3 +334,21 @@ def test_partners_models_of_format_1_stay_apart_from_namesakes(target):
     as_after_format_1(target)
     target.send({"model.pdb": pdb(chain(seed=3)), "best.pdb": pdb(chain(seed=4))}, upload=None)
     assert len(target.pool.names) == 5
+
+
+def test_a_refused_model_has_its_pae_once_the_target_has_grown_to_fit_it(tmp_path):
+    target, partner = Stored(tmp_path, ()), lambda seed: chain(SEQUENCE, "B", seed, (0, 20, 0))
+    target.send({"alone_TS1": pdb(chain(OTHER_SEQUENCE))})
+    target.send({"fold_j_model_0.cif": mmcif(partner(0)), "fold_j_full_data_0.json": full_data(3)})
+    assert len(target.voters) == 1
+    target.send({f"pair{seed}_TS1": pdb(chain(OTHER_SEQUENCE, seed=seed), partner(seed)) for seed in (1, 2)})
+    assert np.nanmean(target.voters["fold_j_model_0.cif"].pae) == 3
+
+
+def test_a_partners_score_file_does_not_replace_that_of_a_users_model(target):
+    model, scores = "fold_j_model_0.cif", "fold_j_summary_confidences_0.json"
+    target.send({model: mmcif(chain()), scores: summary(0.25)})
+    target.send({model: mmcif(chain(seed=1))}, upload=None)
+    for score in (0.5, 0.75):
+        target.send({scores: summary(score)}, upload=None)
+        assert [one.prediction.self_score for one in target.pool.models] == [0.25, score]
