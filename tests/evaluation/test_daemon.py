@@ -158,10 +158,10 @@ def test_uploads_evaluate_a_target_and_tables_reorder_others(tmp_path):
         assert daemon.ranking("T1")["models"] != before
 
         profile = json.loads(SHIPPED.read_text())
-        for line in profile["calibrations"]["weighted"]["gdt_ts"]:
-            line |= {"intercept": 0.25, "slope": 0}
+        for accuracy in profile["estimators"]["accuracy"].values():
+            accuracy["curve"] = {"intercept": 0, "slopes": {"score": 0}}
         profile_path(daemon.data).write_text(json.dumps(profile))
         daemon.process.send_signal(signal.SIGHUP)
         eventually(
-            lambda: daemon.ranking("T1")["models"][0]["expected"]["gdt_ts"]["value"] == 0.25, timeout=30
+            lambda: daemon.ranking("T1")["models"][0]["expected"]["gdt_ts"]["value"] == 0.5, timeout=30
         )

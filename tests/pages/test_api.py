@@ -121,9 +121,10 @@ def test_the_board_expects_of_a_leader_what_its_ranking_does(daemon):
         return daemon.get(f"/api/targets/{target}")["summary"]
 
     eventually(lambda: summary("MONO")["leader_score"] == leader["score"] and summary("DIMER")["leader"])
-    board = {row["id"]: row["leader_expected_gdt_ts"] for row in daemon.get("/api/targets")["targets"]}
-    assert board["MONO"] == leader["expected"]["gdt_ts"]["value"]
-    assert (board["DIMER"], board["BARE"]) == (None, None)
+    board = {row["id"]: row for row in daemon.get("/api/targets")["targets"]}
+    assert board["MONO"]["leader_expected_gdt_ts"] == leader["expected"]["gdt_ts"]["value"]
+    assert 0 < board["DIMER"]["leader_probability"] < 1
+    assert board["MONO"]["leader_probability"] is board["BARE"]["leader_expected_gdt_ts"] is None
 
 
 def test_csv_has_the_pages_columns(daemon):

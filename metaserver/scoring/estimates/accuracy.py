@@ -46,7 +46,7 @@ def kind_of_pool(evidence: Evidence) -> str | None:
     size = "one model" if len(rows) == 1 else size
     if measure != GDT_TS:
         return measure and f"RNA, {size}"
-    is_blank = np.isnan(evidence.confidence).all(axis=1)[rows].all()
+    is_blank = np.isnan(evidence.confidence)[rows].all()
     return (
         f"protein, {size}{'' if sources >= MANY_SOURCES else ' without pLDDT' if is_blank else ' with pLDDT'}"
     )
