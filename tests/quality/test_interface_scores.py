@@ -13,7 +13,7 @@ from metaserver.errors import InputError
 from metaserver.geometry.interfaces.confidence import weakest_link
 from metaserver.scoring.analysis.qualities import quality_values
 from metaserver.structures.reading import read_paths
-from tests.quality.reference.make_answers import ANSWERS, DOUBTS, write_prediction
+from tests.quality.reference.make_answers import ANSWERS, DOUBTS, protein_in_parts, write_prediction
 from tests.structures.files import OTHER_SEQUENCE, changed, pdb, write
 from tests.support.ipsae_program import COLUMNS, judged, ours, theirs
 from tests.support.natives import A, strand
@@ -27,19 +27,34 @@ def scores_of(folder, overrides=None):
     return quality_values(metaserver.load_pool(folder).rank("refall"), SCORES, overrides=overrides)
 
 
+def with_two_chains_as_one(folder, model, chains):
+    """The first of three chains against the others."""
+    one, *others = map(model.chain_ids.index, chains)
+    found = scores_of(folder, {f"{name}.sides": [[one], others] for name in ("pae", "interface-plddt")})
+    return {f"{chains[0]}:{chains[1]} {name}": found[name].per_model[0] for name in COLUMNS}
+
+
 @pytest.mark.parametrize("doubt", DOUBTS)
 def test_reference_answers_for_chains_and_for_two_chains_as_one_body(tmp_path, doubt):
     expected = json.loads(ANSWERS.read_text())["answers"][str(doubt)]
+    write_prediction(tmp_path, doubt, source=protein_in_parts)
+    (model,) = read_paths([tmp_path]).models
+    assert ours(model) == approx(expected["parts"], abs=2e-4)
+    as_one = with_two_chains_as_one(tmp_path, model, "ABE")
+    assert as_one == approx(expected["two parts as one chain"], abs=2e-4)
+
+
+@pytest.mark.parametrize("doubt", DOUBTS)
+def test_with_a_nucleic_acid_only_what_was_fitted_on_proteins_is_blank(tmp_path, doubt):
+    def expected(case):
+        answers = json.loads(ANSWERS.read_text())["answers"][str(doubt)][case]
+        kept = {name: np.nan if "pdockq" in name else value for name, value in answers.items()}
+        return approx(kept, abs=2e-4, nan_ok=True)
+
     write_prediction(tmp_path, doubt)
     (model,) = read_paths([tmp_path]).models
-    without_protein = {"C:D pdockq": np.nan, "C:D pdockq2": np.nan}
-    assert ours(model) == approx(expected["chains"] | without_protein, abs=2e-4, nan_ok=True)
-    protein, *strands = map(model.chain_ids.index, "ACD")
-    found = scores_of(
-        tmp_path, {f"{name}.sides": [[protein], strands] for name in ("pae", "interface-plddt")}
-    )
-    as_one = {f"A:C {name}": found[name].per_model[0] for name in COLUMNS}
-    assert as_one == approx(expected["duplex as one chain"], abs=2e-4)
+    assert ours(model) == expected("chains")
+    assert with_two_chains_as_one(tmp_path, model, "ACD") == expected("duplex as one chain")
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import exp, log10, nan
-from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +27,7 @@ class Sides:
     one: Indexes
     other: Indexes
     contacts: Indexes  # (N, 2) residues, in either order
-    nucleic_share: float  # of the chains
+    has_nucleic_acid: bool
 
     @classmethod
     def of(
@@ -40,10 +39,8 @@ class Sides:
             for chain in group:
                 side_of[chain_of == chain] = side
         is_between = side_of[contacts[:, 0]] * side_of[contacts[:, 1]] == 2
-        nucleic_share = fmean(is_nucleic[chain] for group in chains for chain in group)
-        return cls(
-            np.flatnonzero(side_of == 1), np.flatnonzero(side_of == 2), contacts[is_between], nucleic_share
-        )
+        nucleic = any(is_nucleic[chain] for group in chains for chain in group)
+        return cls(np.flatnonzero(side_of == 1), np.flatnonzero(side_of == 2), contacts[is_between], nucleic)
 
     def directions(self, pae: Floats) -> tuple[Floats, Floats]:
         """The errors of the other side when superposed on one, and the reverse."""
@@ -66,8 +63,8 @@ def interface_plddt(sides: Sides, plddt: Floats) -> float:
 
 
 def pdockq(sides: Sides, plddt: Floats) -> float:
-    """Bryant, Pozzati and Elofsson 2022. It is 0 without a contact, and NaN without a protein."""
-    if sides.nucleic_share == 1:
+    """Bryant, Pozzati and Elofsson 2022. For proteins alone, and 0 without a contact."""
+    if sides.has_nucleic_acid:
         return nan
     if not len(sides.contacts):
         return 0.0
@@ -76,8 +73,8 @@ def pdockq(sides: Sides, plddt: Floats) -> float:
 
 
 def pdockq2(sides: Sides, plddt: Floats, pae: Floats) -> float:
-    """Zhu, Shenoy, Kundrotas and Elofsson 2023. It is 0 without a contact, and NaN without a protein."""
-    if sides.nucleic_share == 1:
+    """Zhu, Shenoy, Kundrotas and Elofsson 2023. For proteins alone, and 0 without a contact."""
+    if sides.has_nucleic_acid:
         return nan
     if not len(sides.contacts):
         return 0.0
@@ -96,7 +93,7 @@ def ipsae(sides: Sides, pae: Floats, cutoff: float) -> float:
         is_counted = errors < np.float32(cutoff)
         counts = np.count_nonzero(is_counted, axis=1)
         d0 = 1.24 * np.cbrt(np.maximum(counts, _SHORTEST_FOR_D0) - 15, dtype=np.float32) - 1.8
-        d0 = np.maximum(d0, _LEAST_NUCLEIC_D0) if sides.nucleic_share else d0
+        d0 = np.maximum(d0, _LEAST_NUCLEIC_D0) if sides.has_nucleic_acid else d0
         sums = (_tm_terms(errors, d0[:, None]) * is_counted).sum(axis=1)
         return float((sums / np.maximum(counts, 1)).max())
 

@@ -5,6 +5,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
+import gemmi
 import numpy as np
 
 from tests.geometry.reference.make_answers import entry
@@ -12,11 +13,21 @@ from tests.support import ipsae_program
 
 ANSWERS = Path(__file__).with_name("answers.json")
 DOUBTS = (1, 4, 9)  # about the PAE between chains that touch, in Å
+PARTS = {"A": slice(110), "B": slice(110, 220), "E": slice(220, None)}  # of the protein
 
 
-def write_prediction(folder, doubt, renamed=None):
+def protein_in_parts():
+    """Three chains, for the scores that take no nucleic acid."""
+    structure, model = entry(), gemmi.Model(1)
+    for name, span in PARTS.items():
+        model.add_chain(gemmi.Chain(name)).append_residues(list(structure[0]["A"])[span])
+    structure[0] = model
+    return structure
+
+
+def write_prediction(folder, doubt, renamed=None, source=entry):
     """As ColabFold would. The PAE grows with distance, and is not symmetric. Returns both paths."""
-    structure = entry()
+    structure = source()
     residues = [(chain.name, residue) for chain in structure[0] for residue in chain]
     points = np.array([residue[0].pos.tolist() for _, residue in residues])
     chains, wave = np.array([name for name, _ in residues]), np.sin(np.arange(len(residues)) / 5)
@@ -41,13 +52,17 @@ def write_prediction(folder, doubt, renamed=None):
 
 
 def main():
+    cases = {
+        "chains": (None, entry),
+        "duplex as one chain": ({"D": "C"}, entry),
+        "parts": (None, protein_in_parts),
+        "two parts as one chain": ({"E": "B"}, protein_in_parts),
+    }
     with tempfile.TemporaryDirectory() as folder:
         answers = {
             doubt: {
-                "chains": ipsae_program.theirs(*write_prediction(Path(folder), doubt)),
-                "duplex as one chain": ipsae_program.theirs(
-                    *write_prediction(Path(folder), doubt, {"D": "C"})
-                ),
+                name: ipsae_program.theirs(*write_prediction(Path(folder), doubt, *case))
+                for name, case in cases.items()
             }
             for doubt in DOUBTS
         }
