@@ -29,6 +29,7 @@ from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Target, residue_label
 
 CAPRI_CLASS, CAPRI_CLASSES = "capri-class", ("incorrect", "acceptable", "medium", "high")
+FIRST_COLUMNS = "dockq", CAPRI_CLASS, "fnat", "irmsd", "lrmsd", "ics", "ips"  # of an interface
 
 
 @dataclass(frozen=True)
@@ -161,8 +162,7 @@ def _interface_rows(model: Model, part: Model, details: Mapping[str, Floats]) ->
                 values[CAPRI_CLASS] = CAPRI_CLASSES[int(capri_class)]
             chains = sorted(pair, key=lambda chain: model.chain_ids[chain] or "~")
             own, theirs = (":".join(one.chain_ids[chain] or "-" for chain in chains) for one in (model, part))
-            # DockQ and its parts first
-            ordered = {name: values[name] for name in ("dockq", CAPRI_CLASS) if name in values} | values
+            ordered = {name: values[name] for name in FIRST_COLUMNS if name in values} | values
             rows.append({"chains": own, "reference_chains": theirs, **ordered})
     return sorted(rows, key=lambda row: row["chains"])
 

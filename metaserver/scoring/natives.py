@@ -65,7 +65,7 @@ class NativeFit:
 
     def _details(self, measure: str, compare: Callable[..., Floats], width: int) -> Floats:
         registry, values = self.engine.registry, np.full((len(self.models), width), np.nan, np.float32)
-        if not registry.measures.named(measure).applies_to(self.target):
+        if not registry.measures.named(measure).applies_to(self.target) or not width:
             return values
 
         def call(stack: Stack, pairs: Pairs, _: Pairs) -> Callable[[], Floats]:

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from metaserver.hookspecs import Floats, Indexes, Measure, PairBatch, Similarity, Target
 
+from .interfaces import chain_pairs, find_contacts, over_directions
+
 # Atoms such as OD1 and OD2, and the residues in which they are equivalent. Only nucleotides have OP.
 EQUIVALENT_ATOMS = {"OD": "D", "OE": "E", "NH": "R", "CG": "V", "CD": "LFY", "CE": "FY", "OP": "ACGTUNX"}
 
@@ -59,20 +61,41 @@ class AtomLddt(Lddt):
 
     name = "lddt-atoms"
     measures = (
-        Measure(name, "lDDT on all heavy atoms, whichever way equivalent ones are named", per_residue=True),
+        Measure(
+            name,
+            "lDDT on all heavy atoms, whichever way equivalent ones are named",
+            per_residue=True,
+            per_chain_pair=True,
+        ),
     )
     needs = frozenset({"atoms"})
+
+    def per_chain_pair(self, batch: PairBatch, measure: str) -> Floats:
+        """The interface lDDT: of the distances between two chains alone, where the reference's touch."""
+        from metaserver.geometry.distances.atom_lddt import atom_lddt
+
+        target, (references, models), interfaces = batch.target, batch.directions(), chain_pairs(batch)
+        chains = np.repeat(np.arange(len(target.chains)), np.diff(target.chain_starts))
+        residues, (unique, equivalent) = target.atoms.residues, _counted_atoms(target)
+        kept = np.full((len(models), len(interfaces)), np.nan, np.float32)
+        for column, contacts in enumerate(find_contacts(batch).by_interface(interfaces)):
+            if len(pairs := np.flatnonzero(np.isin(references, contacts.models))):
+                is_in = np.isin(chains[residues], interfaces[column])
+                counted = unique[is_in[unique]], equivalent[is_in[equivalent[:, 0]]]
+                kept[pairs, column] = atom_lddt(
+                    batch.atoms, residues, *counted, references[pairs], models[pairs], chains=chains
+                )
+        return over_directions(measure, kept.reshape(-1, len(batch.first), len(interfaces)))
 
     def _kept(self, batch: PairBatch, references: Indexes, models: Indexes, per_residue: bool) -> Floats:
         from metaserver.geometry.distances.atom_lddt import atom_lddt
 
-        axis, equivalent = batch.target.atoms, _equivalent_atoms(batch.target)
-        unique = np.setdiff1d(np.flatnonzero(axis.names != "OXT"), equivalent)
-        return atom_lddt(batch.atoms, axis.residues, unique, equivalent, references, models, per_residue)
+        residues, counted = batch.target.atoms.residues, _counted_atoms(batch.target)
+        return atom_lddt(batch.atoms, residues, *counted, references, models, per_residue)
 
 
-def _equivalent_atoms(target: Target) -> Indexes:
-    """(E, 2) on the target's axis of atoms."""
+def _counted_atoms(target: Target) -> tuple[Indexes, Indexes]:
+    """The (U,) unique and the (E, 2) equivalent ones, on the target's axis of atoms."""
     axis = target.atoms
     letters = np.array(list(target.sequence))[axis.residues]
     found = []
@@ -80,7 +103,7 @@ def _equivalent_atoms(target: Target) -> Indexes:
         names = np.where(np.isin(letters, list(residues)), axis.names, "")
         found.append(np.column_stack([np.flatnonzero(names == stem + digit) for digit in "12"]))
     pairs = np.concatenate(found)
-    return pairs[pairs[:, 0].argsort()]
+    return np.setdiff1d(np.flatnonzero(axis.names != "OXT"), pairs), pairs[pairs[:, 0].argsort()]
 
 
 class QScore(Similarity):

@@ -111,25 +111,43 @@ class ContactScores(InterfaceSimilarity):
 
     name = "contacts"
     measures = (
-        _measure("ics", "Interface contact similarity: the F1 score of the contacts between chains"),
-        _measure("ips", "Interface patch similarity: the Jaccard index of the interface residues"),
+        _measure(
+            "ics",
+            "Interface contact similarity: the F1 score of the contacts between chains",
+            per_residue=True,
+        ),
+        _measure(
+            "ips", "Interface patch similarity: the Jaccard index of the interface residues", per_residue=True
+        ),
     )
 
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
-        contacts = _contacts(batch)
-        if interface := batch.target.interface:
-            (contacts,) = contacts.by_interface([interface])
+        contacts = _ranked_contacts(batch)
         return {measure.name: _contact_score(measure.name, contacts, batch) for measure in self.measures}
 
+    def per_residue(self, batch: PairBatch, measure: str) -> Floats:
+        from metaserver.geometry.interfaces.contacts import ics_per_residue, ips_per_residue
+
+        score = {"ics": ics_per_residue, "ips": ips_per_residue}[measure]
+        values = score(_ranked_contacts(batch), batch.first, batch.second)
+        values[np.isnan(batch.ca[batch.first, :, 0])] = np.nan
+        return values
+
     def per_interface(self, batch: PairBatch, measure: str, interfaces: Sequence[Interface]) -> Floats:
-        parts = _contacts(batch).by_interface(interfaces)
+        parts = find_contacts(batch).by_interface(interfaces)
         return np.column_stack([_contact_score(measure, contacts, batch) for contacts in parts])
 
 
-def _contacts(batch: PairBatch) -> ResiduePairs:
+def find_contacts(batch: PairBatch) -> ResiduePairs:
     from metaserver.geometry.interfaces.contacts import ResiduePairs
 
     return ResiduePairs.find(batch.atoms, batch.target.atoms.starts, batch.target.chain_starts)
+
+
+def _ranked_contacts(batch: PairBatch) -> ResiduePairs:
+    """All of them, unless the target is ranked on one interface."""
+    contacts, interface = find_contacts(batch), batch.target.interface
+    return next(contacts.by_interface([interface])) if interface else contacts
 
 
 def _contact_score(measure: str, contacts: ResiduePairs, batch: PairBatch) -> Floats:

@@ -1,6 +1,7 @@
 """DockQ, ICS, IPS and all-atom lDDT: how directions and interfaces combine, and what must not matter."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from metaserver_plugins.similarity.distances import AtomLddt
 from metaserver_plugins.similarity.interfaces import ContactScores, Dockq
 from tests.geometry.reference.make_answers import distorted, entry, write_files
 from tests.support.batches import batch_against_native
+from tests.support.outside import library
 
 SIMILARITIES = [Dockq(), ContactScores(), AtomLddt()]
 
@@ -160,3 +162,44 @@ def test_a_pairs_values_are_the_same_in_any_batch(real):
     for model in 0, 2, 3, 4, 69:
         for name, alone in scores(real.target, models[[model, 1]], against_native=True).items():
             assert together[name][model] == alone
+
+
+def test_ics_and_ips_by_residue():
+    """Residue 0 touches 3 and 4 in the native, but only 3 in the model, where 1 touches 5 as well."""
+    target = Target("T", (Subunit("GGG", 1), Subunit("GGGG", 1)))
+    models = np.full((2, len(target.atoms), 3), np.nan)
+    models[:, target.atoms.names == "CA"] = [
+        [(x, 0, 0) for x in places] for places in ((0, 20, 40, 4, 60, 24, 80), (0, 20, 40, 4, -4, 70, 80))
+    ]
+    batch, blank = batch_of(target, models, against_native=True), np.nan
+    found = [ContactScores().per_residue(batch, measure)[0] for measure in ("ics", "ips")]
+    np.testing.assert_allclose(found, [[2 / 3, 0, blank, 1, 0, 0, blank], [1, 0, blank, 1, 0, 0, blank]])
+    apart = batch_of(target, 100 * models)
+    assert np.isnan(ContactScores().per_residue(apart, "ics")).all()
+
+
+def test_interface_lddt_is_biotites_between_two_chains(real):
+    """Equivalent atoms are left out, since Biotite swaps none."""
+    structure, axis = library("biotite.structure"), real.target.atoms
+    atoms = real.atoms[[real.first[0], real.second[0]]]
+    atoms[:, np.strings.endswith(axis.names, "1") | np.strings.endswith(axis.names, "2")] = np.nan
+    chains, expected = np.searchsorted(real.target.chain_starts, axis.residues, "right") - 1, []
+    for pair in combinations(range(3), 2):
+        has = np.isin(chains, pair) & ~np.isnan(atoms[1, :, 0])
+        native = structure.AtomArray(has.sum())
+        native.coord, native.res_id, native.chain_id = (
+            atoms[1, has],
+            axis.residues[has],
+            chains[has].astype(str),
+        )
+        expected.append(structure.lddt(native, atoms[0, has], exclude_same_chain=True))
+    found = AtomLddt().per_chain_pair(batch_of(real.target, atoms, against_native=True), "lddt-atoms")
+    assert found[0] == pytest.approx(expected, abs=1e-4)
+
+
+def test_interface_lddt_is_blank_where_the_reference_has_no_contact(real):
+    protein = protein_of(real.target)
+    models = shifted(real.target, real.atoms[1], protein, 200), real.atoms[1]
+    batch = batch_of(real.target, models, (0, 1), (1, 0), against_native=True)
+    expected = [[0, np.nan] if protein in pair else [1, 1] for pair in combinations(range(3), 2)]
+    np.testing.assert_equal(AtomLddt().per_chain_pair(batch, "lddt-atoms").T, expected)

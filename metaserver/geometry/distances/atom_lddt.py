@@ -35,6 +35,7 @@ class _Atoms(NamedTuple):
     starts: Indexes  # (2, L + 1) where each residue begins in `by_kind`, for each kind
     partners: Indexes  # (A,) each atom's equivalent, or itself
     residues: Indexes  # (A,)
+    bodies: Indexes  # (L,) no distance counts between residues that have the same number here
 
 
 def atom_lddt(
@@ -45,18 +46,21 @@ def atom_lddt(
     references: Indexes,
     models: Indexes,
     per_residue: bool = False,
+    chains: Indexes | None = None,
 ) -> Floats:
     """(P,) or (P, L): the share of each reference's distances that its model keeps; NaN if it has none.
 
     `atoms` is (M, A, 3), and `residues` (A,) gives each atom's residue. The atoms that count are `unique`
     (U,) and `equivalent` (E, 2), both in order of residue. All of one residue's pairs are swapped together.
+    Given each residue's chain in `chains` (L,), only distances between chains count.
     """
     every_residue, paired = np.arange(residues[-1] + 2), equivalent.ravel()
     starts = [np.searchsorted(residues[kind], every_residue) for kind in (unique, paired)]
     partners = np.arange(len(residues))
     partners[equivalent] = equivalent[:, ::-1]
     by_kind, both_starts = np.concatenate([unique, paired]), np.array([starts[0], starts[1] + len(unique)])
-    layout = _Atoms(*map(read_only, [by_kind, both_starts, partners, residues]))
+    bodies = every_residue[:-1] if chains is None else chains
+    layout = _Atoms(*map(read_only, [by_kind, both_starts, partners, residues, bodies]))
 
     cells = plan_cells(atoms, references, models)
     width = len(every_residue) - 1 if per_residue else 1
@@ -143,7 +147,7 @@ def _near_atoms(
             is_near[found[index]] = True
     count = 0
     for other in range(first, length):
-        if is_near[other] and other != residue:
+        if is_near[other] and atoms.bodies[other] != atoms.bodies[residue]:
             for index in range(atoms.starts[kind, other], atoms.starts[kind, other + 1]):
                 room[count] = atoms.by_kind[index]
                 count += 1

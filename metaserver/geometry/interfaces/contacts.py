@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from metaserver.geometry.arrays import Floats, Indexes, read_only
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.simd import LANES, if_less, lane_numbers, largest_lane, minimum, splat
 from metaserver.geometry.spheres import bounding_spheres, near_spheres, squared_distances
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 CONTACT_CUTOFF = 5.0
 
@@ -67,6 +71,21 @@ class ResiduePairs:
         members = self.lower * self.chain_starts[-1] + self.upper
         return _set_sizes(members, self.model_starts(), first, second)
 
+    def as_matrices(self) -> tuple[csr_array, csr_array]:
+        """Of the K distinct pairs: (M, K) which of them each model has, and (K, L) their residues."""
+        from scipy.sparse import csr_array
+
+        def ones(rows: Indexes, columns: Indexes, shape: tuple[int, int]) -> csr_array:
+            return csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
+
+        length = self.chain_starts[-1]
+        distinct, which = np.unique(self.lower * length + self.upper, return_inverse=True)
+        count, residues = len(distinct), np.concatenate(np.divmod(distinct, length))
+        return (
+            ones(self.models, which, (self.model_count, count)),
+            ones(np.tile(np.arange(count), 2), residues, (count, length)),
+        )
+
 
 def ics(contacts: ResiduePairs, first: Indexes, second: Indexes) -> Floats:
     """(P,) interface contact similarity: the F1 score of the contacts. NaN where neither model has one."""
@@ -85,6 +104,21 @@ def ips(contacts: ResiduePairs, first: Indexes, second: Indexes) -> Floats:
     sizes, shared = _set_sizes(residues, starts, first, second)
     with np.errstate(invalid="ignore"):
         return (shared / (sizes[first] + sizes[second] - shared)).astype(np.float32)
+
+
+def ics_per_residue(contacts: ResiduePairs, first: Indexes, second: Indexes) -> Floats:
+    """(P, L) the F1 score of each residue's own contacts. NaN where it has none in either model."""
+    own, residues = contacts.as_matrices()
+    sizes, shared = (own @ residues).toarray(), (own[first].multiply(own[second]) @ residues).toarray()
+    with np.errstate(invalid="ignore"):
+        return 2 * shared / (sizes[first] + sizes[second])
+
+
+def ips_per_residue(contacts: ResiduePairs, first: Indexes, second: Indexes) -> Floats:
+    """(P, L) 1 for a residue that has a contact in both models, 0 if in one, and NaN if in neither."""
+    own, residues = contacts.as_matrices()
+    touches = (own @ residues).toarray() > 0
+    return np.where(touches[first] | touches[second], touches[first] & touches[second], np.float32(np.nan))
 
 
 def _set_sizes(members: Indexes, starts: Indexes, first: Indexes, second: Indexes) -> tuple[Indexes, Indexes]:
