@@ -73,7 +73,7 @@ def compare(  # type: ignore[misc]
     config, given = as_config(config), given_target(sequence, stoichiometry)
     native, skipped = Native(read_file(Path(reference))), skipped or _fail
     if isinstance(model, str | os.PathLike):
-        structures, skipped = [read_structure(read_file(Path(model)), "auto")[:2]], _fail
+        structures, skipped = [read_structure(read_file(Path(model)), "auto")], _fail
     else:
         structures = [one for path in model for one in _structures(Path(path), config.limits, skipped)]
 
@@ -102,7 +102,7 @@ def _structures(path: Path, limits: Limits, skipped: Callable[[str], None]) -> l
     """A file's first model, or all that a folder or an archive has."""
     try:
         if not path.is_dir():
-            return [read_structure(read_file(path), "auto")[:2]]
+            return [read_structure(read_file(path), "auto")]
     except IsArchive:
         pass
     except InputError as error:

@@ -14,6 +14,7 @@ from metaserver.structures.mapping.native_copies import without_native
 from metaserver.structures.mapping.natives import Native
 from metaserver.structures.reading import read_paths
 from tests.structures.files import OTHER_SEQUENCE, SEQUENCE, changed, hetero, pdb, statuses, write
+from tests.support.docked import ANTIGEN
 from tests.support.natives import IDENTITY, TWOFOLD, X_RAY, A, as_mmcif, assembly, moved, strand
 from tests.support.pools import tsv_rows
 from tests.support.seasons import evaluate, run, write_target
@@ -22,6 +23,7 @@ MATE = moved(A, TWOFOLD, "B")
 PARTNER = strand(OTHER_SEQUENCE, "C", y=6.5)
 PACKED = moved(A, np.column_stack([np.eye(3), [60, 4.5, 0]]), "B")
 ELSEWHERE = np.column_stack([Rotation.from_euler("xyz", [1, 2, 3]).as_matrix(), [20, 90, -40]])
+END = "END\n"
 CELL = "CRYST1  300.000   90.000   90.000  90.00  90.00  90.00 P 2 1 1       2\n"
 
 
@@ -42,6 +44,46 @@ def test_the_declared_dimer_counts_rather_than_the_two_chains_of_the_file(tmp_pa
     assert [found.scores[name] for name in ("dockq", "lddt-atoms", "gdt-ts")] == approx([1, 1, 1], abs=1e-3)
     assert "reference: took chains A, A-2 of biological assembly 1" in found.notes
     assert taken(compared(tmp_path, pdb(A, PACKED), crystal)) == ["A", "A-2"]
+
+
+def in_blocks(*models):
+    return X_RAY + "".join(
+        f"MODEL {number:8}\n{pdb(*chains).removesuffix(END)}ENDMDL\n"
+        for number, chains in enumerate(models, 1)
+    )
+
+
+def test_an_assembly_in_model_blocks_is_joined(tmp_path):
+    second = [moved(one, TWOFOLD, one[0].chain) for one in (A, PARTNER)]
+    model = pdb(A, PARTNER, MATE, changed(second[1], chain="D"))
+    found = compared(tmp_path, model, in_blocks([A, PARTNER], second))
+    assert (taken(found), found.scores["dockq"]) == (["A", "A-2", "C", "C-2"], approx(1, abs=1e-3))
+    assert found.notes == ["reference: took chains A, A-2, C, C-2 of biological assembly in its MODEL blocks"]
+
+
+@pytest.mark.parametrize(
+    "second",
+    [[strand(y=-2.3, seed=1), PARTNER], [A, moved(PARTNER, ELSEWHERE, "C")], [moved(A, TWOFOLD, "A")[1:]]],
+    ids=["another shape", "another pose", "other residues"],
+)
+def test_of_an_ensemble_the_first_model_counts(tmp_path, second):
+    found = compared(tmp_path, pdb(A, PARTNER, MATE), in_blocks([A, PARTNER], second))
+    assert taken(found) == ["A", "C"]
+    assert "reference: took the first of 2 models" in found.notes
+
+
+def test_chains_that_both_files_merge_under_one_id_are_one_body(tmp_path):
+    """Otherwise the right pair of heavy and light chain would earn DockQ for a wrong antigen."""
+
+    def merged(antigen):
+        return pdb(changed(A + PARTNER, chain="A", number=lambda row: row + 1), antigen)
+
+    antigen = strand(ANTIGEN, "B", z=4.5)
+    found = compared(tmp_path, merged(moved(antigen, ELSEWHERE, "B")), merged(antigen), by="interface")
+    assert [row["chains"] for row in found.interfaces] == ["A:B"]
+    assert found.scores["dockq"] < 0.05
+    apart = compared(tmp_path, merged(antigen), pdb(A, PARTNER, antigen))
+    assert apart.chain_mapping == [("A", "A"), ("A", "C"), ("B", "B")]
 
 
 def test_symmetry_mates_come_from_the_cell_where_no_assembly_is_declared(tmp_path):

@@ -33,6 +33,16 @@ def test_6bj9_s_dimers_score_as_the_dockq_program_says_of_its_assembly(engine):
     assert {each.assembly for each in found} == {"biological assembly 1"}
 
 
+def test_the_dockq_programs_example_of_merged_chains(engine):
+    model, native = (
+        unpacked("data/complexes/small.tar.xz") / f"dockq_pairs/{name}.pdb" for name in ("model", "native")
+    )
+    ((expected,),) = map(dict.values, dockq_program.compare([(model, native, {"A": "A", "B": "B"})]))
+    assert metaserver.compare(model, native, engine=engine).scores["dockq"] == approx(
+        expected["DockQ"], abs=0.005
+    )
+
+
 # In 8AHT the copy that fits best is in no declared assembly.
 @pytest.mark.parametrize("entry", ["7ACV", "7ADT", "7FDM", "7TA3", "7XFR", "8AHT", "8I3G", "8UC6"])
 def test_crystals_with_further_copies_give_the_published_dockq(entry, engine):

@@ -52,7 +52,7 @@ def read_pair(model_path, reference_path):
     model_file, reference = (
         RawFile(str(path), Path(path).read_bytes()) for path in (model_path, reference_path)
     )
-    prediction, trace, _ = read_structure(model_file, "auto")
+    prediction, trace = read_structure(model_file, "auto")
     target = Native(reference).target_for(trace)
     native = map_native(reference, target)
     return labelled(target, [native]), map_structure(prediction, trace, target), native

@@ -14,6 +14,7 @@ from metaserver.structures.arrays import Doubles
 
 CONTACT_DISTANCE = 10.0  # Å between Cα atoms, for chains that touch
 _OVERLAP_DISTANCE, _MOST_OVERLAP = 2.0, 0.03  # Å, and the share of residues: more means a wrong cell
+SAME_PLACE = 0.1  # Å; more than rounding, and less than any prediction's error
 _NEARBY_CELLS = np.array(list(product(range(-2, 3), repeat=3)))
 
 
@@ -52,6 +53,34 @@ def declared_assemblies(structure: gemmi.Structure, points: Points) -> dict[str,
         if unique := {(one.chain_id, one.matrix.tobytes()): one for one in placements}:
             assemblies[assembly.name] = list(unique.values())
     return assemblies
+
+
+def assembly_in_models(first: Points, others: Iterable[Points]) -> list[Placement]:
+    """Of a file whose later MODEL blocks are symmetry mates of the first, as in the PDB's `.pdb1` files.
+
+    Nothing if any chain of theirs has another shape or lies on the first, as in an ensemble.
+    """
+    mates = []
+    for points in others:
+        for name, copy in points.items():
+            if name not in first or copy.shape != first[name].shape:
+                return []
+            mates.append(mate := Placement(name, superposition(first[name], copy)))
+            is_rigid = np.allclose(mate.move(first[name]), copy, atol=SAME_PLACE)
+            if not is_rigid or np.median(np.linalg.norm(copy - first[name], axis=1)) < _OVERLAP_DISTANCE:
+                return []
+    return [*(Placement(name, np.eye(4)) for name in first), *mates] if mates else []
+
+
+def superposition(points: Doubles, onto: Doubles) -> Doubles:
+    """The (4, 4) motion of least RMSD. The kernels have their own, but reading must not load Numba."""
+    centre, other_centre = points.mean(0), onto.mean(0)
+    left, _, right = np.linalg.svd((onto - other_centre).T @ (points - centre))
+    left[:, -1] *= np.sign(np.linalg.det(left @ right))
+    matrix = np.eye(4)
+    matrix[:3, :3] = left @ right
+    matrix[:3, 3] = other_centre - matrix[:3, :3] @ centre
+    return matrix
 
 
 def crystal_neighbours(structure: gemmi.Structure, points: Points) -> list[Placement]:

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import pairwise
 
 from metaserver.structures.io.trace import ModelChain, Trace
+from metaserver.structures.mapping.alignment import align
 from metaserver.structures.mapping.chain_assignment import copies_in
 
 # ESMFold puts 25 glycines between chains. The androgen receptor, which is one chain, has up to 24.
@@ -75,6 +76,24 @@ def separate_chains(traces: Mapping[str, Trace]) -> dict[str, list[ModelChain]]:
         return [chain[slice(*span)] for span in pairwise(edges) if span not in linkers] or [chain]
 
     return {path: [part for chain in chains for part in split(chain)] for path, chains in marked.items()}
+
+
+def chains_of_pair(reference: Trace, model: Trace) -> dict[str, list[ModelChain]]:
+    """Chains that both files join under one of several ids are meant as one body, as in docking."""
+    traces = {"reference": reference, "model": model}
+    separate = separate_chains(traces)
+    is_split = all(len(separate[role]) > len(trace.chains) for role, trace in traces.items())
+    is_named = all(len({chain.id for chain in trace.chains} - {""}) > 1 for trace in traces.values())
+    if is_split and is_named and all(_is_whole_in(chain, reference) for chain in model.chains):
+        return {role: list(trace.chains) for role, trace in traces.items()}
+    return separate
+
+
+def _is_whole_in(chain: ModelChain, other: Trace) -> bool:
+    return any(
+        align(chain, one.sequence).matches >= (1 - _MOST_LEFT_OVER) * max(len(chain), len(one))
+        for one in other.chains
+    )
 
 
 def _parts(chain: ModelChain, layout: Sequences) -> list[ModelChain]:

@@ -20,7 +20,7 @@ from metaserver.structures.mapping.alignment import (
     may_be_same_molecule,
 )
 from metaserver.structures.mapping.chain_assignment import find_chains
-from metaserver.structures.mapping.fused_chains import separate_chains
+from metaserver.structures.mapping.fused_chains import chains_of_pair, separate_chains
 from metaserver.structures.mapping.kinds import with_kinds_from_models
 from metaserver.structures.mapping.to_target import describe_sequence
 from metaserver.structures.residues import UNKNOWN, Kind
@@ -81,7 +81,7 @@ def infer_subunits(traces: Mapping[str, Trace]) -> tuple[Subunit, ...]:
 
 def reference_subunits(reference: Trace, model: Trace) -> tuple[Subunit, ...]:
     """The reference's sequences, filled out with the residues that only the model has."""
-    chains = separate_chains({"reference": reference, "model": model})
+    chains = chains_of_pair(reference, model)
     families = _families_of({"": chains["reference"]})[""]
     for chain in chains["model"]:
         _join_family(sorted(families, key=lambda family: family.consensus), chain, 0)

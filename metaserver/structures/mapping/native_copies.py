@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from metaserver.structures.arrays import Doubles
+from metaserver.structures.io.assemblies import SAME_PLACE, Placement, superposition
 from metaserver.structures.mapping.natives import Assembly, Native
 from metaserver.structures.model import Model
 from metaserver.structures.reading import MappingResult
 
-_SAME_PLACE = 0.1  # Å; more than rounding, and less than any prediction's error
 _LEAST_SHARE = 0.9  # of the model's residues, since a program may keep other alternative locations
 
 _Chain = tuple[int, Doubles]  # its subunit, and a point or NaN for each of that subunit's residues
@@ -55,10 +55,8 @@ def _lies_within(model: list[_Chain], native: list[_Chain]) -> bool:
         shared = ~np.isnan(anchor[:, 0] + partner[:, 0])
         if shared.sum() < max(3, _LEAST_SHARE * max(sizes)):
             continue
-        centre, native_centre = anchor[shared].mean(0), partner[shared].mean(0)
-        left, _, right = np.linalg.svd((anchor[shared] - centre).T @ (partner[shared] - native_centre))
-        left[:, -1] *= np.sign(np.linalg.det(left @ right))
-        moved = ((own, (points - centre) @ left @ right + native_centre) for own, points in model)
+        placement = Placement("", superposition(anchor[shared], partner[shared]))
+        moved = ((own, placement.move(points)) for own, points in model)
         # Each chain must fit, or a peptide docked on the native's receptor would pass for the native.
         if all(_in_place(one, native) >= _LEAST_SHARE * size for one, size in zip(moved, sizes, strict=True)):
             return True
@@ -69,4 +67,4 @@ def _in_place(chain: _Chain, native: list[_Chain]) -> int:
     """How many of the chain's residues lie on those of one chain of the native."""
     subunit, points = chain
     distances = (np.linalg.norm(points - other, axis=1) for own, other in native if own == subunit)
-    return max((int(np.count_nonzero(each < _SAME_PLACE)) for each in distances), default=0)
+    return max((int(np.count_nonzero(each < SAME_PLACE)) for each in distances), default=0)

@@ -21,6 +21,7 @@ from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.io.assemblies import (
     Placement,
     Points,
+    assembly_in_models,
     build,
     crystal_neighbours,
     declared_assemblies,
@@ -111,7 +112,10 @@ class Native:
     """InputError if the file holds no structure."""
 
     def __init__(self, file: RawFile) -> None:
-        self._prediction, self._trace, self._text = read_structure(file, "none")
+        self._prediction, trace, self._text, others = _read_first_model(file, "none")
+        self._points = _points_of(trace)
+        self._in_models = _assembly_in_models(self._points, others)
+        self._trace = trace if self._in_models else _noting_others(trace, others)
         self._assemblies: dict[Target, list[Assembly]] = {}
 
     def as_it_stands(self, target: Target) -> Assembly:
@@ -199,15 +203,9 @@ class Native:
         return Assembly(origin, name, prediction, trace, _by_subunit(find_chains(trace, target.subunits)))
 
     @cached_property
-    def _points(self) -> Points:
-        chains = self._trace.chains
-        return {
-            name: np.concatenate([chain.ca for chain in chains if chain.id == name], dtype=float)
-            for name in dict.fromkeys(chain.id for chain in chains)
-        }
-
-    @cached_property
     def _declared(self) -> dict[str, list[Placement]]:
+        if self._in_models:
+            return {"in its MODEL blocks": self._in_models}
         with parsing():
             return declared_assemblies(self._text.symmetry(), self._points)
 
@@ -223,8 +221,16 @@ def map_native(file: RawFile, target: Target) -> Model:
     return map_to_target(assembly.prediction, assembly.trace, list(assembly.copies), target)
 
 
-def read_structure(file: RawFile, unit: ConfidenceUnit) -> tuple[Prediction, Trace, StructureText]:
-    """A file's first model, and the whole file."""
+def read_structure(file: RawFile, unit: ConfidenceUnit) -> tuple[Prediction, Trace]:
+    """A file's first model."""
+    prediction, trace, _, others = _read_first_model(file, unit)
+    return prediction, _noting_others(trace, others)
+
+
+def _read_first_model(
+    file: RawFile, unit: ConfidenceUnit
+) -> tuple[Prediction, Trace, StructureText, list[bytes]]:
+    """With the whole file, and the text of each later model."""
     path = tidy_path(file.path)
     try:
         unpacker = Unpacker(len(file.content), DEFAULT_LIMITS, lambda _: None)
@@ -238,10 +244,28 @@ def read_structure(file: RawFile, unit: ConfidenceUnit) -> tuple[Prediction, Tra
     except InputError as error:
         raise type(error)(f"{file.path}: {error}") from error
     trace = replace(trace, stops_abruptly=False)  # an experimental chain may well end in half a residue
-    if others:
-        trace = replace(trace, notes=(*trace.notes, f"took the first of {len(others) + 1} models"))
     name, read = model_name(path), partial(bytes, content)
-    return Prediction(name=name, server=name, path=file.path, confidence_unit=unit, read=read), trace, text
+    prediction = Prediction(name=name, server=name, path=file.path, confidence_unit=unit, read=read)
+    return prediction, trace, text, [block for _, block in others]
+
+
+def _noting_others(trace: Trace, others: Sequence[bytes]) -> Trace:
+    note = f"took the first of {len(others) + 1} models"
+    return replace(trace, notes=(*trace.notes, note)) if others else trace
+
+
+def _assembly_in_models(first: Points, others: Sequence[bytes]) -> list[Placement]:
+    try:
+        return assembly_in_models(first, (_points_of(trace_of(text, DEFAULT_LIMITS)) for text in others))
+    except InputError:  # a later model that can't be read is no loss to the first
+        return []
+
+
+def _points_of(trace: Trace) -> Points:
+    return {
+        name: np.concatenate([chain.ca for chain in trace.chains if chain.id == name], dtype=float)
+        for name in dict.fromkeys(chain.id for chain in trace.chains)
+    }
 
 
 def map_structure(prediction: Prediction, trace: Trace, target: Target) -> Model:
