@@ -68,17 +68,31 @@ def _print_fitted(rows: list[Row], optional: Sequence[str], decimals: Mapping[st
 
 
 def _interface_cells(ranking: Ranking, entries: Sequence[Entry]) -> dict[str, Row]:
-    """By model: each interface's probability or, where there are many, the least likely one."""
+    """By model: each interface's probability or, where there are many, the least likely one.
+
+    With a nucleic acid there is no probability, so agreement takes its place, under its own name.
+    """
+    is_nucleic = ranking.pool.target.has_nucleic_acid
     found: dict[str, Row] = {}
     for row in table_rows([ranking], "interface", entries=entries):
-        found.setdefault(row["model"], {})[row["chains"]] = row["probability"]
+        found.setdefault(row["model"], {})[row["chains"]] = row["agreement" if is_nucleic else "probability"]
     labels = sorted({label for own in found.values() for label in own})
-    if all(len(own) == 1 for own in found.values()) or ranking.pool.target.has_nucleic_acid:
-        return {name: {"interface": " ".join(own)} for name, own in found.items()}
+    if all(len(own) == 1 for own in found.values()):
+        return {
+            name: {"interface": label} | ({"agreement": value} if is_nucleic else {})
+            for name, own in found.items()
+            for label, value in own.items()
+        }
     if len(labels) <= MOST_INTERFACE_COLUMNS:
-        return {name: {label: own.get(label) for label in labels} for name, own in found.items()}
-    weakest = {name: min(own, key=own.__getitem__) for name, own in found.items()}
-    return {name: {WEAKEST: f"{label} {found[name][label]:.2f}"} for name, label in weakest.items()}
+        prefix = "agreement " * is_nucleic
+        return {name: {prefix + label: own.get(label) for label in labels} for name, own in found.items()}
+    column = "least agreement" if is_nucleic else WEAKEST
+    return {name: {column: _weakest(own)} for name, own in found.items()}
+
+
+def _weakest(interfaces: Row) -> str:
+    known = [(value, label) for label, value in interfaces.items() if value is not None]
+    return "{1} {0:.2f}".format(*min(known)) if known else ""
 
 
 def _inserted(row: Row, interfaces: Row, expected: Row) -> Row:

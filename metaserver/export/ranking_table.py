@@ -57,7 +57,7 @@ def table_rows(
     ranking = rankings[0]
     check_level(by)
     if by == "interface" and not ranking.pool.target.is_complex:
-        raise InputError(f"what is ranked of {ranking.pool.target.id} is one chain, so it has no interface")
+        raise InputError(f"{ranking.pool.target.id} is ranked as one chain, so it has no interface")
     entries = ranking.entries if entries is None else entries
     if not entries:
         return []

@@ -175,3 +175,10 @@ def test_three_epitopes_are_three_poses():
         for text in ("A,B:C", "A:B")
     }
     assert sizes == {"A,B:C": [1, 1, 1], "A:B": [3]}
+
+
+def test_a_number_is_the_methods_own_parameter_and_names_no_interface(pool):
+    ranking = pool.rank("weighted", interface=0)
+    assert ranking.pool.region is None and ranking.spec.parameters["interface"] == 0
+    default = {entry.name: entry.score for entry in pool.rank("weighted").entries}
+    assert all(entry.score > default[entry.name] for entry in ranking.entries)

@@ -23,8 +23,11 @@ from metaserver_plugins.quality.geometry import Geometry
 from metaserver_plugins.similarity.base_pairs import NetworkFidelity
 from metaserver_plugins.similarity.interfaces import Dockq
 from metaserver_plugins.similarity.superposition import Superposition
+from tests.nucleic.strands import strand
+from tests.structures.files import pdb, write
 from tests.support import outside
 from tests.support.natives import read_pair
+from tests.support.pools import command
 
 CASP15 = ["R1107", "R1108", "R1116", "R1117", "R1149", "R1189"]
 
@@ -207,3 +210,19 @@ def test_track_records_of_rna_and_of_proteins_stay_apart():
     )
     assert list(results.track_records(TargetGroup("c", other_rna))) == ["vfold"]
     assert list(results.track_records(TargetGroup("d", "WEEPHF"))) == ["af"]
+
+
+@pytest.mark.parametrize(
+    ("strands", "columns"),
+    [(1, "interface agreement"), (2, "agreement A:B agreement A:C agreement B:C"), (4, "least agreement")],
+)
+@pytest.mark.parametrize("servers", [["alpha"], ["alpha", "beta"]], ids=["a lone model", "two models"])
+def test_the_table_has_agreement_where_proteins_have_a_probability(tmp_path, strands, columns, servers):
+    def model(turn):
+        phases = [turn * place for place in range(strands + 1)]
+        return pdb(*(strand(id=name, phase=phase) for name, phase in zip("ABCDE", phases, strict=False)))
+
+    write(tmp_path, {f"{server}_TS1": model(30 + place) for place, server in enumerate(servers)})
+    header, first, *_ = command("rank", tmp_path).stdout.splitlines()
+    assert columns in " ".join(header.split()) and "probability" not in header
+    assert len(servers) == 1 or float(first.split()[-1]) > 0.8
