@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 from metaserver.config.partners import PartnerSection
 from metaserver.runtime.background import in_own_thread
 from metaserver.store.records import TargetRecord, now
 from metaserver.structures.model import RawFile
 from metaserver.testing.partners import LoopbackPartner
-from metaserver.testing.pools import SimulatedPool, server_name, simulated_pool
+from metaserver.testing.pools import SimulatedPool, server_name, simulated_complex, simulated_pool
 
 MODELS_PER_SERVER = 5
 # Seconds to each server's first model, and between its models. The best come late, so the lead changes.
 PACES = ((22, 9), (9, 11), (0, 12), (2, 8), (0, 5), (1, 14))
-TARGETS = {
-    "SIM1": ("Simulated: an enzyme of helices and strands", {"seed": 1}),
-    "SIM2": ("Simulated: two domains in a row", {"seed": 2, "residues": 350}),
-    "SIM3": ("Simulated: a small dimer", {"seed": 3, "residues": 112, "copies": 2}),
+TARGETS: dict[str, tuple[str, Callable[..., SimulatedPool]]] = {
+    "SIM1": ("Simulated: an enzyme of helices and strands", partial(simulated_pool, seed=1)),
+    "SIM2": ("Simulated: two domains in a row", partial(simulated_pool, seed=2, residues=350)),
+    "SIM3": ("Simulated: a dimer, and a binder whose place is in doubt", partial(simulated_complex, seed=3)),
 }
 
 
@@ -58,8 +59,8 @@ async def simulated_partners(speed: float = 1) -> AsyncIterator[Demo]:
 
 def _pools() -> dict[str, SimulatedPool]:
     return {
-        name: simulated_pool(MODELS_PER_SERVER * len(PACES), len(PACES), target_id=name, **shape)
-        for name, (_, shape) in TARGETS.items()
+        name: simulate(MODELS_PER_SERVER * len(PACES), len(PACES), target_id=name)
+        for name, (_, simulate) in TARGETS.items()
     }
 
 

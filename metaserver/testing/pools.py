@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import gemmi
@@ -19,6 +19,7 @@ from metaserver.testing.backbones import (
     lengths,
     moved,
     smoothed,
+    unit,
     with_beta_carbons,
 )
 
@@ -27,11 +28,13 @@ SERVER_NAMES = ("alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "th
 BEST_ERROR, WORST_ERROR = 0.45, 2.2  # Å along each axis, in helices and strands
 RESIDUES_PER_BATCH = 20_000
 CONTACT = 4.5  # Å between the closest Cα atoms of neighbouring chains
+# From which direction a binder meets the first chain of a dimer. The first is the native's.
+EPITOPES = ((1, 0.2, 0.3), (1, -0.9, -0.2), (0.6, 0.3, -1), (0.8, 1, 0), (0.6, -0.2, 1))
 
 
 @dataclass(frozen=True)
 class SimulatedPool:
-    sequence: str  # of one chain
+    sequence: str  # of one chain, or of each distinct one with colons between
     target: Target
     native: RawFile
     files: list[RawFile]  # alpha_TS1, beta_TS1 ... alpha_TS2 ...; alpha is the most skilled server
@@ -69,10 +72,45 @@ def simulated_pool(
     for index, (atoms, plddt, error) in enumerate(_predictions(chain, models, servers, random)):
         number, server = divmod(index, servers)
         placed = ring.of(atoms) + random.normal(0, error / 2, (copies, 1, 1, 3))
-        text = writer.text(placed @ _random_rotation(random), plddt, number + 1)
+        text = writer.text(np.vstack(placed) @ _random_rotation(random), np.tile(plddt, copies), number + 1)
         files.append(RawFile(f"{server_name(server)}_TS{number + 1}", text))
-    native = writer.text(ring.of(with_beta_carbons(chain.atoms)), 10 * chain.flexibility, 1)
+    native = writer.text(
+        np.vstack(ring.of(with_beta_carbons(chain.atoms))), np.tile(10 * chain.flexibility, copies), 1
+    )
     return SimulatedPool(chain.sequence, target, RawFile("native.pdb", native), files)
+
+
+def simulated_complex(
+    models: int = 12, servers: int = 4, seed: int = 0, target_id: str = TARGET_ID
+) -> SimulatedPool:
+    """A dimer, A and B, that all servers agree on, and a binder, C, that they put in five places on A."""
+    chain, fold = backbone(112), backbone(64)
+    random = np.random.default_rng(seed)
+    binder = replace(fold, sequence=fold.sequence[::-1])
+    target = Target(target_id, (Subunit(chain.sequence, 2), Subunit(binder.sequence, 1)))
+    writer, ring = _Writer(target), _Ring(chain.atoms[:, 1], 2)
+    dimer = np.vstack(ring.of(with_beta_carbons(chain.atoms)))
+    centre, turns = binder.atoms[:, 1].mean(axis=0), [_random_rotation(random) for _ in EPITOPES]
+    shifts = [
+        _docked((binder.atoms[:, 1] - centre) @ turn, dimer[:, 1], unit(np.array(direction)), ring.radius)
+        for turn, direction in zip(turns, EPITOPES, strict=True)
+    ]
+
+    def assembly(two_chains: Array, third: Array, epitope: int) -> Array:
+        return np.vstack([two_chains, (third - centre) @ turns[epitope] + shifts[epitope]])
+
+    files = []
+    both = zip(*(_predictions(each, models, servers, random) for each in (chain, binder)), strict=True)
+    for index, ((atoms, plddt, _), (binder_atoms, binder_plddt, _)) in enumerate(both):
+        number, server = divmod(index, servers)
+        closer = (np.vstack(ring.of(atoms)) + dimer) / 2  # the dimer is easy: half the usual error
+        placed = assembly(closer, binder_atoms, (server + number // 2) % len(EPITOPES))
+        b_column = np.concatenate([plddt, plddt, 0.8 * binder_plddt])
+        text = writer.text(placed @ _random_rotation(random), b_column, number + 1)
+        files.append(RawFile(f"{server_name(server)}_TS{number + 1}", text))
+    flexibility = np.concatenate([chain.flexibility, chain.flexibility, binder.flexibility])
+    native = writer.text(assembly(dimer, with_beta_carbons(binder.atoms), 0), 10 * flexibility, 1)
+    return SimulatedPool(f"{chain.sequence}:{binder.sequence}", target, RawFile("native.pdb", native), files)
 
 
 def write_season(folder: str | Path, targets: int = 5) -> Path:
@@ -124,6 +162,16 @@ def _random_rotation(random: np.random.Generator) -> Array:
     return axes * np.linalg.det(axes)
 
 
+def _docked(trace: Array, fixed: Array, direction: Array, x: float) -> Array:
+    """Where a trace stops as it comes from this direction towards a point on the x axis."""
+    from scipy.spatial import KDTree  # slow to import, and only complexes need it
+
+    tree, shift = KDTree(fixed), np.array([x, 0, 0]) + 100 * direction
+    while (gap := np.min(tree.query(trace + shift)[0])) > CONTACT + 0.3:
+        shift -= (gap - CONTACT) / 2 * direction
+    return shift
+
+
 class _Ring:
     """Places copies of a chain around an axis, each touching the next."""
 
@@ -162,7 +210,7 @@ class _Writer:
 
     def __init__(self, target: Target) -> None:
         names = (*BACKBONE, "CB")
-        sequence = target.subunits[0].sequence
+        sequence = target.sequence
         self.written = np.array([[name != "CB" or letter != "G" for name in names] for letter in sequence])
         residue_names = gemmi.expand_one_letter_sequence(sequence, gemmi.ResidueKind.AA)
         lines = ["PFRMAT TS", f"TARGET {target.id}", "AUTHOR simulated"]
@@ -174,19 +222,20 @@ class _Writer:
         serial = 0
         for chain in target.chains:
             lines.append("PARENT N/A")
-            for residue, atom in np.argwhere(self.written).tolist():
+            for residue, atom in np.argwhere(self.written[chain.span]).tolist():
                 serial += 1
                 lines.append(
-                    f"ATOM  {serial % 100_000:5}  {names[atom]:<3} {residue_names[residue]}{chain.id:>2}"
-                    f"{(residue + 1) % 10_000:4}    %8.3f%8.3f%8.3f  1.00%6.2f           {names[atom][0]}  "
+                    f"ATOM  {serial % 100_000:5}  {names[atom]:<3} {residue_names[chain.start + residue]}"
+                    f"{chain.id:>2}{(residue + 1) % 10_000:4}    %8.3f%8.3f%8.3f  1.00%6.2f"
+                    f"           {names[atom][0]}  "
                 )
             lines.append("TER")
         self.template = "\n".join([*lines, "END", ""]).encode()
 
     def text(self, atoms: Array, b_column: Array, number: int) -> bytes:
-        """`atoms` is (chains, residues, 5, 3) and `b_column` is (residues,)."""
+        """`atoms` is (L, 5, 3) and `b_column` is (L,), with the chains end to end."""
         rows = np.empty((*atoms.shape[:-1], 4))
         # The format has room for 9999 Å but only for -999.
         rows[..., :3] = atoms - min(0, atoms.min() + 999)
         rows[..., 3] = b_column[:, None]
-        return self.template % (number, *rows[:, self.written].ravel().tolist())
+        return self.template % (number, *rows[self.written].ravel().tolist())
