@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -18,7 +18,9 @@ from metaserver.registry import Registry
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.cache import Latest, ResultCache, Timeouts
 from metaserver.scoring.analysis.lead import assess_lead
+from metaserver.scoring.calibration.estimators import METHOD
 from metaserver.scoring.estimates.accuracy import is_calibrated
+from metaserver.scoring.estimates.calibrated import adopt_default, calibrated
 from metaserver.scoring.estimates.expectations import Expectation, expectations
 from metaserver.scoring.estimates.verdicts import verdict_on
 from metaserver.scoring.estimates.wording import PoolVerdict, verdict_in_words
@@ -211,25 +213,29 @@ class TargetView:
         table.lead = await part(leader.position, assess_lead)
         table.errors = errors
 
+    async def share_estimates(self, ranking: Ranking, timeouts: Timeouts = FILE_TIMEOUTS) -> bool:
+        """Let it use those of the default method, if that is maintained. False if they aren't at hand."""
+        if is_calibrated(ranking.spec):
+            return True
+        if METHOD not in maintained_methods(self.live.config, self.registry):
+            return False
+        request = replace(self.rank_request, method=METHOD, parameters={})
+        default = (await self.latest(request, partial(self.live.ranking, request), timeouts)).value
+        return default is not None and adopt_default(ranking, default)
+
     async def _estimates(
         self, ranking: Ranking, listing: Listing, entries: list[Entry]
     ) -> tuple[Mapping[int, Expectation], PoolVerdict | None]:
-        """The default method has them at hand. For another, they may have to follow the page."""
+        """Where they are not at hand, they follow the page."""
         config, leader = self.live.config, entries[0]
-        if is_calibrated(ranking.spec):
-            return expectations(ranking, config, entries), verdict_in_words(ranking, leader)
-        found = await self._when_ready(
-            (listing, leader.position), _estimates_of, ranking, config, entries, timeouts=PART_TIMEOUTS
-        )
+        if await self.share_estimates(ranking, NO_WAIT):
+            default, (its_leader,) = calibrated(ranking, [leader])
+            return expectations(ranking, config, entries), verdict_in_words(default, its_leader)
+        found = await self._when_ready((listing, leader.position), _estimates_of, ranking, config, entries)
         return found.value or ({}, None)
 
     async def _when_ready(
-        self,
-        subject: Hashable,
-        work: Callable[..., Value],
-        ranking: Ranking,
-        *more: object,
-        timeouts: Timeouts = NO_WAIT,
+        self, subject: Hashable, work: Callable[..., Value], ranking: Ranking, *more: object
     ) -> Latest[Value]:
         """`work(ranking, *more)` in the background. An older result on the same subject stands in."""
 
@@ -238,7 +244,7 @@ class TargetView:
                 return await in_own_thread(work, ranking, *more)
 
         key = work, subject, ranking.pool, self.rank_request
-        return await self.cache.results.latest(key, (ranking.entries, more), in_turn, timeouts)
+        return await self.cache.results.latest(key, (ranking.entries, more), in_turn, NO_WAIT)
 
 
 def _estimates_of(

@@ -40,6 +40,14 @@ def calibrated(ranking: Ranking, entries: Sequence[Entry]) -> tuple[Ranking, lis
     ]
 
 
+def adopt_default(ranking: Ranking, default: Ranking) -> bool:
+    """Spare `calibrated` its work, if `default` is the ranking that it would make. False if not."""
+    is_same_pool = default.pool is ranking.pool and default.by_position.keys() == ranking.by_position.keys()
+    if is_same_pool and is_calibrated(default.spec) and not default.sample:
+        ranking.derived.setdefault(METHOD, default)
+    return METHOD in ranking.derived
+
+
 def representatives(ranking: Ranking) -> list[Entry]:
     """All the models of a small pool. In a large one, sources take turns, in no order of merit."""
     members, turns = [entry for entry in ranking.members if entry.position >= 0], Counter[str]()

@@ -92,6 +92,7 @@ async def ranking(request: web.Request) -> web.Response:
     view, listing = await TargetView.of(request), Listing.read(query_of(request))
     choice, rankings = TableChoice.read(query_of(request)), await view.rankings_for(listing)
     result = rankings[0]
+    await view.share_estimates(result)
     if wanted_format(request) != "json":
         others = await view.other_rankings() if choice.by == "model" else []
         rankings = list({each.spec.method: each for each in [result, *others, *rankings]}.values())
