@@ -51,5 +51,8 @@ async def partners(request: web.Request) -> web.Response:
 
 @routes.get("/tutorial")
 async def tutorial(request: web.Request) -> web.Response:
-    demos = [record.id for record in request.app[SEASON].records.values() if record.source == "demo"]
-    return render(request, "tutorial.html", demo=min(demos, default=None))
+    demos = {each.id: each for each in request.app[SEASON].records.values() if each.source == "demo"}
+    complexes = [name for name, record in demos.items() if len(record.subunits) > 1]
+    return render(
+        request, "tutorial.html", demo=min(demos, default=None), demo_complex=min(complexes, default=None)
+    )
