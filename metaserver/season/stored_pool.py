@@ -20,7 +20,7 @@ from metaserver.store.records import TargetRecord
 from metaserver.store.scores import ScoreStore
 from metaserver.store.target_file import TargetFile
 from metaserver.structures.files import Receipt
-from metaserver.structures.intake import is_kept_score_file
+from metaserver.structures.intake import JOINED_TO, is_kept_score_file
 from metaserver.structures.io.limits import DEFAULT_LIMITS, Limits
 from metaserver.structures.mapping.labels import labelled
 from metaserver.structures.model import Model
@@ -290,7 +290,7 @@ def _with_models(receipts: Sequence[Receipt], predictions: Iterable[Prediction])
         for file in prediction.score_files:
             owners[file.path].append(prediction.path)
     notes = {
-        receipt: f"joined to {some_of(paths)}"
+        receipt: f"{JOINED_TO} {some_of(paths)}"
         if (paths := owners[receipt.path])
         else "kept, but joined to no model yet"
         for receipt in scores

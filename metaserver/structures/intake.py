@@ -39,6 +39,7 @@ _FASTA = re.compile(r"(?i)\.(fasta|fa|faa|fas|fsa|seq)(\.txt|\.gz|\.zst)?$")
 _MOST_FASTA_RECORDS = 100  # more make an alignment or a database, not a target
 _NAMESAKES_COMPARED = 10
 _SCORE_FILE = "a predictor's score file"
+JOINED_TO = "joined to"
 
 
 def why_unread(path: str, is_score_file: Callable[[str], bool] = is_score_file) -> str | None:
@@ -49,6 +50,12 @@ def why_unread(path: str, is_score_file: Callable[[str], bool] = is_score_file) 
     if _NEVER_A_MODEL.search(path) and not is_score_file(path):
         return "not a model"
     return None
+
+
+def is_unused(receipt: Receipt) -> bool:
+    """A score file is in use once its receipt names a model."""
+    is_joined = is_kept_score_file(receipt) and f"; {JOINED_TO} " in receipt.detail
+    return receipt.status in ("refused", "set aside") and not is_joined
 
 
 def is_kept_score_file(receipt: Receipt) -> bool:

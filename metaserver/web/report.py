@@ -14,11 +14,13 @@ from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.estimates.verdicts import verdict_on
 from metaserver.scoring.ranking import Ranking
 from metaserver.store.records import now
+from metaserver.structures.intake import is_unused
 from metaserver.structures.model import Receipt
 from metaserver.web.templating import standalone
 from metaserver.web.views.chain_map import chain_map
 from metaserver.web.views.interface_columns import own_scores
-from metaserver.web.views.names import short_names
+from metaserver.web.views.names import named_target, short_names
+from metaserver.web.views.pae import pae_plot
 from metaserver.web.views.pictures import backbones, heat_map
 from metaserver.web.views.query_string import Listing
 from metaserver.web.views.ranking_table import MethodColumn, RankingTable, leaders_unreliable_regions
@@ -59,8 +61,11 @@ def target_report(
             table.own_scores = own_scores(ranking, entries)
         table.lead, table.unreliable = assess_lead(ranking), leaders_unreliable_regions(ranking)
         sources["leaders"] = _data_url(backbones(ranking))
+        leader = ranking.scored[0]
+        if plot := pae_plot(leader.model, named_target(ranking.pool, leader)):
+            sources["pae"] = _data_url(plot)
         sources["heat"] = _data_url(heat_map(ranking))
-    unused = [(None, receipt) for receipt in receipts if receipt.status != "accepted"]
+    unused = [(None, receipt) for receipt in receipts if receipt.status == "duplicate" or is_unused(receipt)]
     warnings = [sentence for each in rankings for sentence in unfinished(each)]
     made = [sentence for sentence in (*provenance(ranking), listing.description) if sentence not in warnings]
     return standalone(

@@ -158,14 +158,15 @@ class TargetView:
         """The model that the URL names, even a revised or excluded one."""
         position = self.position
         ranking = await self.ranking()
+        await self.share_estimates(ranking)
         entry = ranking.by_position.get(position) or unscored_entry(ranking.pool, position)
         place = next((place for place, each in with_ranks(ranking) if each is entry), None)
         expected = await in_own_thread(expectations, ranking, self.live.config, [entry])
         row = row_of(place, entry, expected.get(position))
         received = self.live.stored.predictions[self.number].received
-        status = self._status(position, place)
-        compute = partial(in_own_thread, details_of, ranking, entry, row, status, received)
-        key, revision = (details_of, self.rank_request, position), (ranking.entries, row, status)
+        status, of_whole = self._status(position, place), await self.of_whole(ranking)
+        compute = partial(in_own_thread, details_of, ranking, entry, row, status, received, of_whole)
+        key, revision = (details_of, self.rank_request, position), (ranking.entries, row, status, of_whole)
         return await self.cache.results.result(key, revision, compute)
 
     @property

@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from metaserver.web.views.chain_map import likelihood, subject_of_estimates
+from metaserver.web.views.names import chains_in_words
 from metaserver.web.views.query_string import PAGE_SIZE, to_query
 from metaserver.wording import count, in_utc, some_of
 
@@ -63,7 +64,9 @@ environment = Environment(
     auto_reload=False,
 )
 environment.filters |= {each.__name__: each for each in (number, percent, count, duration, when, to_query)}
-environment.filters |= {each.__name__: each for each in (probability, likelihood, subject_of_estimates)}
+environment.filters |= {
+    each.__name__: each for each in (probability, likelihood, subject_of_estimates, chains_in_words)
+}
 environment.filters["some"] = some_of
 environment.globals |= {"static_text": static_text, "page_size": PAGE_SIZE}
 

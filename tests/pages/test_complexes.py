@@ -7,14 +7,20 @@ import numpy as np
 import pytest
 
 from metaserver.testing.pools import simulated_complex
-from tests.support.browser import DESKTOP, PHONE, expect, serious_violations, settle
+from tests.support.browser import DESKTOP, PHONE, expect, serious_violations, settle, tab
 from tests.support.docked import ANTIGEN, HEAVY, LIGHT, antibody, as_files, three_poses
 from tests.support.pae import with_pae
+from tests.support.pools import tsv_rows
 
 CHAINS_DRAWN = """() => {
     const {viewer} = document.getElementById("leaders");
-    return viewer.models.map((model) => [...new Set(model.selectedAtoms({}).map((atom) => atom.chain))].sort());
+    const chainsOf = (model) => [...new Set(model.selectedAtoms({}).map((atom) => atom.chain))].sort();
+    return viewer.models.map(chainsOf);
 }"""
+MARKED = "document.getElementById('structure').viewer.shapes.filter(Boolean).length"
+SPHERES = """document.getElementById("structure").viewer.selectedAtoms({})
+    .filter((atom) => atom.style.sphere).map((atom) => [atom.chain, atom.resi])"""
+OVERLAY = "element => getComputedStyle(element, '::after').backgroundImage"
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +83,7 @@ def test_grouped_chains_are_ranked_on_and_their_poses_share_a_receptor(page, dae
 
 
 def test_poses_are_superposed_on_the_receptor_alone(daemon):
-    """H is the longer side of H:A, but the antigen is all but as long, so a fit of both could follow either."""
+    """The sides of H:A are about as long, so a fit of both could follow either."""
     turned = gemmi.read_pdb_string(antibody("bottom", 2))
     turned[0].transform_pos_and_adp(
         gemmi.Transform(gemmi.Mat33([[0, 1, 0], [-1, 0, 0], [0, 0, 1]]), gemmi.Vec3(30, 0, 0))
@@ -107,3 +113,80 @@ def test_the_table_has_the_models_own_scores_and_sorts_by_them(page, daemon, fab
         cells = page.locator(f"#table tbody tr > :nth-child({headings.index(heading) + 1})")
         shown = [row[key] and min(max(row[key], 0.01), 0.99) for row in rows]
         expect(cells).to_have_text(["–" if value is None else f"{value:.2f}" for value in shown])
+
+
+def touching(text, one, other):
+    """The residues of two chains with their Cβ within 8 Å, from the file's own atoms."""
+    model = gemmi.read_pdb_string(text)[0]
+
+    def beta(residue):
+        return residue["CB" if residue.name != "GLY" else "CA"][0].pos
+
+    pairs = [(a, b) for a in model[one] for b in model[other] if beta(a).dist(beta(b)) <= 8]
+    return {(chain, each.seqid.num) for pair in pairs for chain, each in zip((one, other), pair, strict=True)}
+
+
+def test_a_models_pae_plot_alignment_and_3d_view_share_a_cursor_and_a_selection(page, daemon, fab):
+    number = daemon.get("/api/targets/FAB/ranking?sort=iptm")["models"][0]["number"]
+    residues = daemon.get(f"/api/targets/FAB/models/{number}")["residues"]
+    labels = [residue["label"] for residue in residues]
+    page.goto(f"{fab}/models/{number}")
+    settle(page)
+
+    def point(selector, across, down=0.5):
+        box = page.locator(selector).first.bounding_box()
+        page.locator(selector).first.hover(position={"x": across * box["width"], "y": down * box["height"]})
+
+    def middle_of(label):
+        return (labels.index(label) + 0.5) / len(labels)
+
+    point("#pae canvas", middle_of(f"A:{ANTIGEN[4]}5"), middle_of(f"H:{HEAVY[9]}10"))
+    expect(page.locator(".pae-readout")).to_have_text("25.0 Å at A:5, when superposed on H:10")
+    expect(page.locator("#residue-readout")).to_contain_text(f"A:{ANTIGEN[4]}5 ·")
+    assert page.evaluate(MARKED) == 2
+    point("#alignment .own .along", middle_of(f"L:{LIGHT[6]}7"))
+    expect(page.locator("#residue-readout")).to_contain_text(re.compile(f"L:{LIGHT[6]}7 · .*touches .*H"))
+    assert page.evaluate(MARKED) == 1
+
+    page.get_by_role("button", name="Show interface A:H").click()
+    assert {tuple(each) for each in page.evaluate(SPHERES)} == touching(antibody("top", 0), "A", "H")
+    for marked in ("#plot .along", "#alignment .along", "#pae .pae-frame"):
+        assert page.locator(marked).first.evaluate(OVERLAY).count("linear-gradient") >= 2
+    assert serious_violations(page) == {}
+
+
+def test_one_page_has_one_set_of_chain_letters(page, daemon):
+    """The last model calls the antigen H, and lacks its end."""
+    odd = gemmi.read_pdb_string(antibody("top", 9, names="ALH"))
+    del odd[0]["H"][-4:]
+    texts = {**three_poses(), "odd_TS1": odd.make_pdb_string()}
+    daemon.add_target("LETTERS", f">H\n{HEAVY}\n>L\n{LIGHT}\n>A\n{ANTIGEN}\n", stoichiometry="A1B1C1")
+    daemon.upload("LETTERS", as_files(texts))
+    number = next(
+        row["number"] for row in daemon.ranking("LETTERS", models=8)["models"] if row["server"] == "odd"
+    )
+    page.goto(f"{daemon.url}/targets/LETTERS/models/{number}")
+    expect(page.locator("#scores")).to_contain_text(f"Not modelled: A:{len(ANTIGEN) - 3}–{len(ANTIGEN)}.")
+    expect(page.locator("#scores")).to_contain_text("In this model's own file, A is H, H is A.")
+    rows = tsv_rows(daemon.get("/api/targets/LETTERS/ranking?by=interface&q=odd&format=tsv").decode())
+    assert sorted(page.locator("#model-interfaces tbody th").all_inner_texts()) == [
+        row["chains"] for row in rows
+    ]
+
+
+def test_the_report_has_the_interfaces_the_poses_and_the_leaders_pae(browser, daemon, tmp_path):
+    length = len(HEAVY + LIGHT + ANTIGEN)
+    daemon.add_target("REPORT", f">H\n{HEAVY}\n>L\n{LIGHT}\n>A\n{ANTIGEN}\n", stoichiometry="A1B1C1")
+    files = enumerate(as_files(three_poses())[3:6], 1)
+    daemon.upload(
+        "REPORT", [each for rank, file in files for each in with_pae(file, rank, np.ones((length,) * 2))]
+    )
+    daemon.ranking("REPORT", "interface=H,L:A", 3)
+    (report := tmp_path / "report.html").write_bytes(daemon.get("/api/targets/REPORT/report?interface=H,L:A"))
+    with tab(browser) as page:
+        page.goto(report.as_uri())
+        settle(page)
+        expect(page.locator("#interfaces tbody th").first).to_have_text("H,L:A")
+        assert page.evaluate(CHAINS_DRAWN) == [["A", "H", "L"], ["A"]]
+        expect(page.locator("#pae")).to_have_attribute("data-state", "drawn")
+        expect(page.locator("#receipts")).to_have_count(0)

@@ -66,8 +66,7 @@ def test_back_undoes_each_choice_and_restores_the_ticks(page, daemon):
     wait_for(page, NAMES, without_alpha)
     settle(page)
 
-    click(page, "#answer-take a")
-    wait_for(page, "!!document.getElementById('structure')", True)
+    page.goto(page.evaluate("document.querySelector('#answer-take a').href"))
     page.go_back()
     wait_for(page, NAMES, without_alpha)
     wait_for(page, TICKED, ["Superpose beta_TS2"])

@@ -162,12 +162,12 @@ def test_the_pictures_draw_and_the_keyboard_finds_a_residue(page, daemon, pool):
     assert page.locator("#structure canvas").evaluate(COLOURS_DRAWN) > 20
     page.get_by_role("slider").press("End")
     expect(page.locator("#residue-readout")).to_contain_text(f"{pool.sequence[-1]}90 · expected lDDT")
-    assert page.locator("#structure").evaluate("element => element.viewer.shapes.length") == 1
+    assert page.locator("#structure").evaluate("element => element.viewer.shapes.filter(Boolean).length") == 1
 
 
 def test_the_alignments_letters_stand_in_columns(page, daemon):
     page.goto(f"{daemon.url}/targets/MONO/models/1")
-    edges = page.locator("td.letters").evaluate_all(TEXT_EDGES)
+    edges = page.locator("td.letters .along").evaluate_all(TEXT_EDGES)
     assert len(edges) > 2
     assert np.ptp(edges, axis=0).max() < 1
 

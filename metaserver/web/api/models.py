@@ -20,7 +20,10 @@ from metaserver.web.replies import flag, json_reply
 from metaserver.web.target_view import MODEL_PATH, TargetView
 from metaserver.web.uploads import reading_limits, uploaded_files
 from metaserver.web.views.model import ModelDetails
+from metaserver.web.views.names import named_target
+from metaserver.web.views.pae import PaePlot, pae_plot
 from metaserver.web.views.query_string import RANKING_KEYS
+from metaserver.web.views.rows import unscored_entry
 from metaserver.web.views.upload_scores import UploadScores, upload_scores
 
 routes = web.RouteTableDef()
@@ -56,6 +59,16 @@ async def model(request: web.Request) -> web.Response:
     """One model: its residues, the jury's alignment to it, its chains and interfaces."""
     details, _ = await (await TargetView.of(request)).model()
     return json_reply(details)
+
+
+@routes.get(f"/api{MODEL_PATH}/pae")
+@described(PaePlot | None, query=RANKING_KEYS)
+async def pae(request: web.Request) -> web.Response:
+    """Its PAE plot, of at most 300 by 300 cells. It is null for a model that came without a PAE."""
+    view = await TargetView.of(request)
+    pool = (await view.ranking()).pool
+    entry = unscored_entry(pool, view.position)
+    return json_reply(await in_own_thread(pae_plot, entry.model, named_target(pool, entry)))
 
 
 @routes.post(f"/api{MODEL_PATH}/exclude")

@@ -9,6 +9,8 @@ from functools import partial
 from aiohttp import web
 
 from metaserver.runtime.background import in_own_thread
+from metaserver.scoring.local import MOST_REFERENCES
+from metaserver.structures.intake import is_unused
 from metaserver.structures.model import Receipt
 from metaserver.web.access import changes_nothing
 from metaserver.web.api.models import score_uploads
@@ -79,7 +81,12 @@ async def model(request: web.Request) -> web.Response:
             drawings=drawings,
             columns=columns,
             entry=unscored_entry(view.live.pool, view.position),
-            version=hash(tuple((residue.lddt, residue.agreement) for residue in details.residues)),
+            most_references=MOST_REFERENCES,
+            short_names=await view.short_names(),
+            pool=columns[0].ranking.pool if columns[0].ranking else view.live.pool,
+            version=hash(
+                tuple((residue.lddt, residue.agreement, residue.domain) for residue in details.residues)
+            ),
         )
 
     return await cached_page(request, view.cache.results, view.live.id, draw)
@@ -97,5 +104,5 @@ async def score(request: web.Request) -> web.Response:
 def _unused_receipts(view: TargetView) -> list[tuple[datetime, Receipt]]:
     """A file that was refused and has since been accepted needs no attention."""
     newest = {(each[1].server, each[1].path): each for each in reversed(view.live.stored.file.receipts())}
-    unused = [each for each in newest.values() if each[1].status in ("refused", "set aside")]
+    unused = [each for each in newest.values() if is_unused(each[1])]
     return sorted(unused, key=lambda each: each[0], reverse=True)

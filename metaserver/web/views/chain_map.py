@@ -13,8 +13,10 @@ from metaserver.scoring.estimates.interfaces import InterfaceEstimate, interface
 from metaserver.scoring.estimates.wording import LIKELY, UNLIKELY
 from metaserver.scoring.interface_chains import chain_contacts, residue_contacts
 from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.scoring.region import ranges_of
+from metaserver.structures.arrays import Indexes
 from metaserver.structures.target import Interface, Target
-from metaserver.web.views.names import chain_names, whole_chains
+from metaserver.web.views.names import chain_names, named_target, whole_chains
 
 RING = 36  # the radius that the chains stand on, in a box from -50 to 50
 
@@ -35,7 +37,8 @@ class ChainNode:
 class Contact:
     name: str  # such as H,L:A
     estimate: InterfaceEstimate
-    residues: int  # that touch the other side
+    residues: Indexes  # the rows of the whole target that touch the other side
+    ranges: Sequence[str]  # the same in words
     lines: Sequence[tuple[ChainNode, ChainNode]]
     is_ranked_on: bool
 
@@ -92,14 +95,25 @@ def chain_map(ranking: Ranking, entry: Entry, of_whole: Ranking | None = None) -
         lines = [(nodes[one], nodes[other]) for one, other in product(*sides) if touching[one, other]]
         labels = [",".join(sorted(names[chain] for chain in side)) for side in sides]
         name = ":".join(labels if sides == ranked_on else sorted(labels))
-        return Contact(name, estimates[sides], len(np.unique(pairs[is_across])), lines, sides == ranked_on)
+        rows = np.unique(pairs[is_across])
+        ranges = ranges_of(np.isin(np.arange(target.length), rows), named_target(pool.whole, entry), "–")
+        by_chain = sorted(ranges, key=lambda each: each.partition(":")[0])
+        return Contact(name, estimates[sides], rows, by_chain, lines, sides == ranked_on)
 
     return ChainMap(
         sorted(nodes, key=lambda node: node.name),
         sorted(map(contact, estimates), key=_worst_first),
         sorted(node.name for node, row in zip(nodes, touching, strict=True) if node.is_modelled > row.any()),
         None if ranked_on else _grouping(estimates, names),
-        sorted((name, own) for name, own in zip(names, model.chain_ids, strict=True) if own and own != name),
+        _renamed(names, model.chain_ids),
+    )
+
+
+def _renamed(names: Sequence[str], in_file: Sequence[str | None]) -> list[tuple[str, str]]:
+    return sorted(
+        (name, f"part of {own}" if in_file.count(own) > 1 else own)
+        for name, own in zip(names, in_file, strict=True)
+        if own and own != name
     )
 
 

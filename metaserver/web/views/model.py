@@ -7,12 +7,17 @@ from datetime import datetime
 
 import numpy as np
 
+from metaserver.scoring.estimates.residue_references import references_of
 from metaserver.scoring.interfaces import chain_pair_consensus
 from metaserver.scoring.local import MOST_REFERENCES, estimated_error, member_agreement, reference_weights
 from metaserver.scoring.pair_table import runs
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.arrays import Floats
+from metaserver.structures.target import Target, residue_label
+from metaserver.web.views.chain_map import ChainMap, chain_map
 from metaserver.web.views.charts import Chart, across, round_step, series, y_ticks
+from metaserver.web.views.interface_columns import own_scores
+from metaserver.web.views.names import named_target, whole_rows
 from metaserver.web.views.pictures import BackboneFile, backbone_of
 from metaserver.web.views.residues import (
     UNKNOWN,
@@ -20,13 +25,14 @@ from metaserver.web.views.residues import (
     UnreliableRegions,
     agreement_of,
     local_scores,
-    places,
     rounded,
     unreliable_regions,
 )
 from metaserver.web.views.rows import ModelRow, stable_number
+from metaserver.web.views.tracks import Segment, Spans, partners_of, spans_of
 
 MOST_MEMBERS = 30
+COLOURS = 6
 PERCENTS = (0, 25, 50, 75, 100)
 
 
@@ -40,6 +46,8 @@ class Residue:
     error: float | None  # in Å, as that agreement implies
     confidence: float | None  # the model's own
     band: int  # of colour: 1 for an expected lDDT under 0.5 up to 4 for one from 0.9; 0 if unknown
+    partners: list[str]  # the other chains that it touches
+    domain: int | None
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,7 @@ class ModelDetails:
     notes: tuple[str, ...]
     residues: list[Residue]
     jury: list[AlignmentRow]
+    jury_size: int  # all the models that judge it, of which `jury` has 30 at most
     chains: list[ChainRow]
     interfaces: list[Interface]
     backbone: BackboneFile
@@ -99,59 +108,109 @@ class ModelFigures:
     chart: Chart
     ruler: str
     letters: str
+    partners: str  # a letter over each residue that touches another chain
+    lddt_references: int
+    chain_map: ChainMap | None
+    own_scores: dict[str, float | None]
+    chains: list[Segment]
+    domains: list[Segment]
+    contacts: dict[str, Spans]  # by interface
+    touching: Segment
 
 
 def details_of(
-    ranking: Ranking, entry: Entry, row: ModelRow, status: str, received: datetime | None
+    ranking: Ranking,
+    entry: Entry,
+    row: ModelRow,
+    status: str,
+    received: datetime | None,
+    of_whole: Ranking | None,
 ) -> tuple[ModelDetails, ModelFigures]:
+    pool, target = ranking.pool, named_target(ranking.pool, entry)
     (local,), (agreement,) = local_scores(ranking, [entry]), agreement_of(ranking, [entry])
-    members = _members(ranking, entry)
-    interfaces = chain_pair_consensus(ranking, [entry], MOST_REFERENCES)[0] if members else {}
+    voters = _voters(ranking, entry)
+    interfaces = chain_pair_consensus(ranking, [entry], MOST_REFERENCES)[0] if voters else {}
+    residues = _residues(ranking, entry, local, agreement)
     details = ModelDetails(
         row=row,
         status=status,
         path=entry.model.prediction.path,
         received=received,
         notes=entry.model.notes,
-        residues=_residues(ranking, entry, local, agreement),
-        jury=members,
-        chains=_chains(ranking, entry, local, agreement),
+        residues=residues,
+        jury=_members(ranking, entry, voters),
+        jury_size=len(voters),
+        chains=_chains(target, entry, local, agreement),
         interfaces=[Interface((min(pair), max(pair)), round(score, 4)) for pair, score in interfaces.items()],
         backbone=backbone_of(ranking, entry),
     )
-    letters = _letters(ranking, entry, entry.model.present)
-    chart = _chart(ranking, entry, local, agreement)
-    return details, ModelFigures(unreliable_regions(local, ranking.pool), chart, _ruler(ranking), letters)
+    is_complex = pool.whole.target.is_complex
+    contacts = chain_map(ranking, entry, of_whole) if is_complex else None
+    figures = ModelFigures(
+        unreliable=unreliable_regions(local, pool, entry),
+        chart=_chart(target, entry, local, agreement),
+        ruler=_ruler(target, is_complex),
+        letters=_letters(ranking, entry, entry.model.present),
+        partners="".join(_one_letter(residue.partners) for residue in residues),
+        lddt_references=len(references_of(ranking.on_whole_target()).entries),
+        chain_map=contacts,
+        own_scores={name: own.get(entry.position) for name, own in own_scores(ranking, [entry]).items()},
+        chains=[
+            Segment(f"Chain {chain.id}", index % COLOURS + 1, [(chain.start, chain.stop)])
+            for index, chain in enumerate(target.chains)
+        ],
+        domains=[],
+        contacts={each.name: spans_of(pool, entry, each.residues) for each in contacts.contacts}
+        if contacts
+        else {},
+        touching=Segment(
+            "Interface", COLOURS, list(runs(np.array([bool(each.partners) for each in residues])))
+        ),
+    )
+    return details, figures
 
 
 def _residues(ranking: Ranking, entry: Entry, local: LocalScores, agreement: Floats) -> list[Residue]:
-    model, target = entry.model, ranking.pool.target
-    confidence = np.full(target.length, np.nan) if model.confidence is None else model.confidence
+    model, pool = entry.model, ranking.pool
+    whole = named_target(pool.whole, entry)
+    chain_of = [chain for chain in whole.chains for _ in chain.sequence]
+    confidence = np.full(pool.target.length, np.nan) if model.confidence is None else model.confidence
     values = zip(
         rounded(local.lddt, 4),
         *map(rounded, (agreement, estimated_error(agreement), confidence)),
+        np.maximum(local.bands, UNKNOWN).tolist(),
+        partners_of(pool, entry),
+        [None] * pool.target.length,
         strict=True,
     )
-    bands = np.maximum(local.bands, UNKNOWN).tolist()
     residues = []
-    for row, ((chain, position), measured) in enumerate(zip(places(ranking.pool), values, strict=True)):
-        prefix = f"{chain.id}:" if ranking.pool.whole.target.is_complex else ""
-        label = f"{prefix}{target.sequence[row]}{position}"
+    for row, (place, measured) in enumerate(zip(whole_rows(pool, entry).tolist(), values, strict=True)):
+        chain, number = chain_of[place], residue_label(whole.residue_numbers[place])
+        label = f"{f'{chain.id}:' if whole.is_complex else ''}{whole.sequence[place]}{number}"
         in_file = f"{model.numbers[row]}{model.insertion_codes[row].decode(errors='replace').strip()}"
         if not local.present[row]:
             label += " (not modelled)"
-        elif in_file != str(position):
+        elif in_file != number:
             label += f" ({in_file} in the file)"
-        residues.append(Residue(chain.id, position, label, *measured, band=bands[row]))  # type: ignore[misc]
+        residues.append(Residue(chain.id, place - chain.start + 1, label, *measured))
     return residues
 
 
-def _members(ranking: Ranking, entry: Entry) -> list[AlignmentRow]:
-    """Each server's best reference comes before any server's second."""
+def _one_letter(partners: list[str]) -> str:
+    return " " if not partners else partners[0] if len("".join(partners)) == 1 else "*"
+
+
+def _voters(ranking: Ranking, entry: Entry) -> list[Entry]:
     if not any(each.weight > 0 for each in ranking.entries):
         return []
     references, weights = reference_weights(ranking, [entry])
-    voters = [reference for reference, share in zip(references, weights[0], strict=True) if share > 0]
+    return [reference for reference, share in zip(references, weights[0], strict=True) if share > 0]
+
+
+def _members(ranking: Ranking, entry: Entry, voters: list[Entry]) -> list[AlignmentRow]:
+    """Each server's best reference comes before any server's second."""
+    if not voters:
+        return []
     firsts = {voter.server: voter.position for voter in reversed(voters)}
     chosen = sorted(voters, key=lambda voter: voter.position != firsts[voter.server])[:MOST_MEMBERS]
     members = [
@@ -166,13 +225,12 @@ def _letters(ranking: Ranking, entry: Entry, marked: np.ndarray) -> str:
     return "".join(letter if mark else letter.lower() if there else "-" for letter, mark, there in columns)
 
 
-def _chains(ranking: Ranking, entry: Entry, local: LocalScores, agreement: Floats) -> list[ChainRow]:
-    labels = places(ranking.pool)
+def _chains(target: Target, entry: Entry, local: LocalScores, agreement: Floats) -> list[ChainRow]:
     rows = []
-    for chain, in_file in zip(ranking.pool.target.chains, entry.model.chain_ids, strict=True):
+    for chain, in_file in zip(target.chains, entry.model.chain_ids, strict=True):
         coverage = round(float(local.present[chain.span].mean()), 4)
         means = _mean(local.lddt[chain.span], 4), _mean(agreement[chain.span], 1)
-        rows.append(ChainRow(labels[chain.start][0].id, in_file, len(chain.sequence), coverage, *means))
+        rows.append(ChainRow(chain.id, in_file, len(chain.sequence), coverage, *means))
     return rows
 
 
@@ -180,26 +238,31 @@ def _mean(values: Floats, decimals: int) -> float | None:
     return None if np.isnan(values).all() else round(float(np.nanmean(values)), decimals)
 
 
-def _chart(ranking: Ranking, entry: Entry, local: LocalScores, agreement: Floats) -> Chart:
-    target, labels = ranking.pool.target, places(ranking.pool)
+def _chart(target: Target, entry: Entry, local: LocalScores, agreement: Floats) -> Chart:
     lines = [series("Expected lDDT", 1, local.lddt.tolist(), 0, 1)]
     if entry.model.confidence is not None:
         lines.append(series("Its own confidence", 2, entry.model.confidence.tolist(), 0, 100))
     lines.append(series("Agreement after superposition", 3, agreement.tolist(), 0, 100))
     if target.is_complex:
-        marks = [((chain.start + chain.stop - 1) / 2, labels[chain.start][0].id) for chain in target.chains]
+        marks = [((chain.start + chain.stop - 1) / 2, chain.id) for chain in target.chains]
     else:
         step = max(1, round_step(target.length, 8))
-        marks = [(row, str(position)) for row, (_, position) in enumerate(labels) if position % step == 0]
+        marks = [
+            (row, str(number))
+            for row, (number, code) in enumerate(target.residue_numbers)
+            if not (number % step or code)
+        ]
     x_ticks = [(across(row, target.length), label) for row, label in marks]
     boundaries = [across(chain.start - 0.5, target.length) for chain in target.chains[1:]]
     return Chart(lines, x_ticks, y_ticks(PERCENTS), boundaries)
 
 
-def _ruler(ranking: Ranking) -> str:
+def _ruler(target: Target, names_chains: bool) -> str:
     """Each label starts above its residue."""
-    is_complex, ruler = ranking.pool.whole.target.is_complex, ""
-    for row, (chain, position) in enumerate(places(ranking.pool)):
-        if position % 10 == 1 and (not ruler or len(ruler) < row):
-            ruler = ruler.ljust(row) + (f"{chain.id}:{position}" if is_complex else str(position))
+    ruler = ""
+    for chain in target.chains:
+        for row, (number, code) in enumerate(target.residue_numbers[chain.span], chain.start):
+            is_marked = row == chain.start or (number % 10 == 1 and not code and chain.stop - row > 6)
+            if is_marked and (not ruler or len(ruler) < row):
+                ruler = ruler.ljust(row) + f"{chain.id}:" * names_chains + residue_label((number, code))
     return ruler

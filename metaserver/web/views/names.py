@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
 
 from metaserver.export.chain_names import shared_names
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry
 from metaserver.short_names import GAP, shortened
+from metaserver.structures.arrays import Indexes
+from metaserver.structures.target import Labels, Target
 
 LONGEST_NAME = 28
+MOST_CHAINS_NAMED = 12
 
 
 def short_names(names: Iterable[str]) -> dict[str, str]:
@@ -18,12 +25,37 @@ def short_names(names: Iterable[str]) -> dict[str, str]:
     return {name: short.replace(GAP, "…") for name, short in shortened(long, LONGEST_NAME).items()}
 
 
+def chains_in_words(target: Target) -> str:
+    """Such as `A = B, C`, where A and B are equal. Of many chains, only how many there are of each."""
+    copies = [
+        sorted(chain.id for chain in own) for _, own in groupby(target.chains, lambda each: each.subunit)
+    ]
+    if len(target.chains) > MOST_CHAINS_NAMED:
+        return " + ".join(str(len(own)) for own in copies) + " copies"
+    return ", ".join(sorted(" = ".join(own) for own in copies))
+
+
 def chain_names(pool: Pool, entry: Entry) -> list[str]:
     """For each chain of the whole target, the pool's letter for it in this model, as in downloads."""
     target = pool.whole.target
     names = shared_names(pool.whole.models[entry.position], target)
     unused = (chain.id for chain in target.chains if chain.id not in names)
     return [name or next(unused) for name in names]
+
+
+def named_target(pool: Pool, entry: Entry) -> Target:
+    """The pool's target, or the part that is ranked on, with the letters that it has in this model."""
+    target, names = pool.target, chain_names(pool, entry)
+    numbers = {chain.subunit: target.residue_numbers[chain.span] for chain in target.chains}
+    chains = tuple(names[chain] for chain in whole_chains(pool, entry))
+    return replace(target, labels=Labels(chains, tuple(numbers.values())))
+
+
+def whole_rows(pool: Pool, entry: Entry) -> Indexes:
+    """For each residue that is ranked on, its row in this model on the whole target."""
+    if pool.region:
+        return pool.region.places(pool.whole.models[entry.position])[0]
+    return np.arange(pool.target.length)
 
 
 def whole_chains(pool: Pool, entry: Entry) -> tuple[int, ...]:

@@ -12,11 +12,10 @@ from metaserver.export.chain_names import unused_name
 from metaserver.export.structures import as_file
 from metaserver.export.superposing import receptor_and_ligand, superpose_on_first
 from metaserver.scoring.analysis.clusters import MEASURE, Cluster, cluster
+from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.mapping.atoms import all_atoms
-from metaserver.structures.model import Model
-from metaserver.structures.target import Target
-from metaserver.web.views.names import chain_names, short_names, whole_chains
+from metaserver.web.views.names import named_target, short_names
 from metaserver.web.views.rows import HEAT_MAP_MODELS, stable_number
 
 LEADERS_SHOWN, MOST_SUPERPOSED = 3, 6
@@ -68,18 +67,17 @@ def heat_map(ranking: Ranking) -> HeatMap:
 
 @dataclass(frozen=True)
 class Pose:
-    """How a model is drawn when the ranking is on an interface. Chains are named as in its text."""
+    """How a model is drawn when the ranking is on an interface."""
 
     receptor: list[str]
     ligand: list[str]
-    receptor_name: str  # on the page
     cluster: Cluster | None  # None past the models of the heat map
     poses: int  # how many clusters there are
 
 
 @dataclass(frozen=True)
 class BackboneFile:
-    """The atoms that a cartoon needs, named and numbered as the target, and then the ligands."""
+    """The atoms that a cartoon needs, with the page's letters and counted along each chain; then ligands."""
 
     model: str
     number: int
@@ -95,7 +93,7 @@ def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneF
 
     The poses are the best ones and the largest.
     """
-    whole, is_on_interface = ranking.pool.whole, ranking.pool.target.interface is not None
+    is_on_interface = ranking.pool.target.interface is not None
     clusters: dict[int, Cluster] = {}
     if is_on_interface:
         found = cluster(ranking, HEAT_MAP_MODELS)
@@ -105,7 +103,7 @@ def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneF
         bests = [each.best for each in found.clusters if each is not largest][: MOST_SUPERPOSED - 1]
         entries = entries or [entry for entry in found.entries if entry.name in (*bests, largest.best)]
     entries = entries or ranking.scored[:LEADERS_SHOWN]
-    structures = [_to_draw(whole.models[entry.position], whole.target) for entry in entries]
+    structures = [_to_draw(ranking.pool, entry) for entry in entries]
     mappings = superpose_on_first(ranking, entries, structures)
     to_first = ranking.matrix(MEASURE, entries[1:], entries[:1])[:, 0].tolist() if entries[1:] else []
     gdt_ts = [round(value, 3) for value in (1.0, *to_first)]
@@ -121,21 +119,20 @@ def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneF
 
 def backbone_of(ranking: Ranking, entry: Entry) -> BackboneFile:
     """One model, whole and alone."""
-    whole = ranking.pool.whole
-    suffix, text = as_file([_to_draw(whole.models[entry.position], whole.target)])
+    suffix, text = as_file([_to_draw(ranking.pool, entry)])
     return BackboneFile(entry.name, stable_number(entry), 1.0, suffix[1:], text, entry.name, None)
 
 
 def _pose(ranking: Ranking, entry: Entry, mapping: list[int], clusters: dict[int, Cluster]) -> Pose:
-    pool, own = ranking.pool, whole_chains(ranking.pool, entry)
-    sides = [[own[mapping[chain]] for chain in side] for side in receptor_and_ligand(pool.target)]
-    receptor, ligand = ([pool.whole.target.chains[chain].id for chain in side] for side in sides)
-    name = ",".join(sorted(chain_names(pool, entry)[chain] for chain in sides[0]))
+    chains = named_target(ranking.pool, entry).chains
+    sides = receptor_and_ligand(ranking.pool.target)
+    receptor, ligand = (sorted(chains[mapping[chain]].id for chain in side) for side in sides)
     poses = len({each.cluster for each in clusters.values()})
-    return Pose(receptor, ligand, name, clusters.get(entry.position), poses)
+    return Pose(receptor, ligand, clusters.get(entry.position), poses)
 
 
-def _to_draw(model: Model, target: Target) -> gemmi.Structure:
+def _to_draw(pool: Pool, entry: Entry) -> gemmi.Structure:
+    model, target = pool.whole.models[entry.position], named_target(pool.whole, entry)
     structure = all_atoms(model, target)
     gemmi.Selection(f"//*/*/{CARTOON_ATOMS}").remove_not_selected(structure)
     if model.ligands:

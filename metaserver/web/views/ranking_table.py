@@ -10,6 +10,7 @@ from functools import cached_property
 from metaserver.hookspecs import Consensus
 from metaserver.scoring.analysis.lead import Lead
 from metaserver.scoring.estimates.expectations import Expectation
+from metaserver.scoring.estimates.residue_references import MOST_REFERENCES
 from metaserver.scoring.estimates.wording import PoolVerdict
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import FEWEST_INDEPENDENT_SOURCES, Entry, Ranking
@@ -106,11 +107,21 @@ class RankingTable:
             return []
         return [model.prediction.number for position, model in enumerate(models) if position not in names]
 
+    @property
+    def lddt_references(self) -> int | None:
+        """How many models the strips rest on, if not all."""
+        return MOST_REFERENCES if len(self.pool.names) > MOST_REFERENCES else None
+
     def short(self, name: str) -> str:
         return self.short_names.get(name, name)
 
-    def shortened_in(self, text: str) -> str:
-        """Notes name the leader."""
+    @property
+    def notes(self) -> str:
+        """The ranking's, less the verdict if that stands above the table."""
+        notes = self.ranking.notes if self.ranking else []
+        if self.verdict and self.verdict.level != "unknown":
+            notes = [note for note in notes if not note.startswith(self.verdict.headline)]
+        text = " ".join(notes)
         return text.replace(self.leader.model, self.short(self.leader.model)) if self.leader else text
 
     def strip(self, entry: Entry) -> Strip | None:
@@ -123,4 +134,4 @@ class RankingTable:
 
 
 def leaders_unreliable_regions(ranking: Ranking) -> UnreliableRegions:
-    return unreliable_regions(local_scores(ranking, ranking.scored[:1])[0], ranking.pool)
+    return unreliable_regions(local_scores(ranking, ranking.scored[:1])[0], ranking.pool, ranking.scored[0])

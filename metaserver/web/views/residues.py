@@ -16,7 +16,7 @@ from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.region import ranges_of
 from metaserver.structures.model import Floats, Mask
-from metaserver.structures.target import Chain
+from metaserver.web.views.names import named_target, whole_rows
 
 Bands = NDArray[np.intp]
 
@@ -81,28 +81,22 @@ class UnreliableRegions:
     missing: list[str]
 
 
-def unreliable_regions(local: LocalScores, pool: Pool) -> UnreliableRegions:
+def unreliable_regions(local: LocalScores, pool: Pool, entry: Entry) -> UnreliableRegions:
     bands = local.bands
     is_known, is_confident = bands > UNKNOWN, bands >= CONFIDENT
     share = float(is_confident[is_known].mean()) if is_known.any() else None
-    return UnreliableRegions(
-        strip_of(local, 600), share, _ranges(is_known & ~is_confident, pool), _ranges(bands == ABSENT, pool)
+    doubtful, missing = (
+        _ranges(chosen, pool, entry) for chosen in (is_known & ~is_confident, bands == ABSENT)
     )
-
-
-def places(pool: Pool) -> list[tuple[Chain, int]]:
-    """For each row of the pool's arrays, its chain in the whole target and its number there."""
-    chains = pool.whole.target.chains
-    whole = [(chain, number) for chain in chains for number in range(1, len(chain.sequence) + 1)]
-    return [whole[row] for row in pool.region.residues] if pool.region else whole
+    return UnreliableRegions(strip_of(local, 600), share, doubtful, missing)
 
 
 def rounded(values: Floats, decimals: int = 2) -> list[float | None]:
     return [None if math.isnan(value) else round(value, decimals) for value in values.tolist()]
 
 
-def _ranges(chosen: Mask, pool: Pool) -> list[str]:
+def _ranges(chosen: Mask, pool: Pool, entry: Entry) -> list[str]:
     whole = np.zeros(pool.whole.target.length, bool)
-    whole[pool.region.residues if pool.region else slice(None)] = chosen
-    ranges = ranges_of(whole, pool.whole.target, dash="–")
+    whole[whole_rows(pool, entry)] = chosen
+    ranges = ranges_of(whole, named_target(pool.whole, entry), dash="–")
     return sorted(ranges, key=lambda name: -ranges[name])

@@ -44,7 +44,7 @@ function drawPoses(element, structures, areTicked) {
     return areTicked ? `${short_name}: pose ${cluster.cluster}` : `Pose ${cluster.cluster}, ${countOf(cluster.size, "model")}: ${short_name}`;
   };
   const legend = [
-    legendItem(`Receptor: ${structures[0].pose.receptor_name}`, "receptor"),
+    legendItem(`Receptor: ${receptor.join()}`, "receptor"),
     ...structures.map((structure, index) => legendItem(label(structure), `series-${index + 1}`, structure.model)),
   ];
   const { poses } = structures[0].pose;

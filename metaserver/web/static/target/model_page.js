@@ -1,47 +1,66 @@
-// A model's page: the cursor that links its 3D view to the plot.
+// A model's page. One cursor and one selection link its plot, alignment, PAE and 3D view.
 "use strict";
 
-function showModel(element) {
-  const slider = document.getElementById("residue");
-  let details, viewer, representatives, marker;
+const structure = document.getElementById("structure");
+const slider = document.getElementById("residue");
+let residues = [], view, selectedName;
 
-  function pointAt(row) {
-    if (!details || row === undefined) return;
-    const { label, lddt, agreement, confidence } = details.residues[row];
-    const facts = [
-      lddt === null ? null : `expected lDDT ${(100 * lddt).toFixed(0)}`,
-      confidence === null ? null : `own confidence ${confidence.toFixed(0)}`,
-      agreement === null ? null : `agreement ${agreement.toFixed(0)}`,
-    ];
-    const text = [label, ...facts.filter(Boolean)].join(" · ");
-    slider.value = row;
-    slider.ariaValueText = document.getElementById("residue-readout").textContent = text;
-    const plot = document.getElementById("residue-plot");
-    plot.style.setProperty("--cursor", `${(100 * (row + 0.5)) / details.residues.length}%`);
-    if (!viewer) return;
-    if (marker) viewer.removeShape(marker);
-    const atom = representatives.get(row);
-    marker = atom && viewer.addSphere({ center: { x: atom.x, y: atom.y, z: atom.z }, radius: 1.7, color: hex("series-4") });
-    viewer.render();
-  }
-
-  keepDrawn(element, () => sourceOf(element), (content) => {
-    details = content;
-    const rows = new Map(details.residues.map(({ chain, position }, row) => [`${chain} ${position}`, row]));
-    const rowOf = (atom) => rows.get(`${atom.chain} ${atom.resi}`);
-    const colours = [0, 1, 2, 3, 4].map((band) => hex(`band-${band}`));
-    viewer = drawStructures(element, [details.backbone], (_, atom) => colours[details.residues[rowOf(atom)]?.band ?? 0]);
-    representatives = new Map(viewer.selectedAtoms({ atom: ["CA", "C3'"] }).map((atom) => [rowOf(atom), atom]));
-    viewer.setHoverDuration(30);
-    viewer.setHoverable({}, true, (atom) => pointAt(rowOf(atom)), () => {});
-    viewer.setClickable({}, true, (atom) => pointAt(rowOf(atom)));
-    viewer.render();
-  });
-  slider.addEventListener("input", () => pointAt(slider.valueAsNumber));
-  slider.addEventListener("pointermove", ({ offsetX }) => {
-    const row = Math.floor((offsetX / slider.clientWidth) * (Number(slider.max) + 1));
-    pointAt(Math.max(0, Math.min(row, slider.max)));
-  });
+function describe({ label, lddt, confidence, agreement, partners, domain }) {
+  return [
+    label,
+    lddt !== null && `expected lDDT ${(100 * lddt).toFixed(0)}`,
+    confidence !== null && `own confidence ${confidence.toFixed(0)}`,
+    agreement !== null && `agreement ${agreement.toFixed(0)}`,
+    domain && `domain ${domain}`,
+    partners.length && `touches ${partners.join(", ")}`,
+  ].filter(Boolean).join(" · ");
 }
 
-showModel(document.getElementById("structure"));
+// In the PAE plot, `other` is the residue that the model is superposed on.
+function pointAt(row, other = row, movesAlignment = true) {
+  if (!residues[row]) return;
+  slider.value = row;
+  slider.ariaValueText = describe(residues[row]);
+  document.querySelectorAll(".residue-readout").forEach((readout) => (readout.textContent = slider.ariaValueText));
+  markResidues("cursor", residues.length, [[row, row + 1]], [[other, other + 1]]);
+  if (movesAlignment) scrollAlignmentTo(row, residues.length);
+  view?.pointAt([row, other]);
+}
+
+function showSelection() {
+  const buttons = [...document.querySelectorAll("[data-selects]")];
+  buttons.forEach((button) => (button.ariaPressed = String(button.dataset.selects === selectedName)));
+  const selected = JSON.parse(buttons.find((button) => button.ariaPressed === "true")?.dataset.spans ?? "[]");
+  markResidues("selection", residues.length, selected);
+  const colouring = document.getElementById("colouring").value;
+  document.querySelectorAll("[data-key-of]").forEach((key) => (key.hidden = key.dataset.keyOf !== colouring));
+  view?.paint({ colouring, selected, marksInterface: document.getElementById("marks-interface")?.checked });
+  return selected;
+}
+
+function onPointer(event) {
+  const along = event.target.closest(".along, #pae canvas");
+  if (!along) return;
+  const rowAt = (axis) => slotAt(event, along, residues.length, axis);
+  pointAt(rowAt("x"), along.closest("#pae") ? rowAt("y") : undefined, !along.closest("#alignment"));
+  if (event.type === "click" && along.closest("#plot")) slider.focus({ preventScroll: true });
+}
+
+keepDrawn(structure, () => sourceOf(structure), (details) => {
+  residues = details.residues;
+  view = new ModelView(structure, details, pointAt);
+  showSelection();
+});
+
+document.addEventListener("pointermove", onPointer);
+document.addEventListener("click", onPointer);
+slider.addEventListener("input", () => pointAt(slider.valueAsNumber));
+document.getElementById("view-options").addEventListener("change", showSelection);
+document.addEventListener("refreshed", showSelection);
+document.addEventListener("click", ({ target }) => {
+  const name = target.closest("[data-selects]")?.dataset.selects;
+  if (!name) return;
+  selectedName = name === selectedName ? undefined : name;
+  const [first] = showSelection();
+  if (first) scrollAlignmentTo(first[0], residues.length);
+});

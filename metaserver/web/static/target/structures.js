@@ -16,7 +16,7 @@ function drawStructures(element, structures, colourOf, chainsOf = () => undefine
     styleModel(model, (atom) => colourOf(index, atom), structures.length > 1);
   });
   const frame = `${structures[0].number} ${chainsOf(0)}`;
-  if (element.frame !== frame) viewer.zoomTo(chainsOf(0) ? {} : { model: 0 }).zoom(1.2);
+  if (element.frame !== frame) viewer.zoomTo(chainsOf(0) ? {} : { model: 0 }).zoom(chainsOf(0) ? 1.2 : 1);
   element.frame = frame;
   viewer.render();
   return viewer;

@@ -1,0 +1,40 @@
+"""Sets of a model's residues that its page draws along the plot, and that the reader can select."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from metaserver.scoring.interface_chains import residue_contacts
+from metaserver.scoring.pair_table import runs
+from metaserver.scoring.pool import Pool
+from metaserver.scoring.ranking import Entry
+from metaserver.structures.arrays import Indexes
+from metaserver.web.views.names import chain_names, whole_rows
+
+Spans = list[tuple[int, int]]  # rows of the plot, from a start to before a stop
+
+
+@dataclass(frozen=True)
+class Segment:
+    name: str
+    colour: int  # a series of the stylesheet
+    spans: Spans
+
+
+def spans_of(pool: Pool, entry: Entry, rows: Indexes) -> Spans:
+    """Where these rows of the whole target lie among the residues that are shown."""
+    return [(int(start), int(stop)) for start, stop in runs(np.isin(whole_rows(pool, entry), rows))]
+
+
+def partners_of(pool: Pool, entry: Entry) -> list[list[str]]:
+    """For each residue that is shown, the chains that it touches."""
+    target, names = pool.whole.target, chain_names(pool, entry)
+    partners: list[set[str]] = [set() for _ in range(target.length)]
+    if target.is_complex:
+        pairs = residue_contacts(pool.whole.models[entry.position])
+        others = np.searchsorted(target.chain_starts, pairs[:, ::-1], "right") - 1
+        for row, chain in zip(pairs.ravel().tolist(), others.ravel().tolist(), strict=True):
+            partners[row].add(names[chain])
+    return [sorted(partners[row]) for row in whole_rows(pool, entry)]
