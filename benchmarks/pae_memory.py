@@ -12,14 +12,17 @@ from benchmarks.commands import time_rank
 from benchmarks.perturbed import write_perturbed_pool
 
 MODELS, RESIDUES = 175, 2150
+SHIFT = 20  # Å along each axis: the copies, which are read as eight chains, touch their neighbours
 MEAN_PAE = """
+import numpy as np
+
 from metaserver.hookspecs import Quality, RankByQuality, hookimpl
 
 class MeanPae(Quality):
     name, needs = "mean-pae", {"pae"}
 
     def judge(self, model, target):
-        return 1 - model.pae.mean() / 32
+        return 1 - np.nanmean(model.pae) / 32
 
 @hookimpl
 def register_qualities(register):
@@ -39,7 +42,9 @@ def write_job(folder: Path) -> float:
         json.dumps({name: each.round(1).tolist() for name, each in matrices.items()}, separators=",:")
     )
     (job := folder / "job").mkdir()
-    for number, file in enumerate(write_perturbed_pool(folder / "models", MODELS, RESIDUES).rglob("*.pdb")):
+    for number, file in enumerate(
+        write_perturbed_pool(folder / "models", MODELS, RESIDUES, shift=SHIFT).rglob("*.pdb")
+    ):
         file.rename(job / f"fold_job_model_{number}.pdb")
         os.link(full_data, job / f"fold_job_full_data_{number}.json")
     return full_data.stat().st_size / 1e6

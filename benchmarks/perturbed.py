@@ -15,11 +15,15 @@ WOBBLE = 1.0  # Å along each axis, changing slowly along the chain
 SERVERS = 40
 
 
-def write_perturbed_pool(folder: Path, models: int, residues: int = 300, seed: int = 0) -> Path:
-    """All-atom PDB files, in a subfolder for each server."""
+def write_perturbed_pool(
+    folder: Path, models: int, residues: int = 300, seed: int = 0, shift: float = 12
+) -> Path:
+    """All-atom PDB files, in a subfolder for each server. Copies lie `shift` Å apart along each axis."""
     reading = read_paths([SOURCE])
     parents = [
-        _Parent(all_atoms(model, reading.target), residues) for model in reading.models if model.coverage == 1
+        _Parent(all_atoms(model, reading.target), residues, shift)
+        for model in reading.models
+        if model.coverage == 1
     ]
     random = np.random.default_rng(seed)
     for index in range(models):
@@ -33,7 +37,7 @@ def write_perturbed_pool(folder: Path, models: int, residues: int = 300, seed: i
 class _Parent:
     """A model as rows of PDB text, whose coordinates can be rewritten all at once."""
 
-    def __init__(self, structure: gemmi.Structure, residues: int) -> None:
+    def __init__(self, structure: gemmi.Structure, residues: int, shift: float) -> None:
         source = list(structure[0][0])
         lines, positions, numbers = [], [], []
         for index in range(residues):
@@ -44,7 +48,7 @@ class _Parent:
                     f"ATOM  {serial % 100_000:5d}  {atom.name:<3} {name} A{index + 1:4d}".ljust(54)
                     + "  1.00  0.00\n"
                 )
-                positions.append(np.array(atom.pos.tolist()) + 12 * lap)
+                positions.append(np.array(atom.pos.tolist()) + shift * lap)
                 numbers.append(index)
         self.template = "".join(f"{line[:30]}%8.3f%8.3f%8.3f{line[54:]}" for line in lines) + "END\n"
         self.positions, self.residue_of = np.array(positions) - np.mean(positions, axis=0), np.array(numbers)
