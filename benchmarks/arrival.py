@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from benchmarks.perturbed import write_perturbed_pool
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.structures.reading import read_paths
 from tests.support.daemon import Daemon, eventually
 

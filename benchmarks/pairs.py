@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks import peers
 from benchmarks.distances import T0644, time_plugin
 from metaserver.geometry.simd import LANES
-from metaserver.structures.model import Floats
+from metaserver.structures.arrays import Floats
 from metaserver.structures.reading import read_paths
 from metaserver_plugins.similarity.superposition import Superposition
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metaserver.structures.model import Floats
+from metaserver.structures.arrays import Floats
 
 _TMSCORE_LABELS = {
     "gdt-ts": "GDT-TS-score",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.testing.pools import simulated_pool
 from tests.support.archives import tar
 from tests.support.daemon import Daemon

@@ -29,8 +29,10 @@ from metaserver.contract.shortcuts import PairSimilarity, RankByQuality, RankByS
 from metaserver.contract.similarity import PairBatch, Similarity
 from metaserver.contract.tools import Http, Response, Tools
 from metaserver.errors import InputError, MetaserverError
+from metaserver.structures.arrays import Floats, Indexes
+from metaserver.structures.files import RawFile
 from metaserver.structures.mapping.atoms import Ligand, all_atoms
-from metaserver.structures.model import Floats, Indexes, Model, Need, RawFile
+from metaserver.structures.model import Model, Need
 from metaserver.structures.predictors.declaration import ModelLayout, Predictor, ScoreLayout
 from metaserver.structures.predictors.known import is_score_file
 from metaserver.structures.residues import Kind

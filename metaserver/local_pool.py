@@ -23,9 +23,11 @@ from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, rank
 from metaserver.scoring.request import RankRequest
 from metaserver.scoring.sources import ModelSource, sources_of
+from metaserver.structures.arrays import Floats
+from metaserver.structures.files import Receipt
 from metaserver.structures.mapping.native_copies import without_native
 from metaserver.structures.mapping.natives import Native, read_file
-from metaserver.structures.model import Floats, Model, Receipt
+from metaserver.structures.model import Model
 from metaserver.structures.predictors.naming import unique_names
 from metaserver.structures.reading import MappingResult, read_paths
 

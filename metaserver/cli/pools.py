@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from metaserver.local_pool import LocalPool
     from metaserver.scoring.engine import Engine
     from metaserver.scoring.sources import ModelSource
-    from metaserver.structures.model import Receipt
+    from metaserver.structures.files import Receipt
 
 paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=EXISTING_PATH)
 server_option = click.option("--server", metavar="NAME", help="Count all the models as this one server's.")

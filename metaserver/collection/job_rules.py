@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from metaserver.contract.partner import PartnerSettings, Reply
 from metaserver.store.jobs import JobRecord, JobState
 from metaserver.store.records import TargetRecord, now
-from metaserver.structures.model import Receipt
+from metaserver.structures.files import Receipt
 from metaserver.structures.residues import KIND_NAMES
 from metaserver.structures.target import Target
 

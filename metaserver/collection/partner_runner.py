@@ -12,7 +12,7 @@ from metaserver.collection.job_cache import JobCache
 from metaserver.contract.failures import TryLater
 from metaserver.runtime.backoff import Backoff
 from metaserver.season.season import Season
-from metaserver.structures.model import RawFile, Receipt
+from metaserver.structures.files import RawFile, Receipt
 
 Result = TypeVar("Result")
 GRACE = 1.2  # seconds that calls in flight get to finish when the runner stops

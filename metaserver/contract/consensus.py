@@ -14,7 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from metaserver.contract.descriptions import FROM_DOCSTRING
 from metaserver.contract.measure import Measure
-from metaserver.structures.model import Floats, Indexes
+from metaserver.structures.arrays import Floats, Indexes
 from metaserver.structures.target import Target
 
 Scores = NDArray[np.floating]

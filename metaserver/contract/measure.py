@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from metaserver.structures.model import Floats
+from metaserver.structures.arrays import Floats
 from metaserver.structures.target import Target
 
 

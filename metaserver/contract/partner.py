@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 from metaserver.contract.descriptions import FROM_DOCSTRING
 from metaserver.contract.fields import AllowedHost, WebAddress
 from metaserver.contract.tools import Tools
-from metaserver.structures.model import RawFile, Receipt
+from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.residues import Kind
 from metaserver.structures.target import Target
 

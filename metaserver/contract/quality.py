@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from metaserver.contract.consensus import Parameters
 from metaserver.contract.descriptions import FROM_DOCSTRING
 from metaserver.contract.measure import Measure
-from metaserver.structures.model import Floats, Model, Need
+from metaserver.structures.arrays import Floats
+from metaserver.structures.model import Model, Need
 from metaserver.structures.target import Target
 
 

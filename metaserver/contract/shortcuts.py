@@ -12,7 +12,7 @@ from metaserver.contract.consensus import Consensus, Evidence, Parameters, Reads
 from metaserver.contract.descriptions import summary
 from metaserver.contract.measure import Measure
 from metaserver.contract.similarity import PairBatch, Similarity
-from metaserver.structures.model import Floats
+from metaserver.structures.arrays import Floats
 from metaserver.structures.target import Target
 
 FEWEST_SHARED = 3  # residues; fewer have no shape to compare

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.contract.measure import Measure
+from metaserver.structures.arrays import Floats, Indexes
 from metaserver.structures.mapping.atoms import Ligand
-from metaserver.structures.model import Floats, Indexes, Need
+from metaserver.structures.model import Need
 from metaserver.structures.target import Target
 
 

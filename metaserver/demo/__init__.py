@@ -11,7 +11,7 @@ from functools import partial
 from metaserver.config.partners import PartnerSection
 from metaserver.runtime.background import in_own_thread
 from metaserver.store.records import TargetRecord, now
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.testing.partners import LoopbackPartner
 from metaserver.testing.pools import SimulatedPool, server_name, simulated_complex, simulated_pool
 

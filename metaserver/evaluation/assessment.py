@@ -29,8 +29,9 @@ from metaserver.scoring.natives import NativeFit, fit_native, positions_of_nativ
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, rank_ready
 from metaserver.scoring.request import RankRequest
+from metaserver.structures.arrays import Floats
 from metaserver.structures.mapping.natives import Native
-from metaserver.structures.model import Floats, Model
+from metaserver.structures.model import Model
 from metaserver.structures.target import Target
 
 QA_PREFIX = "qa:"

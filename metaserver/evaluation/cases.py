@@ -15,11 +15,11 @@ from metaserver.scoring.engine import Engine
 from metaserver.scoring.kept_values import quality_keeper
 from metaserver.scoring.pool import Pool
 from metaserver.store.layout import target_paths
+from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.intake import why_unread
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.io.limits import Limits
 from metaserver.structures.io.unpacking import Member, Unpacker, walk
-from metaserver.structures.model import RawFile, Receipt
 from metaserver.structures.predictors.naming import model_name
 from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Target

@@ -35,9 +35,9 @@ from metaserver.store.catalogue import readable_rows
 from metaserver.store.layout import target_path
 from metaserver.store.records import TargetRecord
 from metaserver.store.target_file import TargetFile
+from metaserver.structures.files import RawFile
 from metaserver.structures.mapping.native_copies import native_copies
 from metaserver.structures.mapping.natives import Native, map_native
-from metaserver.structures.model import RawFile
 from metaserver.structures.target import Target
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from metaserver.evaluation.outcome import GDT_TS, TM_SCORE
 from metaserver.evaluation.tables import Row, read_results
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.calibration.track_records import Result
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 
 
 def results_in(files: Iterable[RawFile], groups: Mapping[str, str]) -> dict[str, Result]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.structures.io.unpacking import tidy_path
-from metaserver.structures.model import Prediction
+from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.naming import casp_identity, model_name
 
 Values = NDArray[np.float64]  # one for each model; NaN where there is none

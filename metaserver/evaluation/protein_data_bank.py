@@ -10,8 +10,8 @@ from metaserver.errors import InputError, NotFound
 from metaserver.net.errors import NetworkError, Unavailable
 from metaserver.net.http import HttpClient, HttpSettings
 from metaserver.runtime.background import in_own_thread
+from metaserver.structures.files import RawFile
 from metaserver.structures.mapping.natives import map_native
-from metaserver.structures.model import RawFile
 from metaserver.structures.target import Target
 
 CODE = re.compile(r"(pdb_\d{4})?\d[a-z0-9]{3}")

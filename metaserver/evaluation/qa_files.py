@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from metaserver.errors import InputError
 from metaserver.evaluation.tables import text_of
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 
 KEYWORDS = {"PFRMAT", "TARGET", "AUTHOR", "REMARK", "METHOD", "MODEL", "QMODE", "END"}
 # What may start a continued row: an error in Å, X for none, or a score such as A22:0.97 or AB:0.70.

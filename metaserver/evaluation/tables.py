@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from metaserver.errors import InputError
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 
 # Headings in lower case, without punctuation.
 MEASURES = {"gdtts": "gdt-ts", "gdtha": "gdt-ha", "tmscore": "tm-score", "lddt": "lddt", "maxsub": "maxsub"}

@@ -16,7 +16,7 @@ from metaserver.export.qa_scores import chain_pair_scores, fold_scores, interfac
 from metaserver.scoring.engine import Progress, ignore_progress
 from metaserver.scoring.local import MOST_REFERENCES, estimated_error, local_confidence, local_consensus
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.structures.model import Floats
+from metaserver.structures.arrays import Floats
 
 UNKNOWN = "X"
 PICKS = 5  # in mode 3

@@ -29,8 +29,8 @@ from metaserver.scoring.local import MOST_REFERENCES, local_consensus
 from metaserver.scoring.natives import NativeFit
 from metaserver.scoring.quality_scores import QualityValues
 from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.structures.arrays import Floats
 from metaserver.structures.mapping.natives import Native
-from metaserver.structures.model import Floats
 from metaserver.structures.target import Interface, residue_label
 
 OWN_COLUMNS = {"model", "rank", "server", "score", "chains", "chain", "residue", "cluster"}

@@ -12,7 +12,7 @@ import numpy as np
 from metaserver.scoring.analysis.qualities import quality_values
 from metaserver.scoring.quality_scores import QualityValues
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.structures.model import Floats
+from metaserver.structures.arrays import Floats
 from metaserver.structures.target import Interface
 
 SIDES = "sides"  # the parameter by which a quality score takes two groups of chains

@@ -31,7 +31,8 @@ from metaserver.hookspecs import (
 from metaserver.registry import Registry
 from metaserver.scoring.interface_pairs import compare_on_interface
 from metaserver.scoring.stack import Stack, inverted_where, joined
-from metaserver.structures.model import Floats, Indexes, Model
+from metaserver.structures.arrays import Floats, Indexes
+from metaserver.structures.model import Model
 from metaserver.structures.target import Target
 
 ROUNDING = 1e-3  # how far outside its range float32 arithmetic may leave a value

@@ -9,7 +9,7 @@ import numpy as np
 
 from metaserver.scoring.runners import Priority
 from metaserver.scoring.stack import inverted_where
-from metaserver.structures.model import Indexes
+from metaserver.structures.arrays import Indexes
 
 
 class ChainMappings:

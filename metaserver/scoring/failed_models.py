@@ -8,7 +8,7 @@ import numpy as np
 
 from metaserver.errors import PluginFailed
 from metaserver.store.scores import ScoreStore
-from metaserver.structures.model import Floats, Indexes
+from metaserver.structures.arrays import Floats, Indexes
 
 Attempt = Callable[[Indexes], Mapping[str, Floats]]  # (jobs, 2) positions -> values, or PluginFailed
 MOST_FAILED, LARGEST_FAILED_SHARE = 10, 0.05  # past both, the fault is the plugin's

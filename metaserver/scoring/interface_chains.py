@@ -6,7 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from metaserver.structures.model import Indexes, Model
+from metaserver.structures.arrays import Indexes
+from metaserver.structures.model import Model
 
 CONTACT_DISTANCE = 8.0  # Å between Cβ atoms, as CASP defines an interface residue
 

@@ -15,7 +15,7 @@ from metaserver.scoring.evidence import on_common_scale
 from metaserver.scoring.local import reference_weights, weighted_means
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.stack import Stack
-from metaserver.structures.model import Floats, Indexes
+from metaserver.structures.arrays import Floats, Indexes
 
 ChainPair = tuple[str, str]
 

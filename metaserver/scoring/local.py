@@ -16,7 +16,7 @@ from metaserver.scoring.pair_tasks import Pairs, PairTasks
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.stack import Stack, spread_mappings
-from metaserver.structures.model import Floats, Indexes
+from metaserver.structures.arrays import Floats, Indexes
 
 S_SCORE_DISTANCE = np.sqrt(5)
 LARGEST_ERROR = 15.0

@@ -22,7 +22,8 @@ from metaserver.scoring.pair_tasks import Pairs, PairTasks
 from metaserver.scoring.revised_models import RevisedModels
 from metaserver.scoring.runners import Label
 from metaserver.store.scores import Block, ScoreStore
-from metaserver.structures.model import Floats, Indexes, Model
+from metaserver.structures.arrays import Floats, Indexes
+from metaserver.structures.model import Model
 from metaserver.structures.target import Target
 
 SMALL_POOL = 2000  # up to here it costs little to keep measures that no one has asked for yet

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.store.scores import FORGOTTEN, TILE, Block
-from metaserver.structures.model import Floats, Indexes
+from metaserver.structures.arrays import Floats, Indexes
 
 
 class PairTable:

@@ -19,7 +19,8 @@ from metaserver.scoring.quality_scores import QualityScores, QualitySpec, Qualit
 from metaserver.scoring.region import Region, parse_region
 from metaserver.scoring.revised_models import RevisedModels
 from metaserver.store.scores import ScoreStore
-from metaserver.structures.model import Floats, Indexes, Model
+from metaserver.structures.arrays import Floats, Indexes
+from metaserver.structures.model import Model
 from metaserver.structures.predictors.naming import unique_names
 from metaserver.structures.target import Target
 

@@ -22,7 +22,8 @@ from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.sources import ModelSource, family_of, sources_of
 from metaserver.scoring.verdicts import verdict_of
-from metaserver.structures.model import Floats, Indexes, Model
+from metaserver.structures.arrays import Floats, Indexes
+from metaserver.structures.model import Model
 
 DECIMALS = 6  # beyond these, float32 noise would break ties that names should break
 FEWEST_INDEPENDENT_SOURCES = 3

@@ -13,7 +13,8 @@ import numpy as np
 from metaserver.errors import InputError
 from metaserver.scoring.interface_chains import copies_in_order
 from metaserver.scoring.pair_table import runs
-from metaserver.structures.model import Indexes, Mask, Model
+from metaserver.structures.arrays import Indexes, Mask
+from metaserver.structures.model import Model
 from metaserver.structures.target import Chain, Interface, Labels, Target, residue_label
 from metaserver.wording import some_of
 

@@ -11,7 +11,8 @@ from metaserver.scoring.engine import Engine
 from metaserver.scoring.method_spec import resolve_method
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import rank
-from metaserver.structures.model import Model, Prediction
+from metaserver.structures.model import Model
+from metaserver.structures.prediction import Prediction
 from metaserver.structures.target import Subunit, Target
 
 RESIDUES = 20

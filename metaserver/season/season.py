@@ -29,7 +29,7 @@ from metaserver.store.database import DamagedFile
 from metaserver.store.layout import TARGETS, target_path, target_paths
 from metaserver.store.records import TARGET_ID, Summary, TargetRecord, check_target_id
 from metaserver.store.target_file import TargetFile
-from metaserver.structures.model import RawFile, Receipt
+from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.reading import find_predictions
 from metaserver.wording import printable
 

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from metaserver.errors import TargetRemapped
 from metaserver.hookspecs import Indexes, Measurement, Similarity
 from metaserver.store.packing import sealed, unsealed
-from metaserver.structures.model import Floats
+from metaserver.structures.arrays import Floats
 
 if TYPE_CHECKING:
     import sqlite_utils

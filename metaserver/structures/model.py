@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from metaserver.errors import InputError
 from metaserver.structures.arrays import Floats, Indexes, Mask
-from metaserver.structures.files import RawFile, Receipt, Status  # noqa: F401
 from metaserver.structures.mapping.atoms import AllAtoms, Ligand
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.pae import read_pae

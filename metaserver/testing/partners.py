@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from aiohttp import web
 
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 
 RUBBISH = b"<html><body><h1>We'll be back soon</h1></body></html>"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import gemmi
 import numpy as np
 
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.structures.target import Subunit, Target
 from metaserver.testing.backbones import (
     BACKBONE,

@@ -14,8 +14,8 @@ from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.estimates.verdicts import verdict_on
 from metaserver.scoring.ranking import Ranking
 from metaserver.store.records import now
+from metaserver.structures.files import Receipt
 from metaserver.structures.intake import is_unused
-from metaserver.structures.model import Receipt
 from metaserver.web.templating import standalone
 from metaserver.web.views.chain_map import chain_map
 from metaserver.web.views.interface_columns import own_scores

@@ -16,8 +16,8 @@ from metaserver.errors import InputError, TooLarge
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.spill import spilled
 from metaserver.store.layout import UPLOADS
+from metaserver.structures.files import RawFile
 from metaserver.structures.io.limits import MEBIBYTE, Limits, in_words
-from metaserver.structures.model import RawFile
 from metaserver.web.access import is_signed_in
 from metaserver.web.keys import SEASON
 from metaserver.web.origins import server_config

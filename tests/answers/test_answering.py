@@ -5,7 +5,7 @@ import pytest
 
 from metaserver.errors import InputError
 from metaserver.store.records import TargetRecord, now
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.structures.target import Subunit
 from metaserver.testing.partners import LoopbackPartner
 from metaserver.testing.pools import simulated_pool

@@ -8,7 +8,7 @@ import pytest
 
 from metaserver.errors import StoreError
 from metaserver.store.records import TargetRecord
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from tests.support.answering import POOL, SIGNED, merged, serving
 from tests.support.collecting import host_of, until
 from tests.support.organisers import MODELS, read_qa, read_ts

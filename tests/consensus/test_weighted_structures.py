@@ -7,7 +7,8 @@ import pytest
 from scipy.spatial import KDTree
 
 from metaserver.hookspecs import Target
-from metaserver.structures.model import Model, Prediction
+from metaserver.structures.model import Model
+from metaserver.structures.prediction import Prediction
 from metaserver.structures.target import Subunit
 from metaserver.testing.backbones import backbone
 from metaserver_plugins.quality.geometry import Geometry

@@ -11,7 +11,7 @@ import pytest
 import tomli_w
 
 import metaserver
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.testing.partners import LoopbackPartner
 from metaserver.testing.pools import simulated_pool
 from tests.support.daemon import Daemon, eventually

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from metaserver.cli import metaserver
 from metaserver.errors import InputError
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.testing.pools import simulated_pool
 from tests.support.daemon import TOKEN, Daemon, eventually
 from tests.support.other_protein import of_another_protein

@@ -17,8 +17,8 @@ from metaserver.scoring.calibration.profile import SHIPPED, profile_path
 from metaserver.store.layout import target_path
 from metaserver.store.records import TargetRecord
 from metaserver.store.target_file import TargetFile
+from metaserver.structures.files import RawFile
 from metaserver.structures.mapping.natives import map_native
-from metaserver.structures.model import RawFile
 from metaserver.testing.pools import simulated_pool
 from tests.structures import files
 from tests.support.daemon import Daemon, eventually

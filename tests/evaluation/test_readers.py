@@ -12,7 +12,8 @@ from metaserver.evaluation.imported_results import results_in
 from metaserver.evaluation.matching import values_for
 from metaserver.evaluation.qa_files import read_qa_file
 from metaserver.evaluation.tables import read_groups, read_results
-from metaserver.structures.model import Prediction, RawFile
+from metaserver.structures.files import RawFile
+from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.naming import model_name
 from tests.support.outside import shared, unpacked
 

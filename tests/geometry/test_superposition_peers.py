@@ -12,8 +12,8 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks.peers import run_tmscore
 from metaserver.geometry.superposition import PairSearch
+from metaserver.structures.files import RawFile
 from metaserver.structures.mapping.natives import map_native
-from metaserver.structures.model import RawFile
 from metaserver.structures.reading import read_paths
 from metaserver_plugins.similarity.superposition import Superposition
 from tests.support import outside

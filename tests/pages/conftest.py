@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.testing.pools import simulated_pool
 from tests.support.browser import chromium, tab
 from tests.support.daemon import Daemon

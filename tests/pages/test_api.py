@@ -9,7 +9,7 @@ import gemmi
 import numpy as np
 import pytest
 
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.web.app import make_app
 from tests.support.daemon import Daemon, eventually
 from tests.support.mail import free_port

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import numpy as np
 import pytest
 
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from tests.support.browser import DESKTOP, PHONE, expect, serious_violations, settle, tab
 from tests.support.daemon import Daemon
 from tests.support.mail import free_port

@@ -11,7 +11,7 @@ import tomli_w
 from metaserver.backup.verification import CHECKS, DERIVED
 from metaserver.errors import InputError, StoreError
 from metaserver.store.database import SCHEMAS, Database
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from tests.support.answering import ANSWERS
 from tests.support.daemon import Daemon, eventually
 from tests.support.kills import rows

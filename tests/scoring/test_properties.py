@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from metaserver.scoring.pool import Needs
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.structures.reading import find_predictions, map_predictions
 from metaserver.testing.pools import simulated_pool
 from tests.support.pools import REGISTRY, pool_of, ranked, scores, simulated_models

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.testing.pools import simulated_pool
 from tests.support.daemon import TOKEN, Daemon
 from tests.support.visits import BEARER, visit

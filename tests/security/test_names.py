@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.testing.pools import simulated_pool
 from tests.support.daemon import Daemon, eventually
 from tests.support.visits import BEARER, visit

@@ -6,7 +6,7 @@ import tomli_w
 from metaserver.store.layout import target_path
 from metaserver.store.records import TargetRecord
 from metaserver.store.target_file import TargetFile
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.testing.pools import simulated_pool
 from tests.support.daemon import TOKEN, Daemon, eventually
 from tests.support.mail import free_port

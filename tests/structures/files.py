@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from Bio.SeqUtils import seq3
 
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.structures.reading import find_predictions, map_predictions
 from metaserver.structures.target import Subunit, Target
 from tests.support.archives import as_bytes

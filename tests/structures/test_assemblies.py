@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from metaserver.errors import InputError
+from metaserver.structures.files import RawFile
 from metaserver.structures.mapping.atoms import all_atoms
 from metaserver.structures.mapping.natives import map_native
-from metaserver.structures.model import RawFile
 from metaserver.structures.target import Subunit, Target
 from tests.structures.files import (
     OTHER_SEQUENCE,

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from metaserver.errors import InputError
+from metaserver.structures.files import RawFile
 from metaserver.structures.io import spool
 from metaserver.structures.mapping.infer_target import infer_copies
-from metaserver.structures.model import RawFile
 from metaserver.structures.predictors.naming import unique_names
 from metaserver.structures.reading import find_predictions, map_predictions, read_paths
 from metaserver.structures.target import Subunit, Target

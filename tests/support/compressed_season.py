@@ -15,7 +15,7 @@ import tomli_w
 
 from metaserver.store.layout import target_path
 from metaserver.store.target_file import TargetFile
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 from metaserver.testing.partners import LoopbackPartner
 from metaserver.testing.pools import simulated_pool
 from tests.support import mail, organisers

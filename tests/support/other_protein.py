@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import gemmi
 
-from metaserver.structures.model import RawFile
+from metaserver.structures.files import RawFile
 
 
 def of_another_protein(pool):

@@ -11,7 +11,7 @@ import numpy as np
 from metaserver.scoring.native_chains import ACCEPTABLE_DOCKQ
 from metaserver.scoring.pool import Needs
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.structures.model import Floats
+from metaserver.structures.arrays import Floats
 
 MEASURE, POSE = "gdt-ts", "pose"
 SAME_ANSWER = 0.15  # models closer than this, in 1 - GDT_TS, tell the same story

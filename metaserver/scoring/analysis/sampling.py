@@ -20,7 +20,7 @@ from metaserver.scoring.ranking import (
     rank_ready,
     with_models_set_aside,
 )
-from metaserver.structures.model import Floats, Indexes
+from metaserver.structures.arrays import Floats, Indexes
 
 SMALLEST_SAMPLE = 10
 EXACT_LEADERS = 10  # rescoring goes on until this many at the top are exact

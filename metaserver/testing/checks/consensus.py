@@ -16,7 +16,7 @@ from metaserver.scoring.evidence import gather_evidence
 from metaserver.scoring.method_spec import resolve_method
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.verdicts import verdict_of
-from metaserver.structures.model import Indexes
+from metaserver.structures.arrays import Indexes
 from metaserver.testing.checks.rules import (
     Speed,
     Trial,

@@ -20,7 +20,8 @@ from metaserver.config.partners import PartnerSetup
 from metaserver.hookspecs import Feed, Job, Offer, Partner, PartnerSettings, RawFile, Reply, Target, TryLater
 from metaserver.net.smtp import Mailer
 from metaserver.store.records import now
-from metaserver.structures.model import Model, Receipt
+from metaserver.structures.files import Receipt
+from metaserver.structures.model import Model
 from metaserver.structures.reading import find_predictions, map_predictions
 from metaserver.testing.checks.rules import Trial, require_texts
 from metaserver.testing.partners import LoopbackPartner

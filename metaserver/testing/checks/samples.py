@@ -10,7 +10,8 @@ from functools import cache
 import gemmi
 
 from metaserver.contract.measure import Measure
-from metaserver.structures.model import Model, RawFile
+from metaserver.structures.files import RawFile
+from metaserver.structures.model import Model
 from metaserver.structures.reading import find_predictions, map_predictions
 from metaserver.structures.target import Target
 from metaserver.testing.duplexes import duplex_pool

@@ -12,7 +12,7 @@ from metaserver.hookspecs import Floats, Measure, Model, Similarity
 from metaserver.registry import Registry
 from metaserver.scoring.calls import ROUNDING, compare_chain_pairs, compare_pairs, compare_residues
 from metaserver.scoring.stack import Stack
-from metaserver.structures.model import Indexes
+from metaserver.structures.arrays import Indexes
 from metaserver.testing.checks.rules import (
     Speed,
     Trial,

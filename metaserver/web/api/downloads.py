@@ -15,7 +15,7 @@ from metaserver.export.structures import one_file, separate_files
 from metaserver.export.ts import ts_answer
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.structures.model import Prediction
+from metaserver.structures.prediction import Prediction
 from metaserver.web.access import is_signed_in
 from metaserver.web.openapi import described
 from metaserver.web.privacy import without_credentials

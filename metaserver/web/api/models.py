@@ -10,8 +10,8 @@ from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.analysis.external_models import score_external_models
 from metaserver.scoring.ranking import Ranking
 from metaserver.season.new_files import Upload
+from metaserver.structures.files import Receipt
 from metaserver.structures.intake import is_kept_score_file
-from metaserver.structures.model import Receipt
 from metaserver.structures.reading import find_predictions, map_predictions
 from metaserver.web.access import changes_nothing
 from metaserver.web.keys import SEASON

@@ -14,8 +14,8 @@ from metaserver.runtime.background import in_own_thread
 from metaserver.season.live_target import LiveTarget
 from metaserver.season.season import contradicts
 from metaserver.store.records import TargetRecord
+from metaserver.structures.files import Receipt
 from metaserver.structures.io.fasta import parse_target
-from metaserver.structures.model import Receipt
 from metaserver.structures.target import Subunit
 from metaserver.web.access import is_signed_in
 from metaserver.web.keys import COLLECTOR, QUERIES, SEASON

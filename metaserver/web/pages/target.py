@@ -10,8 +10,8 @@ from aiohttp import web
 
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.local import MOST_REFERENCES
+from metaserver.structures.files import Receipt
 from metaserver.structures.intake import is_unused
-from metaserver.structures.model import Receipt
 from metaserver.web.access import changes_nothing
 from metaserver.web.api.models import score_uploads
 from metaserver.web.api.targets import facts_of

@@ -15,7 +15,7 @@ from metaserver.scoring.pair_table import runs
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.region import ranges_of
-from metaserver.structures.model import Floats, Mask
+from metaserver.structures.arrays import Floats, Mask
 from metaserver.web.views.names import named_target, whole_rows
 
 Bands = NDArray[np.intp]

@@ -11,7 +11,8 @@ import numpy as np
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.estimates.residues import expected_lddt
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.structures.model import Model, Receipt
+from metaserver.structures.files import Receipt
+from metaserver.structures.model import Model
 from metaserver.web.views.residues import (
     LocalScores,
     Strip,
