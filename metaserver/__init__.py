@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from metaserver.local_pool import load_pool as load_pool
     from metaserver.scoring.analysis.clusters import cluster as cluster
     from metaserver.scoring.analysis.clusters import diverse as diverse
+    from metaserver.scoring.estimates.domains import domains as domains
     from metaserver.scoring.estimates.residues import expected_lddt as expected_lddt
     from metaserver.scoring.local import estimated_error as estimated_error
     from metaserver.scoring.local import local_confidence as local_confidence
@@ -21,6 +22,7 @@ _MODULES = {
     "cluster": "scoring.analysis.clusters",
     "compare": "comparison",
     "diverse": "scoring.analysis.clusters",
+    "domains": "scoring.estimates.domains",
     "estimated_error": "scoring.local",
     "evaluate": "evaluation.season_evaluation",
     "expected_lddt": "scoring.estimates.residues",

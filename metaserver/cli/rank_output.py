@@ -19,6 +19,7 @@ from metaserver.local_pool import LocalPool
 from metaserver.scoring.analysis.clusters import Clustering
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.estimates.accuracy import is_calibrated
+from metaserver.scoring.estimates.domains import domains, domains_in_words
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.estimates.verdicts import verdict_on
 from metaserver.scoring.ranking import Entry, Ranking
@@ -91,6 +92,8 @@ def print_notes(rankings: Sequence[Ranking]) -> None:
 def print_lead(ranking: Ranking) -> None:
     if not is_calibrated(ranking.spec) and (verdict := verdict_on(ranking)):  # otherwise its notes have it
         note(str(verdict))
+    if found := domains(ranking):
+        note(f"{domains_in_words(found)} --range ranks on one of them.")
     lead = assess_lead(ranking)
     if lead.near_ties:
         note(f"Nearly tied with the leader: {some_of([entry.name for entry in lead.near_ties])}.")
@@ -128,6 +131,7 @@ def _as_data(
         "interface": (region and region.interface) or None,
         "sample": first.sample,
         "verdict": asdict(verdict) if (verdict := verdict_on(first)) else None,
+        "domains": list(map(asdict, domains(first))),
         "methods": {
             each.spec.method: {"parameters": each.spec.parameters, "notes": each.notes} for each in rankings
         },

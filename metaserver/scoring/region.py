@@ -69,7 +69,7 @@ def parse_region(residue_range: str | None, target: Target, interface: str | Non
     sides = parse_interface(interface, target) if interface else None
     if sides:
         on_a_side = {target.chains[chain].subunit for side in sides for chain in side}
-        for chain in _first_copies(target):
+        for chain in first_copies(target):
             if chain.subunit in on_a_side:
                 chosen[chain.subunit] |= not chosen[chain.subunit].any()
             elif chosen[chain.subunit].any():
@@ -80,7 +80,7 @@ def parse_region(residue_range: str | None, target: Target, interface: str | Non
             f"range {residue_range!r}: a superposition needs at least {FEWEST_RESIDUES} residues"
         )
 
-    kept = [chain for chain in _first_copies(target) if chosen[chain.subunit].any()]
+    kept = [chain for chain in first_copies(target) if chosen[chain.subunit].any()]
     chains = tuple(index for index, chain in enumerate(target.chains) if chosen[chain.subunit].any())
     part = Target(
         target.id,
@@ -190,13 +190,13 @@ def _parse_span(span: str, target: Target) -> tuple[int, slice]:
     return chain.subunit, slice(starts[0], stops[-1] + 1)
 
 
-def _first_copies(target: Target) -> list[Chain]:
+def first_copies(target: Target) -> list[Chain]:
     return [next(copies) for _, copies in groupby(target.chains, lambda chain: chain.subunit)]
 
 
 def _written(chosen: list[np.ndarray], target: Target) -> str:
     spans = []
-    for chain in _first_copies(target):
+    for chain in first_copies(target):
         prefix, numbers = (
             f"{chain.id}:" if len(target.polymers) > 1 else "",
             target.residue_numbers[chain.span],

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 
 from metaserver.export.provenance import provenance, unfinished
 from metaserver.scoring.analysis.lead import assess_lead
+from metaserver.scoring.estimates.domains import domains
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.estimates.verdicts import verdict_on
 from metaserver.scoring.ranking import Ranking
@@ -60,6 +61,7 @@ def target_report(
             table.chain_map = chain_map(ranking, ranking.scored[0], of_whole)
             table.own_scores = own_scores(ranking, entries)
         table.lead, table.unreliable = assess_lead(ranking), leaders_unreliable_regions(ranking)
+        table.domains = domains(ranking)
         sources["leaders"] = _data_url(backbones(ranking))
         leader = ranking.scored[0]
         if plot := pae_plot(leader.model, named_target(ranking.pool, leader)):

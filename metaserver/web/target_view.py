@@ -21,6 +21,7 @@ from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.calibration.estimators import METHOD
 from metaserver.scoring.estimates.accuracy import is_calibrated
 from metaserver.scoring.estimates.calibrated import adopt_default, calibrated
+from metaserver.scoring.estimates.domains import domains
 from metaserver.scoring.estimates.expectations import Expectation, expectations
 from metaserver.scoring.estimates.verdicts import verdict_on
 from metaserver.scoring.estimates.wording import PoolVerdict, verdict_in_words
@@ -212,6 +213,7 @@ class TargetView:
         table.unreliable = await part(leader.position, leaders_unreliable_regions)
         table.strips = await part(listing, strips, entries) or {}
         table.lead = await part(leader.position, assess_lead)
+        table.domains = await part(leader.position, domains) or ()
         table.errors = errors
 
     async def share_estimates(self, ranking: Ranking, timeouts: Timeouts = FILE_TIMEOUTS) -> bool:

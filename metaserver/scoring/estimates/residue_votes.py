@@ -42,22 +42,27 @@ class Votes:
     def at(self, residues: Indexes) -> Votes:
         return replace(self, lddt=self.lddt[..., residues], plddt=self.plddt[:, residues])
 
+    def standing(self, lifts: Mapping[str, float]) -> Floats:
+        """(V,) mean pLDDT times agreement. Without pLDDT, a voter is as confident as others bear it out."""
+        plddt = 1 - self._kept(lifts) * (1 - self.mean_plddt)
+        return np.fmax(np.where(np.isnan(plddt), self.agreement, plddt) * self.agreement, LEAST_STANDING)
+
     def terms(self, lifts: Mapping[str, float]) -> Terms:
-        kept = 1 - np.array([lifts.get(name, 0) for name in self.predictors], np.float32)
-        doubt, mean_plddt = kept[:, None] * (1 - self.plddt), 1 - kept * (1 - self.mean_plddt)
+        doubt = self._kept(lifts)[:, None] * (1 - self.plddt)
         onward, back = (np.vstack([one_way, 1 - doubt[-1:]]) for one_way in self.lddt)
         is_unchecked = self.is_sibling[:, None] & np.isnan(doubt)
         doubt[-1] = 0
-        # Without pLDDT, a voter is as confident as the others bear it out.
-        standing = np.where(np.isnan(mean_plddt), self.agreement, mean_plddt) * self.agreement
         return Terms(
             onward=np.nan_to_num(onward),
             back=np.nan_to_num(back),
             share=self.shares[:, None] * ~np.isnan(onward),
-            standing=np.broadcast_to(np.fmax(standing, LEAST_STANDING)[:, None], onward.shape),
+            standing=np.broadcast_to(self.standing(lifts)[:, None], onward.shape),
             doubt=np.nan_to_num(doubt),
             is_unchecked=is_unchecked,
         )
+
+    def _kept(self, lifts: Mapping[str, float]) -> Floats:
+        return np.asarray(1 - np.array([lifts.get(name, 0) for name in self.predictors]), np.float32)
 
 
 def tally(terms: Terms, constants: ResidueVote) -> Doubles:

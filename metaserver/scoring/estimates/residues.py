@@ -15,6 +15,8 @@ from metaserver.structures.arrays import Floats, Indexes
 from metaserver.structures.model import Model
 from metaserver.structures.target import Target
 
+CONFIDENT = 0.7  # as pLDDT is read. A residue below it is doubtful.
+
 
 def expected_lddt(
     ranking: Ranking,

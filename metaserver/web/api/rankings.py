@@ -18,6 +18,7 @@ from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.analysis.clusters import Cluster, cluster
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.calibration.profile import profile_in_use
+from metaserver.scoring.estimates.domains import Domain, domains
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.sources import ModelSource
@@ -154,6 +155,14 @@ async def lead(request: web.Request) -> web.Response:
             found.independent_servers,
         )
     )
+
+
+@routes.get("/api/targets/{id}/domains")
+@described(list[Domain], query=RANKING_KEYS)
+async def leaders_domains(request: web.Request) -> web.Response:
+    """The leader's domains that are each likely to be right, while their placement is unsure."""
+    view = await TargetView.of(request)
+    return json_reply(await view.cached(domains, await view.ranking()))
 
 
 @routes.get("/api/targets/{id}/agreement")

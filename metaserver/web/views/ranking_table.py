@@ -9,6 +9,7 @@ from functools import cached_property
 
 from metaserver.hookspecs import Consensus
 from metaserver.scoring.analysis.lead import Lead
+from metaserver.scoring.estimates.domains import Domain
 from metaserver.scoring.estimates.expectations import Expectation
 from metaserver.scoring.estimates.residue_references import MOST_REFERENCES
 from metaserver.scoring.estimates.wording import PoolVerdict
@@ -49,6 +50,7 @@ class RankingTable:
     strips: Mapping[int, Strip] = field(default_factory=dict)
     lead: Lead | None = None
     unreliable: UnreliableRegions | None = None  # the leader's
+    domains: Sequence[Domain] = ()  # the leader's
     errors: Sequence[str] = ()  # with any of the parts that follow the page
     verdict: PoolVerdict | None = None
     chain_map: ChainMap | None = None  # the leader's

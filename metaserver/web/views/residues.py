@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.scoring.estimates.residues import expected_lddt
+from metaserver.scoring.estimates.residues import CONFIDENT, expected_lddt
 from metaserver.scoring.local import MOST_REFERENCES, local_consensus
 from metaserver.scoring.pair_table import runs
 from metaserver.scoring.pool import Pool
@@ -20,8 +20,8 @@ from metaserver.web.views.names import named_target, whole_rows
 
 Bands = NDArray[np.intp]
 
-BAND_EDGES = (0.5, 0.7, 0.9)  # as pLDDT is read
-ABSENT, UNKNOWN, WORST, CONFIDENT = -1, 0, 1, 3
+BAND_EDGES = (0.5, CONFIDENT, 0.9)  # as pLDDT is read
+ABSENT, UNKNOWN, WORST = -1, 0, 1
 STRIP_CELLS = 150
 
 
@@ -83,7 +83,7 @@ class UnreliableRegions:
 
 def unreliable_regions(local: LocalScores, pool: Pool, entry: Entry) -> UnreliableRegions:
     bands = local.bands
-    is_known, is_confident = bands > UNKNOWN, bands >= CONFIDENT
+    is_known, is_confident = bands > UNKNOWN, local.lddt >= CONFIDENT
     share = float(is_confident[is_known].mean()) if is_known.any() else None
     doubtful, missing = (
         _ranges(chosen, pool, entry) for chosen in (is_known & ~is_confident, bands == ABSENT)
