@@ -62,7 +62,7 @@ class Answering:
         target = TargetFacts(
             season.records.get(query.target) or season.removed.get(query.target),
             models,
-            awaited=[job.partner for job in jobs if job.is_active],
+            awaited=[self._name_of(job.partner) for job in jobs if job.is_active],
             has_jobs=any(job.state != "skipped" for job in jobs),
             failure=work.failure or season.damaged.get(query.pool),
             is_removed=query.target in season.removed or query.pool in season.removed,
@@ -93,6 +93,10 @@ class Answering:
 
     def stop(self) -> None:
         self._tasks.cancel()
+
+    def _name_of(self, partner: str) -> str:
+        """A query waits even for a paused partner, which may be resumed in time."""
+        return f"{partner} (paused)" if self.collector.is_paused(partner) else partner
 
     def _work_on(self, query: Query, models: int) -> _Work:
         if query.id not in self._work:

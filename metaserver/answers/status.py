@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from metaserver.answers.service import QueryService
@@ -36,7 +36,7 @@ class TargetStatus:
     state: State
     deadline: datetime | None
     models: int
-    awaited: list[str]  # the partners whose jobs are active
+    awaited: list[str]  # the partners whose jobs are active, unless they are paused
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,10 @@ def status_of(service: QueryService) -> Status:
         targets=[_target(service, record) for record in service.season.records.values()],
         queries=[query_status(state) for state in service.states()],
         partners=[
-            _health(report.name, report.health, Counter(job.state for job in report.jobs))
+            replace(
+                _health(report.name, report.health, Counter(job.state for job in report.jobs)),
+                status=report.status,
+            )
             for report in service.collector.partners()
         ],
         services=[_health(name, health, Counter()) for name, health in service.services().items()],
@@ -92,7 +95,9 @@ def query_status(state: QueryState) -> QueryStatus:
 
 
 def _target(service: QueryService, record: TargetRecord) -> TargetStatus:
-    awaited = [job.partner for job in service.collector.jobs_of(record.id) if job.is_active]
+    collector = service.collector
+    active = [job.partner for job in collector.jobs_of(record.id) if job.is_active]
+    awaited = [partner for partner in active if not collector.is_paused(partner)]
     return TargetStatus(
         record.id, record.state, record.deadline, service.season.summaries[record.id].models, awaited
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import defaultdict
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 from metaserver.collection.connection import Connection, PluginConnection
@@ -44,6 +45,12 @@ class PartnerReport:
     kind: str
     health: HealthRecord
     jobs: list[JobRecord]
+    waiting_since: datetime | None  # the start of its oldest call that has yet to end
+
+    @property
+    def status(self) -> str:
+        """A partner that hangs on its first call has been tried."""
+        return "waiting" if self.health.status == "untried" and self.waiting_since else self.health.status
 
 
 class Collector:
@@ -125,6 +132,7 @@ class Collector:
                 runner.connection.setup.kind.name,
                 runner.health.record,
                 [job for job in self._cache.jobs[name].values() if job.target not in self.season.removed],
+                min(runner.open_calls.values(), default=None),
             )
             for name, runner in self._runners.items()
         ]
@@ -133,14 +141,20 @@ class Collector:
         """A target's jobs at the enabled partners. Those that are active are still awaited."""
         return [job for name in self._runners if (job := self._cache.jobs[name].get(target_id))]
 
+    def is_paused(self, partner: str) -> bool:
+        """By the operator, or for refused credentials."""
+        return self._runner(partner).health.record.status in ("paused", "refused")
+
     async def pause(self, partner: str) -> None:
         self._runner(partner).health.pause()
+        self._announce_jobs(partner)
         await self._cache.save()
 
     async def resume(self, partner: str) -> None:
         """This also ends a back-off, and a pause for refused credentials."""
         runner = self._runner(partner)
         runner.health.resume()
+        self._announce_jobs(partner)
         runner.try_again()
         await self._cache.save()
 
@@ -172,6 +186,11 @@ class Collector:
         else:
             self._holdups[partner].discard(work)
             self.season.holdups.clear(work)
+
+    def _announce_jobs(self, partner: str) -> None:
+        for job in self._cache.jobs[partner].values():
+            if job.is_active:
+                self.season.events.publish(job.target)
 
     def _runner(self, name: str) -> PartnerRunner:
         if name not in self._runners:

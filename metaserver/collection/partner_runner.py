@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Coroutine, Mapping, Sequence
+from datetime import datetime
 from typing import Any, TypeVar
 
 from metaserver.collection.connection import Connection
@@ -11,6 +12,7 @@ from metaserver.collection.deliveries import Deliveries
 from metaserver.collection.job_cache import JobCache
 from metaserver.contract.failures import TryLater
 from metaserver.runtime.backoff import Backoff
+from metaserver.runtime.clock import now
 from metaserver.season.season import Season
 from metaserver.structures.files import RawFile, Receipt
 
@@ -30,6 +32,7 @@ class PartnerRunner:
         self._tasks: set[asyncio.Task[Any]] = set()
         self._connections = {connection}
         self._stopping = False
+        self.open_calls: dict[str, datetime] = {}  # since when each has been going on
 
     def try_again(self) -> None:
         """End every wait that a failure has caused."""
@@ -70,12 +73,14 @@ class PartnerRunner:
         limit = self.settings.call_timeout
         why = f"the call hasn't ended yet, and may take up to call_timeout ({limit:g} s)"
         self.season.holdups.report(work, why, target_id)
+        self.open_calls[work] = now()
         try:
             async with asyncio.timeout(limit):
                 return await call
         except TimeoutError:
             raise TryLater(f"no answer within call_timeout ({limit:g} s)") from None
         finally:
+            self.open_calls.pop(work, None)
             self.season.holdups.clear(work)
 
     async def _store(

@@ -16,7 +16,7 @@ from yarl import URL
 
 from metaserver.contract.secrets import scrubbed
 from metaserver.contract.tools import Response
-from metaserver.net.errors import LoginRefused, NetworkError, Rejected, Unavailable
+from metaserver.net.errors import LoginRefused, NetworkError, Rejected, Unavailable, in_plain_words
 from metaserver.net.hosts import Hosts, origin
 from metaserver.net.pacing import RateLimit
 from metaserver.runtime.spill import spilled
@@ -134,8 +134,10 @@ class HttpClient:
             raise Unavailable(f"{url.host} didn't answer within {self.settings.timeout:g} s") from None
         except TimeoutError:
             raise Unavailable(f"{url.host} didn't finish within {self.settings.total_timeout:g} s") from None
+        except aiohttp.ClientPayloadError:
+            raise Unavailable(f"{url.host}: its reply was cut short or damaged") from None
         except aiohttp.ClientError as error:
-            raise Unavailable(scrubbed(f"{url.host}: {error}")) from None
+            raise Unavailable(scrubbed(f"{url.host}: {in_plain_words(error)}")) from None
 
     async def _read(self, reply: aiohttp.ClientResponse, request: _Request) -> Response:
         response, chunks = (

@@ -14,7 +14,7 @@ from typing import Any
 
 from metaserver.config.mail import ImapSection
 from metaserver.contract.secrets import scrubbed
-from metaserver.net.errors import LoginRefused, Unavailable
+from metaserver.net.errors import LoginRefused, Unavailable, in_plain_words
 from metaserver.net.http import MEGABYTE
 from metaserver.net.login import password_in
 
@@ -94,7 +94,7 @@ def _connected(imap: ImapSection) -> Iterator[imaplib.IMAP4]:
             with suppress(OSError):
                 server.shutdown()
     except (OSError, imaplib.IMAP4.error) as error:
-        raise Unavailable(scrubbed(f"mailbox at {imap.host}: {error}")) from None
+        raise Unavailable(scrubbed(f"mailbox at {imap.host}: {in_plain_words(error)}")) from None
 
 
 def _sign_in(server: imaplib.IMAP4, imap: ImapSection, password: str) -> None:

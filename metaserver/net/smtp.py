@@ -12,7 +12,7 @@ from email.utils import formatdate, make_msgid
 
 from metaserver.config.mail import MailSection
 from metaserver.contract.secrets import scrubbed
-from metaserver.net.errors import LoginRefused, NetworkError, Rejected, Unavailable
+from metaserver.net.errors import LoginRefused, NetworkError, Rejected, Unavailable, in_plain_words
 from metaserver.net.login import password_in
 from metaserver.runtime.background import in_own_thread
 
@@ -103,7 +103,7 @@ def _sign_in(server: smtplib.SMTP, user: str, password: str) -> None:
 
 def _failure(host: str, error: OSError) -> NetworkError:
     code = 0
-    words: str | bytes = str(error)
+    words: str | bytes = in_plain_words(error)
     if isinstance(error, smtplib.SMTPRecipientsRefused):
         code, words = next(iter(error.recipients.values()))
     elif isinstance(error, smtplib.SMTPResponseException):

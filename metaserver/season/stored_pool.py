@@ -95,6 +95,33 @@ class StoredPool:
                 self._update_pool(models)
             return receipts
 
+    def preview(self, parsed: ParsedFiles, models: Sequence[Model], upload: Upload) -> dict[int, Prediction]:
+        """Who would take part after an upload, by position, or `~index` for one of its `models`.
+
+        Nothing is stored.
+        """
+        with self._lock:
+            before = self._current(self.predictions, self.pool.models)
+            latest = newest(self.predictions.values())
+            new = new_files(parsed, before, self.score_files, upload)
+            indexes = {
+                (one.prediction.text_digest(), one.prediction.name): row for row, one in enumerate(models)
+            }
+            fresh = [
+                replace(succeeding(one, latest.get(origin(one))), number=~indexes[one.digest, one.name])
+                for one in new.predictions
+                if (one.digest, one.name) in indexes
+            ]
+            current = list(newest([*before, *fresh]).values())
+            positions = {
+                self.pool.models[position].prediction.number: position for position in self.pool.names
+            }
+            positions |= {one.number: one.number for one in fresh}
+            attributed = self._attributed(current, [*self.score_files, *new.score_files])
+            return {
+                positions[one.number]: one for one in attributed if one.number in positions and not one.unused
+            }
+
     def redeclare(self, record: TargetRecord) -> None:
         """Save the record. If its sequences or copies have changed, every model is mapped again."""
         with self._lock:

@@ -13,6 +13,7 @@ from metaserver.runtime.clock import now
 from metaserver.structures.target import Subunit, Target
 
 State = Literal["collecting", "answered", "closed", "evaluated"]
+OPEN_STATES = ("collecting", "answered")
 TARGET_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")  # it names a file and a URL
 
 
@@ -65,7 +66,7 @@ class TargetRecord(BaseModel):
     @property
     def is_open(self) -> bool:
         """Whether models are still collected for it."""
-        return self.state in ("collecting", "answered")
+        return self.state in OPEN_STATES
 
 
 class Summary(BaseModel):

@@ -24,9 +24,9 @@ from metaserver.web.api import (
 )
 from metaserver.web.failures import explain_failures
 from metaserver.web.keys import COLLECTOR, RELOAD, SEASON
+from metaserver.web.pages import edit, sign_in, static
 from metaserver.web.pages import evaluation as evaluation_pages
 from metaserver.web.pages import season as season_pages
-from metaserver.web.pages import sign_in, static
 from metaserver.web.pages import target as target_pages
 
 API = (
@@ -42,7 +42,7 @@ API = (
     rankings,
     targets,
 )
-PAGES = (evaluation_pages, season_pages, sign_in, static, target_pages)
+PAGES = (edit, evaluation_pages, season_pages, sign_in, static, target_pages)
 
 
 def make_app(

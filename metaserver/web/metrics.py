@@ -47,7 +47,7 @@ class SeasonMetrics(Collector):
         yield _single("holdups", "Work that has been held up for over a minute.", len(status.holdups))
         yield _single("alerts", "Alerts raised so far.", len(self.service.store.alerts))
         for label, services in (("partner", status.partners), ("service", status.services)):
-            up = {each.name: each.status in ("up", "untried") for each in services}
+            up = {each.name: each.status in ("up", "untried", "waiting") for each in services}
             yield _by(label, f"{label}_up", "0 while it is down, paused or refuses the credentials.", up)
         jobs = GaugeMetricFamily("metaserver_jobs", "Jobs at partners.", labels=["partner", "state"])
         for partner in status.partners:

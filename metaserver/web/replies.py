@@ -28,6 +28,7 @@ def page_text(request: web.Request, template: str, **context: object) -> str:
         standalone=False,
         root=site_root(request),
         path=request.path,
+        address=request.path_qs if request.method == "GET" else "/",
         signed_in=access.is_signed_in(request),
         holdups=request.app[SEASON].holdups.overdue() if access.is_signed_in(request) else [],
         has_sign_in=request.app[access.TOKEN] is not None,

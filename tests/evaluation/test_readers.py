@@ -148,3 +148,11 @@ def test_any_bytes_give_scores_in_range_or_a_message(pieces):
         assert read_qa_file(nonsense).scores
     with suppress(InputError):
         read_groups(nonsense)
+
+
+def test_group_numbers_are_not_imported_as_servers():
+    rows = ["T0951TS407_1-D1 90", "T0951TS246_1-D1 70", "T0951TS368_1-D1 50"]
+    table = RawFile("T0951.txt", "\n".join(["Model GDT_TS", *rows]).encode())
+    with pytest.raises(InputError, match=r"group numbers.*evaluation\.groups"):
+        results_in([table], {})
+    assert results_in([table], {"246": "one", "368": "two"})["T0951"].gaps == {"one": 0.2, "two": 0.4}

@@ -13,6 +13,7 @@ from metaserver.answers.status import status_of
 from metaserver.collection.collector import Collector
 from metaserver.config.root import Config
 from metaserver.daemon import mail_handlers
+from metaserver.evaluation.evaluator import Evaluator
 from metaserver.registry import Registry
 from metaserver.runtime.scheduler import Scheduler
 from metaserver.scoring.engine import Engine
@@ -21,7 +22,7 @@ from metaserver.season.season import Season
 from metaserver.store.records import now
 from metaserver.testing.pools import simulated_pool
 from metaserver.web.app import make_app
-from metaserver.web.keys import QUERIES
+from metaserver.web.keys import EVALUATOR, QUERIES
 from tests.support import organisers
 from tests.support.collecting import until
 from tests.support.daemon import TOKEN
@@ -107,5 +108,5 @@ async def serving(data, plugins=None, **sections):
             stack.push_async_callback(part.stop)
             await part.start()
         app = make_app(season, collector, service.reload, TOKEN)
-        app[QUERIES] = service
+        app[QUERIES], app[EVALUATOR] = service, Evaluator(season)
         yield Running(settings, season, service, await stack.enter_async_context(TestClient(TestServer(app))))

@@ -29,9 +29,9 @@ class Evaluated:
     evaluation: TargetSummary | None
 
 
-async def asked_evaluation(request: web.Request) -> Evaluation:
+async def asked_evaluation(request: web.Request, truth: str | None = None) -> Evaluation:
     evaluator = request.app[EVALUATOR]
-    found = await evaluator.evaluation(request.query.get("truth"))
+    found = await evaluator.evaluation(truth or request.query.get("truth"))
     failures = {
         name: reason_for(is_signed_in(request), reason) for name, reason in evaluator.failures.items()
     }

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from metaserver.runtime.background import in_own_thread
-from metaserver.scoring.analysis.external_models import score_external_models
 from metaserver.scoring.ranking import Ranking
 from metaserver.season.new_files import Upload
 from metaserver.structures.files import Receipt
@@ -24,7 +23,7 @@ from metaserver.web.views.names import named_target
 from metaserver.web.views.pae import PaePlot, pae_plot
 from metaserver.web.views.query_string import RANKING_KEYS
 from metaserver.web.views.rows import unscored_entry
-from metaserver.web.views.upload_scores import UploadScores, upload_scores
+from metaserver.web.views.upload_scores import UploadScores, reasons_in, upload_scores
 
 routes = web.RouteTableDef()
 SERVER_KEY = {"server": "Whose models they are. Without it, the file names tell."}
@@ -46,9 +45,9 @@ async def add_models(request: web.Request) -> web.Response:
     season.record(target_id)
     upload = _upload(request)
     receipts = await season.receive(target_id, await uploaded_files(request), _server(request), upload)
-    if any(
-        receipt.status in ("accepted", "duplicate") or is_kept_score_file(receipt) for receipt in receipts
-    ):
+    statuses = {receipt.status for receipt in receipts}
+    has_only_scores = "refused" not in statuses and any(map(is_kept_score_file, receipts))
+    if has_only_scores or statuses & {"accepted", "duplicate"}:
         return json_reply(Receipts(receipts))
     return _nothing_usable(receipts)
 
@@ -87,9 +86,9 @@ async def include(request: web.Request) -> web.Response:
 
 @routes.post("/api/targets/{id}/score")
 @changes_nothing
-@described(UploadScores, query=RANKING_KEYS | SERVER_KEY, files=True)
+@described(UploadScores, query=RANKING_KEYS | SERVER_KEY | REPLACE_KEY, files=True)
 async def score(request: web.Request) -> web.Response:
-    """Where uploaded models would rank. They join no jury and aren't kept."""
+    """Where uploaded models would rank once added. They aren't kept, and change no ranking."""
     scores, _ = await score_uploads(await TargetView.of(request))
     return json_reply(scores) if scores.models else _nothing_usable(scores.receipts)
 
@@ -102,10 +101,9 @@ async def score_uploads(view: TargetView) -> tuple[UploadScores, Ranking]:
         predictors = ranking.pool.engine.registry.known_predictors
         found = find_predictions(files, _server(view.request), predictors=predictors, limits=limits)
         reading = map_predictions(found.predictions, ranking.pool.whole.target, limits=limits)
-        uploads = score_external_models(ranking, reading.models) if reading.models else []
-        return upload_scores(
-            ranking, uploads, reading.models, [*found.receipts, *reading.receipts], view.live.config
-        )
+        voters = view.live.stored.preview(found, reading.models, _upload(view.request))
+        receipts = [*found.receipts, *reading.receipts]
+        return upload_scores(ranking, reading.models, voters, receipts, view.live.config)
 
     return await in_own_thread(score_files), ranking
 
@@ -124,5 +122,5 @@ def _server(request: web.Request) -> str | None:
 
 
 def _nothing_usable(receipts: list[Receipt]) -> web.Response:
-    reason = f"{receipts[0].path}: {receipts[0].detail}" if receipts else "the upload holds no model"
+    reason = next(iter(reasons_in(receipts)), "the upload holds no model")
     return json_reply({"error": reason, "receipts": receipts}, 422)

@@ -9,12 +9,14 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from metaserver.answers.service import QueryService
 from metaserver.answers.status import Status, status_of
+from metaserver.runtime.background import in_own_thread
 from metaserver.store.outbox import Alert, Message
 from metaserver.web import access
 from metaserver.web.keys import QUERIES
 from metaserver.web.metrics import metrics_text
 from metaserver.web.openapi import described
 from metaserver.web.replies import download, json_reply, render
+from metaserver.web.views.mail import readable_mail
 
 SHOWN = 200  # of the newest messages and alerts, on the page
 routes = web.RouteTableDef()
@@ -57,8 +59,17 @@ async def outbox_page(request: web.Request) -> web.Response:
         listing=_listing(request),
         only=request.query.get("target"),
         shown=SHOWN,
+        answerable={state.query.id for state in service.states() if not state.why_not_now},
         why_not_again=service.outbox.why_not_again,
     )
+
+
+@routes.get("/outbox/{letter}")
+async def message_page(request: web.Request) -> web.Response:
+    service = _service(request)
+    message = service.outbox.message(request.match_info["letter"])
+    mail = await in_own_thread(readable_mail, message, await service.store.content(message))
+    return render(request, "mail.html", message=message, mail=mail)
 
 
 @routes.get("/api/outbox/{letter}")

@@ -57,7 +57,7 @@ async def resume(request: web.Request) -> web.Response:
 async def retry(request: web.Request) -> web.Response:
     """Ask a partner about a target again."""
     job = await request.app[COLLECTOR].retry(request.match_info["id"], request.match_info["partner"])
-    return json_reply(job_of(job, is_signed_in(request)))
+    return json_reply(job_of(job, is_signed_in(request), request.app[COLLECTOR].is_paused(job.partner)))
 
 
 @routes.post("/api/reload")

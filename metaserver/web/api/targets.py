@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 
 from aiohttp import web
@@ -18,7 +18,7 @@ from metaserver.structures.files import Receipt
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.target import Subunit
 from metaserver.web.access import is_signed_in
-from metaserver.web.keys import COLLECTOR, QUERIES, SEASON
+from metaserver.web.keys import COLLECTOR, EVALUATOR, QUERIES, SEASON
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, flag, json_reply, table_reply, wanted_format
 from metaserver.web.target_view import query_of
@@ -61,6 +61,7 @@ class TargetFacts:
     jobs: list[JobRow]
     excluded: list[Sidelined]
     failing_plugins: dict[str, str]
+    is_evaluated: bool
     stalled: str | None  # why scores can't be saved at present
 
 
@@ -88,12 +89,16 @@ def facts_of(request: web.Request, live: LiveTarget) -> TargetFacts:
         subunits=live.pool.target.subunits,
         source=record.source,
         pdb_codes=record.pdb_codes,
-        jobs=[job_of(job, is_signed_in(request)) for job in app[COLLECTOR].jobs_of(live.id)],
+        jobs=[
+            job_of(job, is_signed_in(request), app[COLLECTOR].is_paused(job.partner))
+            for job in app[COLLECTOR].jobs_of(live.id)
+        ],
         excluded=[
             Sidelined(each.prediction.number, each.prediction.name, each.prediction.server)
             for each in excluded
         ],
         failing_plugins=live.plugin_failures.reasons(),
+        is_evaluated=live.id in app[EVALUATOR].outcomes,
         stalled=str(live.stalled) if live.stalled else None,
     )
 
@@ -105,7 +110,8 @@ async def targets(request: web.Request) -> web.Response:
     shown = listed_targets(board_of(request.app), Listing.read(query_of(request)))
     if wanted_format(request) == "json":
         return json_reply(Board(shown.total, list(shown.items)))
-    return table_reply(request, [vars(row) for row in shown.items], "targets")
+    header = [field.name for field in fields(BoardRow)]
+    return table_reply(request, [vars(row) for row in shown.items], "targets", header)
 
 
 @routes.post("/api/targets")
@@ -126,17 +132,13 @@ async def add_target(request: web.Request) -> web.Response:
     )
     known = season.records.get(record.id) or season.removed.get(record.id)
     is_restored = record.id in season.removed
-    fields = new.model_dump(exclude={"id"}, exclude_defaults=not is_restored)
-    if known and not (is_restored or contradicts(record, known)):
-        fields = {name: fields[name] for name in fields.keys() & {"description", "deadline"}}
-    elif known:
-        fields["stoichiometry"] = new.stoichiometry
-    correction = Correction(**fields)
+    is_other = known is not None and contradicts(record, known)
+    correction = _correction(new, is_restored, is_other)
     if known and flag(request, "ask") and not is_confirmed:
         raise Unconfirmed(corrections.in_words(known, correction))
     if is_restored:
         await season.restore(record.id)
-    elif not (is_confirmed and known and contradicts(record, known)) and await season.add_target(record):
+    elif not (is_confirmed and is_other) and await season.add_target(record):
         return json_reply({"id": record.id}, 201)
     await corrections.correct(record.id, correction, is_confirmed)
     return json_reply({"id": record.id}, 201 if is_restored else 200)
@@ -156,3 +158,11 @@ async def receipts(request: web.Request) -> web.Response:
     live = await request.app[SEASON].open(request.match_info["id"])
     found = await in_own_thread(live.stored.file.receipts)
     return json_reply([DatedReceipt(**asdict(receipt), time=time) for time, receipt in found])
+
+
+def _correction(new: NewTarget, is_restored: bool, has_other_sequence: bool) -> Correction:
+    """A repeat changes only what it states. A removed target takes all of the new one's fields."""
+    stated = new.model_dump(include={"description", "deadline"}, exclude_defaults=not is_restored)
+    if is_restored or has_other_sequence:
+        stated |= new.model_dump(include={"sequence", "stoichiometry"})
+    return Correction(**stated)

@@ -19,7 +19,10 @@ routes = web.RouteTableDef()
 @routes.get("/evaluation")
 async def evaluation_page(request: web.Request) -> web.Response:
     season, outcomes = request.app[SEASON], list(request.app[EVALUATOR].outcomes.values())
-    evaluation = await asked_evaluation(request)
+    evaluation, chosen = await asked_evaluation(request), request.query.get("target", "")
+    outcome = request.app[EVALUATOR].outcomes.get(chosen)
+    if outcome and chosen not in evaluation.targets:  # such as a table's DockQ alone
+        evaluation = await asked_evaluation(request, next(iter(outcome.truth)))
     records = [record for record in season.records.values() if season.summaries[record.id].models]
 
     evaluator, signed_in = request.app[EVALUATOR], is_signed_in(request)
@@ -42,6 +45,7 @@ async def evaluation_page(request: web.Request) -> web.Response:
             track_records=stored_results(season.config.data).best_first(),
             truth_files=truth_files,
             imported=imported,
+            chosen=chosen,
             profile=profile_in_use(season.config.data),
             **analyses(evaluation, outcomes),
         )

@@ -7,6 +7,8 @@ from collections import Counter
 from aiohttp import web
 
 from metaserver.runtime.cache import ResultCache
+from metaserver.web.access import is_signed_in
+from metaserver.web.api.corrections import removed_targets
 from metaserver.web.api.partners import partners_in, plugins_in
 from metaserver.web.api.targets import board_of
 from metaserver.web.keys import SEASON
@@ -37,6 +39,7 @@ async def board(request: web.Request) -> web.Response:
             shown=listed_targets(rows, listing),
             states=Counter(row.state for row in rows),
             models=sum(row.models for row in rows),
+            removed=removed_targets(request.app) if is_signed_in(request) else [],
             methods=season.registry.methods,
             default_method=season.config.scoring.method,
         )

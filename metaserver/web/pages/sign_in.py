@@ -20,7 +20,10 @@ OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")  # to a browser, "//host" and "/\host
 @unguarded
 async def form(request: web.Request) -> web.Response:
     require_known_host(request)
-    return _redirect(request, "/") if is_signed_in(request) else render(request, "sign_in.html")
+    destination = request.query.get("next", "/")
+    if is_signed_in(request):
+        return _redirect(request, destination)
+    return render(request, "sign_in.html", next=destination)
 
 
 @routes.post("/sign-in")

@@ -65,10 +65,12 @@ async function refresh(revision) {
   const mine = (fetching = new AbortController());
   try {
     const headers = { Accept: "text/html", ...(revision && { "X-Revision": revision }) };
-    const reply = await fetch(location.href, { headers, signal: mine.signal });
-    if (reply.status === 401) return location.reload();
+    const signal = AbortSignal.any([mine.signal, AbortSignal.timeout(LONGEST_SILENCE_MS)]);
+    const reply = await fetch(location.href, { headers, signal });
+    if (reply.status === 401 || reply.status === 404) return location.reload();
     if (!reply.ok) throw new Error(reply.statusText);
     show(parsePage(await reply.text()));
+    if (!stream) tellConnection(document.body.dataset.poll ? "Live" : "");
   } catch {
     if (!mine.signal.aborted) reconnectSoon();
   }
@@ -85,6 +87,7 @@ function tellConnection(text, isLost = false) {
   const label = document.getElementById("connection");
   if (label.textContent !== text) label.textContent = text;
   label.classList.toggle("lost", isLost);
+  document.getElementById("offline").hidden = !isLost;
 }
 
 function connect() {
@@ -104,9 +107,8 @@ function connect() {
 }
 
 function reconnectSoon() {
-  if (!stream) return;
-  stream.close();
   tellConnection("Reconnecting…", true);
+  stream?.close();
   clearTimeout(reconnecting);
   // Asking for the page also finds out whether the reader must sign in again.
   reconnecting = setTimeout(() => (connect(), refresh()), RECONNECT_MS);
@@ -129,4 +131,7 @@ tellTimes();
 setInterval(tellTimes, 1000);
 connect();
 document.addEventListener("visibilitychange", connect);
-if (document.body.dataset.poll) setInterval(() => document.hidden || refresh(), 1000 * document.body.dataset.poll);
+if (document.body.dataset.poll) {
+  tellConnection("Live");
+  setInterval(() => document.hidden || fetching || refresh(), 1000 * document.body.dataset.poll);
+}

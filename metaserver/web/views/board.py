@@ -8,7 +8,7 @@ from datetime import datetime
 from operator import attrgetter
 
 from metaserver.store.jobs import JobRecord
-from metaserver.store.records import Summary, TargetRecord
+from metaserver.store.records import OPEN_STATES, Summary, TargetRecord
 from metaserver.web.views.query_string import Listing, Slice
 
 
@@ -74,9 +74,15 @@ def board_row(
 
 
 def listed_targets(rows: Sequence[BoardRow], listing: Listing) -> Slice[BoardRow]:
-    """The newest come first, unless another order is asked for."""
+    """The newest come first, unless another order is asked for. By deadline, the open ones come first."""
+
+    def deadline(row: BoardRow) -> tuple[bool, bool, datetime]:
+        ends = row.state not in OPEN_STATES, row.deadline is None
+        is_closed, is_blank = (is_last != listing.is_descending for is_last in ends)
+        return is_closed, is_blank, row.deadline or row.created
+
     return listing.apply(
         sorted(rows, key=attrgetter("created"), reverse=True),
         lambda row: " ".join(filter(None, [row.id, row.description, row.state, row.difficulty, row.leader])),
-        {field.name: attrgetter(field.name) for field in fields(BoardRow)},
+        {field.name: attrgetter(field.name) for field in fields(BoardRow)} | {"deadline": deadline},
     )

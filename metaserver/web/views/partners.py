@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from metaserver.registry import Registry
+from metaserver.runtime.clock import now
 from metaserver.store.jobs import HealthRecord, JobRecord, JobState
 from metaserver.web.privacy import reason_for
 
 if TYPE_CHECKING:
     from metaserver.collection.collector import PartnerReport
+
+LONG_CALL = timedelta(seconds=3)
 
 
 @dataclass(frozen=True)
@@ -25,16 +28,25 @@ class JobRow:
     partner: str
     state: JobState
     awaited: bool
+    paused: bool  # it is active, but its partner isn't called
     detail: str
     models: int
     submitted: datetime | None
     ended: datetime | None
 
 
-def job_of(job: JobRecord, signed_in: bool) -> JobRow:
-    detail = reason_for(signed_in, job.detail)
+def job_of(job: JobRecord, signed_in: bool, is_partner_paused: bool = False) -> JobRow:
+    detail, is_paused = reason_for(signed_in, job.detail), job.is_active and is_partner_paused
     return JobRow(
-        job.target, job.partner, job.state, job.is_active, detail, job.models, job.submitted, job.ended
+        job.target,
+        job.partner,
+        job.state,
+        job.is_active and not is_paused,
+        is_paused,
+        detail,
+        job.models,
+        job.submitted,
+        job.ended,
     )
 
 
@@ -43,6 +55,7 @@ class PartnerRow:
     name: str
     kind: str
     status: str
+    waiting_since: datetime | None  # the start of a long call that has yet to end
     health: HealthRecord
     median_response_seconds: float | None
     median_job_seconds: float | None  # from submitting to the last model
@@ -63,7 +76,10 @@ def partner_row(report: PartnerReport, signed_in: bool) -> PartnerRow:
     return PartnerRow(
         name=report.name,
         kind=report.kind,
-        status=health.status,
+        status=report.status,
+        waiting_since=report.waiting_since
+        if report.waiting_since and now() - report.waiting_since > LONG_CALL
+        else None,
         health=health,
         median_response_seconds=median(health.response_times) if health.response_times else None,
         median_job_seconds=median(durations) if durations else None,
