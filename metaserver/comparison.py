@@ -30,6 +30,10 @@ from metaserver.structures.target import Target, residue_label
 
 CAPRI_CLASS, CAPRI_CLASSES = "capri-class", ("incorrect", "acceptable", "medium", "high")
 FIRST_COLUMNS = "dockq", CAPRI_CLASS, "fnat", "irmsd", "lrmsd", "ics", "ips"  # of an interface
+FEWER_CHAINS = (
+    "has fewer chains than other models and is scored on those alone; "
+    "give the sequences and the stoichiometry to hold all to one target"
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,8 @@ def compare(  # type: ignore[misc]
     with engine_for(config, plugins=plugins, engine=engine) as engine:
         for target, models in by_target.items():
             fit = fit_native(engine, native, target, list(models.values()))
-            found.update(zip(models, _comparisons(fit, by), strict=True))
+            has_fewer_chains = any(len(target.chains) < len(other.chains) for other in by_target)
+            found.update(zip(models, _comparisons(fit, by, has_fewer_chains), strict=True))
     return found[0] if isinstance(model, str | os.PathLike) else [found[row] for row in sorted(found)]
 
 
@@ -121,7 +126,7 @@ def _completed(target: Target, model: Trace) -> Target:
     return infer_copies(target, [own_copies(model, find_chains(model, target.subunits), target)])
 
 
-def _comparisons(fit: NativeFit, by: Level) -> Iterator[Comparison]:
+def _comparisons(fit: NativeFit, by: Level, has_fewer_chains: bool) -> Iterator[Comparison]:
     registry, failures = fit.engine.registry, []
     scores: dict[str, Floats] = {}
     details: dict[str, Floats] = {}
@@ -137,6 +142,7 @@ def _comparisons(fit: NativeFit, by: Level) -> Iterator[Comparison]:
             failures.append(str(failure))
     for row, (model, part) in enumerate(zip(fit.models, fit.parts, strict=True)):
         notes = [f"{Path(one.prediction.path).name}: {note}" for one in (model, part) for note in one.notes]
+        notes += [f"{Path(model.prediction.path).name}: {FEWER_CHAINS}"] * has_fewer_chains
         own = {name: values[row] for name, values in details.items()}
         chains = zip(model.chain_ids, part.chain_ids, strict=True)
         yield Comparison(

@@ -20,7 +20,8 @@ MOST_INTERFACE_COLUMNS = 4
 SHORTEST_NAME = 22
 EXPECTED_DOCKQ, EXPECTED_GDT_TS, WEAKEST = "expected DockQ (90%)", "expected GDT_TS (90%)", "least likely"
 DROPPED_FIRST = (EXPECTED_GDT_TS, EXPECTED_DOCKQ, "interface", "server")
-DECIMALS = {"probability": 2, "dockq": 2, "lddt": 2, "agreement": 2, "iptm": 2, "ipsae": 2, "plddt": 1}
+DECIMALS = {"probability": 2, "dockq": 2, "lddt": 2, "agreement": 2, "iptm": 2, "ipsae": 2}
+DECIMALS |= {"plddt": 1, "interface-plddt": 1, "clashes": 0}
 
 
 def print_ranking(
@@ -30,7 +31,7 @@ def print_ranking(
     is_complex = ranking.pool.target.is_complex
     unasked = [name for name in OWN_SCORES[by] if is_complex and name not in (*columns.scores, *methods)]
     rows = table_rows(rankings, by, replace(columns, scores=[*unasked, *columns.scores]), entries)
-    estimates = ["probability", *["dockq"] * (by == "interface")]
+    estimates = ["probability", *{"interface": ["dockq"], "residue": ["lddt"]}.get(by, [])]
     blank = [name for name in (*unasked, *estimates) if all(row.get(name) is None for row in rows)]
     rows = _without(rows, [*blank, "cluster_size", "cluster_sources"])
     decimals = {name: places for name, places in DECIMALS.items() if name not in methods}

@@ -9,8 +9,6 @@ import numpy as np
 from metaserver.structures.arrays import Indexes
 from metaserver.structures.model import Model
 
-CONTACT_DISTANCE = 8.0  # Å between Cβ atoms, as CASP defines an interface residue
-
 
 def chain_contacts(model: Model) -> Indexes:
     """(C, C) how many pairs of residues touch, for each two chains."""
@@ -23,10 +21,11 @@ def chain_contacts(model: Model) -> Indexes:
 
 def residue_contacts(model: Model) -> Indexes:
     """(N, 2) residues of different chains that touch, the earlier first."""
-    from metaserver.geometry.interfaces.confidence import contacts_between_chains
+    from metaserver.geometry.interfaces.confidence import chain_pair_cutoffs, contacts_between_chains
 
     chain_of = np.arange(len(model.target.chains)).repeat(np.diff(model.target.chain_starts))
-    return contacts_between_chains(model.cb, np.where(model.present, chain_of, -1), CONTACT_DISTANCE)
+    cutoffs = chain_pair_cutoffs(model.target.nucleic_chains)
+    return contacts_between_chains(model.cb, np.where(model.present, chain_of, -1), cutoffs)
 
 
 def copies_in_order(model: Model) -> list[int]:

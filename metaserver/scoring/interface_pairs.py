@@ -54,11 +54,13 @@ def _keep_the_sides(mappings: Indexes, target: Target) -> np.ndarray:
 
 def _on_interface_residues(similarity: Similarity, compare: Compare, batch: PairBatch) -> dict[str, Floats]:
     """The native, or else the first model in its place, is cut down to its interface residues."""
-    from metaserver.geometry.interfaces.neighbours import residues_near
+    from metaserver.geometry.interfaces.confidence import chain_pair_cutoffs
+    from metaserver.geometry.interfaces.neighbours import interface_residues
 
     assert batch.target.interface
     references, models = batch.directions() if batch.against_native else (batch.first, batch.second)
-    is_near = residues_near(batch.cb, batch.target.chain_starts, batch.target.interface, NEAR)
+    cutoffs = chain_pair_cutoffs(batch.target.nucleic_chains, NEAR)
+    is_near = interface_residues(batch.cb, batch.target.chain_starts, cutoffs, batch.target.interface)
     has_interface = np.count_nonzero(is_near, axis=1) > 0
     is_kept = is_near | ~has_interface[:, None]
 

@@ -149,10 +149,15 @@ class Target:
         """Whether most residues are nucleotides. As in US-align, the whole then takes RNA's conventions."""
         return 2 * int(self.is_nucleotide.sum()) > self.length
 
+    @property
+    def nucleic_chains(self) -> list[bool]:
+        """For each chain, whether it is RNA or DNA."""
+        return [chain.kind != "protein" for chain in self.chains]
+
     @cached_property
     def is_nucleotide(self) -> Mask:
         """(L,) for each row."""
-        return np.repeat([chain.kind != "protein" for chain in self.chains], np.diff(self.chain_starts)) > 0
+        return np.repeat(self.nucleic_chains, np.diff(self.chain_starts)) > 0
 
     @property
     def is_complex(self) -> bool:

@@ -21,7 +21,7 @@ _measure = partial(Measure, complexes_only=True, may_be_blank=True, per_chain_pa
 
 class ContactParameters(Parameters):
     contact: float = Field(
-        8, gt=0, le=20, description="Residues are in contact up to this many Å between Cβ."
+        confidence.CB_CUTOFF, gt=0, le=20, description="Residues are in contact up to this many Å between Cβ."
     )
     sides: tuple[Chains, Chains] | None = Field(
         None, description="Two groups of chains, counted from 0. A model's value is then their interface's."
@@ -87,8 +87,9 @@ def _measurements(
     if parameters.sides and max(map(max, parameters.sides)) >= count:
         raise ValueError(f"sides: the target's chains count from 0 to {count - 1}")
     chain_of = np.where(model.present, np.arange(count).repeat(np.diff(model.target.chain_starts)), -1)
-    is_nucleic = [chain.kind != "protein" for chain in model.target.chains]
-    contacts = confidence.contacts_between_chains(model.cb, chain_of, parameters.contact)
+    is_nucleic = model.target.nucleic_chains
+    cutoffs = confidence.chain_pair_cutoffs(is_nucleic, parameters.contact)
+    contacts = confidence.contacts_between_chains(model.cb, chain_of, cutoffs)
 
     def values(chains: tuple[Chains, Chains]) -> list[float]:
         sides = Sides.of(chains, is_nucleic, chain_of, contacts)

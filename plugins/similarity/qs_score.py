@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from metaserver.geometry.interfaces.confidence import chain_pair_cutoffs
 from metaserver.hookspecs import Floats, Measure, PairBatch, Similarity
 
 
@@ -42,7 +43,8 @@ class QsScore(Similarity):
         """For each interface residue of the first model, 1 if it is one in the second, else 0."""
         from metaserver.geometry.interfaces.neighbours import interface_residues
 
-        at_interface = interface_residues(batch.cb, batch.target.chain_starts)
+        cutoffs = chain_pair_cutoffs(batch.target.nucleic_chains)
+        at_interface = interface_residues(batch.cb, batch.target.chain_starts, cutoffs)
         return np.where(at_interface[batch.first], at_interface[batch.second], np.float32(np.nan))
 
 

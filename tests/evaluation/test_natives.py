@@ -170,6 +170,12 @@ def test_a_chain_that_the_model_lacks_counts_against_it_in_a_prediction_or_a_giv
     assert compared(tmp_path, pdb(A), X_RAY + pdb(A, MATE), **target).scores["gdt-ts"] == 0.5
 
 
+def test_a_model_that_is_scored_on_fewer_chains_than_the_others_says_so(tmp_path):
+    write(tmp_path, {"whole": pdb(A, PARTNER), "half": pdb(A), "crystal": X_RAY + pdb(A, PARTNER)})
+    found = metaserver.compare(["whole", "half"], "crystal")
+    assert ["fewer chains" in " ".join(each.notes) for each in found] == [False, True]
+
+
 def test_tags_and_missing_residues_are_matched_by_sequence(tmp_path):
     tagged = changed(strand("HHHHHH" + SEQUENCE), number=lambda row: row + 101)
     model = changed(tagged[6:56], number=lambda row: row + 1)

@@ -75,4 +75,6 @@ def test_a_pair_scores_alike_in_any_batch(models):
 def test_interface_residues_lie_within_8_angstroms_of_another_chain(models):
     _, cb = models
     expected = [((cdist(points, points) < 8) & (CHAIN_OF[:, None] != CHAIN_OF)).any(axis=1) for points in cb]
-    np.testing.assert_array_equal(interface_residues(cb, STARTS), expected)
+    np.testing.assert_array_equal(
+        interface_residues(cb, STARTS, np.full((len(STARTS) - 1,) * 2, 8.0)), expected
+    )

@@ -11,11 +11,14 @@ import pytest
 import metaserver
 from benchmarks.peers import run_tmscore
 from metaserver.geometry.base_pairs import find_base_pairs, network_fidelity
+from metaserver.geometry.interfaces.contacts import ResiduePairs
 from metaserver.geometry.superposition.goals import tm_scale
 from metaserver.hookspecs import PairBatch, RawFile
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.calibration.track_records import Result, Results
 from metaserver.scoring.estimates.expectations import expectations
+from metaserver.scoring.interface_chains import residue_contacts
+from metaserver.scoring.local import local_consensus
 from metaserver.scoring.stack import Stack
 from metaserver.structures.mapping.natives import map_native
 from metaserver.testing.duplexes import duplex_pool
@@ -23,6 +26,7 @@ from metaserver_plugins.quality.geometry import Geometry
 from metaserver_plugins.similarity.base_pairs import NetworkFidelity
 from metaserver_plugins.similarity.interfaces import Dockq
 from metaserver_plugins.similarity.superposition import Superposition
+from tests.geometry.reference.make_answers import distorted, write_files
 from tests.nucleic.strands import strand
 from tests.structures.files import pdb, write
 from tests.support import outside
@@ -226,3 +230,24 @@ def test_the_table_has_agreement_where_proteins_have_a_probability(tmp_path, str
     header, first, *_ = command("rank", tmp_path).stdout.splitlines()
     assert columns in " ".join(header.split()) and "probability" not in header
     assert len(servers) == 1 or float(first.split()[-1]) > 0.8
+
+
+def test_interface_residues_take_in_the_nucleotides_whose_atoms_touch(tmp_path):
+    """At a protein's 8 Å between C3' atoms, a third of them would be missed."""
+    paths = [
+        write_files(tmp_path, distorted(error), name)[0] for error, name in ((0.3, "alpha"), (0.5, "beta"))
+    ]
+    for path in paths:  # without the entry's B-factors, which would mark it as experimental
+        path.write_text("".join(f"{line[:54]}\n" for line in path.read_text().splitlines()))
+    ranking = metaserver.load_pool(*paths, threads=1).rank("refall")
+    target, entry = ranking.pool.target, ranking.entries[0]
+    near = ResiduePairs.find(entry.model.atoms[None], target.atoms.starts, target.chain_starts)
+    expected, found = np.column_stack([near.lower, near.upper]), residue_contacts(entry.model)
+    for nucleotides in 1, 2:
+        touching, listed = (
+            np.unique(pairs[target.is_nucleotide[pairs].sum(axis=1) == nucleotides])
+            for pairs in (expected, found)
+        )
+        assert np.isin(touching, listed).mean() > 0.95 and len(listed) < 2 * len(touching)
+    in_qa = ~np.isnan(local_consensus(ranking, [entry], "qs-score")[0])
+    assert np.flatnonzero(in_qa).tolist() == np.unique(found).tolist()

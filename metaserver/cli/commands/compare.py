@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from metaserver.comparison import Comparison, Level, Row
 
 MOST_NOTES = 10
+WHOLE_NUMBERS = "capri-class", "jury-count"
 
 
 @click.command()
@@ -87,7 +88,10 @@ def compare(
         print_json(rows)
     elif output == "table":
         filled = {name for row in rows for name, value in row.items() if value is not None} - {"assembly"}
-        print_table([{name: value for name, value in row.items() if name in filled} for row in rows], 3)
+        decimals = {name: 0 if name in WHOLE_NUMBERS else 3 for name in filled}
+        print_table(
+            [{name: value for name, value in row.items() if name in filled} for row in rows], decimals
+        )
     else:
         click.echo(delimited(rows, "\t" if output == "tsv" else ","), nl=False)
 

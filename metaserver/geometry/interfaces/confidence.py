@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 
+CB_CUTOFF = 8.0  # Å between Cβ atoms, as CASP defines an interface residue
+_BEYOND_C3 = 3.5  # Å more for each nucleotide, whose C3' lies further from its partners than a Cβ does
 _SHORTEST_FOR_D0 = 27  # residues; TM-score's formula gives about 1 Å there
 _LEAST_NUCLEIC_D0 = 2.0  # Å
 _PDOCKQ2_D0 = 10.0  # Å
@@ -48,13 +50,21 @@ class Sides:
         return pae[one][:, other], pae[other][:, one]
 
 
-def contacts_between_chains(cb: Floats, chain_of: Indexes, cutoff: float) -> Indexes:
-    """(N, 2) residues of different chains whose Cβ atoms are within the cutoff."""
+def chain_pair_cutoffs(is_nucleic: Sequence[bool], cutoff: float = CB_CUTOFF) -> Doubles:
+    """(C, C) how near two chains' residues are when they touch, from that distance between Cβ atoms."""
+    further = _BEYOND_C3 * np.array(is_nucleic)
+    return cutoff + np.add.outer(further, further)
+
+
+def contacts_between_chains(cb: Floats, chain_of: Indexes, cutoffs: Doubles) -> Indexes:
+    """(N, 2) residues of different chains that are within their chains' cutoff."""
     from scipy.spatial import KDTree
 
     present = np.flatnonzero(chain_of >= 0)
-    pairs = present[KDTree(cb[present]).query_pairs(cutoff, output_type="ndarray")]
-    return pairs[chain_of[pairs[:, 0]] != chain_of[pairs[:, 1]]]
+    pairs = present[KDTree(cb[present]).query_pairs(cutoffs.max(), output_type="ndarray")]
+    pairs = pairs[chain_of[pairs[:, 0]] != chain_of[pairs[:, 1]]]
+    one, other = pairs.T
+    return pairs[np.linalg.norm(cb[one] - cb[other], axis=1) <= cutoffs[chain_of[one], chain_of[other]]]
 
 
 def interface_plddt(sides: Sides, plddt: Floats) -> float:

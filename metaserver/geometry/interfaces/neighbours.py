@@ -9,12 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.geometry.arrays import Floats, Indexes
+from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.simd import LANES, Vector, if_less, lane_value, splat
 from metaserver.geometry.spheres import bounding_spheres, near_spheres, squared_distances
-
-INTERFACE_CUTOFF = 8.0  # Å between Cβ atoms, as CASP defines an interface residue
 
 
 def in_blocks(points: Floats, chain_starts: Indexes) -> tuple[Floats, Indexes, Indexes]:
@@ -28,21 +26,18 @@ def in_blocks(points: Floats, chain_starts: Indexes) -> tuple[Floats, Indexes, I
     return _spread(points, columns, starts[-1]), starts, columns
 
 
-def interface_residues(cb: Floats, chain_starts: Indexes) -> NDArray[np.bool_]:
-    """(M, L) whether each residue lies within 8 Å of another chain."""
-    models, starts, columns = in_blocks(cb, chain_starts)
-    chains = len(chain_starts) - 1
-    return _touching(models, starts, ~np.eye(chains, dtype=bool), INTERFACE_CUTOFF)[:, columns]
-
-
-def residues_near(
-    cb: Floats, chain_starts: Indexes, sides: Sequence[Sequence[int]], cutoff: float
+def interface_residues(
+    cb: Floats, chain_starts: Indexes, cutoffs: Doubles, sides: Sequence[Sequence[int]] | None = None
 ) -> NDArray[np.bool_]:
-    """(M, L) whether each residue is on one of two sides, and within the cutoff of the other."""
+    """(M, L) whether each residue is near another chain or, given two sides, near the other side.
+
+    `cutoffs` (C, C) says how near, for each two chains.
+    """
     models, starts, columns = in_blocks(cb, chain_starts)
-    are_opposite = np.zeros((len(chain_starts) - 1,) * 2, bool)
-    are_opposite[np.ix_(*sides)] = True
-    return _touching(models, starts, are_opposite | are_opposite.T, cutoff)[:, columns]
+    are_opposite = np.zeros(cutoffs.shape, bool) if sides else ~np.eye(len(cutoffs), dtype=bool)
+    if sides:
+        are_opposite[np.ix_(*sides)] = True
+    return _touching(models, starts, cutoffs * (are_opposite | are_opposite.T))[:, columns]
 
 
 @njit
@@ -56,16 +51,15 @@ def _spread(points: Floats, columns: Indexes, width: int) -> Floats:
 
 
 @njit
-def _touching(
-    models: Floats, starts: Indexes, counted: NDArray[np.bool_], cutoff: float
-) -> NDArray[np.bool_]:
+def _touching(models: Floats, starts: Indexes, cutoffs: Doubles) -> NDArray[np.bool_]:
     touching = np.zeros((len(models), models.shape[2]), np.bool_)
     for index in range(len(models)):
         model = models[index]
         spheres = block_spheres(model)
         for chain in range(len(starts) - 1):
             for other in range(len(starts) - 1):
-                if counted[chain, other]:
+                cutoff = cutoffs[chain, other]
+                if cutoff > 0:
                     for column, _ in near_strips(model, spheres, starts, chain, other, cutoff):
                         touching[index, column] = True
     return touching

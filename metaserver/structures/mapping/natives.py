@@ -191,7 +191,14 @@ class Native:
         if not any(one.is_mate for one in used):
             names = {one.chain_id for one in used}
             copies = [copy for copy in file.copies if copy.chain.id in names]
-            return Assembly(origin, name, self._prediction, self._trace, copies)
+            return Assembly(
+                origin,
+                name,
+                self._prediction,
+                self._trace,
+                copies,
+                file.is_whole_file and copies == file.copies,
+            )
         most = max(_LEAST_BUILT, _BUILT_PER_CHAIN * len(target.chains), _BUILT_PER_CHAIN * len(wanted))
         most *= 4 if origin == "crystal" else 1  # it has only chains that touch the file's
         with parsing():
