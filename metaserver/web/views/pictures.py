@@ -105,6 +105,7 @@ def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneF
     entries = entries or ranking.scored[:LEADERS_SHOWN]
     structures = [_to_draw(ranking.pool, entry) for entry in entries]
     mappings = superpose_on_first(ranking, entries, structures)
+    _turn_broadside(structures, entries[0])
     to_first = ranking.matrix(MEASURE, entries[1:], entries[:1])[:, 0].tolist() if entries[1:] else []
     gdt_ts = [round(value, 3) for value in (1.0, *to_first)]
     short = short_names(ranking.pool.names.values())
@@ -119,7 +120,9 @@ def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneF
 
 def backbone_of(ranking: Ranking, entry: Entry) -> BackboneFile:
     """One model, whole and alone."""
-    suffix, text = as_file([_to_draw(ranking.pool, entry)])
+    structures = [_to_draw(ranking.pool, entry)]
+    _turn_broadside(structures, entry)
+    suffix, text = as_file(structures)
     return BackboneFile(entry.name, stable_number(entry), 1.0, suffix[1:], text, entry.name, None)
 
 
@@ -129,6 +132,19 @@ def _pose(ranking: Ranking, entry: Entry, mapping: list[int], clusters: dict[int
     receptor, ligand = (sorted(chains[mapping[chain]].id for chain in side) for side in sides)
     poses = len({each.cluster for each in clusters.values()})
     return Pose(receptor, ligand, clusters.get(entry.position), poses)
+
+
+def _turn_broadside(structures: Sequence[gemmi.Structure], first: Entry) -> None:
+    """So that the first view is along the shortest axis of what was ranked, where least is hidden."""
+    trace = first.model.ca[first.model.present].astype(float)
+    if not len(trace):
+        return
+    centred = trace - trace.mean(axis=0)
+    axes = np.linalg.eigh(centred.T @ centred)[1].T[::-1]
+    axes *= np.linalg.det(axes)  # never a mirror image
+    motion = gemmi.Transform(gemmi.Mat33(axes.tolist()), gemmi.Vec3(*-axes @ trace.mean(axis=0)))
+    for structure in structures:
+        structure[0].transform_pos_and_adp(motion)
 
 
 def _to_draw(pool: Pool, entry: Entry) -> gemmi.Structure:
