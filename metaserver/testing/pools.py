@@ -72,10 +72,12 @@ def simulated_pool(
     for index, (atoms, plddt, error) in enumerate(_predictions(chain, models, servers, random)):
         number, server = divmod(index, servers)
         placed = ring.of(atoms) + random.normal(0, error / 2, (copies, 1, 1, 3))
-        text = writer.text(np.vstack(placed) @ _random_rotation(random), np.tile(plddt, copies), number + 1)
+        text = writer.text(
+            np.vstack([*placed]) @ _random_rotation(random), np.tile(plddt, copies), number + 1
+        )
         files.append(RawFile(f"{server_name(server)}_TS{number + 1}", text))
     native = writer.text(
-        np.vstack(ring.of(with_beta_carbons(chain.atoms))), np.tile(10 * chain.flexibility, copies), 1
+        ring.joined(with_beta_carbons(chain.atoms)), np.tile(10 * chain.flexibility, copies), 1
     )
     return SimulatedPool(chain.sequence, target, RawFile("native.pdb", native), files)
 
@@ -89,7 +91,7 @@ def simulated_complex(
     binder = replace(fold, sequence=fold.sequence[::-1])
     target = Target(target_id, (Subunit(chain.sequence, 2), Subunit(binder.sequence, 1)))
     writer, ring = _Writer(target), _Ring(chain.atoms[:, 1], 2)
-    dimer = np.vstack(ring.of(with_beta_carbons(chain.atoms)))
+    dimer = ring.joined(with_beta_carbons(chain.atoms))
     centre, turns = binder.atoms[:, 1].mean(axis=0), [_random_rotation(random) for _ in EPITOPES]
     shifts = [
         _docked((binder.atoms[:, 1] - centre) @ turn, dimer[:, 1], unit(np.array(direction)), ring.radius)
@@ -103,7 +105,7 @@ def simulated_complex(
     both = zip(*(_predictions(each, models, servers, random) for each in (chain, binder)), strict=True)
     for index, ((atoms, plddt, _), (binder_atoms, binder_plddt, _)) in enumerate(both):
         number, server = divmod(index, servers)
-        closer = (np.vstack(ring.of(atoms)) + dimer) / 2  # the dimer is easy: half the usual error
+        closer = (ring.joined(atoms) + dimer) / 2  # the dimer is easy: half the usual error
         placed = assembly(closer, binder_atoms, (server + number // 2) % len(EPITOPES))
         b_column = np.concatenate([plddt, plddt, 0.8 * binder_plddt])
         text = writer.text(placed @ _random_rotation(random), b_column, number + 1)
@@ -192,6 +194,10 @@ class _Ring:
     def of(self, atoms: Array) -> Array:
         first = (atoms - self.centre) @ self.upright + (self.radius, 0, 0)
         return np.array([first @ turn for turn in self.turns])
+
+    def joined(self, atoms: Array) -> Array:
+        """The copies end to end."""
+        return np.vstack([*self.of(atoms)])
 
     def _tighten(self, trace: Array) -> None:
         from scipy.spatial import KDTree  # slow to import, and only complexes need it

@@ -21,7 +21,6 @@ from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.calibration.estimators import METHOD
 from metaserver.scoring.estimates.accuracy import is_calibrated
 from metaserver.scoring.estimates.calibrated import adopt_default, calibrated
-from metaserver.scoring.estimates.domains import domains
 from metaserver.scoring.estimates.expectations import Expectation, expectations
 from metaserver.scoring.estimates.verdicts import verdict_on
 from metaserver.scoring.estimates.wording import PoolVerdict, verdict_in_words
@@ -37,7 +36,7 @@ from metaserver.web.views.model import ModelDetails, ModelFigures, details_of
 from metaserver.web.views.names import LONGEST_NAME, short_names
 from metaserver.web.views.query_string import Listing, QueryPairs, read_rank_request
 from metaserver.web.views.ranking_table import MethodColumn, RankingTable, leaders_unreliable_regions
-from metaserver.web.views.residues import strips
+from metaserver.web.views.residues import domains_of, strips
 from metaserver.web.views.rows import listed, may_block, row_of, unscored_entry, waiting, with_ranks
 
 Value = TypeVar("Value")
@@ -213,7 +212,7 @@ class TargetView:
         table.unreliable = await part(leader.position, leaders_unreliable_regions)
         table.strips = await part(listing, strips, entries) or {}
         table.lead = await part(leader.position, assess_lead)
-        table.domains = await part(leader.position, domains) or ()
+        table.domains = await part(leader.position, domains_of, leader) or ()
         table.errors = errors
 
     async def share_estimates(self, ranking: Ranking, timeouts: Timeouts = FILE_TIMEOUTS) -> bool:

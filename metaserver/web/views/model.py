@@ -7,6 +7,7 @@ from datetime import datetime
 
 import numpy as np
 
+from metaserver.scoring.estimates.domains import Domain
 from metaserver.scoring.estimates.residue_references import references_of
 from metaserver.scoring.interfaces import chain_pair_consensus
 from metaserver.scoring.local import MOST_REFERENCES, estimated_error, member_agreement, reference_weights
@@ -24,15 +25,23 @@ from metaserver.web.views.residues import (
     LocalScores,
     UnreliableRegions,
     agreement_of,
+    domains_of,
     local_scores,
     rounded,
     unreliable_regions,
 )
 from metaserver.web.views.rows import ModelRow, stable_number
-from metaserver.web.views.tracks import Segment, Spans, partners_of, spans_of
+from metaserver.web.views.tracks import (
+    COLOURS,
+    Segment,
+    Spans,
+    domain_segments,
+    partners_of,
+    segment_numbers,
+    spans_of,
+)
 
 MOST_MEMBERS = 30
-COLOURS = 6
 PERCENTS = (0, 25, 50, 75, 100)
 
 
@@ -47,7 +56,7 @@ class Residue:
     confidence: float | None  # the model's own
     band: int  # of colour: 1 for an expected lDDT under 0.5 up to 4 for one from 0.9; 0 if unknown
     partners: list[str]  # the other chains that it touches
-    domain: int | None
+    domain: int | None  # in `domains`, from 1
 
 
 @dataclass(frozen=True)
@@ -99,6 +108,7 @@ class ModelDetails:
     jury_size: int  # all the models that judge it, of which `jury` has 30 at most
     chains: list[ChainRow]
     interfaces: list[Interface]
+    domains: list[Domain]
     backbone: BackboneFile
 
 
@@ -130,7 +140,9 @@ def details_of(
     (local,), (agreement,) = local_scores(ranking, [entry]), agreement_of(ranking, [entry])
     voters = _voters(ranking, entry)
     interfaces = chain_pair_consensus(ranking, [entry], MOST_REFERENCES)[0] if voters else {}
-    residues = _residues(ranking, entry, local, agreement)
+    domains = domains_of(ranking, entry)
+    segments = domain_segments(pool, entry, domains)
+    residues = _residues(ranking, entry, local, agreement, segments)
     details = ModelDetails(
         row=row,
         status=status,
@@ -142,6 +154,7 @@ def details_of(
         jury_size=len(voters),
         chains=_chains(target, entry, local, agreement),
         interfaces=[Interface((min(pair), max(pair)), round(score, 4)) for pair, score in interfaces.items()],
+        domains=domains,
         backbone=backbone_of(ranking, entry),
     )
     is_complex = pool.whole.target.is_complex
@@ -159,7 +172,7 @@ def details_of(
             Segment(f"Chain {chain.id}", index % COLOURS + 1, [(chain.start, chain.stop)])
             for index, chain in enumerate(target.chains)
         ],
-        domains=[],
+        domains=segments,
         contacts={each.name: spans_of(pool, entry, each.residues) for each in contacts.contacts}
         if contacts
         else {},
@@ -170,7 +183,9 @@ def details_of(
     return details, figures
 
 
-def _residues(ranking: Ranking, entry: Entry, local: LocalScores, agreement: Floats) -> list[Residue]:
+def _residues(
+    ranking: Ranking, entry: Entry, local: LocalScores, agreement: Floats, domains: list[Segment]
+) -> list[Residue]:
     model, pool = entry.model, ranking.pool
     whole = named_target(pool.whole, entry)
     chain_of = [chain for chain in whole.chains for _ in chain.sequence]
@@ -180,7 +195,7 @@ def _residues(ranking: Ranking, entry: Entry, local: LocalScores, agreement: Flo
         *map(rounded, (agreement, estimated_error(agreement), confidence)),
         np.maximum(local.bands, UNKNOWN).tolist(),
         partners_of(pool, entry),
-        [None] * pool.target.length,
+        segment_numbers(domains, pool.target.length),
         strict=True,
     )
     residues = []

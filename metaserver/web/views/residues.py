@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from metaserver.scoring.estimates.domains import Domain, domains
 from metaserver.scoring.estimates.residues import CONFIDENT, expected_lddt
 from metaserver.scoring.local import MOST_REFERENCES, local_consensus
 from metaserver.scoring.pair_table import runs
@@ -16,6 +17,7 @@ from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.region import ranges_of
 from metaserver.structures.arrays import Floats, Mask
+from metaserver.web.views.by_model import kept_by_model
 from metaserver.web.views.names import named_target, whole_rows
 
 Bands = NDArray[np.intp]
@@ -37,8 +39,21 @@ class LocalScores:
 
 
 def local_scores(ranking: Ranking, entries: Sequence[Entry]) -> list[LocalScores]:
+    return kept_by_model(_local_scores, ranking, entries) if entries else []
+
+
+def _local_scores(ranking: Ranking, entries: Sequence[Entry]) -> list[LocalScores]:
     values = expected_lddt(ranking, entries)
     return [LocalScores(row, entry.model.present) for row, entry in zip(values, entries, strict=True)]
+
+
+def domains_of(ranking: Ranking, entry: Entry) -> list[Domain]:
+    """None for a model outside the ranking."""
+    return kept_by_model(_domains, ranking, [entry])[0] if entry.position in ranking.by_position else []
+
+
+def _domains(ranking: Ranking, entries: Sequence[Entry]) -> list[list[Domain]]:
+    return [domains(ranking, entry) for entry in entries]
 
 
 def agreement_of(ranking: Ranking, entries: Sequence[Entry]) -> Floats:
@@ -67,8 +82,12 @@ def strip_of(local: LocalScores, cells: int = STRIP_CELLS) -> Strip:
 
 def strips(ranking: Ranking, entries: Sequence[Entry]) -> dict[int, Strip]:
     """By position in the pool."""
-    found = local_scores(ranking, entries)
-    return {entry.position: strip_of(local) for entry, local in zip(entries, found, strict=True)}
+    found = kept_by_model(_strips, ranking, entries) if entries else []
+    return {entry.position: strip for entry, strip in zip(entries, found, strict=True)}
+
+
+def _strips(ranking: Ranking, entries: Sequence[Entry]) -> list[Strip]:
+    return list(map(strip_of, local_scores(ranking, entries)))
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from metaserver.scoring.estimates.domains import Domain
 from metaserver.scoring.interface_chains import residue_contacts
 from metaserver.scoring.pair_table import runs
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry
+from metaserver.scoring.region import parse_region
 from metaserver.structures.arrays import Indexes
 from metaserver.web.views.names import chain_names, whole_rows
+
+COLOURS = 6
 
 Spans = list[tuple[int, int]]  # rows of the plot, from a start to before a stop
 
@@ -26,6 +31,27 @@ class Segment:
 def spans_of(pool: Pool, entry: Entry, rows: Indexes) -> Spans:
     """Where these rows of the whole target lie among the residues that are shown."""
     return [(int(start), int(stop)) for start, stop in runs(np.isin(whole_rows(pool, entry), rows))]
+
+
+def domain_segments(pool: Pool, entry: Entry, domains: Sequence[Domain]) -> list[Segment]:
+    """A domain lies on all the equal copies of its chain."""
+    return [
+        Segment(
+            f"Domain {number}",
+            (number - 1) % COLOURS + 1,
+            spans_of(pool, entry, parse_region(domain.range, pool.whole.target).residues),
+        )
+        for number, domain in enumerate(domains, 1)
+    ]
+
+
+def segment_numbers(segments: Sequence[Segment], length: int) -> list[int | None]:
+    """For each residue that is shown, the segment that it lies in, from 1."""
+    numbers: list[int | None] = [None] * length
+    for number, segment in enumerate(segments, 1):
+        for start, stop in segment.spans:
+            numbers[start:stop] = [number] * (stop - start)
+    return numbers
 
 
 def partners_of(pool: Pool, entry: Entry) -> list[list[str]]:
