@@ -51,10 +51,12 @@ class FeedRunner(PartnerRunner):
     async def _take(self, offer: Offer) -> list[Receipt]:
         target_id, delivery = offer.target_id, uuid.uuid4().hex
         try:
+            if offer.versions:
+                return await self.deliveries.store_folder(
+                    target_id, offer.files, self._server, offer.versions
+                )
             if target_id not in self.season.records:
                 await self.season.add_target(TargetRecord(id=target_id, source=self.name))
-            if offer.versions:
-                return await self._store(target_id, offer.files, offer.versions)
             is_whole = await self._check_target(target_id)
             receipts = await self._store(target_id, offer.files, {delivery: ""})
         except (InputError, StoreError) as error:

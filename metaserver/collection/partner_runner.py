@@ -86,5 +86,8 @@ class PartnerRunner:
     async def _store(
         self, target_id: str, files: Sequence[RawFile], versions: Mapping[str, str]
     ) -> list[Receipt]:
-        server = None if self.settings.many_servers else self.name
-        return await self.deliveries.store(target_id, files, server, versions)
+        return await self.deliveries.store(target_id, files, self._server, versions)
+
+    @property
+    def _server(self) -> str | None:
+        return None if self.settings.many_servers else self.name

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from metaserver.scoring.context import load_context
 from metaserver.screening.ranker import Outcome, Ranker
-from metaserver.screening.rows import ScreenRow
+from metaserver.store.records import ScreenRow
 
 _STORED = TypeAdapter(Outcome[ScreenRow])
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from metaserver.config.root import Config
@@ -19,7 +18,7 @@ from metaserver.structures.files import Receipt
 from metaserver.structures.mapping.infer_target import infer_subunits
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.attribution import attribute
-from metaserver.structures.predictors.naming import model_name, subfolder
+from metaserver.structures.predictors.job_names import as_if_alone
 from metaserver.structures.predictors.score_files import ScoreFile
 from metaserver.structures.reading import map_predictions, traces_by_path
 from metaserver.structures.target import Target
@@ -65,15 +64,3 @@ class Ranker:
             return Outcome(summarise(ranking) if ranking else None, refused=refused)
         except Exception as error:
             return Outcome(failure=str(error) if isinstance(error, MetaserverError) else describe(error))
-
-
-def as_if_alone(predictions: Sequence[Prediction]) -> list[Prediction]:
-    """The folders that all of a target's models share name the target, and so no server."""
-    folders = [posixpath.dirname(one.facts.file) for one in predictions]
-    shared = len(posixpath.commonpath(folders))
-
-    def alone(one: Prediction, folder: str) -> Prediction:
-        server = subfolder(folder[shared:].split("/")) or model_name(one.facts.file)
-        return replace(one, facts=replace(one.facts, server_by_path=server))
-
-    return list(map(alone, predictions, folders))

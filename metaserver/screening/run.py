@@ -18,6 +18,7 @@ from typing import Any
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError, NotFound
+from metaserver.export.screen_rows import best_first, screen_row
 from metaserver.export.structures import StructureFile, separate_files
 from metaserver.local_engine import PathLike, Plugins, as_config, local_engine
 from metaserver.local_pool import NoUsableModels
@@ -26,14 +27,14 @@ from metaserver.scoring.ranking import Ranking
 from metaserver.scoring.runners import Inline, Runner, Task, all_cores, run_all
 from metaserver.scoring.runners.process_pool import ProcessPool
 from metaserver.screening.checkpoint import Checkpoint, keep, recall
-from metaserver.screening.companions import Companions
-from metaserver.screening.names import target_names
 from metaserver.screening.ranker import Outcome, Ranker, Result, TargetFiles
 from metaserver.screening.reading import Batch, Kept, KeptModel, loaded, read_batch, with_contents
-from metaserver.screening.rows import ScreenRow, best_first, screen_row
+from metaserver.store.records import ScreenRow
 from metaserver.structures.files import Receipt
 from metaserver.structures.mapping.distinct_targets import distinct_targets
 from metaserver.structures.mapping.makeup import Makeup
+from metaserver.structures.predictors.companions import Companions
+from metaserver.structures.predictors.job_names import target_names
 from metaserver.structures.predictors.naming import model_name
 from metaserver.structures.reading import absolute, list_files
 

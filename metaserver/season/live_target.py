@@ -10,6 +10,7 @@ from functools import partial
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed, StoreError, TargetRemapped
+from metaserver.export.screen_rows import screen_row
 from metaserver.registry import BUILT_IN, Registry
 from metaserver.runtime.background import CoalescingTasks, in_own_thread
 from metaserver.runtime.cache import ResultCache
@@ -178,7 +179,13 @@ class LiveTarget:
             with suppress(InputError, PluginFailed):
                 ranking = await self.ranking()
                 await in_own_thread(record_leaders, self.stored.file, ranking)
-            await self._on_summary(await in_own_thread(summarise, self.pool, ranking, self.stored.families))
+            summary = await in_own_thread(summarise, self.pool, ranking, self.stored.families)
+            if self.stored.record.screen and ranking and ranking.scored:
+                with suppress(InputError, PluginFailed):
+                    summary = summary.model_copy(
+                        update={"screen_row": await in_own_thread(screen_row, ranking)}
+                    )
+            await self._on_summary(summary)
         except StoreError as error:
             self.stalled = error
 

@@ -23,6 +23,7 @@ from metaserver.season.events import Events
 from metaserver.season.live_target import LiveTarget
 from metaserver.season.new_files import Upload
 from metaserver.season.regrouping import LONGEST_SERVER_NAME, Regrouping
+from metaserver.season.screens import Screens
 from metaserver.season.stored_pool import StoredPool
 from metaserver.store.catalogue import Catalogue
 from metaserver.store.database import DamagedFile
@@ -30,7 +31,7 @@ from metaserver.store.layout import TARGETS, target_path, target_paths
 from metaserver.store.records import TARGET_ID, Summary, TargetRecord, check_target_id
 from metaserver.store.target_file import TargetFile
 from metaserver.structures.files import RawFile, Receipt
-from metaserver.structures.reading import find_predictions
+from metaserver.structures.reading import ParsedFiles, find_predictions
 from metaserver.wording import printable
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ class Season:
         self.scheduler, self.holdups = scheduler, scheduler.holdups
         self.config, self.engine, self.registry = config, engine, engine.registry
         self.catalogue = Catalogue(config.data)
-        self.events = Events()
+        self.events, self.screens = Events(), Screens(self)
         self.records: dict[str, TargetRecord] = {}
         self.removed: dict[str, TargetRecord] = {}  # those are not among the records
         self.summaries: dict[str, Summary] = {}
@@ -170,14 +171,22 @@ class Season:
 
         From a partner, new content at a known path is a revision. A user's `upload` says whether it is.
         """
-        live, server = await self.open(target_id), server and printable(server[:LONGEST_SERVER_NAME])
-        found = await in_own_thread(
+        await self.open(target_id)
+        return await self.store(target_id, await self.parse(files, server), upload)
+
+    async def parse(self, files: Iterable[RawFile], server: str | None = None) -> ParsedFiles:
+        return await in_own_thread(
             find_predictions,
             files,
-            server,
+            server and printable(server[:LONGEST_SERVER_NAME]),
             predictors=self.engine.registry.known_predictors,
             limits=self.config.limits,
         )
+
+    @uninterrupted
+    async def store(self, target_id: str, found: ParsedFiles, upload: Upload | None = None) -> list[Receipt]:
+        """The second half of `receive`."""
+        live = await self.open(target_id)
         is_open = found.sequences and not self.record(target_id).subunits
         if is_open and await in_own_thread(live.stored.fits, found.sequences):
             await self.update_target(target_id, subunits=found.sequences)

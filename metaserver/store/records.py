@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass, fields
 from datetime import date, datetime
 from typing import Literal
 
@@ -43,6 +44,7 @@ class TargetRecord(BaseModel):
     extended: bool = False  # whether the list has put its deadline back
     cancelled: bool = False
     asks_partners: bool = True  # a QA query's pool holds its archive and nothing else
+    screen: str = ""  # the one that it belongs to
     pdb_codes: tuple[str, ...] = ()
     closed_by_operator: bool = False
     removed: AwareDatetime | None = None  # since when it is off the board; its file stays
@@ -69,6 +71,33 @@ class TargetRecord(BaseModel):
         return self.state in OPEN_STATES
 
 
+@dataclass(frozen=True, slots=True)
+class ScreenRow:
+    """A target in a screen. Scores are its best model's, and None where they don't apply."""
+
+    target: str
+    model: str
+    path: str
+    models: int
+    servers: int
+    probability: float | None
+    ipsae: float | None
+    iptm: float | None
+    agreement: float | None
+    dockq: float | None
+    accuracy: float | None
+    plddt: float | None
+    sources: str
+    stoichiometry: str
+    residues: int
+    sequences: tuple[str, ...]  # one for each letter of the stoichiometry
+
+    @property
+    def cells(self) -> dict[str, object]:
+        """For a table, which has no room for the sequences."""
+        return {field.name: getattr(self, field.name) for field in fields(self)[:-1]}
+
+
 class Summary(BaseModel):
     """The state of a target's pool when it was last ranked in full."""
 
@@ -87,5 +116,6 @@ class Summary(BaseModel):
     leader_expected_tm_score: float | None = None
     leader_probability: float | None = None
     leader_confidence: float | None = None  # its mean self-reported confidence, 0-100
+    screen_row: ScreenRow | None = None  # of a screen's target
     difficulty: str | None = None
     mean_pair_gdt_ts: float | None = None

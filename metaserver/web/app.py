@@ -20,6 +20,7 @@ from metaserver.web.api import (
     partners,
     queries,
     rankings,
+    screens,
     targets,
 )
 from metaserver.web.failures import explain_failures
@@ -40,6 +41,7 @@ API = (
     partners,
     queries,
     rankings,
+    screens,
     targets,
 )
 PAGES = (edit, evaluation_pages, season_pages, sign_in, static, target_pages)

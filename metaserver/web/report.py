@@ -62,11 +62,11 @@ def target_report(
             table.own_scores = own_scores(ranking, entries)
         table.lead, table.unreliable = assess_lead(ranking), leaders_unreliable_regions(ranking)
         table.domains = domains(ranking)
-        sources["leaders"] = _data_url(backbones(ranking))
+        sources["leaders"] = data_url(backbones(ranking))
         leader = ranking.scored[0]
         if plot := pae_plot(leader.model, named_target(ranking.pool, leader)):
-            sources["pae"] = _data_url(plot)
-        sources["heat"] = _data_url(heat_map(ranking))
+            sources["pae"] = data_url(plot)
+        sources["heat"] = data_url(heat_map(ranking))
     unused = [(None, receipt) for receipt in receipts if receipt.status == "duplicate" or is_unused(receipt)]
     warnings = [sentence for each in rankings for sentence in unfinished(each)]
     made = [sentence for sentence in (*provenance(ranking), listing.description) if sentence not in warnings]
@@ -82,5 +82,5 @@ def target_report(
     )
 
 
-def _data_url(content: object) -> str:
+def data_url(content: object) -> str:
     return f"data:application/json;base64,{base64.b64encode(to_json(content)).decode()}"

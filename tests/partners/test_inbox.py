@@ -59,8 +59,8 @@ async def test_a_restart_reads_only_what_has_changed(tmp_path, monkeypatch):
         await run.holds(6)
     put(tmp_path, "inbox/T1/alpha_TS1", POOL.native.content)
     async with collecting(tmp_path, inbox=INBOX) as run:
-        receive, received = run.season.receive, []
-        monkeypatch.setattr(run.season, "receive", lambda *args: received.extend(args[1]) or receive(*args))
+        parse, received = run.season.parse, []
+        monkeypatch.setattr(run.season, "parse", lambda *args: received.extend(args[0]) or parse(*args))
         assert (await run.holds(7))[-1].read() == POOL.native.content
     assert [file.path for file in received] == ["alpha_TS1"]
 
@@ -77,8 +77,8 @@ async def test_a_score_file_that_comes_late_still_meets_its_model(tmp_path):
 
 async def test_each_file_of_a_run_is_delivered_once_and_from_the_disk(tmp_path, monkeypatch):
     async with collecting(tmp_path, inbox=INBOX) as run:
-        receive, received = run.season.receive, []
-        monkeypatch.setattr(run.season, "receive", lambda *args: received.extend(args[1]) or receive(*args))
+        parse, received = run.season.parse, []
+        monkeypatch.setattr(run.season, "parse", lambda *args: received.extend(args[0]) or parse(*args))
         for seed in range(3):
             folder = tmp_path / "inbox/T1/boltz_results_x/predictions/x"
             put(folder, f"x_model_{seed}.pdb", POOL.files[seed].content)
@@ -136,15 +136,15 @@ async def test_a_model_that_stays_open_is_a_holdup(tmp_path, clock):
 
 async def test_a_long_delivery_holds_up_no_other_target(tmp_path, monkeypatch):
     async with collecting(tmp_path, inbox=INBOX) as run:
-        receive, began, may_end = run.season.receive, asyncio.Event(), asyncio.Event()
+        store, began, may_end = run.season.store, asyncio.Event(), asyncio.Event()
 
         async def slow_for_one(target_id, *rest):
             if target_id == "large":
                 began.set()
                 await may_end.wait()
-            return await receive(target_id, *rest)
+            return await store(target_id, *rest)
 
-        monkeypatch.setattr(run.season, "receive", slow_for_one)
+        monkeypatch.setattr(run.season, "store", slow_for_one)
         put(tmp_path, "inbox/large/model.pdb", MODEL)
         await began.wait()
         put(tmp_path, "inbox/small/model.pdb", MODEL)

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from metaserver.structures.mapping.infer_target import CLEAR_MAJORITY, SeveralProteins
+from metaserver.structures.mapping.infer_target import CLEAR_MAJORITY, SeveralProteins, infer_subunits
 from metaserver.structures.mapping.makeup import WORD_BITS, Makeup, Relation, relation
 from metaserver.structures.prediction import Prediction
 from metaserver.wording import count
@@ -45,19 +45,26 @@ class TargetIndex:
 
     def place(self, makeup: Makeup) -> DistinctTarget:
         """The target that it is the same as, which may be a new one."""
-        words, links = makeup.words(), {}
-        for target in self._nearest(words):
-            stated = {makeup.casp_target.lower(), target.total.casp_target.lower()} - {""}
-            found = "other" if len(stated) > 1 else relation(makeup, target.total)
-            if found == "same":
-                target.add([makeup])
-                return target
-            if found != "other":
-                links[target] = found
+        same, links = self.compare(makeup)
+        if same:
+            same.add([makeup])
+            return same
         new = self.open(makeup)
         for target, found in links.items():
             new.links[target] = target.links[new] = found
         return new
+
+    def compare(self, makeup: Makeup) -> tuple[DistinctTarget | None, dict[DistinctTarget, Relation]]:
+        """The target that it is the same as, or else those that are similar."""
+        links: dict[DistinctTarget, Relation] = {}
+        for target in self._nearest(makeup.words()):
+            stated = {makeup.casp_target.lower(), target.total.casp_target.lower()} - {""}
+            found = "other" if len(stated) > 1 else relation(makeup, target.total)
+            if found == "same":
+                return target, {}
+            if found != "other":
+                links[target] = found
+        return None, links
 
     def open(self, makeup: Makeup) -> DistinctTarget:
         if len(self.targets) == len(self._words):
@@ -117,6 +124,18 @@ def require_one_target(predictions: Sequence[Prediction]) -> None:
             f"{', '.join(listed)}{', ...' * (len(whole) > _TARGETS_LISTED)}. "
             "Use `metaserver screen` to rank them all, or give the files or the sequence of one"
         )
+
+
+def holds_several_targets(predictions: Sequence[Prediction]) -> bool:
+    """Whether `rank` would refuse them for that reason."""
+    try:
+        require_one_target(predictions)
+        infer_subunits(
+            {str(row): one.trace for row, one in enumerate(predictions) if one.trace and not one.unused}
+        )
+    except SeveralProteins:
+        return True
+    return False
 
 
 def _is_part(target: DistinctTarget) -> bool:

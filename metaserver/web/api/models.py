@@ -43,13 +43,13 @@ async def add_models(request: web.Request) -> web.Response:
     """Add models or archives. 200 means that they are on disk, 422 that none could be used."""
     season, target_id = request.app[SEASON], request.match_info["id"]
     season.record(target_id)
-    upload = _upload(request)
-    receipts = await season.receive(target_id, await uploaded_files(request), _server(request), upload)
+    upload = upload_kind(request)
+    receipts = await season.receive(target_id, await uploaded_files(request), named_server(request), upload)
     statuses = {receipt.status for receipt in receipts}
     has_only_scores = "refused" not in statuses and any(map(is_kept_score_file, receipts))
     if has_only_scores or statuses & {"accepted", "duplicate"}:
         return json_reply(Receipts(receipts))
-    return _nothing_usable(receipts)
+    return nothing_usable(receipts)
 
 
 @routes.get(f"/api{MODEL_PATH}")
@@ -90,7 +90,7 @@ async def include(request: web.Request) -> web.Response:
 async def score(request: web.Request) -> web.Response:
     """Where uploaded models would rank once added. They aren't kept, and change no ranking."""
     scores, _ = await score_uploads(await TargetView.of(request))
-    return json_reply(scores) if scores.models else _nothing_usable(scores.receipts)
+    return json_reply(scores) if scores.models else nothing_usable(scores.receipts)
 
 
 async def score_uploads(view: TargetView) -> tuple[UploadScores, Ranking]:
@@ -99,9 +99,9 @@ async def score_uploads(view: TargetView) -> tuple[UploadScores, Ranking]:
 
     def score_files() -> UploadScores:
         predictors = ranking.pool.engine.registry.known_predictors
-        found = find_predictions(files, _server(view.request), predictors=predictors, limits=limits)
+        found = find_predictions(files, named_server(view.request), predictors=predictors, limits=limits)
         reading = map_predictions(found.predictions, ranking.pool.whole.target, limits=limits)
-        voters = view.live.stored.preview(found, reading.models, _upload(view.request))
+        voters = view.live.stored.preview(found, reading.models, upload_kind(view.request))
         receipts = [*found.receipts, *reading.receipts]
         return upload_scores(ranking, reading.models, voters, receipts, view.live.config)
 
@@ -113,14 +113,14 @@ async def _set_excluded(request: web.Request, excluded: bool) -> web.Response:
     return json_reply({"excluded": excluded})
 
 
-def _upload(request: web.Request) -> Upload:
+def upload_kind(request: web.Request) -> Upload:
     return "replace" if flag(request, "replace") else "add"
 
 
-def _server(request: web.Request) -> str | None:
+def named_server(request: web.Request) -> str | None:
     return request.query.get("server", "").strip() or None
 
 
-def _nothing_usable(receipts: list[Receipt]) -> web.Response:
+def nothing_usable(receipts: list[Receipt]) -> web.Response:
     reason = next(iter(reasons_in(receipts)), "the upload holds no model")
     return json_reply({"error": reason, "receipts": receipts}, 422)

@@ -22,7 +22,7 @@ from metaserver.web.keys import COLLECTOR, EVALUATOR, QUERIES, SEASON
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, flag, json_reply, table_reply, wanted_format
 from metaserver.web.target_view import query_of
-from metaserver.web.views.board import BoardRow, board_row, listed_targets
+from metaserver.web.views.board import SCREEN_KEY, BoardRow, board_row, listed_targets
 from metaserver.web.views.partners import JobRow, job_of
 from metaserver.web.views.query_string import LISTING_KEYS, Listing
 
@@ -104,7 +104,7 @@ def facts_of(request: web.Request, live: LiveTarget) -> TargetFacts:
 
 
 @routes.get("/api/targets")
-@described(Board, query=LISTING_KEYS | FORMAT_KEY)
+@described(Board, query=LISTING_KEYS | SCREEN_KEY | FORMAT_KEY)
 async def targets(request: web.Request) -> web.Response:
     """The season board."""
     shown = listed_targets(board_of(request.app), Listing.read(query_of(request)))

@@ -40,6 +40,7 @@ async def board(request: web.Request) -> web.Response:
             states=Counter(row.state for row in rows),
             models=sum(row.models for row in rows),
             removed=removed_targets(request.app) if is_signed_in(request) else [],
+            screens=season.screens.sizes(),
             methods=season.registry.methods,
             default_method=season.config.scoring.method,
         )

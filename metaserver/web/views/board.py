@@ -11,6 +11,9 @@ from metaserver.store.jobs import JobRecord
 from metaserver.store.records import OPEN_STATES, Summary, TargetRecord
 from metaserver.web.views.query_string import Listing, Slice
 
+NO_SCREEN = "-"
+SCREEN_KEY = {"screen": f"Only this screen's targets, best first; with {NO_SCREEN}, those of no screen."}
+
 
 @dataclass(frozen=True)
 class BoardRow:
@@ -37,6 +40,11 @@ class BoardRow:
     leader_expected_tm_score: float | None
     leader_probability: float | None  # of a complex, that its assembly is right
     trouble: str | None  # why its file can't be opened
+    screen: str  # the one that it belongs to, if any; only then has it the next three
+    leader_ipsae: float | None
+    leader_iptm: float | None
+    leader_agreement: float | None
+    asks_partners: bool
 
 
 def board_row(
@@ -46,6 +54,7 @@ def board_row(
     trouble: str | None,
 ) -> BoardRow:
     target = record.model_copy(update={"subunits": summary.subunits or record.subunits}).declared
+    scores = summary.screen_row
     return BoardRow(
         id=record.id,
         description=record.description,
@@ -70,19 +79,35 @@ def board_row(
         leader_expected_tm_score=summary.leader_expected_tm_score,
         leader_probability=summary.leader_probability,
         trouble=trouble,
+        screen=record.screen,
+        leader_ipsae=scores.ipsae if scores else None,
+        leader_iptm=scores.iptm if scores else None,
+        leader_agreement=scores.agreement if scores else None,
+        asks_partners=record.asks_partners,
     )
 
 
 def listed_targets(rows: Sequence[BoardRow], listing: Listing) -> Slice[BoardRow]:
-    """The newest come first, unless another order is asked for. By deadline, the open ones come first."""
+    """By default the newest come first, or in a screen the best. By deadline, the open ones come first."""
 
     def deadline(row: BoardRow) -> tuple[bool, bool, datetime]:
         ends = row.state not in OPEN_STATES, row.deadline is None
         is_closed, is_blank = (is_last != listing.is_descending for is_last in ends)
         return is_closed, is_blank, row.deadline or row.created
 
+    rows = sorted(rows, key=attrgetter("created"), reverse=True)
+    if listing.screen == NO_SCREEN:
+        rows = [row for row in rows if not row.screen]
+    elif listing.screen:
+        rows = sorted((row for row in rows if row.screen == listing.screen), key=_merit, reverse=True)
     return listing.apply(
-        sorted(rows, key=attrgetter("created"), reverse=True),
+        rows,
         lambda row: " ".join(filter(None, [row.id, row.description, row.state, row.difficulty, row.leader])),
         {field.name: attrgetter(field.name) for field in fields(BoardRow)} | {"deadline": deadline},
     )
+
+
+def _merit(row: BoardRow) -> list[float]:
+    fold = row.leader_expected_gdt_ts or row.leader_expected_tm_score
+    scores = row.leader_probability, row.leader_ipsae, row.leader_iptm, fold
+    return [-1 if score is None else score for score in scores]

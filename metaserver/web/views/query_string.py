@@ -117,6 +117,7 @@ class TableChoice(BaseModel, frozen=True):
 class Listing(BaseModel, frozen=True):
     q: str = ""
     sort: str = ""
+    screen: str = ""  # of the board
     cluster: PositiveInt | None = None
     page: PositiveInt | None = None
     per_page: int = Field(PAGE_SIZE, ge=1, le=1000)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count, takewhile
 
+from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.known import KnownPredictors
 from metaserver.structures.predictors.naming import model_name, subfolder
 
@@ -15,10 +17,8 @@ _SAMPLE = re.compile(r"(?i)([ _.-]+(seed|sample|rank(ed)?|model|run|rep|(un)?rel
 _WORD_END = re.compile(r"(?<=[^ _.-])(?=[ _.-])")
 
 
-def target_names(
-    files: Sequence[Sequence[str]], predictors: KnownPredictors, taken: Iterable[str] = ()
-) -> list[str]:
-    """From each target's model files. No two names, nor any that is `taken`, differ by case alone."""
+def target_names(files: Sequence[Sequence[str]], predictors: KnownPredictors) -> list[str]:
+    """From each target's model files. No two names differ by case alone."""
     holders = Counter(folder for own in files for folder in {one for file in own for one in _folders(file)})
 
     def job_of(file: str) -> str:
@@ -32,11 +32,23 @@ def target_names(
 
     jobs = [sorted(set(map(job_of, own))) for own in files]
     short = [_shared_name(own) for own in jobs]
-    uses, used = Counter(name.lower() for name in short), {name.lower() for name in taken}
+    uses, used = Counter(name.lower() for name in short), set[str]()
     return [
         unused(name if uses[name.lower()] == 1 else own[0], used)
         for name, own in zip(short, jobs, strict=True)
     ]
+
+
+def as_if_alone(predictions: Sequence[Prediction]) -> list[Prediction]:
+    """The folders that all of a target's models share name the target, and so no server."""
+    folders = [posixpath.dirname(one.facts.file) for one in predictions]
+    shared = len(posixpath.commonpath(folders))
+
+    def alone(one: Prediction, folder: str) -> Prediction:
+        server = subfolder(folder[shared:].split("/")) or model_name(one.facts.file)
+        return replace(one, facts=replace(one.facts, server_by_path=server))
+
+    return list(map(alone, predictions, folders))
 
 
 def unused(name: str, used: set[str]) -> str:

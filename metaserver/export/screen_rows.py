@@ -3,44 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
 
 import numpy as np
 
 from metaserver.export.ranking_table import sources_in_words
 from metaserver.export.score_columns import score_values
-from metaserver.export.tables import Row, cell_number
-from metaserver.scoring.estimates.accuracy import fold_measure
+from metaserver.export.tables import cell_number
+from metaserver.scoring.estimates.accuracy import TM_SCORE, fold_measure
 from metaserver.scoring.estimates.calibrated import calibrated
 from metaserver.scoring.estimates.expectations import Expectation, expectations
 from metaserver.scoring.ranking import Entry, Ranking
-
-
-@dataclass(frozen=True, slots=True)
-class ScreenRow:
-    """Scores are the best model's, and None where they don't apply. docs/screens.md describes them."""
-
-    target: str
-    model: str
-    path: str
-    models: int
-    servers: int
-    probability: float | None
-    ipsae: float | None
-    iptm: float | None
-    agreement: float | None
-    dockq: float | None
-    accuracy: float | None
-    plddt: float | None
-    sources: str
-    stoichiometry: str
-    residues: int
-    sequences: tuple[str, ...]  # one for each letter of the stoichiometry
-
-    @property
-    def cells(self) -> Row:
-        """For a table, which has no room for the sequences."""
-        return {field.name: getattr(self, field.name) for field in fields(self)[:-1]}
+from metaserver.store.records import ScreenRow
 
 
 def screen_row(ranking: Ranking, folder: str = "") -> ScreenRow:
@@ -62,8 +35,8 @@ def screen_row(ranking: Ranking, folder: str = "") -> ScreenRow:
         ipsae=score("ipsae"),
         iptm=score("iptm"),
         agreement=cell_number(_agreement(ranking, best)),
-        dockq=expected.dockq and cell_number(expected.dockq.value),
-        accuracy=fold and cell_number(fold.value),
+        dockq=cell_number(expected.dockq.value) if expected.dockq else None,
+        accuracy=cell_number(fold.value) if fold else None,
         plddt=score("plddt"),
         sources=sources_in_words({source.name: source.models for source in ranking.sources}),
         stoichiometry=target.stoichiometry,
@@ -88,4 +61,6 @@ def _agreement(ranking: Ranking, best: Entry) -> float:
     if target.is_complex:
         assembly = calibrated(ranking, [best])[1][0].assembly
         return assembly.agreement if assembly else np.nan
-    return float(ranking.matrix(fold_measure(target), [best], others).mean()) if others else np.nan
+    return (
+        float(ranking.matrix(fold_measure(target) or TM_SCORE, [best], others).mean()) if others else np.nan
+    )

@@ -1,0 +1,103 @@
+"""Tells a feed's screens from its targets, and stores them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from itertools import accumulate
+
+from metaserver.errors import StoreError
+from metaserver.runtime.background import in_own_thread
+from metaserver.season.season import Season
+from metaserver.store.collected import add_collected, read_collected
+from metaserver.store.layout import target_path
+from metaserver.structures.files import Receipt
+from metaserver.structures.io.limits import Limits
+from metaserver.structures.io.trace import trace_of
+from metaserver.structures.mapping.distinct_targets import holds_several_targets
+from metaserver.structures.prediction import Prediction
+from metaserver.structures.predictors.score_files import ScoreFile
+from metaserver.structures.reading import ParsedFiles
+
+SUFFIX = ".screen"  # of a folder that is one, however few jobs it holds so far
+
+
+class ScreenDeliveries:
+    def __init__(self, season: Season, partner: str) -> None:
+        self._season, self._partner = season, partner
+        # Score files that came before their models. They aren't noted as collected, so a restart loses none.
+        self._waiting: dict[str, tuple[list[ScoreFile], dict[str, str]]] = defaultdict(lambda: ([], {}))
+
+    def screen_called(self, name: str) -> str | None:
+        """The screen that files under this name are known to belong to."""
+        if record := self._season.records.get(name) or self._season.removed.get(name):
+            return name if record.screen == name else None
+        return (
+            name.removesuffix(SUFFIX)
+            if name.endswith(SUFFIX) or self._season.screens.targets(name, with_removed=True)
+            else None
+        )
+
+    async def reveals_screen(self, name: str, parsed: ParsedFiles) -> bool:
+        """Whether these files show that a folder holds several targets. Its target then joins the screen."""
+        record = self._season.records.get(name)
+        has_own_fasta = parsed.sequences and any(
+            "/" not in one.path and one.detail == "a sequence file" for one in parsed.receipts
+        )
+        if has_own_fasta or (record and (record.subunits or record.screen or record.source != self._partner)):
+            return False
+        earlier = [one.prediction for one in (await self._season.open(name)).pool.models] if record else []
+        if not await in_own_thread(_are_several, earlier, parsed.predictions, self._season.config.limits):
+            return False
+        if record:
+            await self._season.update_target(name, screen=name, asks_partners=False)
+        return True
+
+    async def store(self, screen: str, parsed: ParsedFiles, versions: Mapping[str, str]) -> list[Receipt]:
+        waiting, their_versions = self._waiting[screen]
+        delivery = await self._season.screens.receive(screen, parsed, self._partner, waiting=waiting)
+        versions = their_versions | dict(versions)
+
+        def offered(paths: Sequence[str]) -> dict[str, str]:
+            """These files, or the archives that hold them."""
+            starts = (start for path in paths for start in accumulate(path.split("/"), "{}/{}".format))
+            return {start: versions[start] for start in starts if start in versions}
+
+        unclaimed = [file for file in delivery.unclaimed if file.path in versions]
+        self._waiting[screen] = unclaimed, offered([file.path for file in unclaimed])
+        pending = offered(delivery.unstored).keys() | self._waiting[screen][1].keys()
+        notes = {target_id: offered(paths) for target_id, paths in delivery.paths.items()}
+        if notes:  # the files that belong to no target are noted in the first
+            others = versions.keys() - set().union(*notes.values())
+            notes[min(notes)] |= {path: versions[path] for path in others}
+        for target_id, own in notes.items():
+            database = (await self._season.open(target_id)).stored.file.database
+            done = {path: version for path, version in own.items() if path not in pending}
+            await in_own_thread(add_collected, database, self._partner, done)
+        for error in delivery.failures.values():
+            raise error
+        return delivery.receipts
+
+    async def collected(self, screen: str) -> dict[str, str]:
+        """What a damaged target held counts as not collected."""
+        versions: dict[str, str] = {}
+        for target_id in self._season.screens.targets(screen, with_removed=True):
+            with suppress(StoreError):
+                file = target_path(self._season.config.data, target_id)
+                versions |= await in_own_thread(read_collected, file, self._partner)
+        return versions
+
+
+def _are_several(earlier: Sequence[Prediction], fresh: Sequence[Prediction], limits: Limits) -> bool:
+    """A lone model that comes later may be a stray, unless a predictor's job made it."""
+    examples = {one.facts.chains: one for one in earlier}
+    others = [one for one in fresh if not one.unused and one.facts.chains not in examples]
+    if not others or (
+        earlier and len(others) == 1 and not (others[0].facts.signature or others[0].score_files)
+    ):
+        return False
+    trace = cache(lambda chains: trace_of(examples[chains].read(), limits))
+    return holds_several_targets([*(replace(one, trace=trace(one.facts.chains)) for one in earlier), *fresh])
