@@ -65,11 +65,10 @@ def test_the_layout_changes_no_score(folder, tmp_path, layout):
 
 
 def test_seeds_and_predictors_are_pooled_and_jobs_name_no_server(tmp_path):
-    other = pdb(chain(OTHER_SEQUENCE))
     files = {
         f"{server}/{name}/m.pdb": text
-        for server in ("alpha", "beta")
-        for name, text in [("ab", antibody()), ("x", other)]
+        for seed, server in enumerate(("alpha", "beta"))
+        for name, text in [("ab", antibody(seed=seed)), ("x", pdb(chain(OTHER_SEQUENCE, seed=seed)))]
     }
     files |= job("y_seed_1", PREYS["weak"], 0.3, bait=PREYS["none"]) | job(
         "y_seed_2", PREYS["weak"], 0.3, 5, PREYS["none"]

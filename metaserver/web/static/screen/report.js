@@ -1,6 +1,8 @@
 // A screen's report: the filter of its table, and the pictures of its leading targets.
 "use strict";
 
+const rankedRows = [...document.querySelector(".ranking").tBodies[0].rows];
+
 function filterRows() {
   const words = document.getElementById("filter").value.toLowerCase().split(/\s+/);
   const least = Number(document.getElementById("least")?.value ?? 0);
