@@ -19,10 +19,11 @@ from metaserver.structures.files import Receipt
 from metaserver.structures.intake import is_unused
 from metaserver.web.templating import standalone
 from metaserver.web.views.chain_map import chain_map
+from metaserver.web.views.heat_map import heat_map
 from metaserver.web.views.interface_columns import own_scores
 from metaserver.web.views.names import named_target, short_names
 from metaserver.web.views.pae import pae_plot
-from metaserver.web.views.pictures import backbones, heat_map
+from metaserver.web.views.pictures import backbones
 from metaserver.web.views.query_string import Listing
 from metaserver.web.views.ranking_table import MethodColumn, RankingTable, leaders_unreliable_regions
 from metaserver.web.views.residues import strips

@@ -12,32 +12,25 @@ from weakref import WeakKeyDictionary
 
 from aiohttp import web
 
-from metaserver.config.root import Config
 from metaserver.errors import InputError, NotFound
 from metaserver.registry import Registry
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.cache import Latest, ResultCache, Timeouts
-from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.calibration.estimators import METHOD
 from metaserver.scoring.estimates.accuracy import is_calibrated
-from metaserver.scoring.estimates.calibrated import adopt_default, calibrated
-from metaserver.scoring.estimates.expectations import Expectation, expectations
-from metaserver.scoring.estimates.verdicts import verdict_on
-from metaserver.scoring.estimates.wording import PoolVerdict, verdict_in_words
+from metaserver.scoring.estimates.calibrated import adopt_default
+from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.request import RankRequest
 from metaserver.season.live_target import LiveTarget, maintained_methods
 from metaserver.web.keys import SEASON
 from metaserver.web.revisions import REVISIONS, epoch
-from metaserver.web.views.chain_map import chain_map
 from metaserver.web.views.history import HistoryPoint, history_points
-from metaserver.web.views.interface_columns import own_scores
 from metaserver.web.views.model import ModelDetails, ModelFigures, details_of
 from metaserver.web.views.names import LONGEST_NAME, short_names
 from metaserver.web.views.query_string import Listing, QueryPairs, read_rank_request
-from metaserver.web.views.ranking_table import MethodColumn, RankingTable, leaders_unreliable_regions
-from metaserver.web.views.residues import domains_of, strips
-from metaserver.web.views.rows import listed, may_block, row_of, unscored_entry, waiting, with_ranks
+from metaserver.web.views.ranking_table import MethodColumn
+from metaserver.web.views.rows import row_of, unscored_entry, with_ranks
 
 Value = TypeVar("Value")
 
@@ -45,7 +38,6 @@ Value = TypeVar("Value")
 ORDER_TIMEOUTS = Timeouts(2, 0.012)
 PART_TIMEOUTS = Timeouts(0.5, 0.005)
 FILE_TIMEOUTS = Timeouts(5, 5)
-NO_WAIT = Timeouts(0, 0)
 
 MODEL_PATH = r"/targets/{id}/models/{number:\d{1,12}}"
 NUMBERS_KEY = {"numbers": "Particular models, such as 12,7, in place of the leaders."}
@@ -116,18 +108,6 @@ class TargetView:
         revision = self.request.app[REVISIONS].of_data(self.live.id), epoch()
         return await self.cache.results.latest((self.live.pool, key), revision, compute, timeouts)
 
-    async def table(self, listing: Listing) -> RankingTable:
-        columns = await self.columns()
-        ranking = columns[0].ranking
-        pool = ranking.pool if ranking else self.live.pool
-        models = [*(with_ranks(ranking) if ranking else []), *waiting(pool, ranking)]
-        choose = partial(listed, models, listing, {column.method.name: column.ranking for column in columns})
-        shown = await in_own_thread(choose) if may_block(listing) else choose()
-        table = RankingTable(pool, columns, shown, short_names=await self.short_names())
-        if ranking and ranking.scored:
-            await self._add_late_parts(table, ranking, listing)
-        return table
-
     async def short_names(self) -> Mapping[str, str]:
         names = self.live.pool.names
         if max(map(len, names.values()), default=0) <= LONGEST_NAME:
@@ -182,7 +162,7 @@ class TargetView:
         return self.live.stored.position_of(self.number)
 
     def named(self, ranking: Ranking, most: int) -> tuple[Entry, ...]:
-        """The ranked models that `numbers` names, best first. None if it names none."""
+        """The ranked models that `numbers` names, best first. Without that key, it is empty."""
         numbers = set(filter(None, self.request.query.get("numbers", "").replace(" ", "").split(",")))
         if len(numbers) > most:
             raise InputError(f"numbers: name at most {most} models")
@@ -196,25 +176,6 @@ class TargetView:
             return "excluded"
         return "ranked" if place else "waiting" if position in self.live.pool.names else "revised"
 
-    async def _add_late_parts(self, table: RankingTable, ranking: Ranking, listing: Listing) -> None:
-        leader, entries = ranking.scored[0], [entry for place, entry in table.shown.items if place]
-        errors: list[str] = []
-
-        async def part(subject: Hashable, work: Callable[..., Value], *more: object) -> Value | None:
-            found = await self._when_ready(subject, work, ranking, *more)
-            errors.extend([found.error] if found.error else [])
-            return found.value
-
-        table.expectations, table.verdict = await self._estimates(ranking, listing, [leader, *entries])
-        if ranking.pool.whole.target.is_complex:
-            table.chain_map = await part(leader.position, chain_map, leader, await self.of_whole(ranking))
-            table.own_scores = await part(listing, own_scores, entries) or {}
-        table.unreliable = await part(leader.position, leaders_unreliable_regions)
-        table.strips = await part(listing, strips, entries) or {}
-        table.lead = await part(leader.position, assess_lead)
-        table.domains = await part(leader.position, domains_of, leader) or ()
-        table.errors = errors
-
     async def share_estimates(self, ranking: Ranking, timeouts: Timeouts = FILE_TIMEOUTS) -> bool:
         """Let it use those of the default method, if that is maintained. False if they aren't at hand."""
         if is_calibrated(ranking.spec):
@@ -224,32 +185,3 @@ class TargetView:
         request = replace(self.rank_request, method=METHOD, parameters={})
         default = (await self.latest(request, partial(self.live.ranking, request), timeouts)).value
         return default is not None and adopt_default(ranking, default)
-
-    async def _estimates(
-        self, ranking: Ranking, listing: Listing, entries: list[Entry]
-    ) -> tuple[Mapping[int, Expectation], PoolVerdict | None]:
-        """Where they are not at hand, they follow the page."""
-        config, leader = self.live.config, entries[0]
-        if await self.share_estimates(ranking, NO_WAIT):
-            default, (its_leader,) = calibrated(ranking, [leader])
-            return expectations(ranking, config, entries), verdict_in_words(default, its_leader)
-        found = await self._when_ready((listing, leader.position), _estimates_of, ranking, config, entries)
-        return found.value or ({}, None)
-
-    async def _when_ready(
-        self, subject: Hashable, work: Callable[..., Value], ranking: Ranking, *more: object
-    ) -> Latest[Value]:
-        """`work(ranking, *more)` in the background. An older result on the same subject stands in."""
-
-        async def in_turn() -> Value:
-            async with self.cache.locks[work]:
-                return await in_own_thread(work, ranking, *more)
-
-        key = work, subject, ranking.pool, self.rank_request
-        return await self.cache.results.latest(key, (ranking.entries, more), in_turn, NO_WAIT)
-
-
-def _estimates_of(
-    ranking: Ranking, config: Config, entries: list[Entry]
-) -> tuple[Mapping[int, Expectation], PoolVerdict | None]:
-    return expectations(ranking, config, entries), verdict_on(ranking)

@@ -100,5 +100,6 @@ def test_a_file_fetched_during_scoring_says_so(tmp_path, pool):
         for path in ("ranking?format=csv&", "qa?qmode=1&", "ts?", "superposed?", "report?"):
             text = daemon.get(f"/api/targets/T1/{path}{query}").decode()
             assert "UNFINISHED: refall has scored 4 of 6 models so far." in f"{remarks_in(text)} {text}"
+        assert daemon.request(f"/api/targets/T1/ranking?format=csv&range=1-40&{query}")[0] == 409
         assert b"Scoring is unfinished" in daemon.get(f"/targets/T1?{query}")
         (tmp_path / "closed").unlink()

@@ -26,13 +26,12 @@ from metaserver.structures.mapping.natives import Native
 from metaserver.web.openapi import described
 from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
 from metaserver.web.target_view import NUMBERS_KEY, TargetView, query_of
+from metaserver.web.views.heat_map import HeatMap, heat_map
 from metaserver.web.views.history import HistoryPoint
 from metaserver.web.views.pictures import (
     MOST_SUPERPOSED,
     BackboneFile,
-    HeatMap,
     backbones,
-    heat_map,
 )
 from metaserver.web.views.query_string import (
     MODEL_LISTING_KEYS,
@@ -210,6 +209,8 @@ def _file(
         ).strip()
     }
     rows, _ = _table(view, rankings, listed_entries(rankings, listing), choice)
+    if unfinished(rankings[0]) and not rows:  # no row would be there to say so
+        raise Conflict(f"{view.live.id} is still being scored: ask again shortly")
     samples = rows or _table(view, rankings, listed_entries(rankings, Listing(page=1, per_page=1)), choice)[0]
     header = [*(samples[0] if samples else ("rank", "model", "server", rankings[0].spec.method)), *made]
     name = f"{view.live.id}-ranking{'-unfinished' if warnings else ''}"

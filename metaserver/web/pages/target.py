@@ -15,6 +15,7 @@ from metaserver.structures.intake import is_unused
 from metaserver.web.access import changes_nothing
 from metaserver.web.api.models import score_uploads
 from metaserver.web.api.targets import facts_of
+from metaserver.web.live_table import live_table
 from metaserver.web.replies import page_text, render
 from metaserver.web.revisions import cached_page
 from metaserver.web.target_view import MODEL_PATH, TargetView, query_of
@@ -38,7 +39,7 @@ async def target(request: web.Request) -> web.Response:
     async def draw(revision: int) -> str:
         listing = Listing.read(query_of(request), page=1)
         table, past, receipts = await asyncio.gather(
-            view.table(listing),
+            live_table(view, listing),
             view.latest(History, history),
             view.latest(Receipt, partial(in_own_thread, _unused_receipts, view)),
         )

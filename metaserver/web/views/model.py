@@ -10,11 +10,19 @@ import numpy as np
 from metaserver.scoring.estimates.domains import Domain
 from metaserver.scoring.estimates.residue_references import references_of
 from metaserver.scoring.interfaces import chain_pair_consensus
-from metaserver.scoring.local import MOST_REFERENCES, estimated_error, member_agreement, reference_weights
+from metaserver.scoring.local import MOST_REFERENCES, estimated_error
 from metaserver.scoring.pair_table import runs
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.arrays import Floats
 from metaserver.structures.target import Target, residue_label
+from metaserver.web.views.alignment import (
+    AlignmentRow,
+    aligned_members,
+    marked_letters,
+    partner_letter,
+    ruler_of,
+    voters_on,
+)
 from metaserver.web.views.chain_map import ChainMap, chain_map
 from metaserver.web.views.charts import Chart, across, round_step, series, y_ticks
 from metaserver.web.views.interface_columns import own_scores
@@ -30,7 +38,7 @@ from metaserver.web.views.residues import (
     rounded,
     unreliable_regions,
 )
-from metaserver.web.views.rows import ModelRow, stable_number
+from metaserver.web.views.rows import ModelRow
 from metaserver.web.views.tracks import (
     COLOURS,
     Segment,
@@ -41,7 +49,6 @@ from metaserver.web.views.tracks import (
     spans_of,
 )
 
-MOST_MEMBERS = 30
 PERCENTS = (0, 25, 50, 75, 100)
 
 
@@ -57,27 +64,6 @@ class Residue:
     band: int  # of colour: 1 for an expected lDDT under 0.5 up to 4 for one from 0.9; 0 if unknown
     partners: list[str]  # the other chains that it touches
     domain: int | None  # in `domains`, from 1
-
-
-@dataclass(frozen=True)
-class AlignmentRow:
-    """A jury member's line in the model-centred alignment."""
-
-    model: str
-    number: int
-    agreeing: int
-    letters: str  # upper case within 3.5 Å of the model, lower case elsewhere, and - where it has no residue
-
-    @property
-    def pieces(self) -> list[tuple[str, str]]:
-        """The letters as (disagreeing, agreeing) runs."""
-        spans = list(runs(np.array([letter.isupper() for letter in self.letters])))
-        ends = [0, *(stop for _, stop in spans)]
-        spans.append((len(self.letters), len(self.letters)))
-        return [
-            (self.letters[end:start], self.letters[start:stop])
-            for end, (start, stop) in zip(ends, spans, strict=True)
-        ]
 
 
 @dataclass(frozen=True)
@@ -138,7 +124,7 @@ def details_of(
 ) -> tuple[ModelDetails, ModelFigures]:
     pool, target = ranking.pool, named_target(ranking.pool, entry)
     (local,), (agreement,) = local_scores(ranking, [entry]), agreement_of(ranking, [entry])
-    voters = _voters(ranking, entry)
+    voters = voters_on(ranking, entry)
     interfaces = chain_pair_consensus(ranking, [entry], MOST_REFERENCES)[0] if voters else {}
     domains = domains_of(ranking, entry)
     segments = domain_segments(pool, entry, domains)
@@ -150,7 +136,7 @@ def details_of(
         received=received,
         notes=entry.model.notes,
         residues=residues,
-        jury=_members(ranking, entry, voters),
+        jury=aligned_members(ranking, entry, voters),
         jury_size=len(voters),
         chains=_chains(target, entry, local, agreement),
         interfaces=[Interface((min(pair), max(pair)), round(score, 4)) for pair, score in interfaces.items()],
@@ -162,9 +148,9 @@ def details_of(
     figures = ModelFigures(
         unreliable=unreliable_regions(local, pool, entry),
         chart=_chart(target, entry, local, agreement),
-        ruler=_ruler(target, is_complex),
-        letters=_letters(ranking, entry, entry.model.present),
-        partners="".join(_one_letter(residue.partners) for residue in residues),
+        ruler=ruler_of(target, is_complex),
+        letters=marked_letters(ranking, entry, entry.model.present),
+        partners="".join(partner_letter(residue.partners) for residue in residues),
         lddt_references=len(references_of(ranking.on_whole_target()).entries),
         chain_map=contacts,
         own_scores={name: own.get(entry.position) for name, own in own_scores(ranking, [entry]).items()},
@@ -211,35 +197,6 @@ def _residues(
     return residues
 
 
-def _one_letter(partners: list[str]) -> str:
-    return " " if not partners else partners[0] if len("".join(partners)) == 1 else "*"
-
-
-def _voters(ranking: Ranking, entry: Entry) -> list[Entry]:
-    if not any(each.weight > 0 for each in ranking.entries):
-        return []
-    references, weights = reference_weights(ranking, [entry])
-    return [reference for reference, share in zip(references, weights[0], strict=True) if share > 0]
-
-
-def _members(ranking: Ranking, entry: Entry, voters: list[Entry]) -> list[AlignmentRow]:
-    """Each server's best reference comes before any server's second."""
-    if not voters:
-        return []
-    firsts = {voter.server: voter.position for voter in reversed(voters)}
-    chosen = sorted(voters, key=lambda voter: voter.position != firsts[voter.server])[:MOST_MEMBERS]
-    members = [
-        AlignmentRow(member.name, stable_number(member), int(agrees.sum()), _letters(ranking, member, agrees))
-        for member, agrees in zip(chosen, member_agreement(ranking, entry, chosen) > 0.5, strict=True)
-    ]
-    return sorted(members, key=lambda member: -member.agreeing)
-
-
-def _letters(ranking: Ranking, entry: Entry, marked: np.ndarray) -> str:
-    columns = zip(ranking.pool.target.sequence, marked.tolist(), entry.model.present.tolist(), strict=True)
-    return "".join(letter if mark else letter.lower() if there else "-" for letter, mark, there in columns)
-
-
 def _chains(target: Target, entry: Entry, local: LocalScores, agreement: Floats) -> list[ChainRow]:
     rows = []
     for chain, in_file in zip(target.chains, entry.model.chain_ids, strict=True):
@@ -270,14 +227,3 @@ def _chart(target: Target, entry: Entry, local: LocalScores, agreement: Floats) 
     x_ticks = [(across(row, target.length), label) for row, label in marks]
     boundaries = [across(chain.start - 0.5, target.length) for chain in target.chains[1:]]
     return Chart(lines, x_ticks, y_ticks(PERCENTS), boundaries)
-
-
-def _ruler(target: Target, names_chains: bool) -> str:
-    """Each label starts above its residue."""
-    ruler = ""
-    for chain in target.chains:
-        for row, (number, code) in enumerate(target.residue_numbers[chain.span], chain.start):
-            is_marked = row == chain.start or (number % 10 == 1 and not code and chain.stop - row > 6)
-            if is_marked and (not ruler or len(ruler) < row):
-                ruler = ruler.ljust(row) + f"{chain.id}:" * names_chains + residue_label((number, code))
-    return ruler

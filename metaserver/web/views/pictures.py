@@ -1,4 +1,4 @@
-"""What the browser draws: the heat map, and models in 3D."""
+"""The models that the browser draws in 3D, and when it must draw a picture again."""
 
 from __future__ import annotations
 
@@ -28,41 +28,6 @@ def picture_versions(ranking: Ranking | None) -> dict[str, int]:
     everyone = hash((*positions[:1], frozenset(positions)))
     has_poses = ranking and ranking.pool.target.interface
     return {"leaders": everyone if has_poses else hash(tuple(positions[:LEADERS_SHOWN])), "heat": everyone}
-
-
-@dataclass(frozen=True)
-class HeatMap:
-    """The best models, with similar ones side by side. Cluster 1 holds the leader."""
-
-    similarity: str
-    models: list[str]
-    clusters: list[int]
-    values: list[list[float]]
-    numbers: list[int]
-    ranks: list[int]
-    short_names: dict[str, str]  # of the models with long ones
-    groups: Sequence[Cluster]
-    total: int  # of the ranked models, which may be more
-
-
-def heat_map(ranking: Ranking) -> HeatMap:
-    found = cluster(ranking, HEAT_MAP_MODELS)
-    order = list(found.order)
-    if order and order.index(0) > len(order) / 2:  # the leader belongs near the top left
-        order.reverse()
-    entries = [found.entries[index] for index in order]
-    short = short_names(ranking.pool.names.values())
-    return HeatMap(
-        similarity=found.measure,
-        models=[entry.name for entry in entries],
-        clusters=[found.labels[index] for index in order],
-        values=found.similarity[np.ix_(order, order)].astype(float).round(3).tolist() if order else [],
-        numbers=list(map(stable_number, entries)),
-        ranks=[index + 1 for index in order],
-        short_names={entry.name: short[entry.name] for entry in entries if entry.name in short},
-        groups=found.clusters,
-        total=len(ranking.scored),
-    )
 
 
 @dataclass(frozen=True)
