@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import AsyncIterator, Collection, Mapping
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ MEGABYTE = 1_000_000
 MAX_REDIRECTS = 5
 REDIRECTS = (301, 302, 303, 307, 308)
 LONGEST_RETRY_AFTER = 24 * 3600
+ESCAPED = re.compile(r"(?=.*%)(?:[\w.~:/?@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*", re.ASCII)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +107,8 @@ class HttpClient:
 
     def _checked(self, link: str, base: URL | None = None) -> URL:
         try:
-            url = base.join(URL(link)) if base else URL(link)
+            url = URL(link, encoded=bool(ESCAPED.fullmatch(link)))  # a signed link must stay as it is spelt
+            url = base.join(url) if base else url
         except ValueError:
             raise Rejected("a link isn't a web address") from None
         if not self.hosts.allows(url):

@@ -27,8 +27,8 @@ NIM = {
     "poll_interval": 10,
     "requests_per_minute": 30,
     "timeout": 900,
-    # A result of over 5 MiB is a redirect to a zip in Amazon's S3.
-    "allowed_hosts": ("*.amazonaws.com",),
+    # A result of over 5 MiB is a redirect to a zip in an accelerated S3 bucket, whose name isn't published.
+    "allowed_hosts": ("*.s3-accelerate.amazonaws.com",),
     "zipped_reply": "*.response",
 }
 ALL_KINDS = ("protein", "rna", "dna", "ligand")

@@ -178,15 +178,17 @@ async def test_a_large_nim_result_is_a_redirect_to_a_zip(tmp_path, slow):
         members.writestr("r1.response", json.dumps(nim_cases()["nim-boltz2"][2]))
     calls = []
 
+    signed = "/a%3Ab/r1.zip?X-Amz-Credential=key%2F20270102%2Fs3&X-Amz-Signature=1"
+
     async def storage(request):
-        assert "Authorization" not in request.headers
+        assert "Authorization" not in request.headers and request.raw_path == signed
         return web.Response(body=archive.getvalue())
 
     async def handle(request):
         calls.append(request.method)
         if slow and request.method == "POST":
             return web.Response(status=202, headers={"NVCF-REQID": "r1"})
-        return web.Response(status=302, headers={"Location": f"{storage_url}/r1.zip?signature=1"})
+        return web.Response(status=302, headers={"Location": f"{storage_url}{signed}"})
 
     async with website(handle) as url, website(storage) as storage_url:
         hosts = {"url": url, "poll_url": url + "/{job_id}", "allowed_hosts": [host_of(storage_url)]}
@@ -203,6 +205,8 @@ def test_nim_limits_each_chain_and_allows_its_storage(kind):
     assert why_unsuitable(Target("T1", (Subunit("A" * 4096, 3),)), settings) is None
     assert "4097" in why_unsuitable(Target("T1", (Subunit("A" * 4097, 1),)), settings)
     assert PartnerHttp(settings).allows("https://results.s3-accelerate.amazonaws.com/r1.zip")
+    for service in ("ec2-192-0-2-1.compute-1", "internal-a.us-east-1.elb", "a.execute-api.us-east-1"):
+        assert not PartnerHttp(settings).allows(f"https://{service}.amazonaws.com/r1.zip")
 
 
 async def test_a_form_service_that_answers_in_html_with_one_bad_link(tmp_path):
