@@ -64,7 +64,7 @@ class Archives:
         """An archive that has changed since it was last fetched gets a new pool, and a new answer."""
         digest = await in_own_thread(_digest, archive)
         if query.members and digest == query.archive_digest:
-            await self._change(query, fetched_for=query.repeats)
+            await self._change(query, fetched=now(), fetched_for=query.repeats)
             return
         pool = await self._pool_for_correction(query) if query.members else query.pool
         members = _members(await self.season.receive(pool, [archive]))
@@ -75,6 +75,7 @@ class Archives:
             next_pool=None,
             members=members,
             archive_digest=digest,
+            fetched=now(),
             fetched_for=query.repeats,
             progress=progress.model_copy(update={"answered": None, "final_for": None, "parts": {}}),
         )

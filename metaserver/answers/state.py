@@ -176,8 +176,7 @@ class QueryState:
             return "acknowledge"
         if self._is_answer_due:
             return "answer"
-        query = self.query
-        return "fetch" if query.archive and (not query.members or query.fetched_for < query.repeats) else None
+        return "fetch" if self._is_fetch_due else None
 
     @property
     def obstacle(self) -> str | None:
@@ -240,6 +239,14 @@ class QueryState:
     def _latest_first_answer(self) -> datetime:
         provisional = self.now.time + self._patience - self.now.since_query
         return min(provisional, self.final) if self._may_improve else self.final
+
+    @property
+    def _is_fetch_due(self) -> bool:
+        """An archive may be corrected, with or without another query."""
+        query = self.query
+        if query.fetched and query.fetched < self.final <= self.now.time:
+            return True
+        return bool(query.archive) and (not query.members or query.fetched_for < query.repeats)
 
     @property
     def _is_answer_due(self) -> bool:

@@ -40,6 +40,7 @@ class Query(BaseModel):
     archive: str | None = None  # where a QA query's models are
     members: dict[str, str] = {}  # once it is fetched: each file's name, and the file that speaks for it
     archive_digest: str = ""
+    fetched: AwareDatetime | None = None  # when the archive was last fetched
     repeats: int = 0  # how often a QA query has come again, perhaps for a corrected archive
     fetched_for: int = 0  # the last of those repeats for which the archive was fetched
     next_pool: str | None = None  # where a corrected archive goes

@@ -9,8 +9,8 @@ from metaserver.runtime.clock import now
 from metaserver.store.records import TargetRecord
 from metaserver.testing.partners import LoopbackPartner
 from tests.support.answering import POOL, SIGNED, merged, serving
-from tests.support.collecting import until
-from tests.support.organisers import MODELS
+from tests.support.collecting import host_of, until
+from tests.support.organisers import MODELS, read_qa
 
 MINUTE, HOUR = 60, 3600
 DEFAULTS = {"provisional_minutes": 60, "resend_minutes": 360, "retry_interval": 10, "max_retry_interval": 300}
@@ -142,3 +142,23 @@ async def test_a_later_deadline_reopens_an_evaluated_target(tmp_path, settings, 
         await running.season.update_target("T1", deadline=now() + timedelta(days=1))
         await until(lambda: partner.submissions)
         assert running.season.record("T1").state == "collecting"
+
+
+@pytest.mark.parametrize("is_corrected", [False, True])
+async def test_an_archive_is_fetched_once_more_at_the_margin(
+    tmp_path, smtp, settings, site, clock, is_corrected
+):
+    async with serving(tmp_path, queries={"download_hosts": [host_of(site.url)]}, **settings) as running:
+        await running.ask(TARBALL_LOCATION=site.publish_archive("T1.tgz", POOL.files[:3]))
+        await running.reaches("answered")
+        if is_corrected:
+            site.publish_archive("T1.tgz", POOL.files[:4])
+        await clock.advance(45 * HOUR)
+        await running.idles()
+        assert len(site.visits) == 1
+        await clock.advance(HOUR)
+        await until(lambda: len(site.visits) == 2 and len(answers_in(smtp)) == 1 + is_corrected, timeout=120)
+        await clock.advance(HOUR)
+        await running.idles()
+    assert len(site.visits) == 2
+    assert [len(read_qa(mail.get_content())[1]) for mail in answers_in(smtp)] == [3, 4][: 1 + is_corrected]
