@@ -63,6 +63,10 @@ class CoalescingTasks:
         if key not in self._running:
             self._running[key] = asyncio.create_task(self._repeat(key))
 
+    async def finished(self) -> None:
+        while self._running:
+            await asyncio.wait(self._running.values())
+
     def cancel(self) -> None:
         self._requested.clear()
         for task in self._running.values():

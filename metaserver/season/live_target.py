@@ -24,7 +24,7 @@ from metaserver.scoring.request import RankRequest
 from metaserver.scoring.runners.process import PluginHung
 from metaserver.season.plugin_failures import PluginFailures
 from metaserver.season.stored_pool import StoredPool
-from metaserver.season.summary import record_leaders, summarise
+from metaserver.season.summary import context_digest, record_leaders, summarise
 from metaserver.store.records import Summary
 from metaserver.structures.target import Target
 
@@ -175,11 +175,11 @@ class LiveTarget:
 
     async def _summarise(self) -> None:
         try:
-            ranking = None
+            ranking, context = None, await in_own_thread(context_digest, self.config)
             with suppress(InputError, PluginFailed):
                 ranking = await self.ranking()
                 await in_own_thread(record_leaders, self.stored.file, ranking)
-            summary = await in_own_thread(summarise, self.pool, ranking, self.stored.families)
+            summary = await in_own_thread(summarise, self.pool, ranking, self.stored.families, context)
             if self.stored.record.screen and ranking and ranking.scored:
                 with suppress(InputError, PluginFailed):
                     summary = summary.model_copy(

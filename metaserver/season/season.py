@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 from metaserver.config.root import Config
 from metaserver.errors import Conflict, NotFound, StoreError, TargetRemapped
-from metaserver.runtime.background import in_own_thread, uninterrupted
+from metaserver.runtime.background import CoalescingTasks, in_own_thread, uninterrupted
 from metaserver.runtime.clock import monotonic, now
 from metaserver.runtime.scheduler import Poller, Scheduler
 from metaserver.scoring.context import configured_context
@@ -25,6 +25,7 @@ from metaserver.season.new_files import Upload
 from metaserver.season.regrouping import LONGEST_SERVER_NAME, Regrouping
 from metaserver.season.screens import Screens
 from metaserver.season.stored_pool import StoredPool
+from metaserver.season.summary import context_digest
 from metaserver.store.catalogue import Catalogue
 from metaserver.store.database import DamagedFile
 from metaserver.store.layout import TARGETS, target_path, target_paths
@@ -59,21 +60,20 @@ class Season:
         self._recent: dict[LiveTarget, float] = {}
         self._opening: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._declaring: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks = CoalescingTasks()
         self._tidying: Poller | None = None
 
     async def start(self) -> None:
         await in_own_thread(self._read_catalogue)
         self.upgraded = await in_own_thread(self.catalogue.upgraded)
-        self._tasks = [asyncio.create_task(self._resume())]
+        self._tasks.request("resume", self._resume)
         self._tidying = self.scheduler.every("Closing idle targets", TIDY_INTERVAL, self._tidy)
 
     async def stop(self) -> None:
         """A long write is not waited for: no one has been told of it, and the next start undoes it."""
         if self._tidying:
             await self._tidying.stop()
-        for task in self._tasks:
-            task.cancel()
+        self._tasks.cancel()
         for live in self.loaded():
             live.tasks.cancel()
         databases = [self.catalogue.database, *(live.stored.file.database for live in self.loaded())]
@@ -206,9 +206,7 @@ class Season:
         self._changed(live)
 
     async def open(self, target_id: str) -> LiveTarget:
-        self.record(target_id)
-        async with self._opening[target_id]:
-            live = self._loaded.get(target_id) or await self._load(target_id)
+        live = await self._loaded_target(target_id)
         self._recent.pop(live, None)
         self._recent[live] = monotonic()
         for stale in list(self._recent)[:-MOST_OPEN]:
@@ -221,6 +219,7 @@ class Season:
         for live in self.loaded():
             live.reconfigure(config)
             self.events.publish(live.id)
+        self._tasks.request(Summary, self._update_summaries)
 
     def _read_catalogue(self) -> None:
         (self.config.data / TARGETS).mkdir(parents=True, exist_ok=True)
@@ -269,6 +268,11 @@ class Season:
         live.refresh()
         self.events.publish(live.id)
 
+    async def _loaded_target(self, target_id: str) -> LiveTarget:
+        self.record(target_id)
+        async with self._opening[target_id]:
+            return self._loaded.get(target_id) or await self._load(target_id)
+
     async def _load(self, target_id: str) -> LiveTarget:
         try:
             stored = await in_own_thread(self._read_stored, self.record(target_id))
@@ -308,12 +312,23 @@ class Season:
             self.events.publish(target_id)
 
     async def _resume(self) -> None:
-        """Opening a target finishes whatever scoring an earlier run left undone, and rebuilds its summary."""
+        """Opening a target finishes whatever scoring an earlier run left undone."""
         for record in list(self.records.values()):
-            summary = self.summaries[record.id]
-            if record.is_open or summary == Summary() or (summary.models and not summary.sources):
+            if record.is_open:
                 with suppress(StoreError, NotFound):
                     await self.open(record.id)
+        self._tasks.request(Summary, self._update_summaries)
+
+    async def _update_summaries(self) -> None:
+        """Those of targets that aren't loaded, one at a time, so that no target in use loses its place."""
+        context = await in_own_thread(context_digest, self.config)
+        for target_id in list(self.records):
+            if (summary := self.summaries.get(target_id)) and summary.context_digest != context:
+                with suppress(StoreError, NotFound):
+                    live = await self._loaded_target(target_id)
+                    if live not in self._recent:
+                        await live.tasks.finished()
+                        await in_own_thread(live.stored.file.database.close)
 
     async def _tidy(self) -> None:
         self._report_failing_plugins()

@@ -4,27 +4,32 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 
+from metaserver.config.root import Config
 from metaserver.contract.consensus import difficulty
+from metaserver.scoring.context import configured_context
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking
 from metaserver.scoring.sources import family_of
+from metaserver.store.layout import PROFILE, TRACK_RECORDS
 from metaserver.store.records import Summary, now
 from metaserver.store.target_file import Snapshot, TargetFile
 
 LEADERS_KEPT = 5
 
 
-def summarise(pool: Pool, ranking: Ranking | None, families: Mapping[str, str]) -> Summary:
+def summarise(pool: Pool, ranking: Ranking | None, families: Mapping[str, str], context: str) -> Summary:
     positions = list(pool.names)
     predictions = [pool.models[position].prediction for position in positions]
     facts: dict[str, object] = {
         "subunits": pool.target.subunits,
         "models": len(positions),
         "pool_digest": pool_digest(pool),
+        "context_digest": context,
         "servers": sorted({each.server for each in predictions}),
         "sources": sorted({family_of(each, families) for each in predictions}),
     }
@@ -57,6 +62,16 @@ def pool_digest(pool: Pool) -> str:
         (each.digest, each.server, repr(each.reported) + each.given_source) for each in predictions
     )
     return hashlib.sha256(repr((pool.target.subunits, models)).encode()).hexdigest()[:16]
+
+
+def context_digest(config: Config) -> str:
+    """Of all that a ranking depends on apart from its pool."""
+    settings = config.scoring.method, configured_context(config)
+    learnt = []
+    for name in (PROFILE, TRACK_RECORDS):
+        with suppress(OSError):
+            learnt.append((config.data / name).read_bytes())
+    return hashlib.sha256(repr((settings, learnt)).encode()).hexdigest()[:16]
 
 
 def record_leaders(file: TargetFile, ranking: Ranking) -> None:

@@ -106,6 +106,7 @@ class Summary(BaseModel):
     subunits: tuple[Subunit, ...] = ()  # with what the pool has settled
     models: int = 0
     pool_digest: str = ""  # it changes when a model is added, replaced or excluded
+    context_digest: str = ""  # it changes with the settings, the profile and the track records
     servers: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()  # the independent ones; see `scoring.sources`
     method: str | None = None
