@@ -14,6 +14,7 @@ from metaserver.evaluation.cases import Case
 from metaserver.evaluation.matching import Values, values_for
 from metaserver.evaluation.observations import estimated, estimated_measures, observe
 from metaserver.evaluation.outcome import GDT_TS, USUAL_TRUTH, Outcome, usual_truth
+from metaserver.evaluation.plausibility import contradiction
 from metaserver.evaluation.qa_files import QaFile, read_qa_file
 from metaserver.evaluation.residue_checks import residue_errors
 from metaserver.evaluation.rules import rule_measures
@@ -30,6 +31,7 @@ from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, rank_ready
 from metaserver.scoring.request import RankRequest
 from metaserver.structures.arrays import Floats
+from metaserver.structures.files import RawFile
 from metaserver.structures.mapping.natives import Native
 from metaserver.structures.model import Model
 from metaserver.structures.target import Target
@@ -47,6 +49,7 @@ class EvaluationPlan:
     context: Callable[[Target], RankingContext]
     groups: Mapping[str, str] = field(default_factory=dict)  # CASP group number -> server
     qa_files: Sequence[QaFile] = ()  # beyond those that lie with their targets
+    checks_tables: bool = True  # whether to do without a table that contradicts its target
     takes_any_truth: bool = False  # whether any of the measures will do, such as a table's DockQ alone
     single_model_scores: bool = False  # whether to compute them all, beside those that the methods read
     observes: bool = False  # whether to keep what fitting the estimators takes
@@ -159,7 +162,9 @@ class _Assessment:
 
     def _truth(self) -> Truth:
         truth, measures, rows = Truth(), self.measures, []
-        if self.case.table:
+        if self.case.table and (reason := self._contradiction(self.case.table)):
+            self._without_table(reason)
+        elif self.case.table:
             rows = rows_of(self.case.id, self.names.values(), read_results(self.case.table))
             columns = from_table(rows, self.models, measures, self.plan.groups)
             truth.add("table", columns)
@@ -206,6 +211,12 @@ class _Assessment:
         if not self.native:
             return {}
         return dict(zip(self.names, self._fit(self.native).by_residue("lddt"), strict=True))
+
+    def _contradiction(self, table: RawFile) -> str | None:
+        if not self.plan.checks_tables:
+            return None
+        native = self.case.native if self.native else None
+        return contradiction(table, native, self.pool, (), self.plan.groups)
 
     def _without_table(self, reason: str) -> None:
         if not self.native:

@@ -319,7 +319,8 @@ class Evaluator:
         config, registry = self.season.config, self.season.registry
         measures = [GDT_TS, *registry.measures]
         plan = plans.make_plan(config, registry, plans.all_methods(config, registry), measures, jury=True)
-        plan = plans.with_track_records(replace(plan, takes_any_truth=True), stored_results(config.data))
+        plan = replace(plan, takes_any_truth=True, checks_tables=False)  # `_evaluate` has checked
+        plan = plans.with_track_records(plan, stored_results(config.data))
         return assess(case_of(target_id, lambda: (pool, ()), files), plan)
 
     async def _learn(self, results: Mapping[str, Result]) -> None:

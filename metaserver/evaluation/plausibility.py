@@ -10,11 +10,12 @@ import numpy as np
 
 from metaserver.evaluation.matching import Values
 from metaserver.evaluation.outcome import GDT_TS
-from metaserver.evaluation.tables import ACCESSION, Row, read_results
+from metaserver.evaluation.tables import ACCESSION, Row, read_results, text_of
 from metaserver.evaluation.truth import from_native, from_table, ids_of, plain_id, rows_of
 from metaserver.scoring.calibration.target_groups import TargetGroup
 from metaserver.scoring.natives import fit_native
 from metaserver.scoring.pool import Needs, Pool
+from metaserver.structures.arrays import Indexes
 from metaserver.structures.files import RawFile
 from metaserver.structures.mapping.natives import Native
 
@@ -30,34 +31,42 @@ def contradiction(
 ) -> str | None:
     """What shows that the table is not the target's. `others` are the ids of the season's targets."""
     rows = rows_of(pool.target.id, pool.names.values(), read_results(table))
-    positions = list(pool.names)
+    named = _targets_named(table, rows, pool.target.id, others)
+    if named and ids_of(pool.target.id, pool.names.values()).isdisjoint(named):
+        return f"{table.path} is named after {next(iter(named.values()))}"
+    if reason := _by_sequence(rows, pool):
+        return f"{table.path} {reason}"
+    positions = np.array(list(pool.names))
     models = [pool.models[position] for position in positions]
     # Programs differ too much on the other measures, and on the GDT_TS of nucleic acids.
     measures = ["tm-score"] if pool.target.has_nucleic_acid else [GDT_TS, "tm-score"]
     columns = from_table(rows, models, measures, groups)
-    reason = _by_name(table, rows, pool, others) or _by_sequence(rows, pool)
     measure = next((name for name, values in columns.items() if not np.isnan(values).all()), None)
-    if reason or measure is None or _is_of_a_domain(rows):
-        return reason and f"{table.path} {reason}"
+    if measure is None or _is_of_a_domain(rows):
+        return None
     if native:
         true = from_native(fit_native(pool.engine, Native(native), pool.target, models), [measure])[measure]
         if (difference := np.nanmean(np.abs(columns[measure] - true))) > LARGEST_MEAN_DIFFERENCE:
             return f"the {measure} in {table.path} is {difference:.2f} off that against {native.path}"
-    elif measure == GDT_TS and (pairs := _impossible_pairs(columns[measure], pool, positions)):
-        return f"{table.path} scores {pairs:,} pairs of models further apart than their structures are"
+    elif not named and (reason := _by_models(columns[measure], measure, len(rows), pool, positions)):
+        return f"{table.path} {reason} (if it is right, add a column `target` with {pool.target.id})"
     return None
 
 
-def _by_name(table: RawFile, rows: Sequence[Row], pool: Pool, others: Collection[str]) -> str | None:
-    """Where the rows name no target, the file's name may."""
+def _targets_named(
+    table: RawFile, rows: Sequence[Row], target_id: str, others: Collection[str]
+) -> dict[str, str]:
+    """By the rows, or else by the file's name, or else by CASP's accession codes in any column."""
     stem = posixpath.splitext(table.path)[0]
-    known = set(map(plain_id, others))
+    known = set(map(plain_id, [target_id, *others]))
     words = [*stem.split("/"), *re.split(r"[/_ .]", stem)]
-    named = {plain_id(word): word for word in words if CASP_ID.fullmatch(word) or plain_id(word) in known}
-    ours = ids_of(pool.target.id, pool.names.values())
-    if not named or any(row.target for row in rows):
-        return None
-    return None if ours & named.keys() else f"is named after {next(iter(named.values()))}"
+    codes = ACCESSION.finditer(text_of(table)) if CASP_ID.match(target_id) else ()
+    names = (
+        [row.target for row in rows if row.target]
+        or [word for word in words if CASP_ID.fullmatch(word) or plain_id(word) in known]
+        or [code["target"] for code in codes]
+    )
+    return {plain_id(name): name for name in names}
 
 
 def _by_sequence(rows: Sequence[Row], pool: Pool) -> str | None:
@@ -72,11 +81,24 @@ def _is_of_a_domain(rows: Sequence[Row]) -> bool:
     return any((accession := ACCESSION.fullmatch(row.model)) and accession["domain"] for row in rows)
 
 
-def _impossible_pairs(scores: Values, pool: Pool, positions: list[int]) -> int:
-    """Two models that differ in a tenth of their residues can't differ by much more in GDT_TS."""
+def _by_models(scores: Values, measure: str, rows: int, pool: Pool, positions: Indexes) -> str | None:
+    """Signs only: the table of a single domain shows them too."""
     is_scored = ~np.isnan(scores)
+    if 2 * (scored := np.count_nonzero(is_scored)) < min(rows, len(scores)):
+        return f"names only {scored:,} of the {len(scores):,} models in its {rows:,} rows"
+    if measure == GDT_TS and (pairs := _impossible_pairs(scores[is_scored], pool, positions[is_scored])):
+        return f"gives {pairs:,} pairs of models scores that their structures rule out"
+    return None
+
+
+def _impossible_pairs(scores: Values, pool: Pool, positions: Indexes) -> int:
+    """Two models that differ in a tenth of their residues can't differ by much more in GDT_TS.
+
+    Nor can two that differ in half of them both score much over three quarters.
+    """
     pool.fill(Needs((GDT_TS,)))
-    similarity, scores = pool.matrix(GDT_TS, np.array(positions)[is_scored]), scores[is_scored]
-    excess = np.abs(scores[:, None] - scores) - (1 - np.minimum(similarity, similarity.T))
-    pairs, all_pairs = np.count_nonzero(excess > SLACK) // 2, len(scores) * (len(scores) - 1) // 2
+    similarity = pool.matrix(GDT_TS, positions)
+    distance, errors = 1 - np.minimum(similarity, similarity.T), 1 - scores
+    excess = np.maximum(np.abs(errors[:, None] - errors) - distance, distance - (errors[:, None] + errors))
+    pairs, all_pairs = np.count_nonzero(np.triu(excess > SLACK, 1)), len(scores) * (len(scores) - 1) // 2
     return int(pairs) if pairs >= max(FEWEST_PAIRS, SMALLEST_SHARE * all_pairs) else 0

@@ -8,6 +8,7 @@ import gemmi
 import pytest
 from aiohttp import web
 
+import metaserver
 from metaserver.evaluation.cases import open_season
 from metaserver.evaluation.evaluator import Evaluator
 from metaserver.evaluation.plausibility import contradiction
@@ -102,6 +103,21 @@ def test_withdrawing_a_truth_or_imported_results_puts_other_rankings_back(daemon
     assert (scores(daemon.start()), daemon.get(RECORDS), best(daemon)) == (before, [], None)
 
 
+def test_the_board_follows_for_a_closed_target_that_is_not_loaded(daemon):
+    def leader_score():
+        return daemon.get("/api/targets?q=T2")["targets"][0]["leader_score"]
+
+    before = max(scores(daemon).values())
+    daemon.post_files(TRUTH, [UPSIDE_DOWN])
+    misled = max(scores(daemon).values())
+    eventually(lambda: leader_score() == misled != before, timeout=60)
+    daemon.add_target("T2", OTHER.sequence, deadline="2020-01-01T00:00Z")
+    eventually(lambda: daemon.get("/api/targets?q=T2")["targets"][0]["state"] == "closed")
+    daemon.stop()
+    assert daemon.start().request(TRUTH, method="DELETE")[0] == 200
+    eventually(lambda: leader_score() == before, timeout=60)
+
+
 def test_a_model_that_was_taken_for_the_native_comes_back(daemon):
     assert daemon.post_files(TRUTH, POOL.files[:1])[0] == 200
     assert len(daemon.get("/api/targets/T1")["excluded"]) == 1
@@ -166,16 +182,39 @@ async def test_an_outage_of_the_pdb_and_a_native_that_contradicts_the_table_rais
         await evaluator.stop()
 
 
+def without_codes(file):
+    """Its last column holds CASP's accession codes, which name the target."""
+    return RawFile(file.path, b"\n".join(line.rpartition(b"\t")[0] for line in file.content.splitlines()))
+
+
 def test_real_tables_pass_on_their_own_target_and_on_no_other():
     with open_season(shared("data/casp"), Engine(Registry(None), Threads(2)), DEFAULT_LIMITS) as cases:
         cases = [case for case in cases if case.table]
         pools = {case.id: case.load()[0] for case in cases}
-        caught_without_native = 0
+        caught_by_models = 0
         for case, other in itertools.product(cases, repeat=2):
-            with_native, without = (
-                contradiction(other.table, native, pools[case.id], [], {}) for native in (case.native, None)
+            bare = without_codes(other.table)
+            by_codes, by_native, by_models = (
+                contradiction(file, native, pools[case.id], [], {})
+                for file, native in ((other.table, None), (bare, case.native), (bare, None))
             )
-            assert bool(with_native) == (case is not other)
-            assert not (without and case is other)
-            caught_without_native += bool(without)
-    assert len(cases) == 5 and caught_without_native >= 10
+            assert bool(by_codes) == bool(by_native) == (case is not other)
+            assert not (by_models and case is other)
+            caught_by_models += bool(by_models)
+    assert len(cases) == 5 and caught_by_models >= 19
+
+
+def test_evaluate_does_without_a_table_that_contradicts_its_target(tmp_path):
+    too_good = {file.path: 99 for file in POOL.files}
+    for target in ("with-native", "alone", "named"):
+        (tmp_path / target / "models").mkdir(parents=True)
+        for file in POOL.files:
+            (tmp_path / target / "models" / file.path).write_bytes(file.content)
+        (tmp_path / target / "labels.tsv").write_text(table(too_good))
+    (tmp_path / "with-native/native.pdb").write_bytes(POOL.native.content)
+    rows = (f"named\t{name}\t{score}\n" for name, score in too_good.items())
+    (tmp_path / "named/labels.tsv").write_text("".join(["target\tmodel\tGDT_TS\n", *rows]))
+    evaluation = metaserver.evaluate(tmp_path, "refall", single_model_scores=False)
+    sources = {outcome.target: outcome.sources["gdt-ts"] for outcome in evaluation.outcomes}
+    assert sources == {"with-native": "native", "named": "table"}
+    assert "their structures rule out" in evaluation.skipped["alone"]
