@@ -19,6 +19,8 @@ from metaserver.scoring.runners import Label, Priority, Runner, Task, priority_f
 from metaserver.scoring.stack import Stack, models_at_once
 from metaserver.store.scores import TILE
 
+# Of all models in one task. A kernel's lists of contacts take far more memory than the coordinates do.
+COMPLEX_RESIDUES_AT_ONCE = 130_000
 # A task's size, in pairs times residues: worth sending, yet done in about a second.
 LEAST_WORK, MOST_WORK = 200_000, 20_000_000
 TASKS_PER_THREAD = 6  # enough for threads to finish together
@@ -102,7 +104,9 @@ class PairTasks:
 
     def _parts(self, pairs: Pairs, needs: Collection[Need]) -> list[Pairs]:
         most = models_at_once(self.target, needs)
-        if not needs or len(np.union1d(pairs.first, pairs.second)) <= most:
+        if self.target.is_complex:
+            most = min(most, max(2, COMPLEX_RESIDUES_AT_ONCE // self.target.length))
+        if not (needs or self.target.is_complex) or len(np.union1d(pairs.first, pairs.second)) <= most:
             return [pairs]
         rows, columns = (np.unique(side, return_inverse=True)[1] for side in (pairs.first, pairs.second))
         height = min(rows.max() + 1, most // 2)

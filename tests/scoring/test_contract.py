@@ -23,13 +23,14 @@ from metaserver.hookspecs import (
     Similarity,
 )
 from metaserver.registry import Registry
-from metaserver.scoring import stack
+from metaserver.scoring import pair_tasks, stack
 from metaserver.scoring.analysis.external_models import score_external_models
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.analysis.qualities import quality_values
 from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
+from metaserver.scoring.estimates.interfaces import interface_estimates
 from metaserver.scoring.interfaces import chain_pair_consensus
 from metaserver.scoring.local import local_consensus
 from metaserver.scoring.method_spec import resolve_method
@@ -119,6 +120,23 @@ def test_atoms_and_pae_follow_matched_chains_in_small_batches_and_are_parsed_onc
     assert pool.matrix("probe", np.arange(7)) == approx(np.outer(means, means), abs=1e-5)
     assert any(reordered) and probe.most_models <= 4
     assert set(parses.values()) == {2}  # for its atoms, and for its ligands
+
+
+def test_a_large_complex_is_compared_a_few_models_at_a_time_with_the_same_result(monkeypatch):
+    def results():
+        ranking = ranked(pool := pool_of(*simulated_models(models=9, residues=30, copies=3)))
+        interfaces = interface_estimates(ranking, ranking.entries)
+        agreement = local_consensus(ranking, ranking.entries)
+        return pool.matrix("pose", np.arange(9)), agreement, [one.dockq for own in interfaces for one in own]
+
+    whole, sizes, stacked = results(), [], stack.Stack.batches
+    monkeypatch.setattr(pair_tasks, "COMPLEX_RESIDUES_AT_ONCE", 4 * 90)
+    monkeypatch.setattr(
+        stack.Stack, "batches", lambda own, *given: sizes.append(len(own.ca)) or stacked(own, *given)
+    )
+    for in_parts, expected in zip(results(), whole, strict=True):
+        np.testing.assert_allclose(in_parts, expected, atol=1e-4)
+    assert max(sizes) == 4
 
 
 def test_a_similarity_gets_nothing_that_it_did_not_ask_for():
