@@ -20,7 +20,7 @@ from metaserver.errors import InputError
 
 if TYPE_CHECKING:
     from metaserver.evaluation.selcon_fit import ClassFit
-    from metaserver.scoring.calibration.estimators import Accuracy, Estimators
+    from metaserver.scoring.calibration.estimators import Accuracy, Estimators, ResidueVote
     from metaserver.scoring.calibration.profile import Regression
 
 
@@ -96,9 +96,10 @@ def calibrate(
 def _curve_rows(estimators: Estimators) -> list[dict[str, Any]]:
     from metaserver.scoring.calibration.profile import shipped_estimators
 
-    def curves(of: Estimators) -> dict[tuple[str, str], Accuracy]:
+    def curves(of: Estimators) -> dict[tuple[str, str], Accuracy | ResidueVote]:
         accuracy = {("accuracy", kind): each for kind, each in of.accuracy.items()}
-        return accuracy | {("interfaces", terms): each.dockq for terms, each in of.interfaces.items()}
+        interfaces = {("interfaces", terms): each.dockq for terms, each in of.interfaces.items()}
+        return {**accuracy, **interfaces, **{("residues", kind): each for kind, each in of.residues.items()}}
 
     shipped = curves(shipped_estimators())
     return [

@@ -1,0 +1,41 @@
+"""Expected lDDT and domains, as the daemon serves them."""
+
+import html
+import re
+
+import gemmi
+from pytest import approx
+
+from tests.support.daemon import eventually
+from tests.support.hinges import hinged_files
+
+
+def test_a_model_has_the_same_values_in_the_table_on_its_page_and_in_its_file(daemon):
+    runner_up = daemon.get("/api/targets/MONO/agreement")[1]
+    model = f"/api/targets/MONO/models/{runner_up['number']}"
+    for name in ("lddt", "agreement"):
+        assert [residue[name] for residue in daemon.get(model)["residues"]] == approx(
+            runner_up[name], abs=0.01
+        )
+    assert [each["lddt"] for each in daemon.get(f"{model}?method=jury")["residues"]] == runner_up["lddt"]
+    chain = gemmi.read_pdb_string(daemon.get(f"{model}/with-confidence"))[0][0]
+    assert [residue[0].b_iso / 100 for residue in chain] == approx(runner_up["lddt"], abs=2e-4)
+
+
+def test_the_page_links_each_domain_to_the_ranking_on_it(daemon):
+    files = hinged_files([0, 30, 60, -30])
+    chain = gemmi.read_pdb_string(files[0].content)[0][0]
+    daemon.add_target("HINGE", gemmi.one_letter_code([residue.name for residue in chain]))
+    daemon.upload("HINGE", files)
+    daemon.ranking("HINGE", models=4)
+    found = daemon.get("/api/targets/HINGE/domains")
+    paragraph = eventually(
+        lambda: re.search(r'id="domains".*?</p>', daemon.get("/targets/HINGE").decode(), re.S)
+    )
+    queries = re.findall(r'href="[^"?]*\?([^"]*)"', paragraph[0])
+    assert len(found) == 2
+    assert [daemon.ranking("HINGE", html.unescape(each), 4)["range"] for each in queries] == [
+        domain["range"] for domain in found
+    ]
+    assert found[0]["range"].encode() in daemon.get("/api/targets/HINGE/report")
+    assert daemon.get("/api/targets/MONO/domains") == []
