@@ -118,7 +118,9 @@ def compare_by_residue(
         return partial(compare_residues, registry, measure, stack, *pairs, as_natives)
 
     tasks = _tasks_among(pool, rows, columns)
-    jobs = tasks.grids(len(columns), length)
+    # In one task, since measuring a model's distances costs more than comparing them.
+    grid = Pairs.grid(len(columns) + np.arange(len(rows)), np.arange(len(columns)))
+    jobs = [(None, grid)] if len(grid) else []
     for _, pairs, finished in tasks.run(jobs, [(registry.source_of(measure), call)]):
         cells = pairs.first - len(columns), pairs.second
         values[cells] = finished.result()

@@ -45,7 +45,7 @@ NAME_WIDTH = 40
     "--export",
     "export_folder",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Write each target's best model here, with confidence in the B column.",
+    help="Write each target's best model here, with expected lDDT in the B column.",
 )
 @click.option("--top", metavar="N", type=click.IntRange(1), help="Print and export only the best N targets.")
 @click.option(

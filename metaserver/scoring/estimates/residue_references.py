@@ -66,7 +66,11 @@ def compare(pool: Pool, entries: Sequence[Entry], references: Sequence[Entry]) -
     for start in range(0, len(entries), at_once):
         some = entries[start : start + at_once]
         onward, residues = compare_by_residue(pool, some, references, "lddt", as_natives=True)
-        back, _ = compare_by_residue(pool, references, some, "lddt", as_natives=True)
+        back = (
+            onward
+            if some == references
+            else compare_by_residue(pool, references, some, "lddt", as_natives=True)[0]
+        )
         for row, entry in enumerate(some):
             others = np.flatnonzero(positions != entry.position)
             matched = residues[row, others]
