@@ -112,7 +112,8 @@ def _fit(points: Sequence[WeightedPoints]) -> ResidueVote:
             [_softened(tally(Terms(*terms), tried) - truth) * roots for *terms, truth, roots in blocks]
         )
 
-    found = least_squares(errors, START, bounds=np.transpose(list(BOUNDS.values())), x_scale=START, ftol=1e-5)
+    lows, highs = zip(*BOUNDS.values(), strict=True)
+    found = least_squares(errors, START, bounds=(lows, highs), x_scale=START, ftol=1e-5)
     return constants(found.x.round(DECIMALS))
 
 
