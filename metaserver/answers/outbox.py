@@ -62,9 +62,8 @@ class Outbox:
     def __init__(self, season: Season, store: OutboxStore, state_of: StateOf) -> None:
         self.season, self.store, self._state_of = season, store, state_of
         self.health = {name: Health(words, Backoff()) for name, words in CHANNELS.items()}
-        self._pollers: dict[
-            str, Poller
-        ] = {}  # one a channel, so that the webhook can tell of the mail server
+        # One for each channel, so that the webhook can tell of the mail server.
+        self._pollers: dict[str, Poller] = {}
         self._is_stopping = False
 
     def start(self) -> None:

@@ -86,9 +86,9 @@ class QueryService:
         return {name: health.record for name, health in in_use.items() if health}
 
     def risks(self) -> list[Risk]:
-        watched = {f"Partner {report.name}": report.health for report in self.collector.partners()}
-        watched |= {f"The {name}": health for name, health in self.services().items()}
-        return list(self.alerts.risks(self.states(), watched))
+        services = {f"Partner {report.name}": report.health for report in self.collector.partners()}
+        services |= {f"The {name}": health for name, health in self.services().items()}
+        return list(self.alerts.risks(self.states(), services))
 
     async def _raise_alerts(self) -> None:
         for risk in self.risks():

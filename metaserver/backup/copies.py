@@ -14,9 +14,10 @@ from pathlib import Path
 
 from metaserver.backup.verification import LEARNT_FILES, verify
 from metaserver.errors import InputError
+from metaserver.runtime.clock import now
 from metaserver.store.database import DamagedFile, NewerFile, explaining
 from metaserver.store.layout import CATALOGUE, TARGETS, flush, target_path, target_paths
-from metaserver.store.records import TARGET_ID, now
+from metaserver.store.records import TARGET_ID
 
 NAME = re.compile(r"metaserver-\d{8}T\d{6}\.\d{3}Z")
 UNFINISHED = ".unfinished"

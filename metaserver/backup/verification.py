@@ -16,11 +16,12 @@ import zstandard
 
 from metaserver.errors import InputError
 from metaserver.evaluation.outcome import Outcome
+from metaserver.runtime.health import HealthRecord
 from metaserver.scoring.calibration.json_files import JsonFile, read_json_file
 from metaserver.scoring.calibration.profile import CalibrationProfile
 from metaserver.scoring.calibration.track_records import Results
 from metaserver.store.database import UNREADABLE, DamagedFile, Database
-from metaserver.store.jobs import HealthRecord, JobRecord
+from metaserver.store.jobs import JobRecord
 from metaserver.store.layout import CATALOGUE, PROFILE, TRACK_RECORDS
 from metaserver.store.outbox import Alert, Message
 from metaserver.store.packing import unsealed

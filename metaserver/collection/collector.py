@@ -28,9 +28,10 @@ from metaserver.errors import NotFound
 from metaserver.net.hosts import address_matches
 from metaserver.net.smtp import Mailer
 from metaserver.registry import BUILT_IN
+from metaserver.runtime.health import HealthRecord
 from metaserver.runtime.scheduler import Poller
 from metaserver.season.season import Season
-from metaserver.store.jobs import HealthRecord, JobRecord, JobStore
+from metaserver.store.jobs import JobRecord, JobStore
 from metaserver.store.records import TargetRecord
 
 TICK = 0.2  # seconds between looks at what is due

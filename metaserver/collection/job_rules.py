@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from metaserver.contract.partner import PartnerSettings, Reply
+from metaserver.runtime.clock import now
 from metaserver.store.jobs import JobRecord, JobState
-from metaserver.store.records import TargetRecord, now
+from metaserver.store.records import TargetRecord
 from metaserver.structures.files import Receipt
 from metaserver.structures.residues import KIND_NAMES
 from metaserver.structures.target import Target

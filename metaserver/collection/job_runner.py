@@ -19,11 +19,11 @@ from metaserver.contract.failures import CredentialsRefused, JobRejected, TryLat
 from metaserver.contract.partner import DOWNLOADS, Job, Reply
 from metaserver.errors import Conflict, StoreError
 from metaserver.runtime.background import in_own_thread
-from metaserver.runtime.clock import monotonic
+from metaserver.runtime.clock import monotonic, now
 from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
 from metaserver.store.jobs import JobRecord, JobState
-from metaserver.store.records import TargetRecord, now
+from metaserver.store.records import TargetRecord
 from metaserver.structures.files import Receipt
 
 log = logging.getLogger(__name__)

@@ -60,7 +60,7 @@ class Inbox(Feed):
     def __init__(self, settings: InboxSettings, tools: Tools) -> None:
         super().__init__(settings, tools)
         self.root = settings.folder or tools.data_folder / tools.partner
-        self._folders: dict[str, WatchedFolder] = {}
+        self._folders: dict[str, TargetFolder] = {}
         self._collecting: dict[str, asyncio.Task[None]] = {}
         self._turns = asyncio.Semaphore(settings.concurrency)
         with suppress(OSError):  # the first sweep will say why
@@ -85,7 +85,7 @@ class Inbox(Feed):
         if self._collecting:
             await asyncio.wait(self._collecting.values(), timeout=self.settings.poll_interval)
 
-    def _list_folders(self) -> dict[str, WatchedFolder]:
+    def _list_folders(self) -> dict[str, TargetFolder]:
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             entries = sorted(entry for entry in self.root.iterdir() if not entry.name.startswith("."))
@@ -95,17 +95,17 @@ class Inbox(Feed):
         for stray in set(entries).difference(folders):
             warn_once(f"{str(stray)!r} is left: move it into a folder named after its target")
         return {
-            each.name: self._folders.get(each.name) or WatchedFolder(each, self.settings) for each in folders
+            each.name: self._folders.get(each.name) or TargetFolder(each, self.settings) for each in folders
         }
 
-    async def _recall(self, folder: WatchedFolder) -> None:
+    async def _recall(self, folder: TargetFolder) -> None:
         if folder.collected is None and not folder.is_resting:
             try:
                 folder.collected = dict(await self.tools.collected(folder.target_id))
             except MetaserverError as error:
                 folder.failed(error)
 
-    async def _collect(self, folder: WatchedFolder, paths: list[str], deliver: Deliver) -> None:
+    async def _collect(self, folder: TargetFolder, paths: list[str], deliver: Deliver) -> None:
         # A file that changes from here on has another version, and so comes again.
         versions = {name_of(path): folder.version(path) for path in paths}
         offer = Offer(target_id=folder.target_id, files=files_in(folder.path, paths), versions=versions)
@@ -118,7 +118,7 @@ class Inbox(Feed):
             folder.delivered(versions)
 
 
-class WatchedFolder:
+class TargetFolder:
     """One target's folder."""
 
     def __init__(self, path: Path, settings: InboxSettings) -> None:

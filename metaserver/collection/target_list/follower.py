@@ -13,10 +13,11 @@ from metaserver.errors import InputError, MetaserverError
 from metaserver.net.errors import Unavailable
 from metaserver.net.http import HttpClient, HttpSettings
 from metaserver.runtime.backoff import Backoff
+from metaserver.runtime.clock import now
 from metaserver.runtime.health import Health
 from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
-from metaserver.store.records import TARGET_ID, TargetRecord, now
+from metaserver.store.records import TARGET_ID, TargetRecord
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.target import Subunit
 
