@@ -11,7 +11,7 @@ import numpy as np
 from metaserver.export.chain_names import unused_name
 from metaserver.export.structures import as_file
 from metaserver.export.superposing import receptor_and_ligand, superpose_on_first
-from metaserver.scoring.analysis.clusters import MEASURE, Cluster, cluster
+from metaserver.scoring.analysis.clusters import MEASURE, Cluster, Clustering, cluster
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.mapping.atoms import all_atoms
@@ -54,19 +54,14 @@ class BackboneFile:
 
 
 def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneFile]:
-    """Each superposed on the first. By default the leaders or, on an interface, one model of each pose.
-
-    The poses are the best ones and the largest.
-    """
+    """Each superposed on the first. By default the leaders or, on an interface, a model of each pose."""
     is_on_interface = ranking.pool.target.interface is not None
     clusters: dict[int, Cluster] = {}
     if is_on_interface:
         found = cluster(ranking, HEAT_MAP_MODELS)
         members = zip(found.entries, found.labels, strict=True)
         clusters = {entry.position: found.clusters[label - 1] for entry, label in members}
-        largest = max(found.clusters, key=lambda each: each.size)
-        bests = [each.best for each in found.clusters if each is not largest][: MOST_SUPERPOSED - 1]
-        entries = entries or [entry for entry in found.entries if entry.name in (*bests, largest.best)]
+        entries = entries or _one_of_each_pose(found)
     entries = entries or ranking.scored[:LEADERS_SHOWN]
     structures = [_to_draw(ranking.pool, entry) for entry in entries]
     mappings = superpose_on_first(ranking, entries, structures)
@@ -89,6 +84,14 @@ def backbone_of(ranking: Ranking, entry: Entry) -> BackboneFile:
     _turn_broadside(structures, entry)
     suffix, text = as_file(structures)
     return BackboneFile(entry.name, stable_number(entry), 1.0, suffix[1:], text, entry.name, None)
+
+
+def _one_of_each_pose(found: Clustering) -> list[Entry]:
+    """The leader's pose and the largest, then the best of those that models share, then lone ones."""
+    largest = max(found.clusters, key=lambda each: each.size)
+    poses = sorted(found.clusters, key=lambda each: (each.cluster > 1, each is not largest, each.size == 1))
+    bests = {each.best for each in poses[:MOST_SUPERPOSED]}
+    return [entry for entry in found.entries if entry.name in bests]
 
 
 def _pose(ranking: Ranking, entry: Entry, mapping: list[int], clusters: dict[int, Cluster]) -> Pose:

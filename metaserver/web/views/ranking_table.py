@@ -118,6 +118,15 @@ class RankingTable:
         return self.short_names.get(name, name)
 
     @property
+    def headline(self) -> str:
+        """The verdict's. Of several interfaces some may be right, as the map beside it shows."""
+        assert self.verdict
+        if self.verdict.level != "nothing" or len(self.pool.whole.target.chains) < 3:
+            return self.verdict.headline
+        subject = "this interface" if self.pool.target.interface else "the whole assembly"
+        return f"No model is likely to have {subject} right"
+
+    @property
     def notes(self) -> str:
         """The ranking's, less the verdict if that stands above the table."""
         notes = self.ranking.notes if self.ranking else []
