@@ -16,7 +16,7 @@ function drawStructures(element, structures, colourOf, chainsOf = () => undefine
     styleModel(model, (atom) => colourOf(index, atom), structures.length > 1);
   });
   const frame = `${chainsOf(0)} ${structures[0].text.slice(0, 200)}`;
-  if (element.frame !== frame) viewer.zoomTo(chainsOf(0) ? {} : { model: 0 });
+  if (element.frame !== frame) viewer.zoomTo(chainsOf(0) ? {} : { model: 0 }).zoom(0.94);
   element.frame = frame;
   viewer.render();
   return viewer;
