@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 GAP = "*"  # as in a shell's pattern
@@ -11,20 +11,31 @@ _WORD = re.compile(r"[^_/]*(?:_\d+(?![^_/]))*[_/]?")  # with the numbers after i
 
 
 def shortened(names: Sequence[str], width: int) -> dict[str, str]:
-    """The words that most names share go first. Names that end up equal are shortened among themselves."""
-    words = {name: [word for word in _WORD.findall(name) if word] for name in names}
-    shared = Counter(word for own in words.values() for word in set(own))
-    short = {name: _within(own, shared, width) for name, own in words.items()}
-    for text, uses in Counter(short.values()).items():
-        if uses > 1:
-            alike = [name for name in names if short[name] == text]
-            short |= shortened(alike, width) if uses < len(names) else _numbered(alike, text, width)
+    """The words that most names share go first. Names that nothing else tells apart get a number."""
+    plain = _without_shared_words(names, width)
+    short = _told_apart(plain, width)
+    uses = Counter(short.values())
+    for number, name in enumerate(sorted(name for name in short if uses[short[name]] > 1), 1):
+        text, end = plain[name], f" ({number})"
+        short[name] = (text if len(text + end) <= width else text[: width - len(GAP + end)] + GAP) + end
     return short
 
 
-def _numbered(names: Sequence[str], text: str, width: int) -> dict[str, str]:
-    suffixes = (f"{GAP} ({number})" for number in range(1, len(names) + 1))
-    return {name: text[: width - len(end)] + end for name, end in zip(names, suffixes, strict=True)}
+def _without_shared_words(names: Sequence[str], width: int) -> dict[str, str]:
+    words = {name: [word for word in _WORD.findall(name) if word] for name in names}
+    shared = Counter(word for own in words.values() for word in set(own))
+    return {name: _within(own, shared, width) for name, own in words.items()}
+
+
+def _told_apart(short: dict[str, str], width: int) -> dict[str, str]:
+    """Names that end up equal are shortened among themselves."""
+    groups, apart = defaultdict(list), dict(short)
+    for name, text in short.items():
+        groups[text].append(name)
+    for alike in groups.values():
+        if 1 < len(alike) < len(short):
+            apart |= _told_apart(_without_shared_words(alike, width), width)
+    return apart
 
 
 def _within(words: Sequence[str], shared: Counter[str], width: int) -> str:

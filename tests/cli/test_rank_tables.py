@@ -144,3 +144,15 @@ def test_shortened_names_keep_what_tells_them_apart():
     assert shortened(names, 15)[names[4]] == "runB/*rank_002*"
     alike = ["x" * 30 + middle + "x" * 30 for middle in "ab"]
     assert len(set(shortened(alike, 20).values())) == 2 and max(map(len, shortened(alike, 20).values())) <= 20
+
+
+def test_no_two_shortened_names_are_alike():
+    runs = [f"t231CFv{version}dropoutnotemplateseed{seed}rec21_f0f76" for version in "13" for seed in "124"]
+    names = [
+        f"{run}_unrelaxed_rank_{rank:03}_alphafold2_multimer_v1_model_{rank % 5}_seed_00{rank % 2}"
+        for run in runs
+        for rank in range(20)
+    ]
+    short = shortened(names, 28)
+    assert len(set(short.values())) == len(names) and max(map(len, short.values())) <= 28
+    assert "rank_007" in short[names[7]]
