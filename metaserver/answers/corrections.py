@@ -81,6 +81,11 @@ class Corrections:
         if record.listed:
             changes["as_listed"] = record.as_listed or record
         await self.season.update_target(target_id, **changes)
+        for state in self.open_queries(target_id) if "subunits" in changes else ():
+            # An answer that has gone is numbered along the wrong sequence.
+            is_replaceable = state.query.kind == "TS" and state.organiser.provisional and state.progress.parts
+            if is_replaceable and not state.why_not_now:
+                await self.queries.answering.answer_now(self.queries.store.queries[state.query.id])
 
     def in_words(self, record: TargetRecord, correction: Correction) -> str:
         """What adding a target under this record's name would do."""

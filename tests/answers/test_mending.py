@@ -135,3 +135,13 @@ async def test_a_correction_stands_until_the_list_itself_changes(tmp_path, site)
         site.publish_list(row("T1", expiry=LATER))
         await until(lambda: running.season.record("T1").deadline == noon(LATER))
         assert running.season.record("T1").description == "mine"
+
+
+async def test_a_provisional_answer_is_replaced_after_a_corrected_sequence(tmp_path, smtp, sending):
+    async with serving(tmp_path, **merged(sending, PATIENT)) as running:
+        await running.ask(SEQUENCE=POOL.sequence[2:])
+        await running.season.receive("T1", POOL.files[:2])
+        await until(lambda: len(answers_in(smtp)) == 2, timeout=120)
+        await call(running, "PATCH", "/T1", sequence=POOL.sequence)
+        await until(lambda: len(answers_in(smtp)) == 4, timeout=120)
+    assert [text.count(" CA ") for text in answers_in(smtp)] == [38, 38, 40, 40]

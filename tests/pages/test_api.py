@@ -44,7 +44,7 @@ def test_the_description_is_valid_and_covers_every_route(daemon):
 def test_the_manual_lists_every_route(daemon):
     manual = (Path(__file__).parents[2] / "docs/api.md").read_text()
     listed = re.findall(
-        r"^\| `(GET|POST|DELETE) (\S+)`", manual.replace("…", "/api/targets/{id}"), re.MULTILINE
+        r"^\| `(GET|POST|PATCH|DELETE) (\S+)`", manual.replace("…", "/api/targets/{id}"), re.MULTILINE
     )
     assert {route for route in described_routes(daemon) if route[1].startswith("/api/")} == {
         route for route in listed if route[1].startswith("/api/")

@@ -135,7 +135,7 @@ def test_my_model_is_scored_and_kept_only_when_added(page, daemon, target, pool)
 def test_a_new_target_comes_from_the_form(browser, daemon, pool):
     with tab(browser, daemon.url, tolerated=["400"]) as page:
         page.get_by_role("button", name="New target").click()
-        page.get_by_label("Name").fill("FORM1")
+        page.get_by_label("Name", exact=True).fill("FORM1")
         page.get_by_label("Sequence").fill("ACGGACGGACGG")
         page.get_by_label("Deadline").fill("2100-01-01T12:00")
         page.get_by_role("button", name="Add the target").click()

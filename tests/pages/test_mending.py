@@ -100,12 +100,12 @@ def test_a_new_target_with_a_known_name_asks_first(operator, season, pool):
     queried(season, "LIVE", pool)
     before = season.get("/api/targets/LIVE")["summary"]["deadline"]
     press(operator, "New target")
-    operator.get_by_label("Name").fill("LIVE")
+    operator.get_by_label("Name", exact=True).fill("LIVE")
     operator.get_by_label("Sequence").fill(pool.sequence)
     operator.get_by_label("Deadline").fill("2020-01-01T12:00")
     for _ in range(2):  # Enter again confirms nothing
         with operator.expect_response(re.compile("/api/targets")):
-            operator.get_by_label("Name").press("Enter")
+            operator.get_by_label("Name", exact=True).press("Enter")
         expect(operator.locator(".outcome")).to_contain_text(re.compile("LIVE exists.*end the open query"))
     assert season.get("/api/targets/LIVE")["summary"]["deadline"] == before
     operator.get_by_label("Deadline").fill("2100-01-01T12:00")

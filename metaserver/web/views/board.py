@@ -65,7 +65,7 @@ def board_row(
         stoichiometry=target.stoichiometry or None,
         models=summary.models,
         servers=len(summary.servers),
-        sources=len(summary.sources),
+        sources=len(summary.sources or summary.servers),  # format 1 kept only those
         partners_asked=sum(job.state != "skipped" for job in jobs),
         partners_answered=sum(job.models > 0 for job in jobs),
         difficulty=summary.difficulty,

@@ -65,6 +65,17 @@ class UploadScores:
     receipts: list[Receipt]
 
     @property
+    def remarks(self) -> list[str]:
+        """Each one once, after the models that it is about."""
+        names = defaultdict(list)
+        for row in self.models:
+            for note in row.notes + (
+                () if row.is_new else ("repeats another model, and would not be added",)
+            ):
+                names[note].append(row.model)
+        return [f"{some_of(models)}: {note}" for note, models in names.items()]
+
+    @property
     def reasons(self) -> list[str]:
         """Beside models that were scored, only refusals need a word."""
         refused = [receipt for receipt in self.receipts if receipt.status == "refused"]
