@@ -179,7 +179,7 @@ def _residue_rows(model: Model, part: Model, details: Mapping[str, Floats]) -> l
     def label(one: Model, residue: int) -> str:
         return residue_label((int(one.numbers[residue]), one.insertion_codes[residue].decode()))
 
-    chain_of = [index for index, chain in enumerate(model.target.chains) for _ in chain.sequence]
+    chain_of = model.target.chain_of_row
     return [
         {
             "chain": model.chain_ids[chain_of[residue]],

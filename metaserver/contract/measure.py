@@ -31,6 +31,11 @@ class Measure:
     def is_fraction(self) -> bool:
         return (self.low, self.high, self.higher_is_better) == (0, 1, True)
 
+    @property
+    def scope(self) -> str:
+        """What it applies to, in words."""
+        return ("complexes" if self.complexes_only else "targets") + " with RNA or DNA" * self.nucleic_only
+
     def applies_to(self, target: Target) -> bool:
         return (target.is_complex or not self.complexes_only) and (
             target.has_nucleic_acid or not self.nucleic_only

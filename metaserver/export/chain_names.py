@@ -22,10 +22,8 @@ def shared_names(model: Model, target: Target) -> list[str]:
     names = []
     for _, copies in groupby(enumerate(target.chains), lambda each: each[1].subunit):
         indexes = [index for index, _ in copies]
-        shared, own = (
-            [target.chains[index].id for index in indexes],
-            [model.chain_ids[index] for index in indexes],
-        )
+        shared = [target.chains[index].id for index in indexes]
+        own = [model.chain_ids[index] for index in indexes]
         present = [name for name in own if name is not None]
         if len(set(present) & set(shared)) == len(present):
             names += [name or "" for name in own]

@@ -105,7 +105,7 @@ def _whole_structure(
     source = AllAtoms(model)
     rows, own = source.target_rows(), source.confidence()
     values = iter(np.where(rows < 0, 0 if own is None else own, confidence[rows]).tolist())
-    chain_of_row = np.arange(len(names)).repeat(np.diff(model.target.chain_starts))
+    chain_of_row = model.target.chain_of_row
     is_placeholder = source.placeholders()
 
     # Ligands and tags follow the chain whose id they share.

@@ -13,10 +13,8 @@ from metaserver.scoring.ranking import Ranking
 
 Row = dict[str, Any]
 Level = Literal["model", "interface", "residue"]  # what a row stands for
-TRUTH_PREFIX, SINGLE_MODEL_PREFIX = (
-    "true:",
-    "single:",
-)  # of columns, since a method may have the name of either
+# Of columns, since a method may have the name of either.
+TRUTH_PREFIX, SINGLE_MODEL_PREFIX = "true:", "single:"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 

@@ -94,8 +94,7 @@ def _interfaces(ranking: Ranking, entry: Entry, place: int) -> dict[str, Residue
     if not target.is_complex:
         return {}
     names, contacts = own_names(model, target), residue_contacts(model)
-    chain_of = np.arange(len(names)).repeat(np.diff(target.chain_starts))
-    touching = chain_of[contacts]
+    touching = target.chain_of_row[contacts]
     pairs = (sorted(pair, key=names.__getitem__) for pair in np.unique(touching, axis=0).tolist())
     interfaces: list[Interface] = [((one,), (other,)) for one, other in pairs]
     if pool.region and pool.target.interface and sum(map(len, pool.target.interface)) > 2:
@@ -109,7 +108,7 @@ def _interfaces(ranking: Ranking, entry: Entry, place: int) -> dict[str, Residue
         residues: Residues = {}
         for row in np.unique(contacts[is_between]).tolist():
             number = f"{model.numbers[row]}{model.insertion_codes[row].decode('latin-1').strip()}"
-            residues.setdefault(names[chain_of[row]], []).append(number)
+            residues.setdefault(names[target.chain_of_row[row]], []).append(number)
         label = "_".join("".join(sorted(names[chain] for chain in side)) for side in sides)
         name = f"interface_{place}_{re.sub('[^A-Za-z0-9]', '_', label)}"
         while name.lower() in map(str.lower, found):  # PyMOL ignores case

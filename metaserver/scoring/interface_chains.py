@@ -13,8 +13,7 @@ from metaserver.structures.model import Model
 def chain_contacts(model: Model) -> Indexes:
     """(C, C) how many pairs of residues touch, for each two chains."""
     chains = len(model.target.chains)
-    chain_of = np.arange(chains).repeat(np.diff(model.target.chain_starts))
-    one, other = chain_of[residue_contacts(model)].T
+    one, other = model.target.chain_of_row[residue_contacts(model)].T
     counts = np.bincount(one * chains + other, minlength=chains**2).reshape(chains, chains)
     return counts + counts.T
 
@@ -23,9 +22,9 @@ def residue_contacts(model: Model) -> Indexes:
     """(N, 2) residues of different chains that touch, the earlier first."""
     from metaserver.geometry.interfaces.confidence import chain_pair_cutoffs, contacts_between_chains
 
-    chain_of = np.arange(len(model.target.chains)).repeat(np.diff(model.target.chain_starts))
+    chain_of = np.where(model.present, model.target.chain_of_row, -1)
     cutoffs = chain_pair_cutoffs(model.target.nucleic_chains)
-    return contacts_between_chains(model.cb, np.where(model.present, chain_of, -1), cutoffs)
+    return contacts_between_chains(model.cb, chain_of, cutoffs)
 
 
 def copies_in_order(model: Model) -> list[int]:

@@ -138,9 +138,7 @@ def _touching(target: Target, atoms: Floats, *cutoff: float) -> list[tuple[int, 
     from metaserver.geometry.interfaces.contacts import ResiduePairs
 
     near = ResiduePairs.find(atoms[None], target.atoms.starts, target.chain_starts, *cutoff)
-    one, other = (
-        np.searchsorted(target.chain_starts, side, "right") - 1 for side in (near.lower, near.upper)
-    )
+    one, other = target.chain_of_row[near.lower], target.chain_of_row[near.upper]
     return sorted(set(zip(one.tolist(), other.tolist(), strict=True)))
 
 

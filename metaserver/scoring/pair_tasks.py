@@ -61,9 +61,8 @@ class PairTasks:
     count: int
     against_native: bool = False
     known_mappings: ChainMappings | None = None
-    positions: Indexes | None = (
-        None  # of the models in the pool whose mappings those are, unless they are that pool
-    )
+    # Of the models in the pool whose mappings those are, unless they are that pool.
+    positions: Indexes | None = None
     is_matched: bool = False  # whether chain i of each model already goes with chain i of the others
 
     @property

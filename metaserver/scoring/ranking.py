@@ -147,7 +147,8 @@ def rank_ready(
     inapplicable = [name for name in spec.needs.measures if not pool.applies(name)]
     if inapplicable or not models:
         blank = [Entry(position, name, model, None, 0) for position, (name, model) in models.items()]
-        ranking = Ranking(pool, spec, blank, [f"{name} applies only to complexes." for name in inapplicable])
+        measures = map(pool.engine.registry.measures.named, inapplicable)
+        ranking = Ranking(pool, spec, blank, [f"{one.name} applies only to {one.scope}." for one in measures])
     else:
         matrices = {name: pool.matrix(name, positions) for name in spec.needs.measures}
         evidence = evidence_among(pool, spec, models, matrices)

@@ -197,10 +197,8 @@ def first_copies(target: Target) -> list[Chain]:
 def _written(chosen: list[np.ndarray], target: Target) -> str:
     spans = []
     for chain in first_copies(target):
-        prefix, numbers = (
-            f"{chain.id}:" if len(target.polymers) > 1 else "",
-            target.residue_numbers[chain.span],
-        )
+        prefix = f"{chain.id}:" if len(target.polymers) > 1 else ""
+        numbers = target.residue_numbers[chain.span]
         spans += [
             f"{prefix}{residue_label(numbers[start])}-{residue_label(numbers[stop - 1])}"
             for start, stop in runs(chosen[chain.subunit])

@@ -122,6 +122,11 @@ class Target:
         return np.array([*(chain.start for chain in self.chains), self.length], np.intp)
 
     @cached_property
+    def chain_of_row(self) -> NDArray[np.intp]:
+        """(L,) the index of each residue's chain."""
+        return np.arange(len(self.chains)).repeat(np.diff(self.chain_starts))
+
+    @cached_property
     def sequence(self) -> str:
         """All chains end to end: one letter for each row of a model's arrays."""
         return "".join(chain.sequence for chain in self.chains)

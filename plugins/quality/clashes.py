@@ -42,7 +42,7 @@ class Clashes(Quality):
         residues = target.atoms.residues[_clashing_atoms(model, present, parameters.overlap)]
         by_residue = np.bincount(residues.ravel(), minlength=target.length).astype(np.float32)
         by_residue[~model.present] = np.nan
-        one, other = np.searchsorted(target.chain_starts, residues, "right") - 1
+        one, other = target.chain_of_row[residues]
         by_pair = np.zeros((len(target.chains),) * 2, np.float32)
         np.add.at(by_pair, (one, other), 1)
         by_pair += np.triu(by_pair, 1).T

@@ -86,7 +86,7 @@ def _measurements(
     count = len(model.target.chains)
     if parameters.sides and max(map(max, parameters.sides)) >= count:
         raise ValueError(f"sides: the target's chains count from 0 to {count - 1}")
-    chain_of = np.where(model.present, np.arange(count).repeat(np.diff(model.target.chain_starts)), -1)
+    chain_of = np.where(model.present, model.target.chain_of_row, -1)
     is_nucleic = model.target.nucleic_chains
     cutoffs = confidence.chain_pair_cutoffs(is_nucleic, parameters.contact)
     contacts = confidence.contacts_between_chains(model.cb, chain_of, cutoffs)

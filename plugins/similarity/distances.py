@@ -75,7 +75,7 @@ class AtomLddt(Lddt):
         from metaserver.geometry.distances.atom_lddt import atom_lddt
 
         target, (references, models), interfaces = batch.target, batch.directions(), chain_pairs(batch)
-        chains = np.repeat(np.arange(len(target.chains)), np.diff(target.chain_starts))
+        chains = target.chain_of_row
         residues, (unique, equivalent) = target.atoms.residues, _counted_atoms(target)
         kept = np.full((len(models), len(interfaces)), np.nan, np.float32)
         for column, contacts in enumerate(find_contacts(batch).by_interface(interfaces)):

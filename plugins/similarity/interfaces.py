@@ -78,10 +78,8 @@ class Dockq(InterfaceSimilarity):
         """(directions, P, interfaces) for each measure."""
         from metaserver.geometry.interfaces.dockq import dockq
 
-        axis, shape = (
-            batch.target.atoms,
-            (1 if batch.against_native else 2, len(batch.first), len(interfaces)),
-        )
+        axis = batch.target.atoms
+        shape = 1 if batch.against_native else 2, len(batch.first), len(interfaces)
         # Between models, the order of chains in a file has no say.
         order = batch.chain_order if batch.against_native else None
         starts = batch.target.chain_starts

@@ -33,10 +33,8 @@ class Pose(Similarity):
         if batch.target.interface:
             return {self.name: _dockq(batch, [batch.target.interface])[:, 0]}
         chains, values = len(batch.target.chains), self.per_chain_pair(batch, self.name)
-        links, (one, other) = (
-            np.full((len(values), chains, chains), np.nan, np.float32),
-            np.triu_indices(chains, 1),
-        )
+        links = np.full((len(values), chains, chains), np.nan, np.float32)
+        one, other = np.triu_indices(chains, 1)
         # A chain that touches nothing is loose in a model, but in a native it was just not seen.
         links[:, one, other] = links[:, other, one] = (
             values if batch.against_native else np.nan_to_num(values)

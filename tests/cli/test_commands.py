@@ -177,3 +177,9 @@ def test_a_terminal_gets_a_progress_bar(folder):
                 shown += chunk
     os.close(ours)
     assert b"Comparing" in shown
+
+
+@pytest.mark.parametrize("arguments", [["matrix"], ["rank", "--method", "refall"]])
+def test_base_pairs_of_a_protein_are_blank_for_that_reason(folder, arguments):
+    result = command(*arguments, folder, "--similarity", "inf")
+    assert "inf applies only to targets with RNA or DNA" in result.stderr

@@ -82,6 +82,7 @@ def compare(
             [
                 {"similarity": name, "value": value, "meaning": measures[name].description}
                 for name, value in found[0].scores.items()
+                if value is not None
             ]
         )
     elif output == "json":

@@ -18,11 +18,11 @@ def matrix(options: PoolOptions, similarity: str) -> None:
     from metaserver.export.tables import matrix_lines
     from metaserver.scoring.pool import Needs
 
-    options.engine.registry.measures.named(similarity)
+    measure = options.engine.registry.measures.named(similarity)
     local = options.load()
     pool, needs = local.pool.within(options.residues, options.interface), Needs((similarity,))
     if not pool.applies(similarity):
-        note(f"{similarity} applies only to complexes, so every value is blank.")
+        note(f"{similarity} applies only to {measure.scope}, so every value is blank.")
     with progress_bar("Comparing", pool.pending(needs)) as progress:
         values = local.matrix(
             similarity, residues=options.residues, interface=options.interface, progress=progress
