@@ -201,6 +201,8 @@ def test_the_command_takes_many_models_and_gives_rows_by_interface(tmp_path):
     one = run("compare", "m/right.pdb", "crystal.pdb", "--format", "json")
     assert json.loads(one.stdout).keys() >= {"gdt-ts", "qs-score", "dockq", "ics", "ips", "lddt-atoms"}
     assert "A:H C:P" in one.stderr
+    listed = [line.split()[0] for line in run("compare", "m/right.pdb", "crystal.pdb").stdout.splitlines()]
+    assert "dockq" in listed and "inf" not in listed
     with pytest.raises(InputError, match=r"empty\.pdb: an empty file"):
         metaserver.compare(["m", "empty.pdb"], "crystal.pdb")
 
