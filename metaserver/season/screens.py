@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from metaserver.season.season import Season
 
 LONGEST_NAME, LONGEST_ID = 40, 94  # the second leaves room for a number
+MOST_BUSY, LONGEST_PAUSE = 24, 3.0  # targets, and seconds before each further one
 NOT_CLAIMED = "a score file that belongs to none of the screen's models; it is not kept"
 
 
@@ -108,6 +109,7 @@ class Screens:
                     *(one.facts.file for one in part.predictions),
                     *(one.path for one in part.score_files),
                 ]
+                await self._let_scoring_catch_up()
                 try:
                     record = TargetRecord(id=target_id, screen=screen, source=source, asks_partners=False)
                     await self._season.add_target(record)
@@ -131,6 +133,13 @@ class Screens:
             subunits = (await self._season.open(target_id)).pool.target.subunits
             await self._season.update_target(target_id, subunits=subunits, asks_partners=True)
         return asked
+
+    async def _let_scoring_catch_up(self) -> None:
+        """Each target that is being scored holds threads and open files. A stuck one only slows the rest."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LONGEST_PAUSE):
+                while sum(live.tasks.busy for live in self._season.loaded()) > MOST_BUSY:
+                    await asyncio.sleep(LONGEST_PAUSE / 100)
 
     def _learn(self, members: _Members, target_ids: Iterable[str]) -> None:
         limits = self._season.config.limits

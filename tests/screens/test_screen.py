@@ -77,6 +77,14 @@ def test_seeds_and_predictors_are_pooled_and_jobs_name_no_server(tmp_path):
     assert found == {"ab": "alpha (1), beta (1)", "x": "alpha (1), beta (1)", "fold_y": "AlphaFold3 (4)"}
 
 
+def test_a_model_of_another_molecule_takes_no_folder_s_name(tmp_path):
+    files = {
+        f"T1/{name}/m.pdb": pdb(chain(seed=seed)) for seed, name in enumerate(("alpha", "beta", "gamma"))
+    }
+    found = metaserver.screen(write(tmp_path, files | {"T1/delta/m.pdb": pdb(chain(OTHER_SEQUENCE))}))
+    assert {row.target: row.models for row in found} == {"T1": 3, "delta": 1}
+
+
 def test_rna_and_hybrids_have_rows_without_a_probability(tmp_path):
     files = job("protein", PREYS["none"], 0.1)
     for seed in range(2):

@@ -74,6 +74,13 @@ def test_a_stray_model_stays_but_a_job_of_mutants_does_not():
     assert sizes(usual | {f"other/m{model}.pdb": wrong for model in range(5)}) == [15, 5]
 
 
+def test_one_file_with_another_prey_is_odd_and_two_are_a_screen(tmp_path):
+    write(tmp_path, jobs(pdb(BAIT, PREY), models=8) | {"one/m.pdb": with_prey(OTHER_SEQUENCE[::-1])})
+    assert len(read_paths([tmp_path]).models) == 9
+    with pytest.raises(InputError, match="3 different targets"):
+        read_paths([write(tmp_path, {"two/m.pdb": with_prey("GILGFVFTL")})])
+
+
 def test_a_design_with_one_model_is_no_stray_among_designs():
     designs = [with_prey(mutant(OTHER_SEQUENCE, place)) for place in range(10, 16)]
     assert sizes(jobs(*designs[1:], models=3) | {"last/m0.pdb": designs[0]}) == [3] * 5 + [1]

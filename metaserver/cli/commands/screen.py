@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import textwrap
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from metaserver.screening.run import Screen
 
 SHOWN = ("probability", "ipsae", "iptm", "agreement", "models", "sources")
-NAME_WIDTH = 40
+NAME_WIDTH, SOURCES_WIDTH = 40, 60
 
 
 @click.command()
@@ -129,6 +130,7 @@ def _print(found: Screen, output: str, top: int | None) -> None:
                     "target": row.target,
                     "model": _short(row.target, row.model),
                     **{name: getattr(row, name) for name in names},
+                    "sources": textwrap.shorten(row.sources, SOURCES_WIDTH, placeholder=" ..."),
                 }
                 for row in rows
             ],

@@ -112,7 +112,14 @@ def require_one_target(predictions: Sequence[Prediction]) -> None:
     if len(makeups := merged(own)) < 2:
         return
     targets = distinct_targets(makeups)
-    whole = [one for one in _without_strays(targets) if not _is_part(one)]
+    # One odd file may hold another partner, but several such partners are a screen, however few their models.
+    bait = set(targets[0].total.sequences)
+    preys = [
+        one
+        for one in targets[1:]
+        if bait & set(one.total.sequences) and one not in targets[0].links and not one.total.casp_models
+    ]
+    whole = [one for one in (targets if len(preys) > 1 else _without_strays(targets)) if not _is_part(one)]
     # Single molecules that have nothing in common are left to `infer_subunits`, which lists them.
     if len(whole) > 1 and any(one.links or len(set(one.total.sequences)) > 1 for one in whole):
         paths = {makeup: one.path for makeup, one in zip(own, used, strict=True)}

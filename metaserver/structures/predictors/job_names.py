@@ -14,6 +14,7 @@ from metaserver.structures.predictors.known import KnownPredictors
 from metaserver.structures.predictors.naming import model_name, subfolder
 
 _SAMPLE = re.compile(r"(?i)([ _.-]+(seed|sample|rank(ed)?|model|run|rep|(un)?relaxed|TS)[ _-]?\d*)+$")
+_MOSTLY = 0.75
 _WORD_END = re.compile(r"(?<=[^ _.-])(?=[ _.-])")
 
 
@@ -30,7 +31,16 @@ def target_names(files: Sequence[Sequence[str]], predictors: KnownPredictors) ->
             return own
         return job or model_name(file)
 
-    jobs = [sorted(set(map(job_of, own))) for own in files]
+    sizes = Counter(folder for own in files for file in own for folder in _folders(file))
+
+    def jobs_of(own: Sequence[str]) -> list[str]:
+        names = sorted(set(map(job_of, own)))
+        above = _folders(posixpath.commonpath(own) + "/") if len(names) > 1 else ()
+        # A few models of another molecule in its folder don't take the name away.
+        mostly_own = (posixpath.basename(one) for one in above if len(own) >= _MOSTLY * sizes[one] > 0)
+        return [name] if (name := subfolder(mostly_own)) else names
+
+    jobs = list(map(jobs_of, files))
     short = [_shared_name(own) for own in jobs]
     uses, used = Counter(name.lower() for name in short), set[str]()
     return [
