@@ -6,8 +6,14 @@ import re
 import gemmi
 from pytest import approx
 
+from tests.support.browser import expect, settle
 from tests.support.daemon import eventually
-from tests.support.hinges import hinged_files
+from tests.support.hinges import HALF, hinged_files
+
+COLOUR_AT = """(resi) => {
+    const [atom] = document.getElementById("structure").viewer.selectedAtoms({resi, atom: "CA"});
+    return atom.style.cartoon.colorfunc(atom);
+}"""
 
 
 def test_a_model_has_the_same_values_in_the_table_on_its_page_and_in_its_file(daemon):
@@ -39,3 +45,23 @@ def test_the_page_links_each_domain_to_the_ranking_on_it(daemon):
     ]
     assert found[0]["range"].encode() in daemon.get("/api/targets/HINGE/report")
     assert daemon.get("/api/targets/MONO/domains") == []
+
+
+def test_a_models_domains_are_coloured_and_selected_in_3d(page, daemon):
+    files = hinged_files([0, 30, 60, -30], first=101)
+    chain = gemmi.read_pdb_string(files[0].content)[0][0]
+    daemon.add_target("HINGE2", gemmi.one_letter_code([residue.name for residue in chain]))
+    daemon.upload("HINGE2", files)
+    page.goto(
+        f"{daemon.url}/targets/HINGE2/models/{daemon.ranking('HINGE2', models=4)['models'][0]['number']}"
+    )
+    settle(page)
+    page.get_by_label("Colour by").select_option("domain")
+    first, second = (page.evaluate(COLOUR_AT, position) for position in (HALF // 2, HALF + HALF // 2))
+    assert first != second
+
+    page.get_by_role("button", name="Show domain 2").click()
+    assert page.evaluate(COLOUR_AT, HALF // 2) not in (first, second)
+    assert page.evaluate(COLOUR_AT, HALF + HALF // 2) == second
+    page.get_by_role("slider").fill(str(HALF + HALF // 2))
+    expect(page.locator("#residue-readout")).to_contain_text(re.compile(r"^\w236 · .* domain 2$"))

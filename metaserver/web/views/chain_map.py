@@ -132,7 +132,7 @@ def _nodes(
     order, count = [0], len(names)
     while waiting := [chain for chain in range(count) if chain not in order]:
         order.append(max(waiting, key=lambda chain: touching[order[-1], chain]))
-    longest, largest = max(len(chain.sequence) for chain in target.chains), min(13, 95 / count)
+    longest, largest = max(len(chain.sequence) for chain in target.chains), min(13, 62 / count)
     nodes = []
     for index, chain in enumerate(target.chains):
         angle = 2 * pi * (order.index(index) - 0.5) / count

@@ -108,7 +108,7 @@ class ModelFigures:
     lddt_references: int
     chain_map: ChainMap | None
     own_scores: dict[str, float | None]
-    chains: list[Segment]
+    chains: dict[str, Segment]
     domains: list[Segment]
     contacts: dict[str, Spans]  # by interface
     touching: Segment
@@ -154,10 +154,10 @@ def details_of(
         lddt_references=len(references_of(ranking.on_whole_target()).entries),
         chain_map=contacts,
         own_scores={name: own.get(entry.position) for name, own in own_scores(ranking, [entry]).items()},
-        chains=[
-            Segment(f"Chain {chain.id}", index % COLOURS + 1, [(chain.start, chain.stop)])
+        chains={
+            chain.id: Segment(f"Chain {chain.id}", index % COLOURS + 1, [(chain.start, chain.stop)])
             for index, chain in enumerate(target.chains)
-        ],
+        },
         domains=segments,
         contacts={each.name: spans_of(pool, entry, each.residues) for each in contacts.contacts}
         if contacts
@@ -203,7 +203,7 @@ def _chains(target: Target, entry: Entry, local: LocalScores, agreement: Floats)
         coverage = round(float(local.present[chain.span].mean()), 4)
         means = _mean(local.lddt[chain.span], 4), _mean(agreement[chain.span], 1)
         rows.append(ChainRow(chain.id, in_file, len(chain.sequence), coverage, *means))
-    return rows
+    return sorted(rows, key=lambda row: row.chain)
 
 
 def _mean(values: Floats, decimals: int) -> float | None:

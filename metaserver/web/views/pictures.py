@@ -104,7 +104,10 @@ def _pose(ranking: Ranking, entry: Entry, mapping: list[int], clusters: dict[int
 
 def _turn_broadside(structures: Sequence[gemmi.Structure], first: Entry) -> None:
     """So that the first view is along the shortest axis of what was ranked, where least is hidden."""
-    trace = first.model.ca[first.model.present].astype(float)
+    target = first.model.target
+    chains = [chain for side in target.interface or [range(len(target.chains))] for chain in side]
+    trace = np.vstack([first.model.ca[target.chains[chain].span] for chain in chains]).astype(float)
+    trace = trace[~np.isnan(trace[:, 0])]
     if not len(trace):
         return
     centred = trace - trace.mean(axis=0)

@@ -7,10 +7,10 @@ class ModelView {
   #markers = [];
 
   // `onPoint` gets the row of the residue under the pointer.
-  constructor(element, { backbone, residues, chains }, onPoint) {
+  constructor(element, { backbone, residues }, onPoint) {
     const rows = new Map(residues.map(({ chain, position }, row) => [`${chain} ${position}`, row]));
     this.residues = residues;
-    this.chains = chains.map(({ chain }) => chain);
+    this.chains = [...new Set(residues.map(({ chain }) => chain))];
     this.rowOf = (atom) => (atom.hetflag ? undefined : rows.get(`${atom.chain} ${atom.resi}`));
     this.viewer = drawStructures(element, [backbone], () => 0);
     const atoms = this.viewer.selectedAtoms({ atom: ["CA", "C3'"], hetflag: false });
