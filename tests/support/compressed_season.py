@@ -247,8 +247,11 @@ class CompressedSeason:
         expected = sum(5 if kind == "TS" else 1 for _, kind in self.outcome.deadlines)
         if awaited.difference(FRUITLESS) or len(sent) < expected:
             return False
-        for target, pool in self.pools.items():
-            self.daemon.add_target(target, pool.sequence, deadline=datetime.now().astimezone().isoformat())
+        for target in self.pools:
+            change = {"deadline": datetime.now().astimezone().isoformat()}
+            assert (
+                self.daemon.request(f"/api/targets/{target}?confirm=true", change, method="PATCH")[0] == 200
+            )
         return True
 
     def _read_mail(self):
