@@ -139,7 +139,7 @@ def test_a_new_target_comes_from_the_form(browser, daemon, pool):
         page.get_by_label("Sequence").fill("ACGGACGGACGG")
         page.get_by_label("Deadline").fill("2100-01-01T12:00")
         page.get_by_role("button", name="Add the target").click()
-        expect(page.locator(".outcome")).to_contain_text("could be RNA")
+        expect(page.locator("#new-target .outcome")).to_contain_text("could be RNA")
 
         page.get_by_label("Sequence").fill(f">mine\n{pool.sequence.lower()}")
         page.get_by_role("button", name="Add the target").click()

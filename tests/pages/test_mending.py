@@ -106,10 +106,12 @@ def test_a_new_target_with_a_known_name_asks_first(operator, season, pool):
     for _ in range(2):  # Enter again confirms nothing
         with operator.expect_response(re.compile("/api/targets")):
             operator.get_by_label("Name", exact=True).press("Enter")
-        expect(operator.locator(".outcome")).to_contain_text(re.compile("LIVE exists.*end the open query"))
+        expect(operator.locator("#new-target .outcome")).to_contain_text(
+            re.compile("LIVE exists.*end the open query")
+        )
     assert season.get("/api/targets/LIVE")["summary"]["deadline"] == before
     operator.get_by_label("Deadline").fill("2100-01-01T12:00")
-    expect(operator.locator(".outcome")).to_be_empty()
+    expect(operator.locator("#new-target .outcome")).to_be_empty()
     press(operator, "Add the target")
     press(operator, "Go on")
     expect(operator).to_have_url(f"{season.url}/targets/LIVE")
