@@ -45,7 +45,8 @@ function drawPae(figure, plot) {
       make("span", { className: chainSeries(index), style: `flex-grow: ${length}` }, make("b", {}, name));
     axis.replaceChildren(...plot.chains.map(bar));
   }
-  const explain = () => (readout.textContent = "Colour between two chains means that the predictor is sure of their pose.");
+  const parts = plot.chains.length > 1 ? "chains" : "stretches";
+  const explain = () => (readout.textContent = `Colour between two ${parts} means that the predictor is sure of their pose.`);
   canvas.onpointermove = (event) => {
     const [row, column] = [slotAt(event, canvas, size, "y"), slotAt(event, canvas, size)];
     const value = values[row * size + column];
