@@ -77,12 +77,12 @@ def test_the_3d_view_follows_the_ticks_after_back_and_an_exclusion(page, daemon,
     expect(page.locator("#leaders")).to_have_attribute("data-state", "drawn")
 
 
-@pytest.mark.parametrize("screen", [{"width": 1440, "height": 400}, PHONE], ids=["desktop", "phone"])
-def test_the_3d_view_is_in_sight_when_a_low_row_is_ticked(page, daemon, screen):
-    page.set_viewport_size(screen)
+@pytest.mark.parametrize(("width", "row"), [(DESKTOP["width"], -1), (PHONE["width"], 0)])
+def test_the_3d_view_is_in_sight_when_a_far_row_is_ticked(page, daemon, width, row):
+    page.set_viewport_size({"width": width, "height": 400})
     page.goto(f"{daemon.url}/targets/MONO")
     settle(page)
-    page.locator("[data-superpose]").last.check()
+    page.locator("[data-superpose]").nth(row).check()
     expect(page.locator("#leaders")).to_be_in_viewport(ratio=1)
     page.get_by_role("button", name="Untick all").click()
     expect(page.locator("#leaders")).not_to_be_in_viewport(ratio=0.5)
