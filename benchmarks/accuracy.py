@@ -38,7 +38,8 @@ from metaserver.scoring.calibration.track_records import Results
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.estimates.accuracy import SCORE
-from metaserver.scoring.estimates.assembly import AGREEMENT, IPTM, PLDDT, estimate, key_of
+from metaserver.scoring.estimates.assembly import AGREEMENT, IPTM, PLDDT, estimate_before, key_of
+from metaserver.scoring.estimates.pose_votes import Jury
 from metaserver.scoring.runners import Threads
 
 METHODS = (METHOD, "refall", "pcons", "selcon-band")
@@ -208,9 +209,15 @@ def print_by_what_is_known(study: Study, folds: Fits) -> None:
             name: values * (1 if name in known else np.nan)
             for name, values in points.evidence.own_scores.items()
         }
-        terms = replace(points.evidence, own_scores=own).terms(estimators)
-        terms[AGREEMENT] *= 1 if AGREEMENT in known else np.nan
-        return float(np.nanmean((estimate(terms, estimators).probability - points.is_right) ** 2))
+        evidence = replace(points.evidence, own_scores=own)
+        if AGREEMENT in known:
+            probabilities = evidence.estimates(estimators).probability
+        else:
+            terms, count = evidence.terms(estimators), len(points.is_right)
+            terms[AGREEMENT] *= np.nan
+            nobody = Jury(np.ones(count), np.full(count, np.nan), 1)
+            probabilities = estimate_before(nobody, terms, estimators).probability
+        return float(np.nanmean((probabilities - points.is_right) ** 2))
 
     choices = [(AGREEMENT, IPTM), (AGREEMENT, PLDDT), (AGREEMENT,), (IPTM,), (PLDDT,), ()]
     targets = [(suite, each) for suite in BRIER_SUITES for each in study.outcomes[suite]]

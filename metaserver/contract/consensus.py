@@ -48,6 +48,7 @@ class AssemblyEstimates:
     dockq: Scores  # expected
     agreement: Scores  # of its pose with the references', from 0 to 1; NaN for a lone model
     basis: NDArray[np.str_]  # what was known of it, such as "agreement and confidence"
+    own_dockq: Scores  # expected from its ipTM or ipSAE alone; NaN without them
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,6 +37,7 @@ class AssemblyEstimate(NamedTuple):
     dockq: float
     agreement: float
     basis: str
+    own_dockq: float
 
 
 @dataclass(frozen=True)

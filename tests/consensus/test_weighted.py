@@ -156,10 +156,34 @@ def test_confidence_in_a_tail_counts_for_nothing():
     assert scores(evidence) == pytest.approx([0.8, 0.79, 0.78])
 
 
+def complexes(pose, servers, probability=1, own_dockq=np.nan):
+    """Their folds all have a similarity of 0.6."""
+    probability, own_dockq = (np.broadcast_to(each, len(servers)) for each in (probability, own_dockq))
+    assembly = AssemblyEstimates(*[probability] * 3, np.full(len(servers), "agreement"), own_dockq)
+    evidence = evidence_of(np.full(np.shape(pose), 0.6), servers, target=DIMER, assembly=assembly)
+    return replace(evidence, similarity={**evidence.similarity, "pose": np.array(pose, np.float32)})
+
+
+def test_the_best_version_of_a_pose_is_the_nearest_to_the_rest_or_has_the_iptm():
+    pose = [[1, 0.4, 0.1], [0.4, 1, 0.25], [0.1, 0.25, 1]]
+    assert scores(complexes(pose, "aaa")) == pytest.approx(0.6 * np.sqrt(np.divide([0.5, 0.55, 0.45], 0.6)))
+    assert scores(complexes(pose, "aaa", own_dockq=[0.1, 0.1, 0.7])).argmax() == 2
+
+
+@pytest.mark.parametrize(("others", "leader"), [("b", "a"), ("bcd", "b")])
+def test_many_samples_outweigh_one_other_source_on_the_pose_but_not_three(others, leader):
+    servers = np.array(sorted(others * 5) + ["a"] * 100)
+    pose = np.where((servers == "a")[:, None] == (servers == "a"), 0.6, 0.3)
+    assert servers[scores(complexes(pose, servers)).round(6).argmax()] == leader
+
+
+def test_a_reference_counts_for_more_if_it_is_surer_than_the_rest_of_its_source():
+    weights = verdict(evidence_of(np.full((3, 3), 0.7), "aab", [90, 70, 40]), sharpness=1).weights
+    assert weights == pytest.approx(np.divide([0.75 / 2, 0.65 / 2, 0.7], 0.7))
+
+
 def test_doubt_about_its_interfaces_costs_a_complex_its_score_but_not_its_fold():
-    probability = np.array([0.1, 0.5, 0.99])
-    assembly = AssemblyEstimates(probability, probability, probability, np.array(["agreement"] * 3))
-    result = verdict(evidence_of(np.full((3, 3), 0.6), "abc", target=DIMER, assembly=assembly))
+    result = verdict(complexes(np.ones((3, 3)), "abc", [0.1, 0.5, 0.99]))
     assert result.scores == pytest.approx(0.6 * np.sqrt([0.19, 0.75, 0.9999]))
     assert result.fold == pytest.approx([0.6] * 3)
 

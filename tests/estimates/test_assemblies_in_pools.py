@@ -1,5 +1,6 @@
 """Probabilities and verdicts for pools of complexes, from files to words."""
 
+import csv
 import json
 from math import isnan
 
@@ -8,6 +9,7 @@ import pytest
 from pytest import approx
 
 import metaserver
+from metaserver.geometry.interfaces.confidence import weakest_link
 from metaserver.scoring.analysis.external_models import score_external_models
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.estimates.interfaces import assembly_probabilities, interface_estimates
@@ -109,20 +111,41 @@ def test_a_single_chain_has_no_probability(tmp_path):
     assert interface_estimates(ranking, ranking.entries) == [[], [], []]
 
 
+def models_of(suite, name):
+    return next(unpacked(f"data/suites/{suite}.tar.xz").rglob(name)) / "models"
+
+
 def case(name):
     return next(unpacked("cases/cases.tar.xz").rglob(name))
 
 
 @pytest.mark.parametrize("name", ["three-epitopes", "scattered-peptide", "T234"])
 def test_real_pools_without_a_supported_pose_say_so(name):
-    folder = (
-        next(unpacked("data/suites/antibody-antigen.tar.xz").rglob(name)) / "models"
-        if name == "T234"
-        else case(name)
-    )
+    folder = models_of("antibody-antigen", name) if name == "T234" else case(name)
     found = run("rank", folder, "--format", "json")
     assert json.loads(found.stdout)["models"][0]["expected"]["probability"] < 0.35
     assert "Nothing here is likely to be right" in found.stderr
+
+
+@pytest.mark.parametrize("name", ["7rk7", "7rrg"])
+def test_an_assembly_is_no_likelier_than_its_weakest_link(name):
+    ranking = metaserver.load_pool(models_of("tcr-pmhc", name)).rank()
+    links = np.zeros((len(ranking.entries), *[len(ranking.pool.target.chains)] * 2))
+    for matrix, interfaces in zip(links, interface_estimates(ranking, ranking.entries), strict=True):
+        for each in interfaces:
+            matrix[each.sides] = matrix[each.sides[::-1]] = each.probability
+    assert (assembly_probabilities(ranking, ranking.entries) <= weakest_link(links)).all()
+
+
+def test_five_models_are_not_the_only_jury_of_180():
+    folder = models_of("antibody-antigen", "T231")
+    with (folder.parent / "labels.tsv").open() as stream:
+        dockq = {row["model"]: float(row["DockQ"]) for row in csv.DictReader(stream, delimiter="\t")}
+    ranking = metaserver.load_pool(folder).rank()
+    truth = [dockq[entry.name] for entry in ranking.entries]
+    assert np.corrcoef(truth, [entry.score for entry in ranking.entries])[0, 1] > 0.5
+    assert truth[0] > 0.49  # CAPRI's medium quality
+    assert verdict_on(ranking).level in ("right", "uncertain")
 
 
 def test_a_ligands_share_of_iptm_does_not_decide():
@@ -135,4 +158,5 @@ def test_no_estimate_from_proteins_is_given_for_an_interface_with_rna():
     ((found,),) = interface_estimates(ranking, ranking.entries[:1])
     assert isnan(found.probability) and isnan(found.dockq) and 0 <= found.agreement <= 1
     assert expectations(ranking) == {}
+    assert len({entry.score for entry in ranking.entries}) == 3
     assert verdict_on(ranking).level == "unknown"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import log
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from numpy.typing import NDArray
 from metaserver.geometry.arrays import Doubles
 from metaserver.geometry.interfaces.confidence import weakest_link
 from metaserver.hookspecs import AssemblyEstimates, Evidence, Floats, Indexes, Target
-from metaserver.scoring.calibration.estimators import Estimators
+from metaserver.scoring.calibration.estimators import Estimators, logistic
+from metaserver.scoring.estimates.pose_votes import Jury, PoseVotes
 
 if TYPE_CHECKING:
     from metaserver.scoring.method_spec import MethodSpec
@@ -21,9 +23,11 @@ POSE, IPTM, IPSAE, INTERFACE_PLDDT = "pose", "iptm", "ipsae", "interface-plddt"
 AGREEMENT, CONFIDENCE, PLDDT = "agreement", "confidence", "plddt"
 # What may be known of an interface. Each has its own curves, and the first that a model has all of is used.
 TERMS = ((AGREEMENT, CONFIDENCE), (AGREEMENT, PLDDT), (AGREEMENT,), (CONFIDENCE,), (PLDDT,), ())
-FULL_VOTE = 5  # a source with fewer models has that much less weight, so that one stray file decides little
 FEW_SOURCES = 4  # the most in any pool that the curves were fitted on
-LEAST_WEIGHT = 0.001
+MOST_FROM_SAMPLES = log(6)  # in log-odds, on top of what a model's confidence says
+DOUBTERS_BELOW = 3  # references that are this many times less likely than a model begin to lose their say
+MOST_UNCONFIRMED = 0.8  # the probability from one source's pLDDT and samples
+SAME_POSE = 0.3  # a model this similar to a right one is as likely to be right as not
 CELLS_AT_ONCE = 250_000
 
 Terms = Mapping[str, Doubles]
@@ -90,55 +94,39 @@ def estimate(terms: Terms, estimators: Estimators) -> Estimated:
     return found
 
 
-def estimate_among(sources: NDArray[np.str_], terms: Terms, estimators: Estimators) -> Estimated:
-    """`sources` are the references'. Among many, own scores are on too many scales, and agreement decides."""
-    found, share = estimate(terms, estimators), FEW_SOURCES / len(set(sources))
-    if share >= 1:
-        return found
-    plain = estimate({AGREEMENT: terms[AGREEMENT]}, estimators)
-    return found._replace(
-        probability=share * found.probability + (1 - share) * plain.probability,
-        dockq=share * found.dockq + (1 - share) * plain.dockq,
-    )
+def estimate_before(jury: Jury, terms: Terms, estimators: Estimators) -> Estimated:
+    """The curves, kept within what such a jury can show. The terms' first axis is the jury's."""
+    found, alone = estimate(terms, estimators), estimate_alone(terms, estimators)
+    own_share, others = (np.expand_dims(each, tuple(range(1, found.known.ndim))) for each in jury[:2])
+    has_confidence = ~np.isnan(terms[CONFIDENCE])
+
+    # With an ipTM or ipSAE, the estimate moves back towards what that says alone. Samples that agree may
+    # share an error, and references that doubt their own pose are poor witnesses against a sure one.
+    start, end = (_log_odds(each.probability) for each in (found, alone))
+    by_samples = own_share * (1 - MOST_FROM_SAMPLES / np.maximum(start - end, MOST_FROM_SAMPLES))
+    by_doubters = np.fmax(1 - DOUBTERS_BELOW * others / logistic(end), 0)
+    back = has_confidence * np.where(start > end, by_samples, by_doubters)
+    # Without them, one source's word is never enough for "probably right".
+    kept = 1 - (1 - MOST_UNCONFIRMED) * own_share * ~has_confidence
+    probability = kept * logistic(start + back * (end - start))
+    dockq = kept * (found.dockq + back * (alone.dockq - found.dockq))
+
+    # Among many sources, own scores are on too many scales, and agreement decides.
+    if (share := FEW_SOURCES / jury.sources) < 1:
+        plain = estimate({AGREEMENT: terms[AGREEMENT]}, estimators)
+        probability = share * probability + (1 - share) * plain.probability
+        dockq = share * dockq + (1 - share) * plain.dockq
+    return Estimated(probability, dockq, found.known)
 
 
-class Votes:
-    """How much each reference's pose counts for each model.
+def estimate_alone(terms: Terms, estimators: Estimators) -> Estimated:
+    """From models' own scores."""
+    return estimate({name: terms[name] for name in (CONFIDENCE, PLDDT)}, estimators)
 
-    A reference weighs as much as its own scores make it likely to be right, shared with the rest of its
-    source. Other sources come first. A model's fellow samples fill in only for the weight that those lack
-    beside its own source's, and their agreement is squared, since samples of one run agree more readily.
-    """
 
-    def __init__(
-        self, sources: NDArray[np.str_], references: Indexes, own: Terms, estimators: Estimators
-    ) -> None:
-        own_probabilities = np.maximum(estimate(own, estimators).probability, LEAST_WEIGHT)
-        self._codes, self._references = np.unique(sources, return_inverse=True)[1], references
-        voters = self._codes[references]
-        self._weights = own_probabilities[references] / np.maximum(np.bincount(voters)[voters], FULL_VOTE)
-        self._own = np.bincount(voters, self._weights, self._codes.max() + 1)[self._codes]
-        self._others = (self._weights.sum() - self._own).round(12)
-        self._samples = self._own.copy()
-        self._samples[references] = (self._own[references] - self._weights).round(12)
-
-    def weights(self, rows: Indexes, columns: Indexes) -> Doubles:
-        """(2, ...) of the references in `columns` for the models in `rows`: as others, and as samples."""
-        references = self._references[columns]
-        is_other = self._codes[rows] != self._codes[references]
-        return np.array([is_other, ~is_other & (rows != references)]) * self._weights[columns]
-
-    def agreement(self, rows: Indexes, sums: Doubles) -> Doubles:
-        """From (2, rows, ...) sums of pose similarity by those weights. NaN for a model that is alone."""
-        others, samples, (from_others, from_samples) = (
-            self._others[rows],
-            self._samples[rows],
-            sums.swapaxes(1, -1),
-        )
-        lacking = np.maximum(self._own[rows] - others, 0) * (samples > 0)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            filled = lacking * np.nan_to_num(from_samples / samples) ** 2
-            return np.asarray((from_others + filled) / (others + lacking)).swapaxes(0, -1)
+def _log_odds(probabilities: Doubles) -> Doubles:
+    inside = probabilities.clip(1e-9, 1 - 1e-9)
+    return np.asarray(np.log(inside / (1 - inside)))
 
 
 @dataclass(frozen=True)
@@ -159,18 +147,47 @@ class AssemblyEvidence:
             evidence.similarity[POSE], evidence.references, evidence.families, evidence.predictors, own
         )
 
+    def estimates(self, estimators: Estimators) -> AssemblyEstimates:
+        terms = self.terms(estimators)
+        alone = estimate_alone(terms, estimators)
+        jury = PoseVotes(self.sources, self.references, alone.probability).jury(np.arange(len(self.pose)))
+        found = self._shared_within_poses(estimate_before(jury, terms, estimators))
+        return AssemblyEstimates(
+            found.probability,
+            found.dockq,
+            terms[AGREEMENT] ** 2,
+            np.array([key_of(names) for names in TERMS])[found.known],
+            np.where(np.isnan(terms[CONFIDENCE]), np.nan, alone.dockq),
+        )
+
     def terms(self, estimators: Estimators) -> dict[str, Doubles]:
         own = own_terms(self.own_scores, self.predictors, estimators)
-        votes = Votes(self.sources, self.references, own, estimators)
+        votes = PoseVotes(self.sources, self.references, estimate(own, estimators).probability)
         rows, columns = np.arange(len(self.pose)), np.arange(len(self.references))
         sums = [
             np.einsum("kmr,mr->km", votes.weights(some[:, None], columns), self.pose[some])
-            for some in np.array_split(rows, 1 + self.pose.size // CELLS_AT_ONCE)
+            for some in self._blocks()
         ]
         agreement = votes.agreement(rows, np.hstack(sums))
         # A lone model's only pair is with itself, and scores 0 if its chains don't hold together.
         agreement[np.isnan(agreement) & (self.pose[:, :1] == 0).any(axis=1)] = 0
         return own | {AGREEMENT: agreement_term(agreement)}
+
+    def _shared_within_poses(self, found: Estimated) -> Estimated:
+        """Models with one pose are right or wrong together, so each shares in the best support for it."""
+        probability, dockq = found.probability.copy(), found.dockq.copy()
+        probabilities, dockqs = (each[self.references].astype(np.float32) for each in (probability, dockq))
+        for some in self._blocks():
+            pose = self.pose[some]
+            is_same = np.square(np.square(pose))
+            is_same /= is_same + SAME_POSE**4
+            probability[some] = np.maximum(probability[some], (is_same * probabilities).max(axis=1))
+            dockq[some] = np.maximum(dockq[some], (is_same * np.minimum(pose, dockqs)).max(axis=1))
+        return found._replace(probability=probability, dockq=dockq)
+
+    def _blocks(self) -> list[Indexes]:
+        """Rows of some models at a time."""
+        return np.array_split(np.arange(len(self.pose)), 1 + self.pose.size // CELLS_AT_ONCE)
 
 
 def agreement_term(agreement: Doubles) -> Doubles:
@@ -182,10 +199,4 @@ def with_assembly(evidence: Evidence, spec: MethodSpec) -> Evidence:
     """The evidence with its `assembly` filled in, if the method reads that."""
     if not spec.reads_assembly:
         return evidence
-    estimators = spec.context.estimators
-    terms = AssemblyEvidence.of(evidence).terms(estimators)
-    found = estimate_among(evidence.families[evidence.references], terms, estimators)
-    basis = np.array([key_of(names) for names in TERMS])[found.known]
-    return replace(
-        evidence, assembly=AssemblyEstimates(found.probability, found.dockq, terms[AGREEMENT] ** 2, basis)
-    )
+    return replace(evidence, assembly=AssemblyEvidence.of(evidence).estimates(spec.context.estimators))

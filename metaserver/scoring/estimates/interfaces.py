@@ -11,12 +11,14 @@ from math import nan
 import numpy as np
 
 from metaserver.geometry.arrays import Doubles
+from metaserver.geometry.interfaces.confidence import weakest_link
 from metaserver.hookspecs import Floats
 from metaserver.scoring.calls import compare_chain_pairs
 from metaserver.scoring.engine import Progress, ignore_progress
 from metaserver.scoring.estimates import assembly
-from metaserver.scoring.estimates.assembly import AGREEMENT, POSE, Votes, is_between_proteins
+from metaserver.scoring.estimates.assembly import AGREEMENT, POSE, is_between_proteins
 from metaserver.scoring.estimates.calibrated import MOST_REFERENCES, calibrated, representatives
+from metaserver.scoring.estimates.pose_votes import PoseVotes
 from metaserver.scoring.evidence import gather_evidence
 from metaserver.scoring.pair_tasks import Pairs, PairTasks
 from metaserver.scoring.ranking import Entry, Ranking
@@ -92,24 +94,37 @@ def _by_chain_pair(ranking: Ranking, entries: Sequence[Entry], progress: Progres
     evidence = gather_evidence(pool.engine, context, pool.target, everyone_named, columns, {}, qualities)
     own = assembly.own_scores_by_chain_pair(evidence)
     of_whole = {name: assembly.of_assembly(values, pool.target) for name, values in own.items()}
-    votes = Votes(
-        evidence.families,
-        columns,
-        assembly.own_terms(of_whole, evidence.predictors, context.estimators),
-        context.estimators,
+    alone = assembly.estimate(
+        assembly.own_terms(of_whole, evidence.predictors, context.estimators), context.estimators
     )
+    votes = PoseVotes(evidence.families, columns, alone.probability)
 
     sums, touches = _pose_sums(ranking, everyone, rows, len(references), votes, progress)
     one, other = np.triu_indices(len(pool.target.chains), 1)
     by_pair = {name: values[rows][:, one, other] for name, values in own.items()}
     agreement = votes.agreement(rows, sums)
     terms = assembly.own_terms(by_pair, [evidence.predictors[row] for row in rows], context.estimators)
-    found = assembly.estimate_among(
-        evidence.families[columns],
+    found = assembly.estimate_before(
+        votes.jury(rows),
         terms | {AGREEMENT: assembly.agreement_term(agreement)},
         context.estimators,
     )
-    return np.where(touches[..., None], np.stack([found.probability, found.dockq, agreement], -1), nan)
+    values = np.where(touches[..., None], np.stack([found.probability, found.dockq, agreement], -1), nan)
+    if is_between_proteins(pool.target):
+        of_assemblies = np.array([entry.assembly[:2] for entry in entries if entry.assembly])
+        _raise_links(values[..., :2], of_assemblies, len(pool.target.chains))
+    return values
+
+
+def _raise_links(by_pair: Doubles, of_assemblies: Doubles, chains: int) -> None:
+    """In (N, K, 2) probability and DockQ: the links that hold an assembly are no worse than its own (N, 2).
+
+    On their own they can come out lower, since only assemblies share in the support for their pose.
+    """
+    links, (one, other) = np.full((len(by_pair), chains, chains), nan), np.triu_indices(chains, 1)
+    links[:, one, other] = links[:, other, one] = by_pair[..., 0]
+    holds = by_pair[..., 0] >= weakest_link(links)[:, None]
+    np.maximum(by_pair, of_assemblies[:, None], out=by_pair, where=holds[..., None])
 
 
 def _pose_sums(
@@ -117,10 +132,10 @@ def _pose_sums(
     everyone: Sequence[Entry],
     rows: np.ndarray,
     references: int,
-    votes: Votes,
+    votes: PoseVotes,
     progress: Progress,
 ) -> tuple[Doubles, np.ndarray]:
-    """(2, rows, K) as `Votes.agreement` takes them, and (rows, K) whether the chains touch."""
+    """(2, rows, K) as `PoseVotes.agreement` takes them, and (rows, K) whether the chains touch."""
     pool, registry = ranking.pool, ranking.pool.engine.registry
     chains = len(pool.target.chains)
     width, compared = chains * (chains - 1) // 2, [*everyone[:references], *(everyone[row] for row in rows)]

@@ -33,6 +33,14 @@ def mean_plddt(evidence: Evidence, core: Mask) -> Doubles:
     return np.where(reported.any(axis=1), totals / (100 * core.sum()), np.nan)
 
 
+def above_own_source(confidence: Doubles, evidence: Evidence) -> Doubles:
+    """(N,) how far each lies above the mean of its source's references, whose scale it shares; else 0."""
+    sources = np.unique(evidence.families, return_inverse=True)[1]
+    rows = evidence.references[~np.isnan(confidence[evidence.references])]
+    sums, counts = (np.bincount(sources[rows], each, len(sources)) for each in (confidence[rows], None))
+    return np.nan_to_num(confidence - (sums / np.where(counts, counts, np.nan))[sources])
+
+
 @dataclass(frozen=True)
 class Blend:
     """Consensus and confidence on each model's fold."""

@@ -7,11 +7,12 @@ from pydantic import Field
 
 from metaserver.hookspecs import Consensus, Evidence, Parameters, SimilarityName, Target, Verdict
 
-from .confidence import blend_with_confidence, core_residues, mean_plddt
+from .confidence import above_own_source, blend_with_confidence, core_residues, mean_plddt
 from .notes import explain
+from .poses import pose_factor
 from .references import Doubles, References
 
-GDT_TS, S_SCORE = "gdt-ts", "s-score"
+GDT_TS, S_SCORE, TM_SCORE, POSE = "gdt-ts", "s-score", "tm-score", "pose"
 LONG_TAILS = 0.25  # of the target; from here on, `tail_similarity` alone compares folds
 CLOSE_FROM, CLOSE_AT = 0.8, 0.9  # of a pool's mean consensus; from here on `close_similarity` alone orders it
 LEAST_FIRST_PASS = 0.01  # so that no reference's weight is zero
@@ -48,7 +49,8 @@ class Weighted(Consensus):
 
     def similarities(self, parameters: WeightedParameters, target: Target) -> Sequence[str]:
         close = [parameters.close_similarity] if _has_close_similarity(parameters, target) else []
-        return [parameters.similarity, parameters.tail_similarity, *close]
+        pose = [POSE] if target.is_complex else []
+        return [*_fold_similarities(parameters, target), parameters.tail_similarity, *close, *pose]
 
     def qualities(self, parameters: WeightedParameters, target: Target) -> Sequence[str]:
         return ["geometry"]
@@ -64,12 +66,15 @@ class Weighted(Consensus):
             return references.mean_similarity(evidence.similarity[similarity], weights)
 
         def on_fold(weights: Doubles) -> Doubles:
-            whole = mean_similarity(parameters.similarity, weights)
+            names = _fold_similarities(parameters, evidence.target)
+            whole = np.asarray(np.mean([mean_similarity(name, weights) for name in names], axis=0))
             if not tails:
                 return whole
             return _mix(whole, mean_similarity(parameters.tail_similarity, weights), tails)
 
-        first_pass = on_fold(references.family_weights)
+        confidence = mean_plddt(evidence, core)
+        own_say = parameters.confidence * references.small_pool_factor
+        first_pass = on_fold(references.family_weights) + own_say * above_own_source(confidence, evidence)
         sharpened = np.maximum(first_pass * geometry_factor, LEAST_FIRST_PASS) ** parameters.sharpness
         weights = references.family_weights * (sharpened * np.exp(-RECORD_ON_WEIGHT * gaps))[references.rows]
 
@@ -79,7 +84,7 @@ class Weighted(Consensus):
             consensus = _mix(coarse, mean_similarity(parameters.close_similarity, weights), min(closeness, 1))
         blend = blend_with_confidence(
             consensus,
-            mean_plddt(evidence, core),
+            confidence,
             evidence.similarity[parameters.similarity],
             references,
             parameters.confidence,
@@ -90,9 +95,9 @@ class Weighted(Consensus):
         scores = (blend.estimate * geometry_factor * record_factor).clip(0, 1)
         factors = {"a sounder structure": geometry_factor, "a better track record": record_factor}
         if evidence.assembly:
-            # Nearly 1 for any sure assembly: among those, the probability says little of which is best.
-            factor = np.asarray((1 - (1 - evidence.assembly.probability) ** 2) ** parameters.interface)
-            factors["surer interfaces"], scores, weights = (
+            factor = pose_factor(evidence.similarity[POSE], evidence.assembly, references)
+            factor **= parameters.interface
+            factors["a better supported pose"], scores, weights = (
                 factor,
                 scores * factor,
                 weights * factor[references.rows],
@@ -103,6 +108,12 @@ class Weighted(Consensus):
         return Verdict(
             scores, weights / weights.max(), explain(evidence, references, scores, blend, factors), fold
         )
+
+
+def _fold_similarities(parameters: WeightedParameters, target: Target) -> list[str]:
+    """RNA models are often further apart than GDT_TS's cutoffs reach. TM-score's scale grows with length."""
+    is_rna = target.kinds == ("rna",) and parameters.similarity == GDT_TS
+    return [GDT_TS, TM_SCORE] if is_rna else [parameters.similarity]
 
 
 def _has_close_similarity(parameters: WeightedParameters, target: Target) -> bool:

@@ -33,6 +33,10 @@ class References:
         usual = min(median_low(sizes[sizes > 0].tolist()), MODELS_PER_SERVER)
         shares = 1 / np.maximum(sizes[family[self.rows]], usual)
         self.family_weights: Doubles = shares / shares.sum()
+        # A family with many models has tried more poses. It gets up to the weight of two others.
+        own = sizes[family[self.rows]]
+        shares *= np.maximum(2 * own / (own + MODELS_PER_SERVER), 1)
+        self.pose_weights: Doubles = shares / shares.sum()
 
     @property
     def small_pool_factor(self) -> float:
