@@ -276,7 +276,11 @@ def open_study(stack: ExitStack) -> Study:
     # Each pool is read, and its pairs compared, once for all passes.
     cases = {suite: [replace(case, load=cache(case.load)) for case in some] for suite, some in opened.items()}
     plan = calibration_plan(config, engine.registry, selcon=False)
-    outcomes = {suite: assess_all(some, plan)[0] for suite, some in cases.items()}
+    outcomes = {}
+    for suite, some in cases.items():
+        outcomes[suite], skipped = assess_all(some, plan)
+        if not outcomes[suite]:
+            raise SystemExit(f"No target of {suite} could be evaluated: {skipped}")
     return Study(config, engine.registry, cases, outcomes, tables())
 
 

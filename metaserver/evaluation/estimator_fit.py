@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from metaserver.evaluation.regression import FEWEST_MOLECULES
 from metaserver.evaluation.residue_fit import fit_residue_votes
 from metaserver.scoring.calibration.estimators import (
     Accuracy,
+    Curve,
     Estimators,
     InterfaceCurves,
     logistic,
@@ -26,8 +28,11 @@ from metaserver.scoring.estimates.assembly import AGREEMENT, CONFIDENCE, IPSAE, 
 
 FULL_SEASON = 10  # targets. Seasons weigh alike, but one with fewer counts for that much less.
 FEWEST_FOR_OFFSET = 10  # molecules
+MOLECULES_BEFORE = 20  # the constants that were there count for as many
 STANDARD_ERRORS = 2
 OFFSET_RIDGE = 0.02  # draws a predictor's offset to 0: by about a tenth, if it has one full season
+
+Fit = TypeVar("Fit", Curve, InterfaceCurves)
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,11 @@ def _with_interfaces(targets: Sequence[Weighted], estimators: Estimators) -> Est
         return sample(lambda one: own_terms(one.evidence.own_scores, one.evidence.predictors, estimators))
 
     raw = sample(lambda points: points.evidence.own_scores)
-    curves = {name: fit_curve(raw.on(name)) for name in (IPTM, IPSAE) if _can_tell(raw.on(name))}
+    curves = {
+        name: _towards(estimators.own_scores.get(name), fit_curve(own), own.molecule_count)
+        for name in (IPTM, IPSAE)
+        if _can_tell(own := raw.on(name))
+    }
     estimators = estimators.model_copy(update={"own_scores": estimators.own_scores | curves})
 
     predictors = np.array([name.lower() for _, points in known for name in points.evidence.predictors])
@@ -106,8 +115,23 @@ def _with_curves(estimators: Estimators, sample: Sample, dockq: Values, with_agr
     for names in TERMS:
         if (AGREEMENT in names) == with_agreement and _can_tell(right := sample.on(*names)):
             accuracy = fit_accuracy(replace(sample, truth=dockq).on(*names))
-            curves[key_of(names)] = InterfaceCurves(probability=fit_curve(right), dockq=accuracy)
+            fit = InterfaceCurves(probability=fit_curve(right), dockq=accuracy)
+            curves[key_of(names)] = _towards(curves.get(key_of(names)), fit, right.molecule_count)
     return estimators.model_copy(update={"interfaces": curves})
+
+
+def _towards(before: Fit | None, fit: Fit, molecules: int) -> Fit:
+    """A weighted mean of each constant, since a probability from a handful of molecules is mostly chance."""
+    share = molecules / (molecules + MOLECULES_BEFORE)
+
+    def mean(old: Any, new: Any) -> Any:
+        if isinstance(new, dict):
+            return {key: value if key == "molecules" else mean(old[key], value) for key, value in new.items()}
+        if isinstance(new, tuple):
+            return tuple(map(mean, old, new))
+        return round((1 - share) * old + share * new, DECIMALS)
+
+    return fit.model_validate(mean(before.model_dump(), fit.model_dump())) if before else fit
 
 
 def _can_tell(sample: Sample) -> bool:

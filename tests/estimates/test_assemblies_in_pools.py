@@ -6,7 +6,6 @@ from math import isnan
 
 import numpy as np
 import pytest
-from pytest import approx
 
 import metaserver
 from metaserver.geometry.interfaces.confidence import weakest_link
@@ -99,9 +98,8 @@ def test_a_sample_gives_about_the_exact_estimates(tmp_path):
     sampled, exact = pool.rank(sample=12), pool.rank()
     assert sampled.sample
     same = [sampled.by_position[entry.position] for entry in exact.entries]
-    assert assembly_probabilities(sampled, same) == approx(
-        assembly_probabilities(exact, exact.entries), abs=0.1
-    )
+    errors = np.abs(assembly_probabilities(sampled, same) - assembly_probabilities(exact, exact.entries))
+    assert errors.mean() < 0.05 and errors.max() < 0.2  # a sample may lack the best model of a pose
     assert len(expectations(sampled)) == 60
 
 

@@ -75,6 +75,15 @@ def test_what_a_season_cannot_tell_keeps_its_constants():
     assert fitted.accuracy == shipped.accuracy
 
 
+def test_a_small_season_moves_a_curve_only_by_its_share():
+    shipped, season = shipped_estimators(), [list(lone_models(20, 0.3))]
+    unfitted = shipped.model_copy(update={"own_scores": {IPSAE: shipped.own_scores[IPSAE]}})
+    alone, both = (fit_estimators(season, each).own_scores[IPTM] for each in (unfitted, shipped))
+    before, alone, both = (each.slopes[IPTM] for each in (shipped.own_scores[IPTM], alone, both))
+    assert abs(alone - before) > 0.1
+    assert both == approx((alone + before) / 2, abs=1e-3)
+
+
 def test_the_checks_count_each_target_alike():
     def target(truth, probabilities):
         ends = dict.fromkeys((90, 95, 99), ([0.2] * len(truth), [0.6] * len(truth)))
