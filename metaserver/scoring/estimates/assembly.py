@@ -26,7 +26,6 @@ TERMS = ((AGREEMENT, CONFIDENCE), (AGREEMENT, PLDDT), (AGREEMENT,), (CONFIDENCE,
 FEW_SOURCES = 4  # the most in any pool that the curves were fitted on
 MOST_FROM_SAMPLES = log(6)  # in log-odds, on top of what a model's confidence says
 DOUBTERS_BELOW = 3  # references that are this many times less likely than a model begin to lose their say
-MOST_UNCONFIRMED = 0.8  # the probability from one source's pLDDT and samples
 SAME_POSE = 0.3  # a model this similar to a right one is as likely to be right as not
 CELLS_AT_ONCE = 250_000
 
@@ -106,10 +105,12 @@ def estimate_before(jury: Jury, terms: Terms, estimators: Estimators) -> Estimat
     by_samples = own_share * (1 - MOST_FROM_SAMPLES / np.maximum(start - end, MOST_FROM_SAMPLES))
     by_doubters = np.fmax(1 - DOUBTERS_BELOW * others / logistic(end), 0)
     back = has_confidence * np.where(start > end, by_samples, by_doubters)
-    # Without them, one source's word is never enough for "probably right".
-    kept = 1 - (1 - MOST_UNCONFIRMED) * own_share * ~has_confidence
-    probability = kept * logistic(start + back * (end - start))
-    dockq = kept * (found.dockq + back * (alone.dockq - found.dockq))
+    probability = logistic(start + back * (end - start))
+    dockq = found.dockq + back * (alone.dockq - found.dockq)
+
+    # Without them, one source keeps half of what it claims above 0.5: never enough for "probably right".
+    kept = 1 - own_share * ~has_confidence * (1 - 0.5 / np.maximum(probability, 0.5)) / 2
+    probability, dockq = kept * probability, kept * dockq
 
     # Among many sources, own scores are on too many scales, and agreement decides.
     if (share := FEW_SOURCES / jury.sources) < 1:

@@ -27,7 +27,7 @@ def verdict_on(ranking: Ranking) -> PoolVerdict | None:
 def doubtful_interfaces(ranking: Ranking) -> list[str]:
     """Those of the leader, if it has several, the least likely first: such as `A:C (0.04)`."""
     (interfaces,), chains = interface_estimates(ranking, ranking.scored[:1]), ranking.pool.target.chains
-    doubtful = [each for each in interfaces if each.probability < LIKELY and len(interfaces) > 1]
+    doubtful = [each for each in interfaces if round(each.probability, 2) < LIKELY and len(interfaces) > 1]
     return [
         f"{':'.join(chains[side[0]].id for side in each.sides)} ({each.probability:.2f})"
         for each in sorted(doubtful, key=lambda each: each.probability)

@@ -48,8 +48,9 @@ def _on_assembly(ranking: Ranking, leader: Entry) -> tuple[Level, str]:
         agreement = leader.assembly.agreement
         measured = f", but other models' agreement on {subject} of {leader.name} is {agreement:.2f} of 1"
         return "unknown", "none is fitted on complexes with nucleic acids" + measured * (agreement >= 0)
-    probability = leader.assembly.probability
-    best = max(entry.assembly.probability for entry in ranking.scored if entry.assembly)
+    # The words go by the numbers as they are shown.
+    probability = round(leader.assembly.probability, 2)
+    best = round(max(entry.assembly.probability for entry in ranking.scored if entry.assembly), 2)
     reason = (
         f"{subject} of {leader.name} has a probability of {min(max(probability, 0.01), 0.99):.2f} of being "
         f"right, and an expected DockQ of {leader.assembly.dockq:.2f}"
