@@ -30,6 +30,23 @@ GROUPS = {
     "bare numbers": (["1372115236/m.pdb", "42/m.pdb"], {"samples": 2}),
     "ranks and the best": (["x_rank_1_model_3.pdb", "x_rank_2_model_1.pdb", "x_best.pdb"], {"x": 3}),
     "hashes": (["job_f0f76/m.pdb", "job_9e487/m.pdb"], {"job": 2}),
+    "job ids": (
+        ["j_3f2a9c1e-7b4d-4c1a-9e2f-abcdefabcdef/m.pdb", "j_11aa9c1e-abcd-4c1a-8e2f-1bcdefabcde0/m.pdb"],
+        {"j": 2},
+    ),
+    "lettered seeds": (["x_seedA.pdb", "x_seedB.pdb", "x_sample_c/m.pdb"], {"x": 3}),
+    "downloads and copies": (["x.pdb", "x (1).pdb", "x - Copy.pdb", "x_seed=4.pdb", "x#5.pdb"], {"x": 5}),
+    "refined twins": (["x_1.pdb", "x_1_minimized.pdb", "x_2_refined.pdb", "x_final.pdb"], {"x": 4}),
+    "anything after the seed": (["x_seed1_Jan03/m.pdb", "x_seed2_Pzqmw/m.pdb", "y.pdb"], {"x": 2, "y": 1}),
+    "servers after the seed": (["seed1_a1b.pdb", "seed1_c2d.pdb"], {"seed1_a1b": 1, "seed1_c2d": 1}),
+    "predictors after the seed": (
+        ["seed1_myfold.pdb", "seed2_yourfold.pdb"],
+        {"seed1_myfold": 1, "seed2_yourfold": 1},
+    ),
+    "five predictors in one folder": (
+        [f"{name}_{n}.pdb" for name in ("omegafold", "trrosetta", "a", "b", "c") for n in (1, 2)],
+        dict.fromkeys(("omegafold", "trrosetta", "a", "b", "c"), 2),
+    ),
     "two runs": (["a_1.pdb", "a_2.pdb", "b_1.pdb", "b_2.pdb"], {"a": 2, "b": 2}),
     "one pipeline's settings": ([*SWEEP, "colabfold_0.pdb"], {"variants": 11}),
     "settings beside another predictor": ([*SWEEP, "other.pdb"], {"variants": 10, "other": 1}),

@@ -15,16 +15,21 @@ from metaserver.structures.predictors.naming import model_name
 
 FamilyOf = Callable[[str], str]  # of the known predictor that a name is called after; else empty
 
-BY_FILE, BY_FOLDER = "the file's name", "the folder's name"
+BY_FILE, BY_FOLDER, BY_NUMBERS = "the file's name", "the folder's name", "numbered siblings"
 # Few people bring this many predictors unsorted in one folder, but one pipeline's settings come so.
 FEWEST_VARIANTS = 5
 
 _NUMBER = re.compile(r"(?i)(?<![a-z0-9])((?=[a-f]*\d)[a-f0-9]{4,}|[a-z]\d{3,})(?![a-z0-9])|\d+")  # or a code
+_UUID = re.compile(r"(?i)[a-f\d]{8}(-[a-f\d]{4}){3}-[a-f\d]{12}")
 _SAMPLE_WORD = re.compile(
-    r"(?i)(?<![a-z])(seed|sample|rank|ranked|model|run|pred|rep|replica|(un)?relaxed|best|idx|v)(?![a-z])"
+    r"(?i)(?<![a-z])((seed|sample)([ _-]?[a-z])?|rank|ranked|model|run|pred|rep|replica|idx|v"
+    r"|(un)?relaxed|minimi[sz]ed|refined|best|top|final|copy)(?![a-z])"
 )
+_UP_TO_SEED = re.compile(r"(?i)(.*?(?<![a-z])(?:seed|sample))[ _=-]?(\d+)")
 _NUMBERED_SERVER = re.compile(r"(?i)(?<![a-z])(?:server|group|team|lab|method|predictor|partner)[ _-]?(\d+)")
+_PREDICTOR_WORD = re.compile(r"(?i)[a-z]+fold|[a-z]*rosetta")
 _SEPARATORS = re.compile(r"([ _.-])[ _.-]*")
+_PUNCTUATION = re.compile(r"[][()=#,+]")
 _SNAPSHOT = re.compile(r"(?i)[._-](?:(?<=\.)r|(?:recycle|cycle|step|snapshot|frame)[_-]?)\d+$")
 
 _HEADER_READ = 16_384  # bytes
@@ -88,9 +93,23 @@ def group(files: Mapping[int, FileFacts], family_of: FamilyOf) -> dict[int, tupl
     def are_compatible(rows: list[int]) -> bool:
         return len(set(map(identity, rows)) - {()}) <= 1
 
+    def may_be_one_predictor(rows: list[int]) -> bool:
+        """Where only the pattern of the names speaks for it."""
+        words = {word for row in rows for word in _PREDICTOR_WORD.findall(files[row].server_by_path.lower())}
+        return len(words) <= 1 and are_compatible(rows)
+
     for rows in grouped(files, lambda row: (stem_of(files[row].server_by_path).lower(), identity(row))):
         names = {files[row].server_by_path for row in rows}
-        merge(rows, _series_name(names, keeps_numbers=bool(identity(rows[0]))), "numbered siblings")
+        merge(rows, _series_name(names, keeps_numbers=bool(identity(rows[0]))), BY_NUMBERS)
+
+    # What follows a seed may be a date, a score or a job's id. Different servers would repeat the seeds.
+    seeded = {row: found for row in files if (found := _UP_TO_SEED.match(files[row].server_by_path))}
+    for rows in grouped(seeded, lambda row: seeded[row][1].lower()):
+        seeds = {(seeded[row][2], servers[row][0]) for row in rows}
+        if len(dict(seeds)) == len(seeds) and may_be_one_predictor(rows):
+            names = {servers[row][0] for row in rows}
+            rows_of_names = [row for row in files if servers[row][0] in names]
+            merge(rows_of_names, stem_of(min(seeded[row][1] for row in rows)) or "samples", BY_NUMBERS)
 
     uses = Counter(name for name, _ in {(servers[row][0], facts.file) for row, facts in files.items()})
     numbered = (
@@ -100,7 +119,7 @@ def group(files: Mapping[int, FileFacts], family_of: FamilyOf) -> dict[int, tupl
     )
     for rows in grouped(numbered, lambda row: (posixpath.dirname(files[row].file), files[row].description)):
         names = {servers[row][0] for row in rows}
-        if sum(uses[name] > 1 for name in names) >= FEWEST_VARIANTS and are_compatible(rows):
+        if sum(uses[name] > 1 for name in names) >= FEWEST_VARIANTS and may_be_one_predictor(rows):
             name = _shared_start(names).strip(" _.-") or "variants"
             merge(rows, name, "many numbered series in one folder")
 
@@ -130,7 +149,7 @@ def stem_of(name: str) -> str:
     >>> stem_of("myfold_seed12_sample-3"), stem_of("seed_101"), stem_of("job_f0f76_fast")
     ('myfold', '', 'job_fast')
     """
-    return _tidy(_SAMPLE_WORD.sub("", _NUMBER.sub("_", name)))
+    return _tidy(_SAMPLE_WORD.sub("", _NUMBER.sub("_", _PUNCTUATION.sub("_", _UUID.sub("", name)))))
 
 
 def _shared_start(names: set[str]) -> str:
