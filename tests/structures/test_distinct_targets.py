@@ -37,6 +37,10 @@ DIFFERENT = {
         pdb(chain(mutant(SEQUENCE, 59) + "HHHHHH")),
     ),
     "a mutation and a tag": (pdb(BAIT), pdb(chain("MHHHHHH" + mutant(SEQUENCE, 30)))),
+    "a mutation where the other has a tag": (
+        pdb(chain(SEQUENCE + "LEHHHHHH")),
+        pdb(chain(mutant(SEQUENCE, 59))),
+    ),
     "a shorter loop": (pdb(BAIT), pdb(chain(SEQUENCE[:30] + SEQUENCE[33:]))),
     "another end": (pdb(chain(SEQUENCE + "DPWNHEYCTL")), pdb(chain(SEQUENCE + "KRMFAGGQSI"))),
     "tiled peptides": (with_prey(OTHER_SEQUENCE[:15]), with_prey(OTHER_SEQUENCE[2:17])),
@@ -47,6 +51,7 @@ DIFFERENT = {
 SAME = {
     "a tag": with_prey("MGSSHHHHHHSSG" + OTHER_SEQUENCE),
     "a tag in place of the first residues": with_prey("MHHHHHH" + OTHER_SEQUENCE[3:]),
+    "a tag and spacer in place of the last": with_prey(OTHER_SEQUENCE[:-5] + "LEHHHHHH"),
     "trimmed ends": pdb(BAIT[8:], PREY[:-5]),
     "an unmodelled loop": pdb(BAIT[:20] + BAIT[28:], PREY),
     "an unknown residue": pdb(changed(BAIT, {7}, name="UNK"), PREY),
@@ -72,6 +77,20 @@ def test_a_stray_model_stays_but_a_job_of_mutants_does_not():
     wrong, usual = with_prey(mutant(OTHER_SEQUENCE, 20)), jobs(pdb(BAIT, PREY), models=15)
     assert sizes(usual | {"other/m0.pdb": wrong}) == [16]
     assert sizes(usual | {f"other/m{model}.pdb": wrong for model in range(5)}) == [15, 5]
+
+
+def test_a_predictor_s_mutants_of_one_model_each_are_a_scan():
+    def job(place):
+        return {f"m{place}.pdb": "TITLE     ESMFOLD V1 PREDICTION\n" + pdb(chain(mutant(SEQUENCE, place)))}
+
+    usual = jobs(pdb(BAIT), models=8)
+    assert sizes(usual | job(10)) == [9]
+    assert sizes(usual | job(10) | job(20)) == [8, 1, 1]
+
+
+def test_a_trimmed_chain_that_fits_two_targets_joins_the_larger():
+    tagged = pdb(chain(SEQUENCE + "LEHHHHHH"))
+    assert sizes(jobs(tagged, pdb(BAIT), pdb(chain(mutant(SEQUENCE, 1))), pdb(BAIT[5:]))) == [6, 2]
 
 
 def test_one_file_with_another_prey_is_odd_and_two_are_a_screen(tmp_path):

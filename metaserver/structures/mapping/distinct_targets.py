@@ -78,7 +78,11 @@ class TargetIndex:
         columns = words.nonzero()[0]
         shared = np.bitwise_count(known[:, columns] & words[columns]).sum(1, np.intp)
         order = np.lexsort((np.bitwise_count(known).sum(1), -shared))
-        return [self.targets[row] for row in order[:_NEAREST].tolist()]
+        # A trimmed chain may fit a mutant as well as the wild type, which is likely to have more models.
+        rows = sorted(
+            order[:_NEAREST].tolist(), key=lambda row: (-shared[row], -self.targets[row].total.models)
+        )
+        return [self.targets[row] for row in rows]
 
 
 def merged(makeups: Iterable[Makeup]) -> list[Makeup]:
@@ -177,13 +181,19 @@ def _without_strays(targets: Sequence[DistinctTarget]) -> list[DistinctTarget]:
     share = main.total.models / models
     has_majority = share >= CLEAR_MAJORITY or (share > 0.5 and all(one.total.models == 1 for one in others))
 
+    # One job with a mutation may be a slip, but several are a scan, however few their models.
+    variants = [one for one, found in main.links.items() if found == "variant"]
+    is_scan = sum(one.total.has_known_predictor for one in variants) > 1
+
     def is_stray(own: Makeup) -> bool:
         if own.casp_target and main.total.casp_target:
             return own.casp_target.lower() == main.total.casp_target.lower()
         if own.casp_models == own.models:
             return share > 0.5
         is_outvoted = own.models <= _RARE * models or len(main.total.servers) >= _MANY_SERVERS
-        return has_majority and (own.models == 1 or (is_outvoted and not own.has_known_predictor))
+        if own.has_known_predictor:
+            return has_majority and own.models == 1 and not is_scan
+        return has_majority and (own.models == 1 or is_outvoted)
 
     strays = {one for one in others if is_stray(one.total)}
     for one in others:

@@ -26,7 +26,7 @@ Relation = Literal["same", "part", "variant", "other"]
 WORD_BITS = 16_384
 _WORD = 5  # residues
 _PEPTIDE = 30  # up to this length, a shorter chain is another molecule and not a trimmed one
-_SPACER = 3  # residues beside a tag that may belong to it
+_SPACER = re.compile("[GSAMLE]{0,3}")  # residues beside a tag that may belong to it
 # His, FLAG, Strep, HA, Myc and V5, and what TEV, thrombin and 3C protease cut.
 _TAG = re.compile("H{5,}|DYKDDDD|WSHPQFE|YPYDVPDY|QKLISEED|KPIPNPLL|ENLYFQ|LVPRGS|LEVLFQ")
 
@@ -147,7 +147,7 @@ def _is_changed(copy: MappedChain, chain: ModelChain, sequence: str) -> bool:
         other = positions if is_start else len(sequence) - 1 - positions
         tags = _tag(letters, is_start), _tag(sequence, is_start)
         if tags[0] != tags[1]:
-            is_different &= (own >= _reach(tags[0])) & (other >= _reach(tags[1]))
+            is_different &= (own >= _reach(letters, is_start)) & (other >= _reach(sequence, is_start))
         elif own.min() and other.min():
             return True
     return bool(is_different.any())
@@ -161,5 +161,8 @@ def _tag(sequence: str, is_start: bool) -> str:
     return sequence[found.start() :] if (found := _TAG.search(sequence, len(sequence) - window)) else ""
 
 
-def _reach(tag: str) -> int:
-    return len(tag) + _SPACER if tag else 0
+def _reach(sequence: str, is_start: bool) -> int:
+    """How many residues at one end are a tag and its spacer."""
+    tag = _tag(sequence, is_start)
+    spacer = _SPACER.match(sequence if is_start else sequence[::-1], len(tag))
+    return spacer.end() if tag and spacer else 0
