@@ -193,6 +193,9 @@ WAVE, BOWL = np.sin(np.arange(60) / 7), ((np.arange(60) - 30) / 30) ** 2
         9 + 15 * BOWL,
         22 + 6 * WAVE,
         28 + 20 * BOWL,
+        15 + 45 * BOWL,
+        9 + 36 * (1 - BOWL) ** 20,
+        9 + 36 * np.linspace(0, 1, 60) ** 4,
         0.4 + 0.5 * BOWL,
     ],
 )

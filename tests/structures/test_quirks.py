@@ -329,6 +329,13 @@ def test_side_chains_and_alternative_locations_may_be_listed_last():
     assert_array_equal(model.ca, model_of(TEXT).ca)
 
 
+@pytest.mark.parametrize("before", ["\x1b[0m", "\x1b[1;32m\x1b[K", " ", "\t"])
+def test_nothing_before_an_atom_line_hides_it(before):
+    model = model_of(TEXT.replace("ATOM      7", before + "ATOM      7"))
+    assert_array_equal(model.atoms, model_of(TEXT).atoms)
+    assert model.present.all()
+
+
 def test_format_is_told_by_the_coordinates_tag():
     for text in ("See _atom_site.B_iso_or_equiv\n" + TEXT, mmcif(CLEAN).replace("_atom_site", "_ATOM_SITE")):
         assert_array_equal(model_of(text).ca, model_of(TEXT).ca)

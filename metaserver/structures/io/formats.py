@@ -21,6 +21,7 @@ StructureText = PdbText | MmcifText
 
 _HTML = re.compile(rb"(?i)<(!doctype html|html|head|body|h1|title)\b")
 _COORDINATE_TAG = re.compile(rb"_(?i:atom_site\.cartn_x)")
+_COLOUR_CODE = re.compile(rb"\x1b\[[\d;?]*[A-Za-z]")
 _LONGEST_SHARED_HEADER = 2048
 
 
@@ -42,6 +43,8 @@ def open_text(text: bytes) -> StructureText:
         raise NoAtoms("not plain text: a binary file, or text saved as UTF-16")
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\x1b" in text:  # saved from a terminal
+        text = _COLOUR_CODE.sub(b"", text)
     if not text.isascii():  # joined files keep their byte-order marks, and mail has no-break spaces
         text = text.replace(codecs.BOM_UTF8, b"").replace("\N{NO-BREAK SPACE}".encode(), b" ")
     return MmcifText(text) if _is_mmcif(text) else PdbText(text)

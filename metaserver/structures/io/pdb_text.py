@@ -42,6 +42,7 @@ _BEYOND_LINE = ~np.tri(_WIDTH + 1, _WIDTH, -1, dtype=bool)
 _COORDINATE = re.compile(rb"\d[.,]\d|(?i:nan)")  # prose can start with ATOM too
 _BOUNDARY = re.compile(rb"MODEL(?:\s*(\d{1,9})\b|\s*$)|(END(?:MDL)?)\s*\d*\s*$")
 _QUOTING = re.compile(rb"(?m)^[> \t]{1,40}(?=ATOM |HETATM|TER|END|MODEL|PFRMAT|TARGET)")
+_INDENT = re.compile(rb"(?m)^[ \t]+(?=(?:ATOM |HETATM) *\d)")
 _NUMBER_TEXT = rb"[-+]?\d{1,8}\.\d{1,3}(?:\d{1,9}(?![\d.]))?"
 _LOOSE_ATOM = re.compile(
     rb"(ATOM|HETATM)\s*[\w*]+\s+(\S{1,4})\s+(\w{1,4})\s+(?:(\w{1,2}?)\s*)??(-?\d{1,4})([A-Za-z]?)"
@@ -71,6 +72,8 @@ class PdbText:
         self._index(text)
         if not len(self._atoms):
             self._index(_QUOTING.sub(b"", text))
+        elif any(_INDENT.match(text, start) for start in self._starts[self._others].tolist()):
+            self._index(_INDENT.sub(b"", text))
         self.header = self.text[: self._atom_starts[0]] if len(self._atoms) else b""
 
     def _index(self, text: bytes) -> None:

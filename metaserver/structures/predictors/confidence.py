@@ -48,11 +48,13 @@ def _likely_unit(values: Floats, ordered: Floats, casp_target: str) -> Confidenc
         # pLDDT falls at a chain's ends, where errors and B-factors rise.
         is_plddt = 1 < ordered[-1] <= 100 and smoothness(values) > _SMOOTH
         return "plddt" if is_plddt and values[[0, 1, -2, -1]].mean() < values.mean() else "none"
-    could_be_errors = ordered[-1] <= _LARGEST_ERROR
+    could_be_errors = ordered[-1] <= _LARGEST_ERROR or median < _USUAL_B_FACTOR
     if could_be_errors and min(values[:2].mean(), values[-2:].mean()) > ordered[3 * len(ordered) // 4]:
         return "none"  # it rises at both ends
     if median >= _USUAL_B_FACTOR:
         return "plddt"
+    if highest <= _LARGEST_ERROR and median < _LEAST_MEDIAN_PLDDT:
+        return "none"
     is_plddt = lowest >= _LEAST_PLDDT and highest >= _LEAST_PEAK_PLDDT
     return "plddt" if is_plddt and smoothness(values) > _SMOOTHER_THAN_CRYSTALS else "none"
 
