@@ -41,6 +41,7 @@ class KeptModel:
     prediction: Kept
     trace: Kept
     may_be_native: bool  # unless a predictor's score file belongs to it
+    is_export: bool
 
     def load(self) -> Prediction:
         return replace(self.prediction(), trace=self.trace())
@@ -81,9 +82,9 @@ def read_batch(
             may_be_native = is_doubtful and attribute([one], [], predictors)[0].unused is not None
             makeup = makeups[one.path]
             assert isinstance(makeup.trace, Kept)
-            batch.models.append(
-                (KeptModel(one.facts.file, Kept.of(one, spool), makeup.trace, may_be_native), makeup)
-            )
+            is_export = bool(one.facts.export_of)
+            kept = KeptModel(one.facts.file, Kept.of(one, spool), makeup.trace, may_be_native, is_export)
+            batch.models.append((kept, makeup))
         batch.score_files = [(one.path, Kept.of(one, spool)) for one in intake.score_files]
         return batch
 

@@ -182,7 +182,7 @@ class Screen:
             for one in distinct_targets(models)
         ]
         targets.sort(key=lambda own: own[0].file)
-        paths = [[model.file for model in own] for own in targets]
+        paths = [[one.file for one in own if not one.is_export] or [own[0].file] for own in targets]
         names = [self.name] if len(targets) == 1 else target_names(paths, predictors)
         for name, own, own_paths in zip(names, targets, paths, strict=True):
             self._files[name] = _Files(own, companions.of(own_paths))

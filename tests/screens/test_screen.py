@@ -125,6 +125,14 @@ def test_the_best_models_are_exported_in_order(folder, tmp_path):
     assert metaserver.load_pool(files[1]).models[0].ca == pytest.approx(best.ca, abs=1e-3)
 
 
+def test_exports_in_the_tree_change_no_row_of_a_second_run(tmp_path):
+    unknown = {f"job/{name}/{'long-' * 20}m.pdb": pdb(chain(seed=len(name))) for name in ("alpha", "beta")}
+    options = "screen", write(tmp_path, jobs() | unknown), "--format", "tsv"
+    first = command(*options, "--export", tmp_path / "best", "--report", tmp_path / "new/page.html")
+    assert (tmp_path / "new/page.html").is_file()
+    assert command(*options).stdout == first.stdout
+
+
 def test_a_second_run_ranks_only_what_has_changed(tmp_path, monkeypatch):
     folder, ranked, ranking = write(tmp_path / "jobs", jobs()), [], Ranker.ranking
     run = partial(metaserver.screen, folder, checkpoint=tmp_path / "kept")

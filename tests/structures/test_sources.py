@@ -147,6 +147,14 @@ def test_rank_says_how_it_grouped(tmp_path):
     assert (source["name"], source["models"]) == ("mine", 8)
 
 
+def test_an_export_does_not_confirm_its_original_but_is_a_model_elsewhere(tmp_path):
+    pool = write(tmp_path / "pool", {"fold_j_model_0.cif": mmcif(RIGHT), "beta.pdb": pdb(WRONG)})
+    command("rank", pool, "--export", pool / "best")
+    assert sorted(source.models for source in metaserver.load_pool(pool).sources) == [1, 1]
+    other = write(tmp_path / "other", {"fold_j_model_0.cif": mmcif(chain(seed=9))})
+    assert sum(source.models for source in metaserver.load_pool(other, pool / "best").sources) == 3
+
+
 PLUGIN = """
 from metaserver.hookspecs import ModelLayout, Predictor, ScoreLayout, hookimpl
 

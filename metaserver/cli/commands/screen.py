@@ -98,6 +98,7 @@ def screen(
     if report:
         from metaserver.web.screen_report import screen_report
 
+        report.parent.mkdir(parents=True, exist_ok=True)
         report.write_text(screen_report(found), encoding="utf-8")
         note(f"Wrote {report}")
     list_by_reason("refused", ((one.path, one.detail) for one in found.refused))

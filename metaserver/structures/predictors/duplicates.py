@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from math import inf
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from metaserver.structures.io.trace import Trace
 from metaserver.structures.prediction import Prediction
+from metaserver.structures.predictors.naming import model_name
 from metaserver.structures.predictors.recognition import Attribution
 from metaserver.structures.predictors.siblings import grouped
 
@@ -19,6 +21,8 @@ Pairs = Iterator[tuple[int, int | None]]  # a duplicate, and what it repeats if 
 
 _SAME_SHAPE = 0.005  # Å: what rounding to three decimals can do
 _RADII_KEPT = 32
+# What `export.structures.describe` writes. Remarks wrap anywhere, so spaces are taken out first.
+_EXPORTED = re.compile(r"Model(.{1,1024}?)ofserver.{1,200}?,rank\d+of\d+by")
 
 
 def shape_of(trace: Trace) -> bytes:
@@ -29,6 +33,18 @@ def shape_of(trace: Trace) -> bytes:
     shape = np.full(_RADII_KEPT + 1, len(ca), "<f4")
     shape[:-1] = np.sqrt(squares[np.arange(_RADII_KEPT) * len(ca) // _RADII_KEPT])
     return shape.tobytes()
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "", model_name(name))
+
+
+def export_of(header: bytes, block: int | None) -> str:
+    """The model that a file's remarks say it was exported from, if any."""
+    if b"REMARK 999" not in header and b"_pdbx_database_remark" not in header:
+        return ""
+    names = _EXPORTED.findall("".join(header.decode(errors="replace").replace("REMARK 999", "").split()))
+    return plain_name(names[place]) if 0 <= (place := (block or 1) - 1) < len(names) else ""
 
 
 def _runs(
@@ -50,7 +66,7 @@ class DuplicateFinder:
         """Each duplicate, with the model that stands for it."""
         duplicates: dict[int, int | None] = {}
         left = sorted(indexes, key=self._preference)
-        for rule in (self._identical_files, self._other_packagings, self._twins, self._copies):
+        for rule in (self._exports, self._identical_files, self._other_packagings, self._twins, self._copies):
             duplicates |= rule(left)
             left = [index for index in left if index not in duplicates]
         for index, kept in duplicates.items():
@@ -64,6 +80,24 @@ class DuplicateFinder:
         prediction, attribution = self._predictions[index], self._attributions.get(index)
         precedence = attribution.precedence if attribution else 0
         return precedence, prediction.number or inf, prediction.facts.is_archived, prediction.path
+
+    def _exports(self, indexes: list[int]) -> Pairs:
+        """An export that lies among the models, which a second run would take for another server's."""
+        all_of = self._predictions
+        if not (exports := [one for one in indexes if all_of[one].facts.export_of]):
+            return
+        originals = (one for one in indexes if not all_of[one].facts.export_of)
+        named = {
+            plain_name(all_of[own[0]].name): own
+            for own in grouped(originals, lambda one: plain_name(all_of[one].name))
+        }
+        for export in exports:
+            namesakes, size = named.get(all_of[export].facts.export_of, []), all_of[export].facts.shape[-4:]
+            # Shapes can't be compared if one is unknown, or if the export has left residues out.
+            unknown = (one for one in namesakes if all_of[one].facts.shape[-4:] != size)
+            original = self._alike(export, namesakes)
+            if (original := next(unknown, None) if original is None else original) is not None:
+                yield export, original
 
     def _identical_files(self, indexes: list[int]) -> Pairs:
         """The same file in a renamed folder or archive, unless two named servers each sent it."""

@@ -10,7 +10,7 @@ from typing import Any
 from metaserver.structures.io.trace import Trace
 from metaserver.structures.prediction import FileFacts
 from metaserver.structures.predictors.confidence import as_confidence
-from metaserver.structures.predictors.duplicates import shape_of
+from metaserver.structures.predictors.duplicates import export_of, shape_of
 from metaserver.structures.predictors.experiments import has_experimental_atoms
 from metaserver.structures.predictors.known import KnownPredictors
 from metaserver.structures.predictors.naming import casp_identity, model_name
@@ -31,6 +31,7 @@ def file_facts(
     is_model = (
         is_casp or predictor or b"PFRMAT" in header or not all(one.needs_proof for _, one, _ in matches)
     )
+    original = "" if is_casp else export_of(header, known.get("block"))
     chains = hashlib.sha256()
     for chain in trace.chains:
         chains.update(b"%b:%b;" % (chain.sequence.encode(), chain.numbers.tobytes()))
@@ -39,11 +40,12 @@ def file_facts(
         header_score=score if predictor else trace.casp_score,
         signature=predictor.name if predictor else None,
         description="" if is_casp or predictor else description_of(header),
+        export_of=original,
         may_be_native=_may_be_native(name, trace),
         has_experimental_atoms=not is_model and has_experimental_atoms(trace),
         chains=chains.hexdigest()[:16],
-        # Only a known predictor's files are compared by shape. For the rest, this spares hashing namesakes.
-        shape=shape_of(trace) if predictor or matches else trace.ca[-1].tobytes(),
+        # Only known files are compared by shape. For the rest, this spares hashing namesakes.
+        shape=shape_of(trace) if predictor or matches or original else trace.ca[-1].tobytes(),
         **known,
     )
 

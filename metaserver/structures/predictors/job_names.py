@@ -52,9 +52,12 @@ def target_names(files: Sequence[Sequence[str]], predictors: KnownPredictors) ->
 def as_if_alone(predictions: Sequence[Prediction]) -> list[Prediction]:
     """The folders that all of a target's models share name the target, and so no server."""
     folders = [posixpath.dirname(one.facts.file) for one in predictions]
-    shared = len(posixpath.commonpath(folders))
+    own = [folder for one, folder in zip(predictions, folders, strict=True) if not one.facts.export_of]
+    shared = len(posixpath.commonpath(own or folders))
 
     def alone(one: Prediction, folder: str) -> Prediction:
+        if own and one.facts.export_of:
+            return one
         server = subfolder(folder[shared:].split("/")) or model_name(one.facts.file)
         return replace(one, facts=replace(one.facts, server_by_path=server))
 

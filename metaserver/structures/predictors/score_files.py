@@ -85,6 +85,8 @@ def read_scores(content: bytes, layout: ScoreLayout, score_keys: Mapping[str, st
         if layout.format != "summary":
             return _READERS[layout.format](content, layout)
         values = _arrays(content, layout) if layout.file.endswith(".npz") else json.loads(_text(content))
+        if not isinstance(values, Mapping):
+            raise ValueError("it holds no named scores")
         predictor = next((name for key, name in score_keys.items() if key in values), None)
         return {"": replace(_scores_among(values, layout), predictor=predictor)}
     except UNREADABLE as error:
