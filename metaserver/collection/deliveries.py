@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, cast
 
-from metaserver.collection.screen_deliveries import ScreenDeliveries
+from metaserver.collection.screen_deliveries import ScreenDeliveries, without_job_input
 from metaserver.contract.secrets import scrubbed_data
 from metaserver.runtime.background import in_own_thread
 from metaserver.season.season import Season
@@ -47,7 +47,7 @@ class Deliveries:
             return await self._screens.store(screen or name, parsed, versions)
         if name not in self._season.records:
             await self._season.add_target(TargetRecord(id=name, source=self._partner))
-        receipts = await self._season.store(name, parsed)
+        receipts = await self._season.store(name, without_job_input(parsed))
         await self._note(name, versions)
         return receipts
 

@@ -15,12 +15,13 @@ from metaserver.season.season import Season
 from metaserver.store.collected import add_collected, read_collected
 from metaserver.store.layout import target_path
 from metaserver.structures.files import Receipt
+from metaserver.structures.intake import SEQUENCE_FILE
 from metaserver.structures.io.limits import Limits
 from metaserver.structures.io.trace import trace_of
 from metaserver.structures.mapping.distinct_targets import holds_several_targets
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.score_files import ScoreFile
-from metaserver.structures.reading import ParsedFiles
+from metaserver.structures.reading import ParsedFiles, traces_by_path
 
 SUFFIX = ".screen"  # of a folder that is one, however few jobs it holds so far
 
@@ -44,13 +45,10 @@ class ScreenDeliveries:
     async def reveals_screen(self, name: str, parsed: ParsedFiles) -> bool:
         """Whether these files show that a folder holds several targets. Its target then joins the screen."""
         record = self._season.records.get(name)
-        has_own_fasta = parsed.sequences and any(
-            "/" not in one.path and one.detail == "a sequence file" for one in parsed.receipts
-        )
-        if has_own_fasta or (record and (record.subunits or record.screen or record.source != self._partner)):
+        if record and (record.subunits or record.screen or record.source != self._partner):
             return False
         earlier = [one.prediction for one in (await self._season.open(name)).pool.models] if record else []
-        if not await in_own_thread(_are_several, earlier, parsed.predictions, self._season.config.limits):
+        if not await in_own_thread(_are_several, earlier, parsed, self._season.config.limits):
             return False
         if record:
             await self._season.update_target(name, screen=name, asks_partners=False)
@@ -91,8 +89,26 @@ class ScreenDeliveries:
         return versions
 
 
-def _are_several(earlier: Sequence[Prediction], fresh: Sequence[Prediction], limits: Limits) -> bool:
+def without_job_input(parsed: ParsedFiles) -> ParsedFiles:
+    """A job's own input declares no target. It would go to the partners, though a screen may follow."""
+    if not parsed.sequences or _has_fasta_at_top(parsed):
+        return parsed
+    modelled = {
+        chain.sequence for trace in traces_by_path(parsed.predictions).values() for chain in trace.chains
+    }
+    says_more = modelled and any(
+        one.sequence not in modelled for one in parsed.sequences if one.entity_type != "ligand"
+    )
+    return parsed if says_more else replace(parsed, sequences=())
+
+
+def _has_fasta_at_top(parsed: ParsedFiles) -> bool:
+    return any("/" not in one.path and one.detail == SEQUENCE_FILE for one in parsed.receipts)
+
+
+def _are_several(earlier: Sequence[Prediction], parsed: ParsedFiles, limits: Limits) -> bool:
     """A lone model that comes later may be a stray, unless a predictor's job made it."""
+    fresh = parsed.predictions
     examples = {one.facts.chains: one for one in earlier}
     others = [one for one in fresh if not one.unused and one.facts.chains not in examples]
     if not others or (
@@ -100,4 +116,5 @@ def _are_several(earlier: Sequence[Prediction], fresh: Sequence[Prediction], lim
     ):
         return False
     trace = cache(lambda chains: trace_of(examples[chains].read(), limits))
-    return holds_several_targets([*(replace(one, trace=trace(one.facts.chains)) for one in earlier), *fresh])
+    models = [*(replace(one, trace=trace(one.facts.chains)) for one in earlier), *fresh]
+    return holds_several_targets(models, has_fasta=bool(parsed.sequences) and _has_fasta_at_top(parsed))

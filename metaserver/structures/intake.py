@@ -38,6 +38,7 @@ _SELDOM_A_MODEL = re.compile(
 _FASTA = re.compile(r"(?i)\.(fasta|fa|faa|fas|fsa|seq)(\.txt|\.gz|\.zst)?$")
 _MOST_FASTA_RECORDS = 100  # more make an alignment or a database, not a target
 _NAMESAKES_COMPARED = 10
+SEQUENCE_FILE = "a sequence file"
 _SCORE_FILE = "a predictor's score file"
 JOINED_TO = "joined to"
 
@@ -156,7 +157,7 @@ class Intake:
         if len(member.content) <= MEBIBYTE and member.content.count(b">") <= _MOST_FASTA_RECORDS:
             text = member.content.decode(errors="replace")
             self.sequences.append(parse_target("", text, with_models=True).subunits)
-        self._note(member.path, "set aside", "a sequence file")
+        self._note(member.path, "set aside", SEQUENCE_FILE)
 
     def _add_models(self, member: Member) -> None:
         file, name = member.path, model_name(member.path)

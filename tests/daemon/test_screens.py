@@ -3,7 +3,7 @@
 import pytest
 
 from metaserver.structures.files import RawFile
-from tests.structures.files import write
+from tests.structures.files import SEQUENCE, write
 from tests.support.archives import tar
 from tests.support.browser import chromium, expect, serious_violations, tab
 from tests.support.daemon import Daemon, eventually
@@ -87,6 +87,21 @@ def test_an_inbox_folder_becomes_a_screen_when_a_second_target_comes(daemon):
     )
     write(daemon.data / "inbox/slow", job("bait_weak", PREYS["weak"], 0.3))
     assert [row["target"] for row in rows(daemon, "slow", [2, 2])] == ["slow", "slow.fold_bait_weak"]
+
+
+def test_no_fasta_file_merges_an_inbox_screen_or_sends_it_to_a_partner(daemon):
+    def with_input(name):
+        fasta = f">bait\n{SEQUENCE}\n>prey\n{PREYS[name]}\n"
+        return job(name, PREYS[name], 0.5) | {f"fold_{name}/input.fasta": fasta}
+
+    write(daemon.data / "inbox/inputs", with_input("strong"))
+    write(daemon.data / "inbox/baited", jobs() | {"bait.fasta": f">bait\n{SEQUENCE}\n"})
+    eventually(
+        lambda: any(row["id"] == "inputs" and row["models"] for row in daemon.get("/api/targets")["targets"])
+    )
+    write(daemon.data / "inbox/inputs", with_input("weak"))
+    for row in rows(daemon, "inputs", [2, 2]) + rows(daemon, "baited", [2, 2, 2]):
+        assert {job["state"] for job in daemon.get(f"/api/targets/{row['target']}")["jobs"]} <= {"skipped"}
 
 
 def test_the_inbox_takes_files_in_any_order_and_over_a_restart(tmp_path):

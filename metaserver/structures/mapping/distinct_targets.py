@@ -137,13 +137,14 @@ def require_one_target(predictions: Sequence[Prediction]) -> None:
         )
 
 
-def holds_several_targets(predictions: Sequence[Prediction]) -> bool:
-    """Whether `rank` would refuse them for that reason."""
+def holds_several_targets(predictions: Sequence[Prediction], *, has_fasta: bool) -> bool:
+    """Whether `rank` would refuse them for that reason. A FASTA file chooses among unrelated molecules."""
     try:
         require_one_target(predictions)
-        infer_subunits(
-            {str(row): one.trace for row, one in enumerate(predictions) if one.trace and not one.unused}
-        )
+        if not has_fasta:
+            infer_subunits(
+                {str(row): one.trace for row, one in enumerate(predictions) if one.trace and not one.unused}
+            )
     except SeveralProteins:
         return True
     return False
