@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isnan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -68,6 +68,8 @@ class Ranking:
     derived: dict[str, Ranking] = field(
         default_factory=dict, compare=False, repr=False
     )  # by method, as a cache
+    # By position: an entry and what is expected of it, as a cache that all juries of a pool share.
+    expected: dict[int, tuple[Entry, Any]] = field(default_factory=dict, compare=False, repr=False)
 
     @cached_property
     def by_position(self) -> Mapping[int, Entry]:

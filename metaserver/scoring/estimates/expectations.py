@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isnan
 from typing import TYPE_CHECKING, Any
 
@@ -47,21 +47,33 @@ def expectations(
     scored = [each for each in (ranking.entries if entries is None else entries) if each.score is not None]
     if not scored:
         return {}
-    default, rows = calibrated(ranking, scored)
-    fold = "gdt_ts" if fold_measure(ranking.pool.target) == GDT_TS else "tm_score"
-    columns: dict[str, Sequence[Any]] = {
-        fold: expected_folds(default, rows),
-        "dockq": expected_dockq(default, rows),
-        "probability": [
-            None if isnan(each) else each for each in assembly_probabilities(default, rows).tolist()
-        ],
-    }
+    found = _from_default_method(*calibrated(ranking, scored))
     if config and (calibration := _jscore_calibration(ranking, config)):
-        columns |= _from_jscores(ranking, scored, calibration)
-    found = (
-        Expectation(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)
-    )
-    return {entry.position: each for entry, each in zip(scored, found, strict=True) if each != Expectation()}
+        from_jscores = _rows(_from_jscores(ranking, scored, calibration))
+        found = [replace(each, **more) for each, more in zip(found, from_jscores, strict=True)]
+    nothing = Expectation()
+    return {entry.position: each for entry, each in zip(scored, found, strict=True) if each != nothing}
+
+
+def _from_default_method(default: Ranking, entries: Sequence[Entry]) -> list[Expectation]:
+    known = dict(default.expected)
+    if new := [each for each in entries if known.get(each.position, (None,))[0] is not each]:
+        probabilities = assembly_probabilities(default, new).tolist()
+        fold = "gdt_ts" if fold_measure(default.pool.target) == GDT_TS else "tm_score"
+        columns: dict[str, Sequence[Any]] = {
+            fold: expected_folds(default, new),
+            "dockq": expected_dockq(default, new),
+            "probability": [None if isnan(each) else each for each in probabilities],
+        }
+        known |= {
+            each.position: (each, Expectation(**row)) for each, row in zip(new, _rows(columns), strict=True)
+        }
+        default.expected.update(known)
+    return [known[each.position][1] for each in entries]
+
+
+def _rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def stored_form(parameters: Mapping[str, Any]) -> dict[str, Any]:
