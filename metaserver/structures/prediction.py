@@ -35,7 +35,7 @@ class FileFacts:
     header_score: float | None = None
     signature: str | None = None  # the predictor that its header names
     description: str = ""  # see `siblings.description_of`
-    export_of: str = ""  # the model that metaserver wrote it from, by `duplicates.plain_name`
+    export_of: str = ""  # the model that metaserver wrote it from, by `duplicates.name_key`
     may_be_native: bool = False  # by its name and B column
     has_experimental_atoms: bool = False
     chains: str = ""  # a hash of its sequences and their numbering

@@ -77,6 +77,13 @@ def test_seeds_and_predictors_are_pooled_and_jobs_name_no_server(tmp_path):
     assert found == {"ab": "alpha (1), beta (1)", "x": "alpha (1), beta (1)", "fold_y": "AlphaFold3 (4)"}
 
 
+def test_tagged_and_trimmed_constructs_share_a_row_with_a_telling_name(tmp_path):
+    preys = {"wt": OTHER_SEQUENCE, "tagged": OTHER_SEQUENCE + "LEHHHHHH", "trimmed": OTHER_SEQUENCE[5:]}
+    for name, prey in (preys | {"q46w": OTHER_SEQUENCE[:-1] + "W"}).items():
+        write(tmp_path, job(name, prey, 0.8))
+    assert {row.target: row.models for row in metaserver.screen(tmp_path)} == {"fold_wt": 6, "fold_q46w": 2}
+
+
 def test_a_model_of_another_molecule_takes_no_folder_s_name(tmp_path):
     files = {
         f"T1/{name}/m.pdb": pdb(chain(seed=seed)) for seed, name in enumerate(("alpha", "beta", "gamma"))

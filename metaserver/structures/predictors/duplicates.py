@@ -35,7 +35,8 @@ def shape_of(trace: Trace) -> bytes:
     return shape.tobytes()
 
 
-def plain_name(name: str) -> str:
+def name_key(name: str) -> str:
+    """What is left of a name after any wrapping of lines and escaping."""
     return re.sub(r"[^A-Za-z0-9]", "", model_name(name))
 
 
@@ -44,7 +45,7 @@ def export_of(header: bytes, block: int | None) -> str:
     if b"REMARK 999" not in header and b"_pdbx_database_remark" not in header:
         return ""
     names = _EXPORTED.findall("".join(header.decode(errors="replace").replace("REMARK 999", "").split()))
-    return plain_name(names[place]) if 0 <= (place := (block or 1) - 1) < len(names) else ""
+    return name_key(names[place]) if 0 <= (place := (block or 1) - 1) < len(names) else ""
 
 
 def _runs(
@@ -88,8 +89,8 @@ class DuplicateFinder:
             return
         originals = (one for one in indexes if not all_of[one].facts.export_of)
         named = {
-            plain_name(all_of[own[0]].name): own
-            for own in grouped(originals, lambda one: plain_name(all_of[one].name))
+            name_key(all_of[own[0]].name): own
+            for own in grouped(originals, lambda one: name_key(all_of[one].name))
         }
         for export in exports:
             namesakes, size = named.get(all_of[export].facts.export_of, []), all_of[export].facts.shape[-4:]

@@ -42,6 +42,12 @@ def target_names(files: Sequence[Sequence[str]], predictors: KnownPredictors) ->
 
     jobs = list(map(jobs_of, files))
     short = [_shared_name(own) for own in jobs]
+    # Words that every target's jobs begin with, such as `fold`, name none of them.
+    common = posixpath.commonprefix([job for own in jobs for job in own]) if len(jobs) > 1 else ""
+    short = [
+        _shortest(own) if len(own) > 1 and common.startswith(name) else name
+        for name, own in zip(short, jobs, strict=True)
+    ]
     uses, used = Counter(name.lower() for name in short), set[str]()
     return [
         unused(name if uses[name.lower()] == 1 else own[0], used)
@@ -86,4 +92,8 @@ def _shared_name(jobs: Sequence[str]) -> str:
         return jobs[0]
     columns = zip(*map(_WORD_END.split, jobs), strict=False)
     words = (column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
-    return _SAMPLE.sub("", "".join(words)) or _SAMPLE.sub("", min(jobs, key=len))
+    return _SAMPLE.sub("", "".join(words)) or _shortest(jobs)
+
+
+def _shortest(jobs: Sequence[str]) -> str:
+    return _SAMPLE.sub("", min(jobs, key=len))
