@@ -116,6 +116,13 @@ def test_a_broken_job_costs_only_its_row(tmp_path):
     assert "failed: alone" in result.stderr
 
 
+def test_a_pae_file_that_is_cut_off_before_its_matrix_is_named(tmp_path, caplog):
+    cut = {path: '{"atom_plddts": [80.1, 7' for path in jobs() if "weak_full_data" in path}
+    rows = metaserver.screen(write(tmp_path, jobs() | cut))
+    assert [row.target for row in rows if row.ipsae is None] == ["fold_bait_weak"]
+    assert "fold_bait_weak_full_data_0.json is not used: it is damaged or cut off" in caplog.text
+
+
 def test_nothing_to_rank_is_an_error(folder, tmp_path):
     with pytest.raises(InputError, match="no usable model"):
         metaserver.screen(write(tmp_path, {"a.pdb": ""}))

@@ -25,8 +25,10 @@ def read_pae(file: ScoreFile) -> Floats | None:
             matrix = read_array(io.BytesIO(content), "pae" if file.name.endswith(".npz") else None)
         elif start := _MATRIX_START.search(content):
             matrix = _json_matrix(content, start.end())
-        else:
+        elif content.rstrip().endswith((b"}", b"]")):
             return None
+        else:
+            raise EOFError
         matrix = np.require(matrix.reshape(matrix.shape[-1], matrix.shape[-1]), np.float32, "W")
     except UNREADABLE as error:
         raise InputError("it is damaged or cut off") from error
