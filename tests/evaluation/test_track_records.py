@@ -96,9 +96,9 @@ def test_evaluate_learns_from_other_molecules_and_only_when_asked(tmp_path):
         return evaluation["targets"]["T1"]["methods"]["weighted"]["pearson"]
 
     labels = {"alpha_TS1": 10, "beta_TS1": 20, "gamma_TS1": 30, "delta_TS1": 95}
-    write_target(tmp_path / "season/T1", labels=labels, models=4)
+    write_target(tmp_path / "season/T1", native=False, labels=labels, models=4)
     plain = pearson()
-    write_target(tmp_path / "season/T2", labels=labels, models=4, seed=1)
+    write_target(tmp_path / "season/T2", native=False, labels=labels, models=4, seed=1)
     assert pearson("--track-records") == plain  # T2 is the same molecule
     for model in (tmp_path / "season/T2/models").iterdir():
         model.write_text(
