@@ -45,6 +45,7 @@ class _Work:
     backoff: Backoff = field(default_factory=Backoff)
     first_tried: datetime | None = None
     pending_pairs: int = 0
+    ended: QueryState | None = None
 
 
 class Answering:
@@ -73,9 +74,12 @@ class Answering:
 
     async def dispatch(self) -> None:
         for query in self.store.queries.values():
+            if self._is_still_over(query):
+                continue
             state, work = self.state_of(query), self._work[query.id]
             if work.is_busy:
                 continue
+            work.ended = None if state.is_live else state
             if state.action is None:
                 work.failure = None if state.is_live else work.failure  # it explains a miss
                 self.season.holdups.clear(_name_of_work(query))
@@ -93,6 +97,13 @@ class Answering:
 
     def stop(self) -> None:
         self._tasks.cancel()
+
+    def _is_still_over(self, query: Query) -> bool:
+        """Most of a season's queries are. Only a new deadline, or a clock set back, revives one."""
+        ended = work.ended if (work := self._work.get(query.id)) else None
+        if ended is None or ended.query is not query:
+            return False
+        return ended.target.record is self.season.records.get(query.target) and ended.deadline < now()
 
     def _name_of(self, partner: str) -> str:
         """A query waits even for a paused partner, which may be resumed in time."""

@@ -27,6 +27,7 @@ class JobCache:
     def __init__(self, store: JobStore, holdups: Holdups, on_change: Callable[[str], None]) -> None:
         self.store = store
         self.jobs: defaultdict[str, dict[str, JobRecord]] = defaultdict(dict)  # by partner, then target
+        self._open: defaultdict[str, set[str]] = defaultdict(set)  # the same keys, less some that have ended
         self._health: defaultdict[str, HealthRecord] = defaultdict(HealthRecord)
         self._newest_mail: dict[str, int] = {}  # by token, for jobs with unread mail
         self._mail_shown: dict[str, int] = {}
@@ -36,14 +37,23 @@ class JobCache:
     async def load(self) -> None:
         for job in await in_own_thread(self.store.jobs):
             self.jobs[job.partner][job.target] = job
+            self._open[job.partner].add(job.target)
         self._health.update(await in_own_thread(self.store.health))
         self._newest_mail = await in_own_thread(self.store.newest_mails)
 
     def note(self, job: JobRecord) -> None:
         """Take a new or changed job. It is on disk after the next `save`."""
         self.jobs[job.partner][job.target] = job
+        self._open[job.partner].add(job.target)
         self._unsaved.put((job.partner, job.target), job)
         self._on_change(job.target)
+
+    def open_jobs(self, partner: str) -> list[JobRecord]:
+        """Those that are active or have mail. Finding them costs no more as a season's ended jobs add up."""
+        jobs = map(self.jobs[partner].get, sorted(self._open[partner]))
+        found = [job for job in jobs if job and (job.is_active or self.has_mail(job))]
+        self._open[partner] = {job.target for job in found}
+        return found
 
     def stored_health(self, key: str, name: str, backoff: Backoff) -> Health:
         """A health that outlasts a restart."""
@@ -63,6 +73,7 @@ class JobCache:
     async def add_mail(self, job: JobRecord, content: bytes) -> None:
         clean = scrubbed_data(content)
         self._newest_mail[job.token] = await in_own_thread(self.store.add_mail, job.token, clean)
+        self._open[job.partner].add(job.target)
 
     def has_mail(self, job: JobRecord) -> bool:
         return job.token in self._newest_mail

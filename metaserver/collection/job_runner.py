@@ -83,7 +83,7 @@ class JobRunner(PartnerRunner):
         if self._stopping:
             return
         waiting = []
-        for job in self.jobs.values():
+        for job in self.cache.open_jobs(self.name):
             if job.target not in self._records:
                 continue
             # Mail is read even when it is late, and is kept for a target that may be restored.

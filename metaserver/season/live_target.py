@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from time import monotonic
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed, StoreError, TargetRemapped
@@ -30,6 +31,7 @@ from metaserver.structures.target import Target
 
 PROGRESS_INTERVAL = 1.0  # seconds between notices during a long computation
 RANKINGS_KEPT = 32
+REST_PER_SECOND, LONGEST_REST = 4, 1.0  # seconds, after work in the background that no one waits for
 
 
 def maintained_methods(config: Config, registry: Registry) -> list[str]:
@@ -75,7 +77,7 @@ class LiveTarget:
         """Bring the maintained methods and the summary up to date, in the background."""
         self.stalled = None
         for method in maintained_methods(self.config, self.stored.engine.registry):
-            self.tasks.request(method, partial(self._prepare, method))
+            self.tasks.request(method, partial(_then_rest, partial(self._prepare, method)))
         self._summarise_soon()
 
     def reconfigure(self, config: Config) -> None:
@@ -171,7 +173,7 @@ class LiveTarget:
                 self._on_change()
 
     def _summarise_soon(self) -> None:
-        self.tasks.request(Summary, self._summarise)
+        self.tasks.request(Summary, partial(_then_rest, self._summarise))
 
     async def _summarise(self) -> None:
         try:
@@ -188,6 +190,13 @@ class LiveTarget:
             await self._on_summary(summary)
         except StoreError as error:
             self.stalled = error
+
+
+async def _then_rest(job: Callable[[], Awaitable[None]]) -> None:
+    """The busier the daemon, the longer the rest, and so the more arrivals share the next run."""
+    started = monotonic()
+    await job()
+    await asyncio.sleep(min(REST_PER_SECOND * (monotonic() - started), LONGEST_REST))
 
 
 def _rank(snapshot: PoolSnapshot, spec: MethodSpec, sample: int | None) -> Ranking:
