@@ -49,7 +49,7 @@ class EvaluationPlan:
     context: Callable[[Target], RankingContext]
     groups: Mapping[str, str] = field(default_factory=dict)  # CASP group number -> server
     qa_files: Sequence[QaFile] = ()  # beyond those that lie with their targets
-    checks_tables: bool = True  # whether to do without a table that contradicts its target
+    checks_tables: bool = True  # whether to note a table that contradicts its target
     takes_any_truth: bool = False  # whether any of the measures will do, such as a table's DockQ alone
     single_model_scores: bool = False  # whether to compute them all, beside those that the methods read
     observes: bool = False  # whether to keep what fitting the estimators takes
@@ -162,9 +162,9 @@ class _Assessment:
 
     def _truth(self) -> Truth:
         truth, measures, rows = Truth(), self.measures, []
-        if self.case.table and (reason := self._contradiction(self.case.table)):
-            self._without_table(reason)
-        elif self.case.table:
+        if self.case.table:
+            if reason := self._contradiction(self.case.table):
+                self.notes.append(f"{reason}: check that it is this target's table")
             rows = rows_of(self.case.id, self.names.values(), read_results(self.case.table))
             columns = from_table(rows, self.models, measures, self.plan.groups)
             truth.add("table", columns)

@@ -204,7 +204,7 @@ def test_real_tables_pass_on_their_own_target_and_on_no_other():
     assert len(cases) == 5 and caught_by_models >= 19
 
 
-def test_evaluate_does_without_a_table_that_contradicts_its_target(tmp_path):
+def test_evaluate_names_a_table_that_contradicts_its_target(tmp_path):
     too_good = {file.path: 99 for file in POOL.files}
     for target in ("with-native", "alone", "named"):
         (tmp_path / target / "models").mkdir(parents=True)
@@ -216,5 +216,8 @@ def test_evaluate_does_without_a_table_that_contradicts_its_target(tmp_path):
     (tmp_path / "named/labels.tsv").write_text("".join(["target\tmodel\tGDT_TS\n", *rows]))
     evaluation = metaserver.evaluate(tmp_path, "refall", single_model_scores=False)
     sources = {outcome.target: outcome.sources["gdt-ts"] for outcome in evaluation.outcomes}
-    assert sources == {"with-native": "native", "named": "table"}
-    assert "their structures rule out" in evaluation.skipped["alone"]
+    assert set(sources.values()) == {"table"}  # the user put it there
+    doubts = {each.target: " ".join(each.notes) for each in evaluation.outcomes}
+    assert "off that against native.pdb" in doubts["with-native"]
+    assert "their structures rule out" in doubts["alone"]
+    assert not doubts["named"]

@@ -60,7 +60,8 @@ def season(tmp_path_factory):
 
 @pytest.fixture
 def operator(browser, season):
-    with tab(browser, season.url, tolerated=["409", "422", "400"]) as page:
+    # A target's page may still refresh itself just after the target is removed.
+    with tab(browser, season.url, tolerated=["409", "422", "400", "404"]) as page:
         yield page
 
 
