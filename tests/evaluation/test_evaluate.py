@@ -128,7 +128,7 @@ def test_plugins_and_rival_groups_are_measured_like_any_method(season, tmp_path)
         name: evaluation["methods"][name]["loss"] for name in ("beta-first", "qa:oracle", "qa:007", "broken")
     }
     assert losses == {"beta-first": 0, "qa:oracle": 0, "qa:007": approx(0.78), "broken": None}
-    assert "no-such-measure" in evaluation["notes"][0]
+    assert any("no-such-measure" in note for note in evaluation["notes"])
     assert any("T1: plugin broken failed" in note for note in evaluation["notes"])
 
 
