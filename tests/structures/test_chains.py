@@ -137,6 +137,12 @@ def test_one_odd_file_leaves_a_single_chain_as_it_is(tmp_path, form):
     assert len(reading.models) == 3
 
 
+def test_a_short_repeat_after_a_break_is_no_second_copy(tmp_path):
+    long, repeat = linked("PHYDWNC"), chain(SEQUENCE[:21], seed=3, start=(5, 90, 5))
+    reading = pool(tmp_path, *[pdb(fused(long, repeat))] * 3)
+    assert (reading.target.stoichiometry, reading.target.length) == ("A1", 134)
+
+
 def test_a_missing_domain_is_no_second_chain(tmp_path):
     middle = "".join(np.random.default_rng(0).choice(list("ACDEFHIKLMNPQRTVWY"), 220))
     whole = linked(middle)

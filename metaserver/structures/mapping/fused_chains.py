@@ -67,6 +67,7 @@ def separate_chains(traces: Mapping[str, Trace]) -> dict[str, list[ModelChain]]:
             for row in chain.possible_ends()
             if not is_joined_somewhere(letters[max(row - _FLANK, 0) : row], letters[row : row + _FLANK])
         ]
+        cuts = _without_short_repeats(letters, cuts)
         linkers = [one.span() for one in _GLYCINE_LINKER.finditer(letters)]
         if not cuts and not linkers:
             if not chain.is_broken.any():
@@ -122,6 +123,16 @@ def _are_set_off(parts: Iterable[ModelChain], chain: ModelChain) -> bool:
         is_broken[last:first].any() or _ANY_LINKER.search(chain.sequence[last + 1 : first])
         for last, first in gaps
     )
+
+
+def _without_short_repeats(letters: str, cuts: Sequence[int]) -> list[int]:
+    """A part that repeats a little of another is no second copy of it, and stays with the part before."""
+    parts = [letters[slice(*span)] for span in pairwise([0, *cuts, len(letters)])]
+    return [
+        cut
+        for cut, part in zip(cuts, parts[1:], strict=True)
+        if not any(part in other and len(part) < _MOST_LEFT_OVER * len(other) for other in parts)
+    ]
 
 
 def _joins(chain: ModelChain, before: str, after: str) -> bool:
