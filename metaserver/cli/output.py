@@ -19,6 +19,13 @@ DECIMALS = 4
 
 Decimals = int | Mapping[str, int]  # for all columns, or for some
 
+format_option = click.option(
+    "--format",
+    "output",
+    type=click.Choice(["table", "tsv", "csv", "json"]),
+    default="table",
+    show_default=True,
+)
 by_option = click.option(
     "--by",
     type=click.Choice(["model", "interface", "residue"]),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from metaserver.cli.output import by_option, note, print_json, print_table
+from metaserver.cli.output import by_option, format_option, note, print_json, print_table
 from metaserver.cli.settings import (
     EXISTING_FILE,
     EXISTING_PATH,
@@ -32,13 +32,7 @@ WHOLE_NUMBERS = "capri-class", "jury-count"
 @by_option
 @sequence_option
 @stoichiometry_option
-@click.option(
-    "--format",
-    "output",
-    type=click.Choice(["table", "tsv", "csv", "json"]),
-    default="table",
-    show_default=True,
-)
+@format_option
 @config_option
 @plugins_option
 def compare(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from metaserver.cli.output import note, print_json, print_table, progress_bar
+from metaserver.cli.output import format_option, note, print_json, print_table, progress_bar
 from metaserver.cli.pools import (
     cluster_option,
     interface_option,
@@ -34,13 +34,7 @@ NAME_WIDTH, SOURCES_WIDTH = 40, 60
 
 @click.command()
 @paths_argument
-@click.option(
-    "--format",
-    "output",
-    type=click.Choice(["table", "tsv", "csv", "json"]),
-    default="table",
-    show_default=True,
-)
+@format_option
 @interface_option
 @click.option(
     "--export",
