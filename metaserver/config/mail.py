@@ -14,12 +14,12 @@ Security = Literal["tls", "starttls", "none"]
 
 
 class MailServer(Section):
-    host: str
-    port: int | None = Field(None, ge=1, le=65535)  # by default, the usual one for `security`
-    security: Security
-    user: str | None = None
-    password: Secret | None = None
-    timeout: PositiveFloat = 60
+    host: str = Field(description="The server's name.")
+    port: int | None = Field(None, ge=1, le=65535, description="By default, the usual one for `security`.")
+    security: Security = Field(description="How the connection is encrypted.")
+    user: str | None = Field(None, description="The name to log in with.")
+    password: Secret | None = Field(None, description="A secret.")
+    timeout: PositiveFloat = Field(60, description="How long to wait for the server.")
 
     @model_validator(mode="after")
     def _user_comes_with_password(self) -> Self:
@@ -33,17 +33,19 @@ class SmtpSection(MailServer):
 
 
 class ImapSection(MailServer):
+    """The mailbox is opened read-only, so people can read it too. The first start looks three days back."""
+
     security: Security = "tls"
     user: str
     password: Secret
-    folder: str = "INBOX"
-    poll_interval: PositiveFloat = 30
-    max_mail_mb: PositiveFloat = 64
+    folder: str = Field("INBOX", description="The folder to read.")
+    poll_interval: PositiveFloat = Field(30, description="How often it is read.")
+    max_mail_mb: PositiveFloat = Field(64, description="A larger mail is not read.")
 
 
 class MailSection(Section):
-    address: MailAddress | None = None
-    plus_addressing: bool = True  # whether mail to name+token@host reaches name@host
+    address: MailAddress | None = Field(None, description="The daemon's own address.")
+    plus_addressing: bool = Field(True, description="Whether mail to `name+token@host` reaches `name@host`.")
     smtp: SmtpSection | None = None
     imap: ImapSection | None = None
 

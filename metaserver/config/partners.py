@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from metaserver.config.mail import MailSection
 from metaserver.config.section import Section
@@ -21,9 +21,9 @@ INBOX = "inbox"
 class PartnerSection(Section):
     model_config = ConfigDict(extra="allow")
 
-    kind: str | None = None  # by default, the section's name
-    enabled: bool = True
-    family: str | None = None  # servers of one family aren't independent of each other
+    kind: str | None = Field(None, description="The kind of partner; by default the table's name.")
+    enabled: bool = Field(True, description="Whether the partner is used.")
+    family: str | None = Field(None, description="Partners of the same family share one vote.")
     _context: Any = None
 
     def model_post_init(self, context: Any) -> None:

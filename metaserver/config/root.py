@@ -26,13 +26,37 @@ DEFAULT_FILE = Path("config.toml")
 
 
 class Config(Section):
-    data: ConfigPath = Field(Path("data"), validate_default=True, description="Where everything is stored.")
-    plugins: ConfigPath | None = Field(None, description="A folder of loose plugin files.")
+    """Commands read `./config.toml` if it exists, or the file given by `--config`.
+
+    Every key is optional, and a misspelt key is an error. Relative paths start at the file's folder, and
+    times are in seconds unless the key says otherwise. A secret is written `{ env = "NAME" }` or `{ file =
+    "path" }`.
+
+    SIGHUP makes a running daemon read the file again. If it has a mistake, or a change that needs a restart,
+    the old settings stay and the log says why.
+    """
+
+    data: ConfigPath = Field(
+        Path("data"),
+        validate_default=True,
+        description="Where everything is stored, on a local disk. A change needs a restart.",
+    )
+    plugins: ConfigPath | None = Field(
+        None, description="A folder of loose plugin files. A change needs a restart."
+    )
     server: ServerConfig = Field(default_factory=ServerConfig)
     scoring: ScoringConfig = Field(default_factory=ScoringConfig)
-    methods: dict[str, dict[str, Any]] = Field({}, description="Parameters, in a table for each method.")
-    qualities: dict[str, dict[str, Any]] = Field({}, description="The same for each quality score.")
-    partners: dict[str, PartnerSection] = Field({}, description="A table for each partner.")
+    methods: dict[str, dict[str, Any]] = Field(
+        {},
+        description="Each `[methods.<name>]` table sets a method's parameters, and overrules a calibrated "
+        "profile.",
+    )
+    qualities: dict[str, dict[str, Any]] = Field(
+        {}, description="Each `[qualities.<name>]` table sets a quality score's parameters."
+    )
+    partners: dict[str, PartnerSection] = Field(
+        {}, description="Each `[partners.<name>]` table enables a partner."
+    )
     mail: MailSection = Field(default_factory=MailSection)
     targets: TargetsSection = Field(default_factory=TargetsSection)
     queries: QueriesSection = Field(default_factory=QueriesSection)

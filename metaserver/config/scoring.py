@@ -17,11 +17,25 @@ class ScoringConfig(Section):
         (), description="The jury of `3j1a` and `3jaa`; empty means all."
     )
     families: dict[str, tuple[str, ...]] = Field(
-        {}, description="Family name -> servers that run much the same method and share one vote."
+        {},
+        description='Servers that share one vote, such as `{ ours = ["alpha", "beta"] }`. It overrules '
+        "what the files tell.",
     )
-    threads: PositiveInt | None = Field(None, description="Cores to score on; all by default.")
-    cluster: str | None = Field(None, description="A Dask scheduler's address, to score large pools there.")
+    threads: PositiveInt | None = Field(
+        None, description="Cores to score on; all by default. A change needs a restart."
+    )
+    cluster: str | None = Field(
+        None,
+        description="A Dask scheduler's address, to score large pools there. Its workers need the same "
+        "plugins. A change needs a restart.",
+    )
     plugin_timeout: PositiveFloat = Field(
-        60, description="Seconds that one call of an added plugin may take."
+        60,
+        description="The time that one call of an added plugin may take in the daemon. For a quality "
+        "score, that is one model. A change needs a restart.",
     )
-    plugin_memory_mb: PositiveInt = Field(4096, description="Memory that one call of a plugin may take.")
+    plugin_memory_mb: PositiveInt = Field(
+        4096,
+        description="The memory that one such call may take, without any programs that it starts. A "
+        "change needs a restart.",
+    )

@@ -11,17 +11,36 @@ from metaserver.contract.fields import WebAddress
 
 
 class ServerConfig(Section):
-    host: str = Field("127.0.0.1", description="The address to listen on.")
-    port: int = Field(8080, ge=0, le=65535, description="The port to listen on; 0 picks a free one.")
-    url: WebAddress | None = Field(None, description="Where readers reach it by name; it may have a path.")
-    public: bool = Field(False, description="Let anyone read the pages and the API. Changes need the token.")
-    trusted_proxies: tuple[IPvAnyNetwork, ...] = Field(
-        (), description="Whose X-Forwarded-For and X-Forwarded-Proto are believed."
+    host: str = Field("127.0.0.1", description="The address to listen on. A change needs a restart.")
+    port: int = Field(
+        8080,
+        ge=0,
+        le=65535,
+        description="The port to listen on; 0 picks a free one. A change needs a restart.",
     )
-    max_upload_mb: PositiveFloat = Field(4096, description="The size of one upload.")
-    anonymous_upload_mb: PositiveFloat = Field(32, description="The same for visitors to a public site.")
+    url: WebAddress | None = Field(
+        None,
+        description="The site's public address, which may have a path. Without the token, the daemon "
+        "answers only to this name, its own, `localhost` and IP addresses.",
+    )
+    public: bool = Field(False, description="Let anyone read the rankings. Changes still need the token.")
+    trusted_proxies: tuple[IPvAnyNetwork, ...] = Field(
+        (),
+        description="The proxies whose X-Forwarded-For and X-Forwarded-Proto are believed. Behind any "
+        "other, all visitors share one address and its rate limits.",
+    )
+    max_upload_mb: PositiveFloat = Field(
+        4096, description="The largest upload. One of over 16 MiB waits on the data folder's disk."
+    )
+    anonymous_upload_mb: PositiveFloat = Field(
+        32,
+        description="The largest upload from a visitor to a public site. Unpacked, it may hold eight "
+        "times as much, in 200 files.",
+    )
     anonymous_scorings_per_minute: PositiveInt = Field(
-        10, description="Uploads and new residue ranges that one visitor's address may have scored."
+        10,
+        description="How many uploads and new residue ranges one visitor's address (or IPv6 /64) may have "
+        "scored.",
     )
 
     @property

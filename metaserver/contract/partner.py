@@ -33,27 +33,50 @@ class PartnerSettings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
-    poll_interval: PositiveFloat = 60
-    timeout: PositiveFloat = Field(120, description="of a connection, or of a silence within a reply")
-    call_timeout: PositiveFloat = Field(3600, description="of one submit or poll, downloads included")
-    concurrency: PositiveInt = Field(2, description="calls at once")
-    max_pending: PositiveInt | None = Field(None, description="jobs at the partner at once")
-    requests_per_minute: PositiveFloat | None = None
-    backoff: PositiveFloat = Field(10, description="the wait after a failure; it doubles with each")
-    max_backoff: PositiveFloat = 900
-    attempts: PositiveInt = Field(5, description="at a reply that holds no usable model")
-    give_up_hours: PositiveFloat = Field(72, description="for a target without a deadline")
-    past_deadline: bool = Field(False, description="go on for give_up_hours, whatever the deadline")
-    takes: tuple[Kind, ...] = Field(("protein",), min_length=1, description="the kinds of molecule")
-    min_residues: PositiveInt = 1
-    max_residues: PositiveInt | None = None
-    max_chain_residues: PositiveInt | None = None
-    max_chains: PositiveInt | None = None
-    max_download_mb: PositiveFloat = 256
-    allowed_hosts: tuple[AllowedHost, ...] = Field((), description="where links may lead, besides its own")
-    retry_statuses: tuple[int, ...] = Field((), description="that mean busy, besides 408, 429 and 5xx")
-    proxy: WebAddress | None = None
-    many_servers: bool = Field(False, description="file names tell the server, not this partner's name")
+    poll_interval: PositiveFloat = Field(60, description="The time between polls of a job.")
+    timeout: PositiveFloat = Field(
+        120, description="How long to wait for a connection, or through a silence within a reply."
+    )
+    call_timeout: PositiveFloat = Field(
+        3600, description="The time that one submission or poll may take, with its downloads."
+    )
+    concurrency: PositiveInt = Field(2, description="How many calls run at once.")
+    max_pending: PositiveInt | None = Field(None, description="How many jobs may be at the partner at once.")
+    requests_per_minute: PositiveFloat | None = Field(
+        None, description="The limit on HTTP requests, which are evenly spaced."
+    )
+    backoff: PositiveFloat = Field(
+        10, description="The wait after a failure. It doubles with each, less a random part of up to half."
+    )
+    max_backoff: PositiveFloat = Field(
+        900, description="The longest such wait, unless Retry-After asks for more."
+    )
+    attempts: PositiveInt = Field(5, description="How often a reply without a usable model is tried.")
+    give_up_hours: PositiveFloat = Field(72, description="When a job ends, if its target has no deadline.")
+    past_deadline: bool = Field(False, description="Go on for `give_up_hours`, whatever the deadline.")
+    takes: tuple[Kind, ...] = Field(
+        ("protein",),
+        min_length=1,
+        description="The kinds of molecule that it is sent. A target with another kind of chain is "
+        "skipped, while ligands are only left out.",
+    )
+    min_residues: PositiveInt = Field(
+        1, description="Skip targets with fewer residues, counted over all chains."
+    )
+    max_residues: PositiveInt | None = Field(None, description="Skip targets with more.")
+    max_chain_residues: PositiveInt | None = Field(None, description="Skip targets with a longer chain.")
+    max_chains: PositiveInt | None = Field(None, description="Skip targets with more chains.")
+    max_download_mb: PositiveFloat = Field(256, description="The largest download.")
+    allowed_hosts: tuple[AllowedHost, ...] = Field(
+        (), description="Further hosts that links may lead to, such as `*.example.org` or `example.org:8443`."
+    )
+    retry_statuses: tuple[int, ...] = Field(
+        (), description='HTTP statuses that mean "busy", besides 408, 429 and 5xx.'
+    )
+    proxy: WebAddress | None = Field(None, description="An HTTP proxy.")
+    many_servers: bool = Field(
+        False, description="Take each model's server from its file name, instead of the partner's name."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

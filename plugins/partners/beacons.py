@@ -28,11 +28,23 @@ PREDICTED = ("TEMPLATE-BASED", "AB-INITIO", "DEEP-LEARNING")
 
 
 class BeaconsSettings(PartnerSettings):
-    url: WebAddress = "https://www.ebi.ac.uk/pdbe/pdbe-kb/3dbeacons/api/v2"
-    providers: tuple[str, ...] = ("AlphaFold DB",)
-    models_per_provider: PositiveInt = 5
-    lookup: Literal["sequence", "md5"] = "sequence"
-    accessions: dict[str, str] = Field({})  # target -> UniProt accession, in place of its sequence
+    url: WebAddress = Field(
+        "https://www.ebi.ac.uk/pdbe/pdbe-kb/3dbeacons/api/v2", description="The 3D-Beacons API."
+    )
+    providers: tuple[str, ...] = Field(
+        ("AlphaFold DB",),
+        description="Each counts as a server, and needs its download host in `allowed_hosts`. A "
+        "template-based one may have modelled the target on its own solved structure.",
+    )
+    models_per_provider: PositiveInt = Field(5, description="Those that cover most of the target are taken.")
+    lookup: Literal["sequence", "md5"] = Field(
+        "sequence", description='`"md5"` sends only a digest of the sequence.'
+    )
+    accessions: dict[str, str] = Field(
+        {},
+        description='UniProt accessions, such as `{ T1234 = "P05067" }`, for targets that are part of an '
+        "entry.",
+    )
     allowed_hosts: tuple[AllowedHost, ...] = ("alphafold.ebi.ac.uk",)
     max_chains: PositiveInt | None = 1
     many_servers: bool = True

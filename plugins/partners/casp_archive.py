@@ -17,11 +17,19 @@ STAGES = {"stage1": ".stage1", "stage2": ".stage2", "all": ""}
 
 
 class CaspArchiveSettings(PartnerSettings):
-    round: int = Field(ge=9)
-    url: WebAddress = "https://predictioncenter.org"
-    # Stage 1 repeats some models under made-up server names, so they would vote twice.
-    stages: tuple[Literal["stage1", "stage2", "all"], ...] = Field(("stage2", "all"), min_length=1)
-    paths: tuple[Annotated[str, placeholders()], ...] = ()  # under the round's folder, in place of the usual
+    round: int = Field(ge=9, description="The CASP round, 9 or later.")
+    url: WebAddress = Field("https://predictioncenter.org", description="The site with the download area.")
+    stages: tuple[Literal["stage1", "stage2", "all"], ...] = Field(
+        ("stage2", "all"),
+        min_length=1,
+        description='For rounds 10 to 14. `"stage1"` repeats models under made-up server names, which '
+        "then vote twice.",
+    )
+    paths: tuple[Annotated[str, placeholders()], ...] = Field(
+        (),
+        description='In place of the usual archives, such as `["predictions/hybrid/{target}.tar.gz"]`. '
+        "The job ends when the last has been fetched.",
+    )
     poll_interval: PositiveFloat = 1800
     give_up_hours: PositiveFloat = 30 * 24
     past_deadline: bool = True

@@ -38,16 +38,27 @@ MODEL_LINK = re.compile(r"(?i)(\.(pdb|ent|cif|mmcif|ts|zip|tar|tgz|gz|bz2|xz)|_T
 
 
 class ClassicSettings(PartnerSettings):
-    url: WebAddress | None = None  # of its form
-    to: MailAddress | None = None  # or the address that takes queries
-    method: Literal["POST", "GET"] = "POST"
-    fields: dict[str, Text] = Field(CASP_FIELDS)
-    subject: Text = "{job_name}"
-    token: Secret | None = None
-    accepted_pattern: re.Pattern[str] | None = None
-    rejected_pattern: re.Pattern[str] | None = None
-    senders: tuple[MailPattern, ...] = ()
-    link_pattern: re.Pattern[str] = MODEL_LINK
+    url: WebAddress | None = Field(None, description="The address of its form.")
+    to: MailAddress | None = Field(
+        None, description="Instead of `url`, the mail address that takes `KEY=value` lines."
+    )
+    method: Literal["POST", "GET"] = Field("POST", description="How the form is sent.")
+    fields: dict[str, Text] = Field(CASP_FIELDS, description="What is sent.")
+    subject: Text = Field("{job_name}", description="The subject of a submission by mail.")
+    token: Secret | None = Field(None, description="A secret, for `{token}` in the fields.")
+    accepted_pattern: re.Pattern[str] | None = Field(
+        None, description="A regular expression that the form's answer must hold."
+    )
+    rejected_pattern: re.Pattern[str] | None = Field(None, description="One that it must not hold.")
+    senders: tuple[MailPattern, ...] = Field(
+        (),
+        description="The addresses and `@domains` whose mail needs no token, only a target's name. A "
+        "sender can be forged unless your mail server checks it.",
+    )
+    link_pattern: re.Pattern[str] = Field(
+        MODEL_LINK,
+        description="Which links in a mail are followed; by default those to structures and archives.",
+    )
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -34,11 +34,22 @@ KILL_AFTER = 5  # seconds that a cancelled command has to end by itself
 
 
 class CommandSettings(PartnerSettings):
-    command: tuple[Text, ...] = Field(min_length=1)
-    environment: dict[str, str | Secret] = Field({})
-    input: Text = ">{target}\n{sequence}\n"
-    input_per_chain: Text | None = None
-    done_file: Text | None = None  # a pattern in the output folder, for a command that only queues the work
+    command: tuple[Text, ...] = Field(
+        min_length=1, description="The program and its arguments, with `{input}` and `{output}`."
+    )
+    environment: dict[str, str | Secret] = Field(
+        {},
+        description="Further variables, as texts or secrets. The command inherits no variable that holds "
+        "one of the config's secrets.",
+    )
+    input: Text = Field(">{target}\n{sequence}\n", description="The text of the input file.")
+    input_per_chain: Text | None = Field(
+        None, description="Instead of `input`, a text that is repeated for each chain and each ligand."
+    )
+    done_file: Text | None = Field(
+        None,
+        description="For a command that only queues the work: a pattern in the output folder to wait for.",
+    )
     poll_interval: PositiveFloat = 5
     max_pending: PositiveInt | None = 1
 

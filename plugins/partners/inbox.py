@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from metaserver.hookspecs import (
     ConfigPath,
@@ -43,9 +43,13 @@ LIVELY, ONCE_IN_A_WHILE = 120, 30
 
 
 class InboxSettings(PartnerSettings):
-    folder: ConfigPath | None = None  # by default, `inbox` in the data folder
-    settle: NonNegativeFloat = 1  # seconds for which a file must stay unchanged
-    settle_cut_off: NonNegativeFloat = 10  # the same, for one that stops among its atoms
+    folder: ConfigPath | None = Field(None, description="Where to look; by default `<data>/inbox`.")
+    settle: NonNegativeFloat = Field(1, description="How long a file must stay unchanged before it is read.")
+    settle_cut_off: NonNegativeFloat = Field(
+        10,
+        description="The same for a file that stops among its atoms. A predictor's finished files wait at "
+        "most this long for the rest of their run.",
+    )
     poll_interval: PositiveFloat = 1
     concurrency: PositiveInt = 4  # targets at once, so that a large delivery holds up no other
     many_servers: bool = True

@@ -47,32 +47,65 @@ Table = Annotated[dict[str, Any], TEMPLATE]
 
 
 class ServiceSettings(PartnerSettings):
-    """`*_at` says where a reply holds something: see `found_at`."""
+    """Each key that ends in `_at` names a place in a reply.
 
-    url: WebAddress
-    token: Secret | None = None
-    authorization: Text = "Bearer {token}"
-    headers: dict[str, Text] = Field({})
+    That is a JSON path, in which `[]` goes through a list (`outputs[].files[].url`), or `header:NAME`, or
+    `pattern:` and a regular expression.
+    """
 
-    submit_url: Text = "{url}"
-    submit_method: Literal["POST", "PUT", "GET"] = "POST"
-    submit_json: Table | None = None
-    submit_form: dict[str, Text] | None = None
-    submit_text: Text | None = None
+    url: WebAddress = Field(description="The service's address, which is `{url}` in the other keys.")
+    token: Secret | None = Field(None, description="A secret, which is `{token}`.")
+    authorization: Text = Field(
+        "Bearer {token}", description='The Authorization header, if there is a token; `""` for none.'
+    )
+    headers: dict[str, Text] = Field({}, description='Further headers, such as `{ X-Api-Key = "{token}" }`.')
 
-    job_id_at: str | None = None
-    poll_url: Text | None = None
-    pending_statuses: tuple[int, ...] = (ACCEPTED,)
-    state_at: str | None = None
-    done_states: tuple[str, ...] = ("done", "completed", "complete", "finished", "success", "succeeded")
-    failed_states: tuple[str, ...] = ("failed", "error", "cancelled")
-    error_at: str | None = None
+    submit_url: Text = Field("{url}", description="Where a target is submitted.")
+    submit_method: Literal["POST", "PUT", "GET"] = Field(
+        "POST", description="With GET, the form goes in the address."
+    )
+    submit_json: Table | None = Field(
+        None,
+        description="The JSON to send. A well-known service with a request of your own takes only protein "
+        "until you set `takes`.",
+    )
+    submit_form: dict[str, Text] | None = Field(None, description="Instead, the form to send.")
+    submit_text: Text | None = Field(None, description="Instead, the text to send.")
 
-    links_at: str | None = None
-    models_at: str | None = None
-    names_at: str | None = None
-    scores_at: str | None = None
-    zipped_reply: str | None = None  # if a reply is a zip, the pattern of the name under which it holds it
+    job_id_at: str | None = Field(None, description="The job's id, which is `{job_id}`.")
+    poll_url: Text | None = Field(
+        None, description="Where a job is polled. Without it, the reply to the submission is the result."
+    )
+    pending_statuses: tuple[int, ...] = Field(
+        (ACCEPTED,), description='HTTP statuses of a poll that mean "not yet".'
+    )
+    state_at: str | None = Field(
+        None, description="The job's state. Without it, the first result ends the job."
+    )
+    done_states: tuple[str, ...] = Field(
+        ("done", "completed", "complete", "finished", "success", "succeeded"),
+        description="States that mean success, in upper or lower case.",
+    )
+    failed_states: tuple[str, ...] = Field(
+        ("failed", "error", "cancelled"), description="States that mean failure."
+    )
+    error_at: str | None = Field(None, description="The reason for a failure.")
+
+    links_at: str | None = Field(None, description="Links to the models.")
+    models_at: str | None = Field(
+        None,
+        description="The models' text. Without this or `links_at`, the reply is itself a model or an "
+        "archive.",
+    )
+    names_at: str | None = Field(
+        None, description="The models' file names. With it, links are followed while the job still runs."
+    )
+    scores_at: str | None = Field(
+        None, description="The models' own scores. Unnamed models become `<name>_TS1` onwards, highest first."
+    )
+    zipped_reply: str | None = Field(
+        None, description='If a reply may come zipped, its name in the zip, such as `"*.response"`.'
+    )
 
     @model_validator(mode="before")
     @classmethod

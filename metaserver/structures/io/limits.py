@@ -11,12 +11,15 @@ ALWAYS_UNPACKED_BYTES = 64 * MEBIBYTE
 
 @dataclass(frozen=True)
 class Limits:
-    file_bytes: int = 512 * MEBIBYTE  # one file, decompressed; archives are streamed and may be larger
-    unpacked_bytes: int = 32 * GIBIBYTE  # all that one archive holds
-    expansion: int = 250  # unpacked size over packed size; structure files give 4 to 30
-    members: int = 200_000  # files in one archive, or models in one file
-    nesting: int = 3  # archives within archives
-    residues: int = 100_000  # of one model, or of a target with all its copies
+    """How much input is read before it is refused."""
+
+    file_bytes: int = 512 * MEBIBYTE  # the size of one file, decompressed; an archive may be larger
+    unpacked_bytes: int = 32 * GIBIBYTE  # the size of all that one archive holds
+    # An archive's unpacked size over its packed size, counted from 64 MiB; structures give 4 to 30.
+    expansion: int = 250
+    members: int = 200_000  # the files in one archive, or the models in one file
+    nesting: int = 3  # the depth of archives within archives
+    residues: int = 100_000  # the residues of one model, or of a target with all its copies
 
     def unpacked_allowance(self, packed_bytes: int) -> int:
         return min(self.unpacked_bytes, max(ALWAYS_UNPACKED_BYTES, self.expansion * packed_bytes))
