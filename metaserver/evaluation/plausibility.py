@@ -20,7 +20,9 @@ from metaserver.structures.files import RawFile
 from metaserver.structures.mapping.natives import Native
 
 CASP_ID = re.compile(r"[THRDM]\d{4}(?:[sv]\d+)*o?(?:-D\d+)?")
-# docs/evaluation.md says how these were chosen.
+# Chosen on five CASP server pools. There a target's own table is at most 0.01 off its native, and has no
+# impossible pair. With their accession codes removed, the other targets' 20 tables are all refused where
+# there is a native, and 19 of them where there is none.
 LARGEST_MEAN_DIFFERENCE = 0.1
 SLACK = 0.1
 FEWEST_PAIRS, SMALLEST_SHARE = 10, 0.02

@@ -1,4 +1,7 @@
-"""Scripts that open exported models in ChimeraX and in PyMOL. docs/models.md describes them."""
+"""Scripts that open exported models in ChimeraX and in PyMOL.
+
+The tests run the PyMOL script. The ChimeraX one is written from its manual.
+"""
 
 from __future__ import annotations
 

@@ -30,7 +30,8 @@ def residue_contacts(model: Model) -> Indexes:
 def copies_in_order(model: Model) -> list[int]:
     """For each chain of the model's target, the copy to put there so that it has `target.interface`.
 
-    docs/complexes.md gives the rule.
+    If one side's chains have no copies, the other side is the copy that it touches most. Otherwise, as in a
+    homomer, the model's own names decide, unless those chains don't touch.
     """
     chains, sides = model.target.chains, model.target.interface
     assert sides

@@ -1,4 +1,9 @@
-"""Any similarity on the one interface that a target is ranked on. docs/complexes.md defines it."""
+"""Any similarity on the one interface that a target is ranked on.
+
+A similarity that knows of interfaces counts only the contacts between the two sides. For any other, each
+model in turn is cut down to its residues near the other side and taken as the native, and the results are
+averaged. One side alone still superposes, so unrelated poses keep about half of GDT_TS.
+"""
 
 from __future__ import annotations
 

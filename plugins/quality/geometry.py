@@ -1,4 +1,7 @@
-"""A cheap check of one model's trace of Cα and C3' atoms for clashes and chain breaks."""
+"""A cheap check of one model's trace of Cα and C3' atoms for clashes and chain breaks.
+
+Compactness is left out, since it makes the ranking of CASP's server pools worse.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,4 +1,4 @@
-"""Estimates of a complex's interfaces from one model's pLDDT and PAE. docs/scores.md defines them."""
+"""Estimates of a complex's interfaces from one model's pLDDT and PAE."""
 
 from __future__ import annotations
 
@@ -35,6 +35,7 @@ class ContactParameters(Parameters):
 
 
 class PaeParameters(ContactParameters):
+    # The ipsae program takes 15 Å for PDB files. One cutoff for all keeps predictors comparable.
     ipsae_cutoff: float = Field(10, gt=0, description="ipSAE counts the pairs with a PAE below this, in Å.")
     lis_cutoff: float = Field(12, gt=0, description="LIS counts the pairs with a PAE up to this, in Å.")
 

@@ -14,7 +14,8 @@ class NetworkFidelity(Similarity):
     """The interaction network fidelity of base pairs, from 0 to 1; blank where neither model has one.
 
     It is the number of pairs that both have, over the geometric mean of the numbers that each has.
-    Against a native, only pairs between the native's residues count.
+    Against a native, only pairs between the native's residues count. Stacking is left out, and a pair's
+    edges are not told apart, so this is not RNA-Puzzles' INF_all.
     """
 
     name = "inf"

@@ -1,4 +1,4 @@
-"""Similarities of the interfaces between chains, on heavy atoms. docs/complexes.md defines them."""
+"""Similarities of the interfaces between chains, on heavy atoms. docs/methods.md defines them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Six scores from one search for the best superpositions of a pair. docs/kernel.md defines them."""
+"""Six scores from one search for the best superpositions of a pair. docs/methods.md defines them."""
 
 from __future__ import annotations
 

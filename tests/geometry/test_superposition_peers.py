@@ -1,6 +1,6 @@
 """The superposition search on real pools, against TMscore and CASP's official scores.
 
-Run with `-s` to see the table in docs/kernel.md.
+Run with `-s` to see the figures of docs/accuracy.md.
 """
 
 import csv

@@ -1,6 +1,13 @@
 """The best superpositions of pairs of models, for GDT, TM-score, MaxSub and the S-score at once.
 
 Coordinates are in Å, with NaN where a model lacks the residue. Row i is the same residue in every model.
+
+Each SIMD lane holds one candidate. `seeding` fits stretches of the chain, `refinement` improves the best of
+those fits, and each score is the best that any candidate reaches.
+
+Arithmetic is float32. A residue within 0.0001 Å of a cutoff may fall on either side, and a straight tail
+beyond about 4,000 Å begins to blur the fit of the domain at its end. Swapping or moving the models, or
+another kind of processor, changes the rounding and now and then the seed that wins.
 """
 
 from typing import NamedTuple

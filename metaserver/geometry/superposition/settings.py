@@ -1,6 +1,6 @@
 """How hard to search: which stretches of the chain seed the search, and how the best seeds are improved.
 
-The numbers were tuned against the TMscore program. docs/kernel.md gives the accuracy that they reach.
+The numbers were tuned against the TMscore program. docs/accuracy.md gives the accuracy that they reach.
 """
 
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The fitted constants behind every estimate, as a profile stores them. docs/estimates.md explains them."""
+"""The fitted constants behind every estimate, as a profile stores them. docs/methods.md explains them."""
 
 from __future__ import annotations
 
@@ -77,7 +77,11 @@ class InterfaceCurves(JsonFile):
 
 
 class ResidueVote(JsonFile):
-    """How a model's own pLDDT and its lDDT against each reference combine. See docs/residues.md."""
+    """How a model's own pLDDT and its lDDT against each reference combine.
+
+    The power is high because a weak model's disagreement says little about a strong one. Agreeing with a
+    guess proves little, hence `doubt`, and samples share their mistakes, hence `sibling`.
+    """
 
     power: float  # of a voter's mean pLDDT times its mean agreement, which gives its weight
     own_weight: float  # of the model's own pLDDT, in sources

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 POSE, IPTM, IPSAE, INTERFACE_PLDDT = "pose", "iptm", "ipsae", "interface-plddt"
 AGREEMENT, CONFIDENCE, PLDDT = "agreement", "confidence", "plddt"
+# Agreement on all atoms, and ipSAE or pLDDT as a term beside ipTM, gained nothing in cross-validation.
 # What may be known of an interface. Each has its own curves, and the first that a model has all of is used.
 TERMS = ((AGREEMENT, CONFIDENCE), (AGREEMENT, PLDDT), (AGREEMENT,), (CONFIDENCE,), (PLDDT,), ())
 FEW_SOURCES = 4  # the most in any pool that the curves were fitted on
@@ -109,6 +110,7 @@ def estimate_before(jury: Jury, terms: Terms, estimators: Estimators) -> Estimat
     dockq = found.dockq + back * (alone.dockq - found.dockq)
 
     # Without them, one source keeps half of what it claims above 0.5: never enough for "probably right".
+    # That costs a little on the test data, but a wrong pose can have a high pLDDT, of an unknown scale.
     kept = 1 - own_share * ~has_confidence * (1 - 0.5 / np.maximum(probability, 0.5)) / 2
     probability, dockq = kept * probability, kept * dockq
 

@@ -1,4 +1,8 @@
-"""A residue's expected lDDT as a weighted vote. docs/residues.md explains it, with a worked example."""
+"""A residue's expected lDDT as a weighted vote.
+
+The model's own pLDDT is one vote, and its lDDT against each reference is another. lDDT depends on which of
+two models is taken as the truth, so both directions count, each by the weight of its truth.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Which models are of one target. docs/screens.md has the rules."""
+"""Which models are of one target.
+
+Their own sequences decide, as `makeup` compares them, or else CASP's TARGET line. A stray is a variant that
+most of the similar models contradict. It is taken for an error, and joins the target that it resembles.
+"""
 
 from __future__ import annotations
 
