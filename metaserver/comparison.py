@@ -38,15 +38,17 @@ FEWER_CHAINS = (
 
 @dataclass(frozen=True)
 class Comparison:
+    """One model against the reference."""
+
     scores: dict[str, float | None]  # by similarity; None where it does not apply or its plugin fails
-    shared_residues: int
-    reference_residues: int
-    notes: list[str]
-    model: str = ""  # its path
+    shared_residues: int  # how many residues both have
+    reference_residues: int  # how many the reference has
+    notes: list[str]  # remarks on the two files, and plugins' failures
+    model: str = ""  # the model's path
     chain_mapping: list[tuple[str, str]] = field(default_factory=list)  # the model's chain, the reference's
-    assembly: str = ""  # which the reference's chains are from
-    interfaces: list[Row] = field(default_factory=list)  # each of these two only if it was asked for
-    residues: list[Row] = field(default_factory=list)
+    assembly: str = ""  # the assembly that the reference's chains are from
+    interfaces: list[Row] = field(default_factory=list)  # the rows of `by="interface"`
+    residues: list[Row] = field(default_factory=list)  # the rows of `by="residue"`
 
 
 @overload

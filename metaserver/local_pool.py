@@ -30,6 +30,7 @@ from metaserver.structures.mapping.natives import Native, read_file
 from metaserver.structures.model import Model
 from metaserver.structures.predictors.naming import unique_names
 from metaserver.structures.reading import MappingResult, read_paths
+from metaserver.structures.target import Target
 
 ProgressBar = Callable[[int], AbstractContextManager[Progress]]  # it is given the total
 
@@ -49,6 +50,11 @@ class NoUsableModels(InputError):
 class LocalPool:
     """Models read from files. Each pair is computed once, however many rankings are asked for."""
 
+    target: Target  # what the models are of
+    names: list[str]  # the models' names, sorted
+    models: list[Model]  # in the order of `names`
+    receipts: Sequence[Receipt]  # what became of each file: its `path`, `status` and `detail`
+
     def __init__(
         self,
         reading: MappingResult,
@@ -66,7 +72,7 @@ class LocalPool:
         names = unique_names([model.prediction for model in reading.models])
         order = sorted(range(len(names)), key=names.__getitem__)
         self.names = [names[index] for index in order]
-        self.models: list[Model] = [reading.models[index] for index in order]
+        self.models = [reading.models[index] for index in order]
         self.pool = Pool(self.target, self.models, engine)
         if checkpoint:
             from metaserver.scoring.kept_values import use_checkpoint
@@ -181,6 +187,8 @@ def load_pool(
     `server` makes all the models one server's, whatever their files say.
     `native` is the file of the true structure. It never votes, even if it is among the models.
     `plugins` is a folder of plugin files, a plugin object, a module with hooks, or a list of these.
+    `config` is a config file, by default ./config.toml if it exists.
+    The other arguments are like the options of `metaserver rank`.
     """
     config = as_config(config)
     engine = engine or local_engine(config, threads, plugins)

@@ -32,7 +32,11 @@ class Commands(click.Group):
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="metaserver")
 def metaserver() -> None:
-    """Collect protein structure models and rank them by consensus."""
+    """Collect protein structure models and rank them by consensus.
+
+    Results go to standard output, and progress and notes to standard error. A mistake is reported in one
+    line, with an exit status other than 0.
+    """
 
 
 def main() -> None:

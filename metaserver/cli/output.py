@@ -25,6 +25,7 @@ format_option = click.option(
     type=click.Choice(["table", "tsv", "csv", "json"]),
     default="table",
     show_default=True,
+    help="How the result is printed.",
 )
 by_option = click.option(
     "--by",

@@ -17,14 +17,17 @@ from metaserver.contract.measure import Measure
 from metaserver.structures.arrays import Floats, Indexes
 from metaserver.structures.target import Target
 
-Scores = NDArray[np.floating]
+Scores = NDArray[np.floating]  # an array of any floats
 # Names of quality measures or methods; or by name, the parameters that differ from the configured ones.
 Reads = Sequence[str] | Mapping[str, Mapping[str, Any]]
 Difficulty = Literal["hard", "medium", "easy"]
 
 
 class Parameters(BaseModel):
-    """Typed parameters of a method or a quality score. Options, config keys and controls follow from them."""
+    """Subclass it with pydantic fields that all have defaults.
+
+    They become `--set` options, keys of the config file and controls on the page.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
@@ -33,8 +36,9 @@ def _split_names(names: object) -> object:
     return [name.strip() for name in names.split(",") if name.strip()] if isinstance(names, str) else names
 
 
-# Parameter types whose choices depend on the installed plugins, or on the pool.
+# The type of a parameter that names a similarity. Its control lists the installed ones.
 SimilarityName = Annotated[str, Field(json_schema_extra={"choices": "similarities"})]
+# The type of a parameter that names servers. Its control lists the pool's.
 ServerNames = Annotated[
     tuple[str, ...], BeforeValidator(_split_names), Field(json_schema_extra={"choices": "servers"})
 ]
@@ -42,13 +46,13 @@ ServerNames = Annotated[
 
 @dataclass(frozen=True)
 class AssemblyEstimates:
-    """Of each model's weakest interface, or of the one that is ranked on. All are (N,)."""
+    """What is expected of each model's weakest interface, or of the one that is ranked on. All are (N,)."""
 
-    probability: Scores  # that its DockQ is 0.23 or more, by curves that were fitted on proteins
-    dockq: Scores  # expected
-    agreement: Scores  # of its pose with the references', from 0 to 1; NaN for a lone model
-    basis: NDArray[np.str_]  # what was known of it, such as "agreement and confidence"
-    own_dockq: Scores  # expected from its ipTM or ipSAE alone; NaN without them
+    probability: Scores  # the probability of a DockQ of 0.23 or more, by curves that were fitted on proteins
+    dockq: Scores  # the expected DockQ
+    agreement: Scores  # how well its pose agrees with the references', from 0 to 1; NaN for a lone model
+    basis: NDArray[np.str_]  # what the estimate rests on, such as "agreement and confidence"
+    own_dockq: Scores  # the DockQ expected from its ipTM or ipSAE alone; NaN without them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,26 +63,27 @@ class Evidence:
     tested without its vote: such a model gets a score and must not change anyone else's.
     """
 
-    target: Target
-    names: Sequence[str]  # (N,)
+    target: Target  # the target, of L residues in C chains
+    names: Sequence[str]  # (N,) the models' names
     references: Indexes  # (R,) rows of the models that vote
-    similarity: Mapping[str, Floats]  # (N, R) from 0 to 1, never NaN, for each name asked for
+    similarity: Mapping[str, Floats]  # (N, R) for each measure asked for: from 0 to 1, and 0 for a blank
     quality: Mapping[str, Floats]  # (N,) in the measure's own range, NaN if blank, for each name asked for
-    servers: NDArray[np.str_]  # (N,)
-    families: NDArray[np.str_]  # (N,) the source: a declared family, the predictor, or else the server
+    servers: NDArray[np.str_]  # (N,) each model's server
+    # (N,) each model's source: a declared family, the predictor, or else the server.
+    families: NDArray[np.str_]
     orders: Floats  # (N,) each server's own rank for its model, from 1; NaN if it gave none
-    self_scores: Floats  # (N,) on each predictor's own scale; NaN if none
+    self_scores: Floats  # (N,) each predictor's own score, on its own scale; NaN if none
     interface_scores: Floats  # (N,) ipTM; NaN if none
-    confidence: Floats  # (N, L) self-reported, 0-100; NaN if none
-    present: NDArray[np.bool_]  # (N, L)
-    default_servers: Sequence[str]  # as configured; may be empty
-    track_records: Mapping[str, float]  # server -> mean GDT_TS below the best model, on other targets
-    # Of the quality measures asked for: their declarations, and the details that they offer.
-    measures: Mapping[str, Measure] = field(default_factory=dict)
-    quality_per_residue: Mapping[str, Floats] = field(default_factory=dict)  # (N, L)
-    quality_per_chain_pair: Mapping[str, Floats] = field(default_factory=dict)  # (N, C, C)
+    confidence: Floats  # (N, L) each model's own confidence, from 0 to 100; NaN if none
+    present: NDArray[np.bool_]  # (N, L) which residues each model has
+    default_servers: Sequence[str]  # the config's `scoring.default_servers`; it may be empty
+    track_records: Mapping[str, float]  # by server, its mean true score below the best model on other targets
+    measures: Mapping[str, Measure] = field(default_factory=dict)  # the quality measures asked for
+    quality_per_residue: Mapping[str, Floats] = field(default_factory=dict)  # (N, L) where offered
+    quality_per_chain_pair: Mapping[str, Floats] = field(default_factory=dict)  # (N, C, C) likewise
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # of the methods asked for
-    # The predictors' own: (N,) ptm, iptm, protein_iptm and ranking_score, (N, C, C) chain_pair_iptm; or NaN.
+    # The predictors' own scores, named as in `ReportedScores`: (N,), or (N, C, C) for chain pairs; NaN if
+    # unknown.
     reported: Mapping[str, Floats] = field(default_factory=dict)
     predictors: Sequence[str] = ()  # (N,) the program that made each model if it is known, or else the server
     assembly: AssemblyEstimates | None = None  # of a complex, for a method that `reads_assembly`
@@ -108,7 +113,7 @@ def from_other_sources(sources: NDArray[np.str_], models: Indexes, references: I
 
 
 def difficulty(gdt_ts: Floats, references: Indexes) -> tuple[Difficulty, float]:
-    """The MUFOLD-WQA class of a pool, and its mean pair GDT_TS, from an (N, R) matrix with R above 1."""
+    """SelCon's class of a pool, and its mean pair GDT_TS, from an (N, R) matrix with R above 1."""
     count = len(references)
     with_itself = gdt_ts[references, np.arange(count)].sum(dtype=float)
     total = gdt_ts.sum(axis=1, dtype=float)[references].sum() - with_itself
@@ -121,24 +126,26 @@ class Verdict:
     """What a method concludes."""
 
     scores: Scores  # (N,) higher being better
-    # (R,) each reference's weight. Local and interface scores are means over other servers, so weighted.
-    weights: Scores | None = None
-    notes: Sequence[str] = ()  # shown with the ranking
+    weights: Scores | None = None  # (R,) each reference's weight in the scores by residue and by interface
+    notes: Sequence[str] = ()  # sentences that are shown with the ranking
     fold: Scores | None = None  # (N,) the part of the scores that judges the fold, and not the interfaces
 
 
 class Consensus(ABC):
-    """A pure, cheap function of the evidence, so that changing a parameter recomputes no pair."""
+    """A method: a pure, cheap function that runs again whenever a model arrives or a parameter changes.
 
-    name: str
-    description: str = FROM_DOCSTRING
-    parameters: type[Parameters] = Parameters
-    version = "1"  # change it when scores change: its stored evaluations and calibration then lapse
-    # Scores run from 0 to 1, from 0 to the target's length, or over any range.
+    Raise `InputError` for parameters that don't suit the pool.
+    """
+
+    name: str  # what `--method` takes
+    description: str = FROM_DOCSTRING  # by default the docstring's first paragraph
+    parameters: type[Parameters] = Parameters  # what users may set
+    version = "1"  # change it when scores change, so that evaluations and calibrations made with it lapse
+    # Whether scores run from 0 to 1, from 0 to L, or over any range. Only the first two can go into a QA
+    # file.
     unit: Literal["fraction", "residues", "any"] = "fraction"
-    may_be_blank = (
-        False  # whether a score of NaN means "does not apply to this model"; otherwise it is a fault
-    )
+    # Whether a score of NaN means "does not apply", and comes last; otherwise it is a fault.
+    may_be_blank = False
     reads_assembly = False  # whether `score` reads `evidence.assembly`
 
     def similarities(self, parameters: Any, target: Target) -> Sequence[str]:
@@ -150,7 +157,7 @@ class Consensus(ABC):
         return []
 
     def methods(self, parameters: Any, target: Target) -> Reads:
-        """The other methods whose verdicts `score` will read."""
+        """The other methods whose verdicts `score` will read. They must not read this one in turn."""
         return []
 
     @abstractmethod

@@ -41,8 +41,8 @@ def _mail_pattern(text: str) -> str:
     return text.lower()
 
 
-WebAddress = Annotated[str, AfterValidator(_web_address)]
-AllowedHost = Annotated[str, AfterValidator(_allowed_host)]
-MailAddress = Annotated[str, AfterValidator(_mail_address)]
-MailPattern = Annotated[str, AfterValidator(_mail_pattern)]
-ConfigPath = Annotated[Path, AfterValidator(_beside_the_config)]
+WebAddress = Annotated[str, AfterValidator(_web_address)]  # an http or https URL, without a password
+AllowedHost = Annotated[str, AfterValidator(_allowed_host)]  # such as `*.example.org` or `example.org:8443`
+MailAddress = Annotated[str, AfterValidator(_mail_address)]  # a plain mail address
+MailPattern = Annotated[str, AfterValidator(_mail_pattern)]  # a mail address or an `@domain`
+ConfigPath = Annotated[Path, AfterValidator(_beside_the_config)]  # a path from the config file's folder

@@ -26,10 +26,7 @@ Ticket = dict[str, Any]  # anything that JSON can hold
 
 
 class PartnerSettings(BaseModel):
-    """The keys that every `[partners.<name>]` section has. A kind adds its own and may change defaults.
-
-    Times are in seconds unless the name says otherwise.
-    """
+    """The keys that every `[partners.<name>]` table has. A kind adds its own, and may change defaults."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
@@ -83,12 +80,12 @@ class PartnerSettings(BaseModel):
 class Job:
     """One target at one partner."""
 
-    target: Target
+    target: Target  # what is to be predicted
     token: str  # unguessable, and the same after a restart; mail that holds it comes to this job
-    folder: Path  # the job's own; create it if you need it
-    deadline: datetime
-    ticket: Ticket = field(default_factory=dict)  # as the last reply left it
-    mails: Sequence[EmailMessage] = ()  # those that came since the last poll
+    folder: Path  # a folder of the job's own; create it if you need it
+    deadline: datetime  # when the job is given up
+    ticket: Ticket = field(default_factory=dict)  # the job's state, as the last reply left it
+    mails: Sequence[EmailMessage] = ()  # the mails that came since the last poll
 
     @property
     def downloads(self) -> Path:
@@ -101,8 +98,9 @@ class Reply:
     """What a submit or a poll brought. If its files hold no model, the same call is made again later."""
 
     files: Sequence[RawFile] = ()  # models or archives; a path that returns with new content is a revision
-    done: bool = False
-    ticket: Ticket | None = None  # None keeps the last one
+    done: bool = False  # whether the job has ended
+    # The job's state for the next call, as JSON can hold it; None keeps the last.
+    ticket: Ticket | None = None
     problem: str | None = None  # what was offered but couldn't be had; the call is tried again
     contact: bool = True  # False if the partner wasn't heard from, as while waiting for its mail
 
@@ -110,14 +108,16 @@ class Reply:
 class Partner(ABC):
     """Submits, polls and returns raw files. Retries, deadlines and persistence belong to the core.
 
-    A call that blocks holds up the partner's others: put slow work in `asyncio.to_thread`. Calls fail by
-    raising `TryLater`, `CredentialsRefused`, `JobRejected` or `Unsuitable`, as `tools.http` does by itself.
+    It has its `self.settings` and `self.tools`. A call that blocks holds up the partner's others: put slow
+    work in `asyncio.to_thread`. Calls fail by raising `TryLater`, `CredentialsRefused`, `JobRejected` or
+    `Unsuitable`, as `tools.http` does by itself. After any other error, the call is tried up to `attempts`
+    times.
     """
 
     name: ClassVar[str]  # the `kind` in the config file
-    description: ClassVar[str] = FROM_DOCSTRING
-    Settings: ClassVar[type[PartnerSettings]] = PartnerSettings
-    needs_mailbox: ClassVar[bool] = False
+    description: ClassVar[str] = FROM_DOCSTRING  # by default the docstring's first paragraph
+    Settings: ClassVar[type[PartnerSettings]] = PartnerSettings  # a subclass with its own keys
+    needs_mailbox: ClassVar[bool] = False  # whether its models come by mail
 
     def __init__(self, settings: Any, tools: Tools) -> None:
         self.settings = settings
@@ -148,12 +148,14 @@ class Partner(ABC):
 class Offer:
     """Models that nobody asked for. An unknown target is created, from a FASTA among the files if any."""
 
-    target_id: str
-    files: Sequence[RawFile]
-    versions: Mapping[str, str] = field(default_factory=dict)  # by path; `tools.collected` gives them back
+    target_id: str  # the target that they are for
+    files: Sequence[RawFile]  # models, archives or score files
+    # A text for each path, such as a checksum. `tools.collected` gives back those that are stored, also after
+    # a restore.
+    versions: Mapping[str, str] = field(default_factory=dict)
 
 
-Deliver = Callable[[Offer], Awaitable[list[Receipt]]]
+Deliver = Callable[[Offer], Awaitable[list[Receipt]]]  # stores an offer, and returns its receipts
 
 
 class Feed(Partner):

@@ -17,12 +17,12 @@ from metaserver.structures.target import Target
 class Measurement(NamedTuple):
     """One measure of one model, with the details that its `Measure` declares. NaN in those is a blank."""
 
-    value: float | None
-    per_residue: Floats | None = None  # (L,)
+    value: float | None  # the model's value
+    per_residue: Floats | None = None  # (L,) in the measure's range
     per_chain_pair: Floats | None = None  # (C, C), which need not be symmetric
 
 
-# None means "does not apply". A score with several measures returns them by name.
+# A number, a `Measurement`, or a dict of these by measure. None means "does not apply".
 Judgement = float | Measurement | Mapping[str, float | Measurement | None] | None
 
 
@@ -35,19 +35,23 @@ ONE_MEASURE: Any = _OneMeasure()
 
 
 class Quality(ABC):
-    """Judges one model. Its values are computed once and stored."""
+    """Judges one model on its own. Several threads may call it at once.
 
-    name: str
-    description: str = FROM_DOCSTRING
+    It may be slow, and may start another program. Each model is judged once, and again if its score files
+    come later. `evaluate` keeps the values in `~/.cache/metaserver/qualities`, which may be deleted.
+    """
+
+    name: str  # it identifies the stored values
+    description: str = FROM_DOCSTRING  # by default the docstring's first paragraph
     version = "1"  # change it when values change: stored ones are then computed again
     measures: Sequence[Measure] = ONE_MEASURE  # by default of the same name, from 0 to 1, 1 being flawless
-    parameters: type[Parameters] = Parameters
-    needs: Collection[Need] = frozenset()
+    parameters: type[Parameters] = Parameters  # each set of them has its own stored values
+    needs: Collection[Need] = frozenset()  # what it reads beside Cα and Cβ
     needs_all_atoms = False  # the same as "atoms" in `needs`
 
     @abstractmethod
     def judge(self, model: Model, target: Target, *args: Any, **kwargs: Any) -> Judgement:
-        """A score that has `parameters` takes an instance of them as a third argument."""
+        """Judge one model. A score that has `parameters` takes an instance of them as a third argument."""
 
 
 def needs_of(quality: Quality) -> frozenset[Need]:

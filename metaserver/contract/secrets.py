@@ -39,6 +39,7 @@ class Secret(BaseModel):
         _variables.add(self.env)
 
     def reveal(self) -> str:
+        """Its value, which is removed from logs and from partners' replies from then on."""
         try:
             value = self.file.read_text("utf-8-sig") if self.file else os.environ.get(self.env or "", "")
         except (OSError, UnicodeError) as error:
@@ -52,7 +53,7 @@ class Secret(BaseModel):
 
 
 def environment_without_secrets() -> dict[str, str]:
-    """For another program, which may log its environment or, like `sbatch`, hand it on."""
+    """The environment to start another program with, which may log it or, like `sbatch`, hand it on."""
     return {
         name: value
         for name, value in os.environ.items()

@@ -40,7 +40,7 @@ class PairSimilarity(Similarity):
 
 
 class RankBySimilarity(Consensus):
-    """Gives a similarity a column of the same name."""
+    """A method of the same name as a similarity: its mean against the models of other sources."""
 
     def __init__(self, name: str) -> None:
         self.name, self.description = name, f"Mean {name} against the models of other servers."

@@ -19,16 +19,20 @@ from metaserver.structures.target import Target
 
 @dataclass(frozen=True, kw_only=True)
 class PairBatch:
-    """P pairs among M models of L residues. Equal chains are already matched: row i goes with row i."""
+    """P pairs among M models of L residues. Equal chains are already matched: row i goes with row i.
 
-    target: Target
+    Each pair comes in one direction only, and a model is also paired with itself.
+    """
+
+    target: Target  # what the models are of
     ca: Floats  # (M, L, 3) in Å, NaN where a model lacks the residue
-    cb: Floats  # (M, L, 3)
-    first: Indexes  # (P,)
-    second: Indexes  # (P,)
+    cb: Floats  # (M, L, 3) the same for Cβ
+    first: Indexes  # (P,) each pair's first model, as an index
+    second: Indexes  # (P,) its second model
     # The second model is the truth: divide by its length, not the target's, and spare no effort.
     against_native: bool = False
     chain_order: Indexes | None = None  # (M, chains) each chain's place in its file; it comes with the atoms
+    # The atoms, ligands or PAE of a batch made by hand.
     needed: Mapping[Need, Any] = field(default_factory=dict, repr=False)
 
     @property
@@ -67,10 +71,10 @@ class PairBatch:
 class Similarity(ABC):
     """One computation on pairs, yielding one measure or several. Several threads may call it at once."""
 
-    name: str
-    measures: Sequence[Measure]
+    name: str  # it identifies the stored values
+    measures: Sequence[Measure]  # users choose a similarity by a measure's name
     version = "1"  # change it when values change: stored ones are then computed again
-    needs: Collection[Need] = frozenset()
+    needs: Collection[Need] = frozenset()  # what it reads beside Cα and Cβ
     # Whether `compare` scores `batch.target.interface` alone where there is one. If not, it is given each
     # model's interface residues in turn, as if they were a native.
     reads_interface = False
@@ -80,15 +84,15 @@ class Similarity(ABC):
         """A (P,) array for each measure's name."""
 
     def per_residue(self, batch: PairBatch, measure: str) -> Floats:
-        """(P, L) from 0 to 1: how well the second model bears out each residue of the first.
+        """Optional: (P, L) from 0 to 1, how well the second model bears out each residue of the first.
 
-        It is 0 where only the second lacks the residue, and NaN where the first lacks it or the
-        measure says nothing about it.
+        It is 0 where only the second lacks the residue, and NaN where the first lacks it or the measure says
+        nothing about it.
         """
         raise NotImplementedError
 
     def per_chain_pair(self, batch: PairBatch, measure: str) -> Floats:
-        """(P, K) the measure on each interface alone, in the order of `itertools.combinations` of the chains.
+        """Optional: (P, K), the measure on each pair of chains, in the order of `itertools.combinations`.
 
         It is NaN where it does not apply. A model's interfaces are those that aren't NaN against itself.
         """

@@ -15,17 +15,21 @@ from metaserver.structures.files import RawFile
 
 @dataclass(frozen=True)
 class Response:
-    url: str  # after redirects
-    status: int
-    headers: Mapping[str, str]  # names in any case
-    content: bytes = field(repr=False)
+    """What `Http.request` returns."""
+
+    url: str  # its address, after redirects
+    status: int  # the HTTP status
+    headers: Mapping[str, str]  # their names may be in any case
+    content: bytes = field(repr=False)  # its body
     file: Path | None = None  # where a large reply to a request with `save_in` is; `content` is then empty
 
     def as_file(self, path: str) -> RawFile:
+        """Its body as a file for a `Reply`, whether it is in memory or on disk."""
         return RawFile.on_disk(path, self.file) if self.file else RawFile(path, self.content)
 
     @property
     def text(self) -> str:
+        """Its body as text."""
         return self.content.decode(errors="replace")
 
     @property
@@ -34,6 +38,7 @@ class Response:
         return " ".join(scrubbed(self.text)[:200].split())
 
     def json(self) -> Any:
+        """Its body as JSON. Anything else raises `TryLater`."""
         try:
             return json.loads(self.content)
         except ValueError:
@@ -83,11 +88,13 @@ def _tell_no_one(target_id: str, why: str | None) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Tools:
+    """What a partner has as `self.tools`."""
+
     partner: str  # its name in the config file
-    http: Http
-    mail: Mail
-    folder: Path  # the partner's own, kept across restarts; create it if you need it
-    data_folder: Path  # the daemon's
+    http: Http  # for requests to its sites
+    mail: Mail  # for mail to it
+    folder: Path  # a folder of the partner's own, kept across restarts; create it if you need it
+    data_folder: Path  # the daemon's data folder
     # Given a target's id: the `versions` of all this feed's offers that the store holds.
     collected: Callable[[str], Awaitable[Mapping[str, str]]] = _nothing_collected
     # Given a target's id and a reason: tells the operator if it lasts. A reason of None ends it.

@@ -33,6 +33,8 @@ class NothingToEvaluate(InputError):
 
 @dataclass(frozen=True)
 class SeasonEvaluation(Evaluation):
+    """How well each method ranked the targets."""
+
     outcomes: Sequence[Outcome] = field(repr=False, compare=False)
 
     @cached_property

@@ -21,15 +21,18 @@ from metaserver.evaluation.rules import summarise_rules
 
 @dataclass(frozen=True)
 class Evaluation:
-    truth: str  # the measure
-    methods: Mapping[str, MethodSummary]  # the others are tested against the first
+    truth: str  # the measure that served as the truth
+    # By name: the mean `pearson`, `spearman` and `loss`, with their `intervals`, and `p_values` against the
+    # first method.
+    methods: Mapping[str, MethodSummary]
+    # By id: its `best` true score, and in `methods` each method's figures and `pick`.
     targets: Mapping[str, TargetSummary]
-    league: list[LeagueRow]
-    jury: JuryAnalysis | None
-    skipped: Mapping[str, str]  # target -> why
-    notes: list[str]
+    league: list[LeagueRow]  # the servers' league table
+    jury: JuryAnalysis | None  # the 3D-Jury paper's analyses, if they were asked for
+    skipped: Mapping[str, str]  # why each target was left out
+    notes: list[str]  # what was odd about the others
     rules: Mapping[str, MethodSummary]  # simple rules, tested against the first method
-    estimates: EstimateChecks
+    estimates: EstimateChecks  # how true the estimates were
 
 
 def summarise(

@@ -144,7 +144,7 @@ def local_confidence(
 
 
 def estimated_error(confidence: Floats) -> Floats:
-    """In Å, as Pcons has it: the distance at which a residue's S-score would be `confidence` / 100."""
+    """Turns `local_confidence` into Å, as Pcons does: the distance at which the S-score has that value."""
     with np.errstate(divide="ignore"):
         return np.minimum(S_SCORE_DISTANCE * np.sqrt(100 / confidence - 1), LARGEST_ERROR).astype(np.float32)
 

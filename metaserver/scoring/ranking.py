@@ -42,26 +42,31 @@ class AssemblyEstimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
+    """One model in a ranking."""
+
     position: int  # in the pool; negative for an external model
-    name: str
-    model: Model
+    name: str  # as in the table
+    model: Model  # its coordinates and confidence
     score: float | None  # None where the method does not apply, or its plugin fails on this model
-    weight: float  # as a reference; 0 if it is none
+    weight: float  # its weight as a reference; 0 if it is none
     sampled: bool = False  # compared with a sample of the references only
     fold: float | None = field(default=None, repr=False)  # see `Verdict.fold`
     assembly: AssemblyEstimate | None = field(default=None, repr=False)
 
     @property
     def server(self) -> str:
+        """Who made it."""
         return self.model.prediction.server
 
 
 @dataclass(frozen=True)
 class Ranking:
+    """A pool's models in the order of one method."""
+
     pool: Pool
     spec: MethodSpec
     entries: Sequence[Entry]  # best first; models whose pairs are pending are left out
-    notes: Sequence[str] = ()
+    notes: Sequence[str] = ()  # what the reader should know about it
     pending_pairs: int = 0
     sample: int | None = None  # how many references were drawn, if the scores are not all exact
     kind: str | None = None  # of pool, which says which curve gives its expected accuracy

@@ -14,9 +14,9 @@ Status = Literal["accepted", "duplicate", "set aside", "refused"]
 class RawFile:
     """A model, an archive or a predictor's score file: bytes in memory, or a file on disk."""
 
-    path: str
+    path: str  # its name, which may tell its server and its rank
     source: bytes | Path = field(repr=False)
-    self_score: float | None  # of a single model, where its sender states one beside the file
+    self_score: float | None  # the score of a single model, where its sender states one
 
     def __init__(
         self,
@@ -30,11 +30,12 @@ class RawFile:
 
     @classmethod
     def on_disk(cls, path: str, file: Path, self_score: float | None = None) -> RawFile:
-        """It is read as a stream, and must stay as it is until it has been stored."""
+        """A file that is read as a stream. It must stay as it is until it has been stored."""
         return cls(path, None, self_score, source=file)
 
     @property
     def content(self) -> bytes:
+        """All its bytes."""
         return self.source.read_bytes() if isinstance(self.source, Path) else self.source
 
     @property

@@ -22,7 +22,7 @@ from metaserver.structures.target import Target
 
 log = logging.getLogger(__name__)
 
-Need = Literal["atoms", "ligands", "pae"]
+Need = Literal["atoms", "ligands", "pae"]  # "atoms", "ligands" or "pae"
 RESIDUE_ARRAYS = ("ca", "cb", "confidence", "numbers", "insertion_codes", "source_rows")
 
 
@@ -30,7 +30,7 @@ RESIDUE_ARRAYS = ("ca", "cb", "confidence", "numbers", "insertion_codes", "sourc
 class Model:
     """Row i of an array is the target's residue i, or its atom i. Atoms, ligands and PAE load on demand."""
 
-    prediction: Prediction
+    prediction: Prediction  # its file, with the model's `name` and `server`
     target: Target = field(repr=False)
     ca: Floats  # (L, 3), NaN where the model lacks the residue; C3' of a nucleotide
     cb: Floats  # (L, 3), the same again for glycine, a nucleotide and wherever Cβ is missing
@@ -45,12 +45,14 @@ class Model:
 
     @cached_property
     def present(self) -> Mask:
+        """(L,) which residues it has."""
         present = ~np.isnan(self.ca[:, 0])
         present.flags.writeable = False
         return present
 
     @cached_property
     def coverage(self) -> float:
+        """The share of the target's residues that it has."""
         return float(self.present.mean())
 
     @cached_property
@@ -70,6 +72,7 @@ class Model:
 
     @cached_property
     def ligands(self) -> tuple[Ligand, ...]:
+        """Its residues outside the chains."""
         return AllAtoms(self).ligands()
 
     @property

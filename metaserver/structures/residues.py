@@ -7,7 +7,7 @@ from typing import Literal
 
 import gemmi
 
-Kind = Literal["protein", "rna", "dna", "ligand"]
+Kind = Literal["protein", "rna", "dna", "ligand"]  # "protein", "rna", "dna" or "ligand"
 KIND_NAMES: dict[Kind, str] = {"protein": "protein", "rna": "RNA", "dna": "DNA", "ligand": "ligand"}
 
 # Amino acids have capital letters and nucleotides small ones, so that neither can match the other.

@@ -77,10 +77,11 @@ class Target:
     Without labels, chains are called A, B, C, and residues count from 1. Labels change no score.
     """
 
-    id: str
+    id: str  # its name
     subunits: tuple[Subunit, ...] = ()
     labels: Labels | None = field(default=None, compare=False, repr=False)
-    interface: Interface | None = field(default=None, repr=False)  # the one that is ranked on, if any
+    # The chains on each side of the interface that is ranked on, if any.
+    interface: Interface | None = field(default=None, repr=False)
 
     @cached_property
     def polymers(self) -> tuple[Subunit, ...]:
@@ -92,6 +93,7 @@ class Target:
 
     @cached_property
     def chains(self) -> tuple[Chain, ...]:
+        """Each has its `id`, `sequence` and `kind`, and the `span` of its rows."""
         chains: list[Chain] = []
         for index, subunit in enumerate(self.polymers):
             for _ in range(subunit.copies or 1):
@@ -114,6 +116,7 @@ class Target:
 
     @property
     def atoms(self) -> AtomAxis:
+        """The A heavy atoms of its residues: their `names`, `elements` and `residues`."""
         return atom_axis(tuple((chain.sequence, chain.kind) for chain in self.chains))
 
     @cached_property
@@ -133,6 +136,7 @@ class Target:
 
     @property
     def length(self) -> int:
+        """L, the number of residues in all chains."""
         return len(self.sequence)
 
     @property
@@ -166,6 +170,7 @@ class Target:
 
     @property
     def is_complex(self) -> bool:
+        """Whether it has several chains."""
         return len(self.chains) > 1
 
     @property

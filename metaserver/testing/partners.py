@@ -25,22 +25,22 @@ class Submission:
 
 @dataclass(eq=False)
 class LoopbackPartner:
-    """Use it in `async with`; `section()` is its config. Any field may be changed while it runs.
+    """A partner's server on loopback, for use in `async with`. Any field may be changed while it runs.
 
     POST /jobs {target, sequence} gives {id}; GET /jobs/{id} gives {status, models: [{name, url}]}.
     """
 
-    models: Mapping[str, Sequence[RawFile]] = field(default_factory=dict)  # by target; others fail
+    models: Mapping[str, Sequence[RawFile]] = field(default_factory=dict)  # its models, by target
     first_after: float = 0  # seconds from a submission to its first model
     then_every: float = 0  # and from each model to the next
     token: str | None = None  # asked for as `Authorization: Bearer`
     slow: float = 0  # seconds before every answer
     down: bool = False  # answers 503
     min_gap: float = 0  # a request that comes sooner after the last gets 429 and Retry-After
-    pending_for_ever: bool = False
+    pending_for_ever: bool = False  # no job ever ends
     rubbish: bool = False  # downloads are an error page, with status 200
 
-    url: str = field(default="", init=False)
+    url: str = field(default="", init=False)  # its address, once it runs
     submissions: list[Submission] = field(default_factory=list, init=False)
     statuses: Counter[int] = field(default_factory=Counter, init=False)  # of all its answers
     downloads: Counter[tuple[str, str]] = field(default_factory=Counter, init=False)  # by target and name

@@ -34,9 +34,11 @@ EPITOPES = ((1, 0.2, 0.3), (1, -0.9, -0.2), (0.6, 0.3, -1), (0.8, 1, 0), (0.6, -
 
 @dataclass(frozen=True)
 class SimulatedPool:
+    """Generated models of one target, with their native."""
+
     sequence: str  # of one chain, or of each distinct one with colons between
-    target: Target
-    native: RawFile
+    target: Target  # what they are of
+    native: RawFile  # the true structure
     files: list[RawFile]  # alpha_TS1, beta_TS1 ... alpha_TS2 ...; alpha is the most skilled server
 
     def write(self, folder: str | Path) -> Path:

@@ -13,6 +13,13 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import TypeAdapter
 
+OVERVIEW = """\
+Everything that a page shows is here as JSON. Send the daemon's token as `Authorization: Bearer <token>`.
+Files are uploaded as multipart fields called `file`. JSON and forms may have up to 4 MiB.
+
+A failure is `{"error": "one line"}`, with status 400 for a mistake, 401 without the token, 404 for an
+unknown name, 409 for a conflict, 413 past a size limit, 422 if no uploaded file can be used, 429 past a rate
+limit, and 503 if a plugin or the disk fails."""
 JSON = "application/json"
 UPLOAD = {
     "type": "object",
@@ -51,7 +58,7 @@ def description_of(app: web.Application, root: str) -> dict[str, Any]:
             paths.setdefault(path, {})[route.method.lower()] = _operation(path, route.handler, schemas)
     return {
         "openapi": "3.1.0",
-        "info": {"title": "metaserver", "version": version("metaserver")},
+        "info": {"title": "metaserver", "version": version("metaserver"), "description": OVERVIEW},
         "servers": [{"url": root or "/"}],
         "security": [{"token": []}],
         "paths": dict(sorted(paths.items())),

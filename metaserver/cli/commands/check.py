@@ -18,7 +18,10 @@ from metaserver.cli.settings import config_option, data_option, plugins_option, 
 def check(
     config_file: Path | None, data: Path | None, plugin_folder: Path | None, offline: bool, send_alert: bool
 ) -> None:
-    """Test the config, partners, mail and disk. No sequence is sent."""
+    """Test the config, partners, mail and disk.
+
+    No sequence is sent, so it can't tell whether a partner accepts its token.
+    """
     import asyncio
 
     from metaserver.cli.checkup import check_up

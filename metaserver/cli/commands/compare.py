@@ -47,8 +47,13 @@ def compare(
 ) -> None:
     """Score models against a reference, such as the native structure, by every similarity.
 
-    A MODEL is a file, a folder or an archive. Residues are matched by sequence, and scores are divided by the
-    reference's length. Of a crystal, each model gets the part of a biological assembly that fits it best.
+    A MODEL is a file, a folder or an archive. Of a file with several models, the first counts. Residues are
+    matched by sequence, and scores are divided by the reference's length. Of a crystal, each model gets the
+    part of a biological assembly that fits it best.
+
+    In the `mapping` column, `A:H` means that the model's chain A lies on the reference's H. With
+    `--sequence`, other chains and tags are left out of both files, and a chain that a model lacks counts
+    against it.
     """
     from metaserver import comparison
     from metaserver.errors import InputError

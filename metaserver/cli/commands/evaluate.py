@@ -30,7 +30,14 @@ from metaserver.errors import InputError
     help="Repeatable; all by default. The others are tested against the first.",
 )
 @set_option
-@click.option("--format", "form", type=click.Choice(["table", "json"]), default="table", show_default=True)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["table", "json"]),
+    default="table",
+    show_default=True,
+    help="How the result is printed.",
+)
 @click.option(
     "--report",
     metavar="FILE.html",

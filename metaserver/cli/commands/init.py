@@ -11,7 +11,7 @@ from metaserver.errors import InputError
 @click.command()
 @click.argument("destination", type=click.Path(path_type=Path), default=".")
 def init(destination: Path) -> None:
-    """Write a commented config.toml into a folder, or to a file ending in .toml."""
+    """Write a commented config.toml into a folder, or to a file ending in .toml. It never overwrites."""
     from importlib.resources import files
 
     file = destination if destination.suffix == ".toml" else destination / "config.toml"

@@ -28,7 +28,14 @@ FORMATS = ["table", "tsv", "csv", "json", "casp-qa", "casp-ts"]
 )
 @set_option
 @click.option("--similarity", metavar="NAME", help="Short for --set similarity=NAME.")
-@click.option("--format", "output", type=click.Choice(FORMATS), default="table", show_default=True)
+@click.option(
+    "--format",
+    "output",
+    type=click.Choice(FORMATS),
+    default="table",
+    show_default=True,
+    help="How the result is printed.",
+)
 @by_option
 @click.option(
     "--score",
@@ -89,7 +96,21 @@ def rank(
     export_folder: Path | None,
     report: Path | None,
 ) -> None:
-    """Rank the models in files, folders and archives, best first."""
+    """Rank the models in files, folders and archives, best first.
+
+    In TSV and CSV, a model's row has `rank`, `model`, `server`, a column for each method and any `cluster`. A
+    complex adds the `probability` that its assembly, or the interface given, is right. Then come the scores,
+    and the `true:` columns of a native.
+
+    With `--by interface`, each pair of `chains` that touch has a row, with the `probability` of a DockQ of
+    0.23 or more and the expected `dockq`. A target with RNA or DNA also has the `agreement` with the other
+    models' poses. With `--by residue`, a row has the `chain`, the `residue`, its expected `lddt`, and its
+    `agreement` with the other models after superposition. All run from 0 to 1. A score that has no values by
+    interface or residue repeats the model's value.
+
+    JSON has the models under `models` and any other rows under `rows`, beside `clusters`, `verdict` and
+    `domains`.
+    """
     from metaserver.cli import rank_output
     from metaserver.export.ranking_table import Columns
     from metaserver.scoring.analysis.clusters import cluster

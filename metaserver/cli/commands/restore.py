@@ -15,7 +15,11 @@ from metaserver.wording import count
 @data_option
 @click.option("--target", "target_id", metavar="ID", help="Put only this target back, among the others.")
 def restore(backup: Path, config_file: Path | None, data: Path | None, target_id: str | None) -> None:
-    """Fill an empty data folder from BACKUP, or from the newest backup inside it. Stop the daemon first."""
+    """Fill an empty data folder from BACKUP, or from the newest backup inside it. Stop the daemon first.
+
+    Given a folder of backups, it takes each file from the newest one in which that file is intact. Nothing is
+    overwritten: with `--target`, the present file moves to `<data>/replaced/`.
+    """
     from metaserver.backup import copies
     from metaserver.store.claim import claimed
 

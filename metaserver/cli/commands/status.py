@@ -19,7 +19,14 @@ Report = dict[str, Any]
 @data_option
 @url_option
 @click.option("--all", "everything", is_flag=True, help="Also list closed targets and skipped ones.")
-@click.option("--format", "layout", type=click.Choice(["table", "json"]), default="table")
+@click.option(
+    "--format",
+    "layout",
+    type=click.Choice(["table", "json"]),
+    default="table",
+    show_default=True,
+    help="How the result is printed.",
+)
 def status(
     config_file: Path | None, data: Path | None, url: str | None, everything: bool, layout: str
 ) -> None:

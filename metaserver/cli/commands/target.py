@@ -18,7 +18,10 @@ Call = Callable[..., Any]  # a method, the rest of the path after the target's, 
 
 @click.group()
 def target() -> None:
-    """Correct, close, remove or regroup a target of the running daemon."""
+    """Correct, close, remove or regroup a target of the running daemon.
+
+    Like `submit` and `status`, it signs in with METASERVER_TOKEN or the token in the data folder.
+    """
 
 
 def on_a_target(function: Callable[..., None]) -> click.Command:
@@ -48,7 +51,15 @@ def on_a_target(function: Callable[..., None]) -> click.Command:
 @deadline_option
 @click.option("--confirm", is_flag=True, help="Take the deadline even if it ends an open query.")
 def correct(call: Call, sequence: BinaryIO | None, confirm: bool, **fields: str | None) -> None:
-    """Change what a target was given. An empty value clears it."""
+    """Change what a target was given. An empty value clears it.
+
+    After a new sequence or stoichiometry, all stored models are read again, partners' jobs start again, a
+    provisional answer is replaced and the target is evaluated again.
+
+    An earlier deadline also holds for an open query. A later one reopens a closed target, but gives a query
+    no more time than its organiser does. On a target from CASP's list, a correction stands until the list
+    itself changes that fact.
+    """
     changes = {name: value or None for name, value in fields.items() if value is not None}
     if sequence:
         changes["sequence"] = sequence.read().decode("utf-8-sig", errors="replace")
@@ -66,13 +77,17 @@ def close(call: Call) -> None:
 
 @on_a_target
 def reopen(call: Call) -> None:
-    """Undo closing a target."""
+    """Undo closing a target. A later deadline or a new query also reopens it."""
     click.echo("{id} is {state}.".format(**call("POST", "/reopen")))
 
 
 @on_a_target
 def remove(call: Call) -> None:
-    """Take a target off the board, stop its jobs and cancel its queries."""
+    """Take a target off the board, stop its jobs and cancel its queries.
+
+    Its file is kept, but its truth no longer counts. New queries for it are refused and new files in the
+    inbox wait, each with an alert. CASP's list does not bring it back.
+    """
     click.echo(
         "{id} is removed. `metaserver target restore {id}` brings it back.".format(**call("DELETE", ""))
     )
@@ -80,7 +95,7 @@ def remove(call: Call) -> None:
 
 @on_a_target
 def restore(call: Call) -> None:
-    """Bring a removed target back."""
+    """Bring a removed target back, and resume its unfinished jobs and its open queries."""
     click.echo("{id} is restored.".format(**call("POST", "/restore")))
 
 
@@ -97,7 +112,10 @@ def removed(config_file: Path | None, data: Path | None, url: str | None) -> Non
 
 @on_a_target
 def answer(call: Call) -> None:
-    """Answer a target's open queries now, with the models that have come."""
+    """Answer a target's open queries now, with the models that have come.
+
+    If an answer has gone before, only the mails that would differ are sent.
+    """
     for query in call("POST", "/answer"):
         click.echo(f"{query['kind']} query from {query['reply_to']}: {query['reason'] or query['state']}")
 
@@ -122,7 +140,11 @@ def withdraw_truth(call: Call, name: str) -> None:
 @click.option("--to-server", help="The server that they are from.")
 @click.option("--undo", is_flag=True, help="Go back to what the files tell.")
 def sources(call: Call, undo: bool, **fields: Any) -> None:
-    """List a target's sources, after renaming or regrouping some."""
+    """List a target's sources, after renaming or regrouping some.
+
+    A model that arrives later follows the earlier models of its server. This holds for one target; for the
+    whole season, set `scoring.families`.
+    """
     regrouping = {name: value for name, value in fields.items() if value}
     if undo and regrouping:
         raise click.UsageError("--undo undoes all regrouping, and takes no other choice")

@@ -29,12 +29,14 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Clustering:
+    """The models of a ranking, in groups of similar ones."""
+
     entries: Sequence[Entry]  # best first
     labels: Sequence[int]  # each entry's cluster; 1 holds the leader, 2 the best model outside it, and so on
     order: Sequence[int]  # indexes into `entries` that put similar models side by side
     similarity: Floats  # among the entries
     measure: str  # of that similarity: GDT_TS, or pose where the ranking is on an interface
-    clusters: Sequence[Cluster]  # in order of label
+    clusters: Sequence[Cluster]  # each one's `size`, `sources` and `best` model, in order of label
 
 
 def cluster(ranking: Ranking, most: int | None = None) -> Clustering:

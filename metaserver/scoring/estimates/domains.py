@@ -29,7 +29,10 @@ class Domain:
 
 
 def domains(ranking: Ranking, entry: Entry | None = None) -> list[Domain]:
-    """Of one model, by default the leader: those of each protein chain with several, whatever the range."""
+    """The domains of a model, by default the leader, that are each sure while their placement is not.
+
+    Each has its `chain`, a `range` to rank on, and its expected `lddt`. The ranking's own range is ignored.
+    """
     whole = ranking.on_whole_target()
     if not (entry := entry or next(iter(ranking.scored), None)):
         return []

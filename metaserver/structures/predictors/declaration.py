@@ -21,10 +21,12 @@ _MOST_TEXT_FIELDS = 2  # each one multiplies the time that a long name can take 
 class ScoreLayout:
     """A file of scores, and the keys or columns under which it has them."""
 
-    file: str  # relative to the model's folder
+    file: str  # its name, with the fields of the model's; from the model's folder, so it may start with ../
+    # "summary" is JSON or .npz about one model, and "table" is CSV or TSV with a row for each. "ranking",
+    # "colabfold" and "cscore" are AlphaFold 2's, ColabFold's and I-TASSER's own.
     format: ScoreFormat = "summary"
     _: KW_ONLY
-    entry: str = ""  # in a file about several models, which one
+    entry: str = ""  # which model, in a file about several; a table's columns, as in "{seed} {sample}"
     ranking_score: str = "ranking_score"
     ptm: str = "ptm"
     iptm: str = "iptm"
@@ -40,18 +42,20 @@ class ScoreLayout:
 class ModelLayout:
     """One way in which a predictor names a model, and the files that belong to it.
 
-    `{rank}`, `{seed}`, `{sample}` and `{n}` stand for numbers, and any other field for text. Files of one
-    folder and `{job}` that share their `{model}` are one model: the earlier layout's file is kept.
+    `{rank}`, `{seed}`, `{sample}` and `{n}` stand for numbers, and up to two other fields for text. Files of
+    one folder and `{job}` that share their `{model}` are one model: the earlier layout's file is kept.
     """
 
-    name: str  # without suffixes; it may begin with folders
+    name: str  # the model's file name without suffixes; it may begin with folders
     _: KW_ONLY
-    scores: Sequence[ScoreLayout] = ()  # each value comes from the first file that has it
-    pae: Sequence[str] = ()  # the first that is there
-    first_rank: int = 0  # the best model's `{rank}`
+    scores: Sequence[ScoreLayout] = ()  # its score files; each value is from the first that has it
+    # Its PAE is in the first of these files that is there: .npy, .npz with "pae", or JSON with "pae",
+    # "predicted_aligned_error" or "token_pair_pae".
+    pae: Sequence[str] = ()
+    first_rank: int = 0  # the best model's `{rank}`; without that field, scores give the order
     needs_proof: bool = False  # the name is too common to tell without a score file or the header
-    may_be_copy: bool = False  # of another model, which only the coordinates can tell
-    set_aside: str = ""  # why such a file is no model
+    may_be_copy: bool = False  # such a file is a duplicate if another model has its coordinates
+    set_aside: str = ""  # why such a file is no model, as for a snapshot
 
     def __post_init__(self) -> None:
         _make_tuples(self, "scores", "pae")
@@ -65,19 +69,19 @@ class ModelLayout:
 
 @dataclass(frozen=True)
 class Predictor:
-    """A program that predicts structures, and how to tell its output."""
+    """A program that predicts structures, and how to tell its output. Added ones are tried first."""
 
     name: str  # its models' server
-    layouts: Sequence[ModelLayout] = ()
+    layouts: Sequence[ModelLayout] = ()  # the first that fits a file is used
     _: KW_ONLY
-    description: str = ""
-    family: str = ""  # the predictor that it is another name for
+    description: str = ""  # as `metaserver plugins` lists it
+    family: str = ""  # another predictor, with which it counts as one source
     aliases: Sequence[str] = ()  # what else people call its folders and files
-    headers: Sequence[str] = ()  # texts that only its models' headers have
+    headers: Sequence[str] = ()  # texts that only its models' headers have; a space stands for any number
     score_keys: Sequence[str] = ()  # keys that only its summaries have
-    borrows_layout: bool = False  # so its header, its score keys or its folder's name must tell
-    other_files: Sequence[str] = ()  # kept with the models, though nothing reads them
-    confidence: ConfidenceUnit = "plddt"  # what its B column holds
+    borrows_layout: bool = False  # it copies another's layout, so its header, score keys or folder must tell
+    other_files: Sequence[str] = ()  # files to keep with its models, though nothing reads them
+    confidence: ConfidenceUnit = "plddt"  # its B column: "plddt", "angstrom", "none" or "auto"
     header_score: str = ""  # the text before a score in the header
     scored_by_plddt: bool = False  # it has no score but the mean of its B column
 

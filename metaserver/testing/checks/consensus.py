@@ -44,7 +44,7 @@ def check_consensus(
     uses: Iterable[Similarity | Quality | Consensus] = (),
     slowest: float = 1,
 ) -> Speed:
-    """Raise `ContractBroken` at the first broken rule.
+    """Check the common rules, pools of one model, two models and one server, and rows that don't vote.
 
     `uses` holds what the method reads, unless that is installed. `slowest` is in seconds a ranking.
     """

@@ -17,7 +17,12 @@ from metaserver.testing.checks.similarity import check_similarity
 
 
 def check_plugin(module: ModuleType) -> list[Speed]:
-    """Run each kind's check on what the module's hooks register. Of a partner, only the class is checked."""
+    """Run each kind's check on what the module's hooks register. Of a partner, only the class is checked.
+
+    The scoring checks try whole and partial models, ones without confidence, a peptide, a dimer and, where it
+    applies, an RNA duplex. They check shape, range, order, determinism and unchanged inputs. They also call
+    from four threads, which can show a race but not rule one out.
+    """
     registered = _registered_by(module)
     similarities, qualities = registered["register_similarities"], registered["register_qualities"]
     for kind in registered["register_partners"]:

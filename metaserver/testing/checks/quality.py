@@ -42,10 +42,10 @@ def check_quality(
     tolerance: float = 0.02,
     slowest: float = 1,
 ) -> Speed:
-    """Raise `ContractBroken` at the first broken rule.
+    """Check the common rules, and that moving a model changes nothing.
 
-    `tolerance`, a share of any bounded range, allows for the rounding of moved coordinates. `slowest` is
-    in seconds a model.
+    `tolerance`, a share of any bounded range, allows for the rounding of moved coordinates. `slowest` is in
+    seconds a model.
     """
     measures = declared_measures(declared(quality, Quality, "version", "description"), quality)
     context = RankingContext(quality_parameters={quality.name: parameters or {}})

@@ -25,7 +25,7 @@ THREADS = 4
 
 
 class ContractBroken(AssertionError):
-    """The message names the rule, the input that showed it, and what to change."""
+    """What a check raises. It names the rule, the input that showed it, and what to change."""
 
 
 @dataclass(frozen=True)

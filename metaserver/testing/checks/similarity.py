@@ -32,7 +32,8 @@ RESULTS = (
 
 
 def check_similarity(similarity: Similarity, *, tolerance: float = 0.02, slowest: float = 0.1) -> Speed:
-    """Raise `ContractBroken` at the first broken rule.
+    """Check the common rules, symmetry, a score of 1 for identical models, and that moving a model changes
+    nothing.
 
     `tolerance`, on the scale of 0 to 1, allows for a search that isn't exact. `slowest` is in seconds a pair.
     """

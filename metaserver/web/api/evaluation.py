@@ -92,7 +92,7 @@ async def withdraw_truth(request: web.Request) -> web.Response:
 @routes.get("/api/evaluation/track-records")
 @described(returns=list[TrackRecord])
 async def track_records(request: web.Request) -> web.Response:
-    """Each server's mean GDT_TS below the best model, best first."""
+    """Each server's mean gap to the best model, by measure."""
     results = await in_own_thread(stored_results, request.app[SEASON].config.data)
     return json_reply(results.best_first())
 

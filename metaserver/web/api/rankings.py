@@ -88,7 +88,10 @@ class Agreement:
 @routes.get("/api/targets/{id}/ranking")
 @described(RankingReply, query=RANKING_KEYS | MODEL_LISTING_KEYS | TABLE_KEYS | FORMAT_KEY)
 async def ranking(request: web.Request) -> web.Response:
-    """The models whose pairs are known, best first. CSV and TSV add the page's other methods."""
+    """The models whose pairs are known, best first. CSV and TSV add the page's other methods.
+
+    It is complete when `pending_pairs` is 0. A model's `number` names it in URLs, and never changes.
+    """
     view, listing = await TargetView.of(request), Listing.read(query_of(request))
     choice, rankings = TableChoice.read(query_of(request)), await view.rankings_for(listing)
     result = rankings[0]

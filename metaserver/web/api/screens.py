@@ -59,7 +59,7 @@ async def screen(request: web.Request) -> web.Response:
 
 
 @routes.post("/api/screens")
-@described(ScreenReceipts, query={"name": "The screen's."} | SERVER_KEY | REPLACE_KEY, files=True)
+@described(ScreenReceipts, query={"name": "The screen's name."} | SERVER_KEY | REPLACE_KEY, files=True)
 async def add_models(request: web.Request) -> web.Response:
     """Add models or archives to a screen, which may be new. No partner is asked for its targets."""
     season, name, kind = request.app[SEASON], request.query.get("name", "").strip(), upload_kind(request)

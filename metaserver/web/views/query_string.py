@@ -22,16 +22,18 @@ QueryPairs = Sequence[tuple[str, str]]
 PAGE_SIZE = 50
 EXCEPT = ".except"  # after the key of a list of servers: all but these
 RANKING_KEYS = {
-    "method": "A consensus method. Each of its parameters is a further key.",
+    "method": "A consensus method. Each of its parameters is a further key, such as `cutoff=30` or "
+    "`servers=a,b`. `servers.except=a` means all the others, later ones too. A parameter named "
+    "like another key is written `method.sort`.",
     "range": "Residues to rank on, such as 10-120 or A:10-120,B.",
     "interface": "The one interface to rank on, such as H,L:A.",
     "sample": "While many pairs are pending, rank against this many references.",
 }
 LISTING_KEYS = {
     "q": "Only what contains this text.",
-    "sort": "A column, with - before it for descending order.",
-    "page": "From 1. Without it, everything is listed.",
-    "per_page": f"{PAGE_SIZE} by default.",
+    "sort": "A column, with - before it for descending order. Models also sort by any method.",
+    "page": "The page, from 1. Without it, everything is listed.",
+    "per_page": f"Rows on a page; {PAGE_SIZE} by default.",
 }
 MODEL_LISTING_KEYS = LISTING_KEYS | {"cluster": "Only the members of this cluster of the heat map."}
 TABLE_KEYS = {
