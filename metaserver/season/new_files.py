@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
+from operator import attrgetter
 from typing import Literal
 
 from metaserver.structures.files import Receipt
@@ -15,11 +16,8 @@ from metaserver.structures.reading import ParsedFiles
 
 Origin = tuple[str | None, str]
 Upload = Literal["add", "replace"]
-
-
-def origin(prediction: Prediction) -> Origin:
-    """New content from the same sender at the same path is a revision."""
-    return prediction.facts.sender, prediction.path
+# New content from the same sender at the same path is a revision.
+origin: Callable[[Prediction], Origin] = attrgetter("facts.sender", "path")
 
 
 def newest(predictions: Iterable[Prediction]) -> dict[Origin, Prediction]:
@@ -44,12 +42,13 @@ def new_files(
     An upload replaces a file only when asked to, and a partner only its own. Otherwise the request's files
     all go into a folder of their own, where models and score files still find each other.
     """
-    stored = newest(predictions)
-    by_server = {(one.server, one.path): one for one in predictions}
-    digests = {(file.sender, file.path): file.digest for file in score_files}
-    users_own = [file for one in predictions if one.facts.is_upload for file in one.score_files]
-    protected = {"add": score_files, "replace": [], None: users_own}[upload]
-    protected_at = {(file.sender, file.path) for file in protected}
+    digests, protected_at = (
+        _stored_score_files(predictions, score_files, upload) if parsed.score_files else ({}, set())
+    )
+    # Whichever folder the request's files go into, they keep their names.
+    names = {one.name for one in parsed.predictions}
+    namesakes = [one for one in predictions if one.name in names]
+    stored, by_server = newest(namesakes), {(one.server, one.path): one for one in namesakes}
     score_files = [replace(file, digest=digest_of(file.read())) for file in parsed.score_files]
 
     def earlier(prediction: Prediction) -> Prediction | None:
@@ -89,6 +88,18 @@ def new_files(
     ]
     fresh = [_revising(one, other) if (other := earlier(one)) else one for one in fresh]
     return NewFiles(fresh, files, receipts)
+
+
+def _stored_score_files(
+    predictions: Sequence[Prediction], files: Sequence[ScoreFile], upload: Upload | None
+) -> tuple[dict[Origin, str], set[Origin]]:
+    """Their digests, and those that this request may not replace."""
+    digests = {(file.sender, file.path): file.digest for file in files}
+    if upload:
+        return digests, set(digests) if upload == "add" else set()
+    return digests, {
+        (file.sender, file.path) for one in predictions if one.facts.is_upload for file in one.score_files
+    }
 
 
 def _revising(prediction: Prediction, earlier: Prediction) -> Prediction:

@@ -117,11 +117,21 @@ class TargetFile:
         read = partial(self.text, number)
         return replace(prediction, number=number, digest=row["digest"], received=received, read=read)
 
-    def update_predictions(self, predictions: Iterable[Prediction]) -> None:
-        query = "UPDATE predictions SET server = :server, details = :details WHERE id = :id"
+    def update_predictions(
+        self, predictions: Iterable[Prediction], stored: Mapping[int, Prediction] | None = None
+    ) -> None:
+        """With what is `stored`, by number, it is quick for the thousands whose rank a new seed shifts."""
+        whole = "UPDATE predictions SET server = :server, details = :details WHERE id = :id"
+        only_order = "UPDATE predictions SET details = json_set(details, '$.order', ?) WHERE id = ?"
+        rows, orders = [], []
+        for one in predictions:
+            if stored and vars(stored[one.number]) | {"order": one.order} == vars(one):
+                orders.append((one.order, one.number))
+            else:
+                rows.append(pack_prediction(one) | {"id": one.number})
         with self.database.transaction() as db:
-            for prediction in predictions:
-                db.execute(query, pack_prediction(prediction) | {"id": prediction.number})
+            db.conn.executemany(whole, rows)
+            db.conn.executemany(only_order, orders)
 
     def text(self, number: int) -> bytes:
         return self._content("SELECT zstd FROM texts WHERE prediction = ?", number)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _MOST_ASKED = 25  # models
 
 def labelled(target: Target, models: Sequence[Model]) -> Target:
     """The models may come in any order."""
-    models = sorted(models, key=lambda model: (model.prediction.path, model.prediction.server))
+    models = sorted(models, key=attrgetter("prediction.path", "prediction.server"))
     asked = models[:: -(-len(models) // _MOST_ASKED) or 1]
     plain = replace(target, labels=None)
     residues = tuple(_residue_numbers(plain, subunit, asked) for subunit in range(len(target.polymers)))

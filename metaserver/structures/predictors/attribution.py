@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from metaserver.structures.files import Receipt
+from metaserver.structures.files import Receipt, Status
+from metaserver.structures.frozen import with_fields
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.duplicates import Attributions, DuplicateFinder
-from metaserver.structures.predictors.joining import ScoreFileIndex
 from metaserver.structures.predictors.known import KnownPredictors
 from metaserver.structures.predictors.naming import casp_identity, model_name
 from metaserver.structures.predictors.recognition import Attribution, Recogniser
@@ -20,58 +20,84 @@ from metaserver.structures.predictors.score_files import ReportedScores, ScoreFi
 from metaserver.structures.predictors.siblings import group, grouped, snapshots
 
 BY_SENDER, BY_CASP_NAME = "the name that was given", "CASP's file names"
+Unused = tuple[Status, str, str | None]  # the last three fields of a receipt
+
+
+class _Finding(NamedTuple):
+    """What the files together tell of one prediction."""
+
+    attribution: Attribution | None  # if a known predictor wrote it
+    group: tuple[str, str] | None  # else its server and the reason, if nothing names one
+    unused: Unused | None
 
 
 def attribute(
     predictions: Sequence[Prediction], score_files: Iterable[ScoreFile], predictors: KnownPredictors
 ) -> list[Prediction]:
     """The predictions in the same order. One about which nothing has changed is the same object."""
-    index, files = ScoreFileIndex(score_files), {row: one.facts for row, one in enumerate(predictions)}
-    recogniser = Recogniser(predictors, index)
-    known = recogniser.among(files)
-    if index.join_unclaimed():
-        known = recogniser.among(files)
-    aside = {row: f"a snapshot on the way to {final}" for row, final in snapshots(files).items()}
-    aside |= {row: one.set_aside for row, one in known.items() if one.set_aside}
-    aside |= {
+    return Attributor(predictors).attribute(predictions, score_files)
+
+
+class Attributor:
+    """For a pool that grows: it gives what `attribute` does, and skips the work that it has done before."""
+
+    def __init__(self, predictors: KnownPredictors) -> None:
+        self._predictors, self._recogniser = predictors, Recogniser(predictors)
+        # By the id of its facts: the last result, and the finding and the rank that it follows from.
+        self._last: dict[int, tuple[Prediction, tuple[object, ...], int | None]] = {}
+
+    def attribute(self, predictions: Sequence[Prediction], files: Iterable[ScoreFile]) -> list[Prediction]:
+        facts = [one.facts for one in predictions]
+        known = self._recogniser.among(facts, files)
+        unused = _set_aside(predictions, known)
+        models = [row for row in range(len(facts)) if row not in unused]
+        for row, kept in DuplicateFinder(predictions, known).among(models).items():
+            original = None if kept is None else predictions[kept].path
+            unused[row] = "duplicate", f"repeats {original or 'one of the ranked models'}", original
+            if kept is not None and row in known:
+                known[kept] = _completed(known.get(kept), known[row])
+        used = [row for row in models if row not in unused]
+        ranks = _ranks_by_score([row for row in used if row in known], known, predictions)
+        unknown = {row: facts[row] for row in used if row not in known and _is_unnamed(predictions[row])}
+        groups = group(unknown, self._family_by_name)
+
+        results = []
+        for row, prediction in enumerate(predictions):
+            finding, rank = (known.get(row), groups.get(row), unused.get(row)), ranks.get(row)
+            last = self._last.get(id(facts[row]))
+            if not (last and last[0] is prediction and last[1] == finding and bool(last[2]) == bool(rank)):
+                prediction = self._applied(prediction, _Finding(*finding), rank)
+            elif last[2] != rank and facts[row].block is None:  # each new seed shifts the ranks of many
+                prediction = with_fields(prediction, order=rank)
+            results.append((prediction, finding, rank))
+        self._last = dict(zip(map(id, facts), results, strict=True))
+        return [result[0] for result in results]
+
+    def _family_by_name(self, name: str) -> str:
+        return predictor.family or predictor.name if (predictor := self._predictors.named_in(name)) else ""
+
+    def _applied(self, prediction: Prediction, finding: _Finding, rank: int | None) -> Prediction:
+        found = _attributed(prediction, finding.attribution or _by_path(prediction, finding.group), rank)
+        server, family, by_name = found["server"], "", self._predictors.by_name
+        if finding.group:
+            family = self._family_by_name(server)
+        elif not prediction.facts.sender and (finding.attribution or prediction.facts.former_server):
+            family = by_name[server].family if server in by_name else ""
+        unused = finding.unused and Receipt(prediction.path, server, *finding.unused)
+        found |= {"unused": unused, "family": family}
+        return prediction if found.items() <= vars(prediction).items() else with_fields(prediction, **found)
+
+
+def _set_aside(predictions: Sequence[Prediction], known: Attributions) -> dict[int, Unused]:
+    files = {row: one.facts for row, one in enumerate(predictions)}
+    reasons = {row: f"a snapshot on the way to {final}" for row, final in snapshots(files).items()}
+    reasons |= {row: one.set_aside for row, one in known.items() if one.set_aside}
+    reasons |= {
         row: "an experimental structure, by its B-factors"
         for row, one in enumerate(predictions)
         if row not in known and _is_native(one)
     }
-    models = [row for row in files if row not in aside]
-    duplicates = DuplicateFinder(predictions, known).among(models)
-    for row, kept in duplicates.items():
-        if kept is not None and row in known:
-            known[kept] = _completed(known.get(kept), known[row])
-    used = [row for row in models if row not in duplicates]
-    ranks = _ranks_by_score([row for row in used if row in known], known, predictions)
-
-    def family_by_name(name: str) -> str:
-        return predictor.family or predictor.name if (predictor := predictors.named_in(name)) else ""
-
-    unknown = {row: files[row] for row in used if row not in known and _is_unnamed(predictions[row])}
-    groups = group(unknown, family_by_name)
-
-    attributed = []
-    for row, prediction in enumerate(predictions):
-        attribution = known.get(row) or _by_path(prediction, groups.get(row))
-        found = _attributed(prediction, attribution, ranks.get(row))
-        path, server, family, unused = prediction.path, found["server"], "", None
-        if row in aside:
-            unused = Receipt(path, server, "set aside", aside[row])
-        elif row in duplicates:
-            original = None if (kept := duplicates[row]) is None else predictions[kept].path
-            unused = Receipt(
-                path, server, "duplicate", f"repeats {original or 'one of the ranked models'}", original
-            )
-        if row in groups:
-            family = family_by_name(server)
-        elif not prediction.facts.sender and (row in known or prediction.facts.former_server):
-            family = predictors.by_name[server].family if server in predictors.by_name else ""
-        found |= {"unused": unused, "family": family}
-        is_same = all(getattr(prediction, name) == value for name, value in found.items())
-        attributed.append(prediction if is_same else replace(prediction, **found))
-    return attributed
+    return {row: ("set aside", reason, None) for row, reason in reasons.items()}
 
 
 def _is_unnamed(prediction: Prediction) -> bool:

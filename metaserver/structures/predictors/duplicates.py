@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from math import inf
@@ -11,7 +10,7 @@ import numpy as np
 
 from metaserver.structures.io.trace import Trace
 from metaserver.structures.prediction import Prediction
-from metaserver.structures.predictors.naming import model_name
+from metaserver.structures.predictors.naming import folder_of, model_name
 from metaserver.structures.predictors.recognition import Attribution
 from metaserver.structures.predictors.siblings import grouped
 
@@ -48,15 +47,6 @@ def export_of(header: bytes, block: int | None) -> str:
     return name_key(names[place]) if 0 <= (place := (block or 1) - 1) < len(names) else ""
 
 
-def _runs(
-    indexes: Iterable[int], attributions: Attributions, predictions: Sequence[Prediction]
-) -> list[list[int]]:
-    return grouped(
-        (index for index in indexes if index in attributions and attributions[index].run is not None),
-        lambda index: (predictions[index].facts.sender, attributions[index].server, attributions[index].run),
-    )
-
-
 class DuplicateFinder:
     """`attributions` has those of the predictions that a known predictor wrote."""
 
@@ -66,10 +56,11 @@ class DuplicateFinder:
     def among(self, indexes: Iterable[int]) -> dict[int, int | None]:
         """Each duplicate, with the model that stands for it."""
         duplicates: dict[int, int | None] = {}
-        left = sorted(indexes, key=self._preference)
+        left = list(indexes)
         for rule in (self._exports, self._identical_files, self._other_packagings, self._twins, self._copies):
-            duplicates |= rule(left)
-            left = [index for index in left if index not in duplicates]
+            if found := dict(rule(left)):
+                duplicates |= found
+                left = [index for index in left if index not in found]
         for index, kept in duplicates.items():
             while kept in duplicates:
                 kept = duplicates[kept]
@@ -82,12 +73,23 @@ class DuplicateFinder:
         precedence = attribution.precedence if attribution else 0
         return precedence, prediction.number or inf, prediction.facts.is_archived, prediction.path
 
+    def _run(self, index: int) -> Hashable:
+        attribution = self._attributions[index]
+        return self._predictions[index].facts.sender, attribution.server, attribution.run
+
+    def _sharing(self, indexes: list[int], keys: Sequence[Hashable]) -> list[list[int]]:
+        """The groups of two or more with one key, each in order of preference."""
+        if len(set(keys)) == len(keys):
+            return []
+        groups = grouped(indexes, dict(zip(indexes, keys, strict=True)).__getitem__)
+        return [sorted(own, key=self._preference) for own in groups if len(own) > 1]
+
     def _exports(self, indexes: list[int]) -> Pairs:
         """An export that lies among the models, which a second run would take for another server's."""
         all_of = self._predictions
         if not (exports := [one for one in indexes if all_of[one].facts.export_of]):
             return
-        originals = (one for one in indexes if not all_of[one].facts.export_of)
+        originals = sorted(set(indexes).difference(exports), key=self._preference)
         named = {
             name_key(all_of[own[0]].name): own
             for own in grouped(originals, lambda one: name_key(all_of[one].name))
@@ -103,10 +105,10 @@ class DuplicateFinder:
     def _identical_files(self, indexes: list[int]) -> Pairs:
         """The same file in a renamed folder or archive, unless two named servers each sent it."""
         all_of = self._predictions
-        for namesakes in grouped(indexes, lambda one: (all_of[one].name, all_of[one].facts.shape)):
-            if len(namesakes) > 1:
-                for identical in grouped(namesakes, lambda one: all_of[one].text_digest()):
-                    yield from self._of_one_sender(identical)
+        keys = [(all_of[one].name, all_of[one].facts.shape) for one in indexes]
+        for namesakes in self._sharing(indexes, keys):
+            for identical in grouped(namesakes, lambda one: all_of[one].text_digest()):
+                yield from self._of_one_sender(identical)
 
     def _of_one_sender(self, indexes: list[int]) -> Pairs:
         kept: dict[str | None, int] = {}
@@ -126,8 +128,11 @@ class DuplicateFinder:
         def identity(one: int) -> Hashable:
             return all_of[one].facts.sender, known[one].server, all_of[one].name, known[one].scores
 
-        for namesakes in grouped(filter(known.__contains__, indexes), identity):
-            for first, *others in grouped(namesakes, lambda one: posixpath.dirname(all_of[one].facts.file)):
+        indexes = list(filter(known.__contains__, indexes))
+        if len({all_of[one].name for one in indexes}) == len(indexes):
+            return
+        for namesakes in self._sharing(indexes, list(map(identity, indexes))):
+            for first, *others in grouped(namesakes, lambda one: folder_of(all_of[one].facts.file)):
                 yield from ((other, first) for other in others if self._alike(other, [first]) is not None)
             loose = [one for one in namesakes if not all_of[one].facts.is_archived]
             for packed in (one for one in namesakes if all_of[one].facts.is_archived):
@@ -137,17 +142,18 @@ class DuplicateFinder:
     def _twins(self, indexes: list[int]) -> Pairs:
         """The ranked, relaxed and unrelaxed files of one sample."""
         known = self._attributions
-        for run in _runs(indexes, known, self._predictions):
-            named = [one for one in run if known[one].sample]
-            for first, *others in grouped(
-                named, lambda one: (known[one].sample, self._predictions[one].facts.block)
-            ):
-                yield from ((other, first) for other in others)
+        named = [one for one in indexes if one in known and known[one].sample]
+        keys = [(self._run(one), known[one].sample, self._predictions[one].facts.block) for one in named]
+        for first, *others in self._sharing(named, keys):
+            yield from ((other, first) for other in others)
 
     def _copies(self, indexes: list[int]) -> Pairs:
         """Copies whose names don't say of which sample. The file that carries a rank is kept."""
         known = self._attributions
-        in_runs = _runs(indexes, known, self._predictions)
+        if not any(one.may_be_copy for one in known.values()):
+            return
+        with_run = (one for one in indexes if one in known and known[one].run is not None)
+        in_runs = grouped(sorted(with_run, key=self._preference), self._run)
         for run in in_runs:
             copies = [one for one in run if known[one].may_be_copy]
             samples = [one for one in run if not known[one].may_be_copy]

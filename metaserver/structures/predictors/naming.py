@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 from metaserver.structures.prediction import Prediction
@@ -34,6 +34,11 @@ def model_name(path: str) -> str:
 
 
 @lru_cache(maxsize=50_000)
+def folder_of(path: str) -> str:
+    return posixpath.dirname(path)
+
+
+@lru_cache(maxsize=50_000)
 def casp_identity(name: str) -> tuple[str, int] | None:
     """The server and its rank for the model, if the name is one of CASP's.
 
@@ -52,21 +57,28 @@ def subfolder(folders: Iterable[str]) -> str | None:
 
 def unique_names(predictions: Sequence[Prediction]) -> list[str]:
     """A name for each, whatever their order. Namesakes gain their folder, then their suffix or server."""
-    choices = [_ever_longer_names(prediction) for prediction in predictions]
-    levels = [0] * len(choices)
-    while True:
-        names = [choice[level] for choice, level in zip(choices, levels, strict=True)]
+    names, levels = [prediction.name for prediction in predictions], [0] * len(predictions)
+    while len(set(names)) < len(names):
         uses = Counter(names)
         shared = [
-            row for row, name in enumerate(names) if uses[name] > 1 and levels[row] < len(choices[row]) - 1
+            row for row, name in enumerate(names) if uses[name] > 1 and levels[row] < len(_LONGER_NAMES)
         ]
         if not shared:
-            return names
+            break
         for row in shared:
+            names[row] = _LONGER_NAMES[levels[row]](predictions[row])
             levels[row] += 1
+    return names
 
 
-def _ever_longer_names(prediction: Prediction) -> tuple[str, ...]:
-    in_folder = posixpath.join(posixpath.dirname(prediction.path), prediction.name)
-    server = prediction.server
-    return prediction.name, in_folder, prediction.path, f"{server}/{in_folder}", f"{server}/{prediction.path}"
+def _in_folder(prediction: Prediction) -> str:
+    folder = folder_of(prediction.path)
+    return f"{folder}/{prediction.name}" if folder else prediction.name
+
+
+_LONGER_NAMES: tuple[Callable[[Prediction], str], ...] = (
+    _in_folder,
+    lambda one: one.path,
+    lambda one: f"{one.server}/{_in_folder(one)}",
+    lambda one: f"{one.server}/{one.path}",
+)

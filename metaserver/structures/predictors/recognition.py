@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from metaserver.structures.prediction import FileFacts
 from metaserver.structures.predictors.confidence import ConfidenceUnit
 from metaserver.structures.predictors.declaration import Predictor, ScoreLayout, fields_of, pattern_of
-from metaserver.structures.predictors.joining import ScoreFileIndex
+from metaserver.structures.predictors.joining import FilesByPlace, joined_elsewhere
 from metaserver.structures.predictors.known import KnownPredictors, Match
-from metaserver.structures.predictors.naming import casp_identity, model_name
-from metaserver.structures.predictors.score_files import NO_SCORES, ReportedScores, ScoreFile
+from metaserver.structures.predictors.naming import casp_identity, folder_of, model_name
+from metaserver.structures.predictors.score_files import NO_SCORES, Place, ReportedScores, ScoreFile
+
+_NOWHERE: frozenset[Place] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -32,31 +35,75 @@ class Attribution:
     score_files: tuple[ScoreFile, ...] = ()  # all that were found for it
 
 
-class Recogniser:
-    def __init__(self, predictors: KnownPredictors, index: ScoreFileIndex) -> None:
-        self._predictors, self._index = predictors, index
+class _Reading(NamedTuple):
+    """What one model's name, header and score files tell."""
 
-    def among(self, files: Mapping[int, FileFacts]) -> dict[int, Attribution]:
-        """Those that a known predictor wrote. CASP's names overrule all else."""
-        matches = {
-            row: self._predictors.matches(posixpath.dirname(facts.file), name)
-            for row, facts in files.items()
-            if not casp_identity(name := model_name(facts.file))
-        }
-        known = {row: found for row in matches if (found := self._best(files[row], matches[row]))}
+    facts: FileFacts
+    asked: frozenset[Place]  # where its score files were looked for
+    by_layout: Attribution | None = None
+    as_copy: Mapping[str, Attribution] | None = None  # by predictor, should it be a copy of a sample
+    by_header: Attribution | None = None
+
+
+class Recogniser:
+    """Asked again, it reads only the models that are new, or whose score files are."""
+
+    def __init__(self, predictors: KnownPredictors) -> None:
+        self._beside, self._with_joined = _Readings(predictors), _Readings(predictors)
+
+    def among(self, models: Sequence[FileFacts], score_files: Iterable[ScoreFile]) -> dict[int, Attribution]:
+        """By index, those that a known predictor wrote. CASP's names overrule all else."""
+        files = {file.place: file for file in score_files}
+        readings = self._beside.of(models, files)
+        if files and (joined := joined_elsewhere(files, [one.asked for one in readings])):
+            readings = self._with_joined.of(models, files | joined)
+        known = {row: one.by_layout for row, one in enumerate(readings) if one.by_layout}
+        others = {row: one for row, one in enumerate(readings) if one.as_copy or one.by_header}
         # A copy of the best sample lies above the samples' folders, and may have come without its scores.
-        above = {
-            posixpath.dirname(posixpath.dirname(files[row].file)): one.server for row, one in known.items()
-        }
-        for row in matches.keys() - known.keys():
-            facts = files[row]
-            server = above.get(posixpath.dirname(facts.file))
-            if copies := [one for one in matches[row] if one[0].name == server and one[1].may_be_copy]:
-                known[row] = self._read(facts, copies[0])
-            elif predictor := self._predictors.by_name.get(facts.signature or ""):
-                scores, unit = ReportedScores(facts.header_score), predictor.confidence
-                known[row] = Attribution(predictor.name, scores, unit=unit, reason="the header")
+        samples = known.items() if any(one.as_copy for one in others.values()) else ()
+        above = {folder_of(folder_of(models[row].file)): one.server for row, one in samples}
+        for row, one in others.items():
+            copy = one.as_copy.get(above.get(folder_of(one.facts.file), "")) if one.as_copy else None
+            if found := copy or one.by_header:
+                known[row] = found
         return known
+
+
+class _Readings:
+    def __init__(self, predictors: KnownPredictors) -> None:
+        self._predictors = predictors
+        self._files: FilesByPlace = {}
+        self._kept: dict[int, _Reading] = {}  # by the id of its facts, since their hash is slow
+
+    def of(self, models: Sequence[FileFacts], files: FilesByPlace) -> list[_Reading]:
+        changed = {place for place, _ in files.items() ^ self._files.items()}
+        readings = [
+            kept if kept and changed.isdisjoint(kept.asked) else _Reader(self._predictors, files).read(facts)
+            for facts, kept in zip(models, map(self._kept.get, map(id, models)), strict=True)
+        ]
+        self._files, self._kept = files, dict(zip(map(id, models), readings, strict=True))
+        return readings
+
+
+class _Reader:
+    """Of one model."""
+
+    def __init__(self, predictors: KnownPredictors, files: FilesByPlace) -> None:
+        self._predictors, self._files = predictors, files
+        self._asked: set[Place] = set()
+
+    def read(self, facts: FileFacts) -> _Reading:
+        if casp_identity(name := model_name(facts.file)):
+            return _Reading(facts, _NOWHERE)
+        matches = self._predictors.matches(folder_of(facts.file), name)
+        if best := self._best(facts, matches):
+            return _Reading(facts, frozenset(self._asked), best)
+        as_copy = {one[0].name: self._read(facts, one) for one in reversed(matches) if one[1].may_be_copy}
+        by_header = None
+        if predictor := self._predictors.by_name.get(facts.signature or ""):
+            scores, unit = ReportedScores(facts.header_score), predictor.confidence
+            by_header = Attribution(predictor.name, scores, unit=unit, reason="the header")
+        return _Reading(facts, frozenset(self._asked), None, as_copy, by_header)
 
     def _best(self, facts: FileFacts, matches: Sequence[Match]) -> Attribution | None:
         best, most = None, -1
@@ -82,14 +129,17 @@ class Recogniser:
 
     def _read(self, facts: FileFacts, match: Match) -> Attribution:
         predictor, layout, fields = match[0], match[1], dict(match[2])
-        folder, files = posixpath.dirname(facts.file), dict[ScoreFile, None]()
+        folder, files = folder_of(facts.file), dict[ScoreFile, None]()
 
         def beside(template: str) -> ScoreFile | None:
             try:
                 place = place_beside(folder, template.format_map(fields))
             except KeyError:  # only a ranking could have told the field
                 return None
-            if file := place and self._index.find(facts.sender, *place):
+            if place is None:
+                return None
+            self._asked.add(asked := (facts.sender, *place))
+            if file := self._files.get(asked):
                 files[file] = None
             return file
 

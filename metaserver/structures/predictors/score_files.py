@@ -51,6 +51,7 @@ class ReportedScores:
 
 NO_SCORES = ReportedScores()
 ScoresByModel = Mapping[str, ReportedScores]  # a file about one model has the key ""
+Place = tuple[str | None, str, str]  # a file's sender, folder and name
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,10 @@ class ScoreFile:
     @property
     def name(self) -> str:
         return plain_name(self.path)
+
+    @cached_property
+    def place(self) -> Place:
+        return self.sender, self.folder, self.name
 
     @cached_property
     def by_rank(self) -> Mapping[int, str]:

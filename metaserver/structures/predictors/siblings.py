@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -11,7 +10,7 @@ from functools import lru_cache
 from itertools import takewhile
 
 from metaserver.structures.prediction import FileFacts
-from metaserver.structures.predictors.naming import model_name
+from metaserver.structures.predictors.naming import folder_of, model_name
 
 FamilyOf = Callable[[str], str]  # of the known predictor that a name is called after; else empty
 
@@ -65,13 +64,16 @@ def description_of(header: bytes) -> str:
 
 def snapshots(files: Mapping[int, FileFacts]) -> dict[int, str]:
     """The stages of a model that is itself among the files, each with that model's name."""
-    names = {row: (posixpath.dirname(facts.file), model_name(facts.file)) for row, facts in files.items()}
-    present = set(names.values())
-    return {
-        row: name[: match.start()]
-        for row, (folder, name) in names.items()
-        if (match := _SNAPSHOT.search(name)) and (folder, name[: match.start()]) in present
-    }
+    finals = {row: final for row, facts in files.items() if (final := _final_stage(facts.file))}
+    present = {(folder_of(one.file), model_name(one.file)) for one in files.values()} if finals else set()
+    return {row: final[1] for row, final in finals.items() if final in present}
+
+
+@lru_cache(maxsize=50_000)
+def _final_stage(file: str) -> tuple[str, str] | None:
+    """The folder and name of the model that a file is a snapshot of, by its name."""
+    match = _SNAPSHOT.search(name := model_name(file))
+    return (folder_of(file), name[: match.start()]) if match else None
 
 
 def group(files: Mapping[int, FileFacts], family_of: FamilyOf) -> dict[int, tuple[str, str]]:
@@ -117,7 +119,7 @@ def group(files: Mapping[int, FileFacts], family_of: FamilyOf) -> dict[int, tupl
         for row, facts in files.items()
         if _is_loose(facts) and (uses[servers[row][0]] > 1 or facts.server_by_path[-1:].isdigit())
     )
-    for rows in grouped(numbered, lambda row: (posixpath.dirname(files[row].file), files[row].description)):
+    for rows in grouped(numbered, lambda row: (folder_of(files[row].file), files[row].description)):
         names = {servers[row][0] for row in rows}
         if sum(uses[name] > 1 for name in names) >= FEWEST_VARIANTS and may_be_one_predictor(rows):
             name = _shared_start(names).strip(" _.-") or "variants"
