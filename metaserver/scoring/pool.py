@@ -118,11 +118,11 @@ class Pool:
 
     def outdated(self, models: Mapping[int, Model]) -> dict[int, Model]:
         """Those of these revisions in which a plugin could see a difference."""
-
-        def seen(model: Model) -> tuple[object, ...]:
-            return model.prediction.plugin_details, model.prediction.pae_file
-
-        return {place: model for place, model in models.items() if seen(model) != seen(self.models[place])}
+        return {
+            place: model
+            for place, model in models.items()
+            if not model.prediction.is_same_to_plugins(self.models[place].prediction)
+        }
 
     def forget_stored(self, positions: Collection[int]) -> None:
         """The store's part of `revise`. Call it in the transaction that stores the new details, too."""

@@ -11,6 +11,7 @@ from metaserver.season.regrouping import succeeding
 from metaserver.structures.files import Receipt
 from metaserver.structures.frozen import with_fields
 from metaserver.structures.intake import JOINED_TO, is_kept_score_file
+from metaserver.structures.io.trace import Trace
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.reading import map_predictions
@@ -31,12 +32,14 @@ class Arrival:
         self.added: dict[int, Model] = {}  # by number
         self.revised: dict[int, Model] = {}  # by position
         self._receipts: list[Receipt] = []  # of predictions
+        self._traces: dict[int, Trace | None] = {}
 
     def write(self, new: NewFiles, before: Sequence[Prediction]) -> list[Receipt]:
         """`before` are the current predictions so far."""
         self.score_files += map(self._file.add_score_file, new.score_files)
         fresh = self._store(new.predictions)
         self._map(fresh)
+        self._traces = {one.number: one.trace for one in fresh}
         self.predictions |= {one.number: replace(one, trace=None) for one in fresh}
         changed = self._stored.attribute_again(
             self._stored.current(self.predictions, self.added), self.score_files
@@ -46,7 +49,7 @@ class Arrival:
         self.predictions |= changed
 
         if self.target != self._pool.target:
-            self._stored.map_anew(self.target, self.predictions.values())
+            self._stored.map_anew(self.target, map(self._with_trace, self.predictions.values()))
         else:
             self._file.update_models(outdated := self._pool.outdated(self.revised))
             self._pool.forget_stored(outdated)
@@ -59,6 +62,10 @@ class Arrival:
         if self.excluded:
             self._exclude_again()
         return receipts
+
+    def _with_trace(self, prediction: Prediction) -> Prediction:
+        """So that a file of this request is not parsed again."""
+        return with_fields(prediction, trace=self._traces.get(prediction.number))
 
     def _store(self, predictions: Sequence[Prediction]) -> list[Prediction]:
         """Refused predictions are kept too, once each: they may fit when the sequence is corrected."""
@@ -101,7 +108,9 @@ class Arrival:
             if prediction.unused:
                 receipts[prediction.path] = prediction.unused
             elif model is None or model.prediction.confidence_unit != prediction.confidence_unit:
-                mapped = map_predictions([prediction], self.target, limits=self._stored.limits)
+                mapped = map_predictions(
+                    [self._with_trace(prediction)], self.target, limits=self._stored.limits
+                )
                 receipts[prediction.path], model = mapped.receipts[0], next(iter(mapped.models), model)
             elif prediction.path in receipts:
                 receipts[prediction.path] = replace(receipts[prediction.path], server=prediction.server)

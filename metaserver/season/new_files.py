@@ -46,8 +46,8 @@ def new_files(
         _stored_score_files(predictions, score_files, upload) if parsed.score_files else ({}, set())
     )
     # Whichever folder the request's files go into, they keep their names.
-    names = {one.name for one in parsed.predictions}
-    namesakes = [one for one in predictions if one.name in names]
+    names = {one.path.rpartition("/")[2] for one in parsed.predictions}
+    namesakes = [one for one in predictions if one.path.rpartition("/")[2] in names]
     stored, by_server = newest(namesakes), {(one.server, one.path): one for one in namesakes}
     score_files = [replace(file, digest=digest_of(file.read())) for file in parsed.score_files]
 

@@ -6,11 +6,14 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import attrgetter
 
 from metaserver.structures.files import Receipt
 from metaserver.structures.io.trace import Trace
 from metaserver.structures.predictors.confidence import ConfidenceUnit
 from metaserver.structures.predictors.score_files import NO_SCORES, ReportedScores, ScoreFile
+
+_shown_to_plugins = attrgetter("name", "server", "confidence_unit", "pae_file")
 
 
 def digest_of(content: bytes) -> str:
@@ -85,6 +88,11 @@ class Prediction:
     def plugin_details(self) -> tuple[object, ...]:
         """What a plugin may read beside the model and its PAE. No rank, which each new seed shifts."""
         return self.name, self.server, self.confidence_unit, vars(self.reported) | {"rank": None}
+
+    def is_same_to_plugins(self, other: Prediction) -> bool:
+        if self.reported is not other.reported and self.plugin_details != other.plugin_details:
+            return False
+        return _shown_to_plugins(self) == _shown_to_plugins(other)
 
     def text_digest(self) -> str:
         return self.digest or digest_of(self.read())

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import replace
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -20,6 +20,7 @@ from metaserver.store.target_file import TargetFile
 from metaserver.structures.files import RawFile
 from metaserver.structures.io.pdb_text import PdbText
 from metaserver.structures.prediction import FileFacts
+from metaserver.structures.predictors.attribution import Attributor, attribute
 from metaserver.structures.reading import find_predictions, read_paths
 from metaserver.structures.target import Subunit
 from tests.structures.files import OTHER_SEQUENCE, SEQUENCE, TARGET, chain, changed, mmcif, pdb, write
@@ -352,3 +353,44 @@ def test_a_partners_score_file_does_not_replace_that_of_a_users_model(target):
     for score in (0.5, 0.75):
         target.send({scores: summary(score)}, upload=None)
         assert [one.prediction.self_score for one in target.pool.models] == [0.25, score]
+
+
+def test_attributing_a_growing_pool_gives_what_attributing_it_afresh_does():
+    """Files of several layouts come in a random order, so that scores, copies and ranks come late."""
+    files = {}
+    for index, (seed, sample) in enumerate(product(range(3), range(2))):
+        text, stem = mmcif(chain(seed=index), header=SIGNED), f"job/seed-{seed}_sample-{sample}/"
+        files |= {f"{stem}model.cif": text, f"{stem}summary_confidences.json": summary(index * 3 % 7 / 10)}
+        files |= {f"fold_t_model_{index}.cif": mmcif(chain(seed=10 + index))}
+        files |= {f"apart/fold_t_summary_confidences_{index}.json": summary(index / 10)}
+        files |= {f"lab{sample}/try_{seed}.pdb": pdb(chain(seed=20 + index))}
+        files |= {f"myfold_seed{index}.pdb": pdb(chain(seed=30 + index))}
+    files |= {"job/job_model.cif": text, "again/myfold_seed0.pdb": files["myfold_seed0.pdb"]}
+    arrivals = [find_predictions([RawFile(path, as_bytes(text))]) for path, text in files.items()]
+    predictors = ENGINE.registry.known_predictors
+    for seed in range(5):
+        attributor, predictions, score_files = Attributor(predictors), [], []
+        for index in np.random.default_rng(seed).permutation(len(arrivals)):
+            predictions, score_files = (
+                predictions + arrivals[index].predictions,
+                score_files + arrivals[index].score_files,
+            )
+            afresh = attribute(predictions, score_files, predictors)
+            predictions = attributor.attribute(predictions, score_files)
+            assert predictions == afresh
+        assert sum(bool(one.unused) for one in predictions) == 2
+        assert sum(one.self_score is not None for one in predictions) >= 12
+
+
+def test_the_ranks_that_a_new_seed_shifts_are_stored(target):
+    for seed, score in enumerate([0.5, 0.3, 0.4, 0.9, 0.6]):
+        folder = f"job/seed-{seed}_sample-0"
+        target.send(
+            {
+                f"{folder}/model.cif": mmcif(chain(seed=seed), header=SIGNED),
+                f"{folder}/summary_confidences.json": summary(score),
+            }
+        )
+    for _ in ("in memory", "from the file"):
+        assert [model.prediction.order for model in target.pool.models] == [3, 5, 4, 1, 2]
+        target.reopen()

@@ -40,10 +40,13 @@ class SeveralProteins(InputError):
 
 def infer_copies(target: Target, copies: Iterable[tuple[int, ...]]) -> Target:
     """The target with its open copy numbers set to the pool's commonest, the larger in a tie."""
-    pool = list(copies)
+    pool = Counter(copies)
 
     def commonest(index: int) -> int:
-        votes = Counter(counts[index] for counts in pool if index < len(counts) and counts[index])
+        votes = Counter[int]()
+        for counts, models in pool.items():
+            if index < len(counts) and counts[index]:
+                votes[counts[index]] += models
         return max(votes, key=lambda count: (votes[count], count), default=1)
 
     subunits = (

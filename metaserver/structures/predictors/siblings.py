@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import lru_cache
 from itertools import takewhile
+from typing import NamedTuple
 
 from metaserver.structures.prediction import FileFacts
 from metaserver.structures.predictors.naming import folder_of, model_name
@@ -78,6 +79,22 @@ def _final_stage(file: str) -> tuple[str, str] | None:
 
 def group(files: Mapping[int, FileFacts], family_of: FamilyOf) -> dict[int, tuple[str, str]]:
     """Each model's server, and the reason."""
+    # The rules tell no more of a folder than its name and its files' headers, and whether it has several.
+    firsts: dict[Hashable, int] = {}
+    twins = {row: firsts.setdefault(_place(one) or row, row) for row, one in files.items()}
+    seconds = {first: row for row, first in twins.items() if files[row].file != files[first].file}
+    servers = _group({row: files[row] for row in [*firsts.values(), *seconds.values()]}, family_of)
+    return {row: servers[first] for row, first in twins.items()}
+
+
+def _place(facts: FileFacts) -> Hashable:
+    return None if _is_loose(facts) else (facts.server_by_path, facts.description)
+
+
+def _group(files: Mapping[int, FileFacts], family_of: FamilyOf) -> dict[int, tuple[str, str]]:
+    names_of = {
+        row: _parsed(facts.server_by_path, family_of(facts.server_by_path)) for row, facts in files.items()
+    }
     servers = {
         row: (facts.server_by_path, BY_FILE if _is_loose(facts) else BY_FOLDER)
         for row, facts in files.items()
@@ -87,31 +104,26 @@ def group(files: Mapping[int, FileFacts], family_of: FamilyOf) -> dict[int, tupl
         if len({servers[row][0] for row in rows}) > 1:
             servers.update(dict.fromkeys(rows, (name, reason)))
 
-    def identity(row: int) -> tuple[str, ...]:
-        """What shows that two names are different servers, however alike they look."""
-        name = files[row].server_by_path
-        return tuple(filter(None, (family_of(name), *_NUMBERED_SERVER.findall(name))))
-
     def are_compatible(rows: list[int]) -> bool:
-        return len(set(map(identity, rows)) - {()}) <= 1
+        return len({names_of[row].identity for row in rows} - {()}) <= 1
 
     def may_be_one_predictor(rows: list[int]) -> bool:
         """Where only the pattern of the names speaks for it."""
-        words = {word for row in rows for word in _PREDICTOR_WORD.findall(files[row].server_by_path.lower())}
+        words = {word for row in rows for word in names_of[row].predictors}
         return len(words) <= 1 and are_compatible(rows)
 
-    for rows in grouped(files, lambda row: (stem_of(files[row].server_by_path).lower(), identity(row))):
+    for rows in grouped(files, lambda row: names_of[row][:2]):
         names = {files[row].server_by_path for row in rows}
-        merge(rows, _series_name(names, keeps_numbers=bool(identity(rows[0]))), BY_NUMBERS)
+        merge(rows, _series_name(names, keeps_numbers=bool(names_of[rows[0]].identity)), BY_NUMBERS)
 
     # What follows a seed may be a date, a score or a job's id. Different servers would repeat the seeds.
-    seeded = {row: found for row in files if (found := _UP_TO_SEED.match(files[row].server_by_path))}
-    for rows in grouped(seeded, lambda row: seeded[row][1].lower()):
-        seeds = {(seeded[row][2], servers[row][0]) for row in rows}
+    seeded = {row: found for row, name in names_of.items() if (found := name.seed)}
+    for rows in grouped(seeded, lambda row: seeded[row][0].lower()):
+        seeds = {(seeded[row][1], servers[row][0]) for row in rows}
         if len(dict(seeds)) == len(seeds) and may_be_one_predictor(rows):
             names = {servers[row][0] for row in rows}
             rows_of_names = [row for row in files if servers[row][0] in names]
-            merge(rows_of_names, stem_of(min(seeded[row][1] for row in rows)) or "samples", BY_NUMBERS)
+            merge(rows_of_names, stem_of(min(seeded[row][0] for row in rows)) or "samples", BY_NUMBERS)
 
     uses = Counter(name for name, _ in {(servers[row][0], facts.file) for row, facts in files.items()})
     numbered = (
@@ -133,6 +145,24 @@ def group(files: Mapping[int, FileFacts], family_of: FamilyOf) -> dict[int, tupl
     return servers
 
 
+class _Name(NamedTuple):
+    stem: str
+    identity: tuple[str, ...]  # what shows that two names are different servers, however alike they look
+    predictors: list[str]  # words that look like one's name
+    seed: tuple[str, str] | None  # all up to its number, and that
+
+
+@lru_cache(maxsize=50_000)
+def _parsed(name: str, family: str) -> _Name:
+    identity, seed = tuple(filter(None, (family, *_NUMBERED_SERVER.findall(name)))), _UP_TO_SEED.match(name)
+    return _Name(
+        stem_of(name).lower(),
+        identity,
+        _PREDICTOR_WORD.findall(name.lower()),
+        (seed[1], seed[2]) if seed else None,
+    )
+
+
 def grouped(indexes: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:
     groups = defaultdict(list)
     for index in indexes:
@@ -145,7 +175,6 @@ def _is_loose(facts: FileFacts) -> bool:
     return facts.server_by_path == model_name(facts.file)
 
 
-@lru_cache(maxsize=50_000)
 def stem_of(name: str) -> str:
     """
     >>> stem_of("myfold_seed12_sample-3"), stem_of("seed_101"), stem_of("job_f0f76_fast")
