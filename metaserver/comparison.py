@@ -14,18 +14,28 @@ from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed
 from metaserver.export.tables import Level, Row, cell_number, check_level
 from metaserver.local_engine import PathLike, Plugins, as_config, engine_for, given_target
+from metaserver.local_reading import processes_for
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.natives import NativeFit, fit_native
 from metaserver.structures.arrays import Floats
-from metaserver.structures.io.limits import Limits
-from metaserver.structures.io.trace import Trace, trace_of
+from metaserver.structures.batches import Processes
+from metaserver.structures.file_parser import FileParser
+from metaserver.structures.files import RawFile
+from metaserver.structures.io.trace import Trace
 from metaserver.structures.mapping.chain_assignment import find_chains
 from metaserver.structures.mapping.infer_target import infer_copies
-from metaserver.structures.mapping.natives import IsArchive, Native, map_structure, read_file, read_structure
+from metaserver.structures.mapping.natives import (
+    IsArchive,
+    Native,
+    map_structure,
+    read_file,
+    read_structure,
+    read_structures,
+)
 from metaserver.structures.mapping.to_target import own_copies
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
-from metaserver.structures.reading import read_paths
+from metaserver.structures.reading import parse_paths
 from metaserver.structures.target import Target, residue_label
 
 CAPRI_CLASS, CAPRI_CLASSES = "capri-class", ("incorrect", "acceptable", "medium", "high")
@@ -78,22 +88,23 @@ def compare(  # type: ignore[misc]
     check_level(by)
     config, given = as_config(config), given_target(sequence, stoichiometry)
     native, skipped = Native(read_file(Path(reference))), skipped or _fail
-    if isinstance(model, str | os.PathLike):
-        structures, skipped = [read_structure(read_file(Path(model)), "auto")], _fail
-    else:
-        structures = [one for path in model for one in _structures(Path(path), config.limits, skipped)]
-
-    by_target: dict[Target, dict[int, Model]] = defaultdict(dict)
-    for row, (prediction, trace) in enumerate(structures):
-        try:
-            target = _completed(given, trace) if given else native.target_for(trace)
-            mapped = map_structure(prediction, trace, target)
-        except InputError as error:
-            skipped(str(error))
-        else:
-            by_target[target][row] = mapped
     found: dict[int, Comparison] = {}
     with engine_for(config, plugins=plugins, engine=engine) as engine:
+        if isinstance(model, str | os.PathLike):
+            structures, skipped = [read_structure(read_file(Path(model)), "auto")], _fail
+        else:
+            parser = FileParser(config.limits, engine.registry.known_predictors)
+            structures = list(_structures(list(map(Path, model)), parser, processes_for(engine), skipped))
+
+        by_target: dict[Target, dict[int, Model]] = defaultdict(dict)
+        for row, (prediction, trace) in enumerate(structures):
+            try:
+                target = _completed(given, trace) if given else native.target_for(trace)
+                mapped = map_structure(prediction, trace, target)
+            except InputError as error:
+                skipped(str(error))
+            else:
+                by_target[target][row] = mapped
         for target, models in by_target.items():
             fit = fit_native(engine, native, target, list(models.values()))
             has_fewer_chains = any(len(target.chains) < len(other.chains) for other in by_target)
@@ -105,22 +116,26 @@ def _fail(reason: str) -> None:
     raise InputError(reason)
 
 
-def _structures(path: Path, limits: Limits, skipped: Callable[[str], None]) -> list[tuple[Prediction, Trace]]:
-    """A file's first model, or all that a folder or an archive has."""
-    try:
-        if not path.is_dir():
-            return [read_structure(read_file(path), "auto")]
-    except IsArchive:
-        pass
-    except InputError as error:
-        skipped(str(error))
-        return []
-    reading = read_paths([path], limits=limits)
-    for receipt in reading.receipts:
-        if receipt.status == "refused":
-            skipped(f"{path / receipt.path}: {receipt.detail}")
-    predictions = sorted((model.prediction for model in reading.models), key=lambda one: one.path)
-    return [(replace(one, path=str(path / one.path)), trace_of(one.read(), limits)) for one in predictions]
+def _structures(
+    paths: Sequence[Path], parser: FileParser, processes: Processes, skipped: Callable[[str], None]
+) -> Iterator[tuple[Prediction, Trace]]:
+    """Each file's first model, and all that a folder or an archive has."""
+    files = [RawFile.on_disk(str(path), path) for path in paths if not path.is_dir()]
+    first_models = dict(zip(files, read_structures(files, processes), strict=True))
+    for path in paths:
+        found = first_models.get(RawFile.on_disk(str(path), path))
+        if found is None or isinstance(found, IsArchive):
+            _, intake = parse_paths([path], parser, processes)
+            for receipt in intake.receipts:
+                if receipt.status == "refused":
+                    skipped(f"{path / receipt.path}: {receipt.detail}")
+            for one in sorted(intake.attributed(), key=lambda one: one.path):
+                if one.trace and not one.unused:
+                    yield replace(one, path=str(path / one.path)), one.trace
+        elif isinstance(found, InputError):
+            skipped(str(found))
+        else:
+            yield found
 
 
 def _completed(target: Target, model: Trace) -> Target:

@@ -15,6 +15,7 @@ from metaserver.errors import InputError, PluginFailed
 from metaserver.export.ranking_table import Columns, table_rows
 from metaserver.export.tables import Level, Row
 from metaserver.local_engine import PathLike, Plugins, as_config, given_target, local_engine
+from metaserver.local_reading import read_pool
 from metaserver.scoring.analysis.clusters import cluster
 from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.context import load_context
@@ -29,7 +30,7 @@ from metaserver.structures.mapping.native_copies import without_native
 from metaserver.structures.mapping.natives import Native, read_file
 from metaserver.structures.model import Model
 from metaserver.structures.predictors.naming import unique_names
-from metaserver.structures.reading import MappingResult, read_paths
+from metaserver.structures.reading import MappingResult
 from metaserver.structures.target import Target
 
 ProgressBar = Callable[[int], AbstractContextManager[Progress]]  # it is given the total
@@ -193,12 +194,6 @@ def load_pool(
     config = as_config(config)
     engine = engine or local_engine(config, threads, plugins)
     truth = Native(read_file(Path(native))) if native else None
-    reading = read_paths(
-        paths,
-        given_target(sequence, stoichiometry),
-        server=(server or "").strip() or None,
-        predictors=engine.registry.known_predictors,
-        limits=config.limits,
-        progress=progress,
-    )
+    target, server = given_target(sequence, stoichiometry), (server or "").strip() or None
+    reading = read_pool(paths, target, engine, config.limits, server, progress)
     return LocalPool(reading, engine, config, checkpoint, truth)

@@ -11,17 +11,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from metaserver.errors import InputError
+from metaserver.local_reading import read_pool
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.kept_values import quality_keeper
 from metaserver.scoring.pool import Pool
 from metaserver.store.layout import target_paths
+from metaserver.structures.file_parser import why_unread
 from metaserver.structures.files import RawFile, Receipt
-from metaserver.structures.intake import why_unread
 from metaserver.structures.io.fasta import parse_target
 from metaserver.structures.io.limits import Limits
-from metaserver.structures.io.unpacking import Member, Unpacker, walk
+from metaserver.structures.io.unpacking import Member, unpack, walk
 from metaserver.structures.predictors.naming import model_name
-from metaserver.structures.reading import read_paths
 from metaserver.structures.target import Target
 
 NATIVE, TABLE, QA_FOLDER = "native", "labels", "qa/"  # the names of a stored target's attachments
@@ -83,8 +83,7 @@ def case_of(target_id: str, load: Callable[[], Loaded], files: Mapping[str, RawF
 
 def _unpack(archive: Path, folder: Path, limits: Limits) -> Path:
     """An archive within it becomes a folder of the same name, which reads just as well."""
-    unpacker = Unpacker(archive.stat().st_size, limits, why_unread)
-    for member in unpacker.unpack(archive.name, lambda: archive.open("rb")):
+    for member in unpack(RawFile.on_disk(archive.name, archive), limits, why_unread):
         if isinstance(member, Member):
             (folder / member.path).parent.mkdir(parents=True, exist_ok=True)
             (folder / member.path).write_bytes(member.content)
@@ -124,12 +123,7 @@ def _folder_case(folder: Path, engine: Engine, limits: Limits) -> Case:
             else None
         )
         # A folder sorts before the archive that it was unpacked from.
-        reading = read_paths(
-            models[:1],
-            target or Target(target_id),
-            predictors=engine.registry.known_predictors,
-            limits=limits,
-        )
+        reading = read_pool(models[:1], target or Target(target_id), engine, limits)
         refused = [receipt for receipt in reading.receipts if receipt.status == "refused"]
         return Pool(reading.target, reading.models, engine), refused
 

@@ -9,16 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metaserver.structures.files import Receipt
+from metaserver.structures.file_parser import FileParser
+from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.intake import Intake
-from metaserver.structures.io.limits import Limits
 from metaserver.structures.io.spool import NamedSpool
 from metaserver.structures.mapping.makeup import Makeup
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.attribution import attribute
-from metaserver.structures.predictors.known import KnownPredictors
 from metaserver.structures.predictors.score_files import ScoreFile
-from metaserver.structures.reading import add_from_disk
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,14 +52,7 @@ class Batch:
     refused: list[Receipt] = field(default_factory=list)
 
 
-def read_batch(
-    files: Sequence[tuple[str, str]],
-    folder: Path,
-    predictors: KnownPredictors,
-    limits: Limits,
-    server: str | None,
-) -> Batch:
-    """`files` has each one's place on disk, and its path in the screen."""
+def read_batch(files: Sequence[RawFile], folder: Path, parser: FileParser) -> Batch:
     with NamedSpool(folder) as spool:
         makeups: dict[str, Makeup] = {}
 
@@ -73,13 +64,13 @@ def read_batch(
                 makeups[one.path] = Makeup.of(one, Kept.of(one.trace, spool))
                 intake.predictions[row] = replace(one, trace=None)
 
-        intake = Intake(limits, predictors, server, spool_traces, spool=spool)
-        for file, path in files:
-            add_from_disk(intake, file, path)
+        intake = Intake(parser, spool_traces, spool)
+        for file in files:
+            intake.add(file)
         batch = Batch(refused=[one for one in intake.receipts if one.status == "refused"])
         for one in intake.predictions:
             is_doubtful = one.facts.may_be_native or one.facts.has_experimental_atoms
-            may_be_native = is_doubtful and attribute([one], [], predictors)[0].unused is not None
+            may_be_native = is_doubtful and attribute([one], [], parser.predictors)[0].unused is not None
             makeup = makeups[one.path]
             assert isinstance(makeup.trace, Kept)
             is_export = bool(one.facts.export_of)

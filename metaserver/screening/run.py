@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,8 @@ from metaserver.screening.checkpoint import Checkpoint, keep, recall
 from metaserver.screening.ranker import Outcome, Ranker, Result, TargetFiles
 from metaserver.screening.reading import Batch, Kept, KeptModel, loaded, read_batch, with_contents
 from metaserver.store.records import ScreenRow
-from metaserver.structures.files import Receipt
+from metaserver.structures.file_parser import FileParser
+from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.mapping.distinct_targets import distinct_targets
 from metaserver.structures.mapping.makeup import Makeup
 from metaserver.structures.predictors.companions import Companions
@@ -188,22 +188,14 @@ class Screen:
             self._files[name] = _Files(own, companions.of(own_paths))
         return root
 
-    def _batches(self, files: dict[str, str], server: str | None) -> Iterator[Batch]:
-        waiting, predictors = iter(files.items()), self._engine.registry.known_predictors
-        tasks = (
-            (
-                some,
-                Task(
-                    partial(read_batch, some, self._spools, predictors, self._ranker.config.limits, server),
-                    "reading",
-                ),
-            )
-            for some in iter(lambda: list(islice(waiting, _FILES_AT_ONCE)), [])
-        )
+    def _batches(self, files: Sequence[RawFile], server: str | None) -> Iterator[Batch]:
+        parser = FileParser(self._ranker.config.limits, self._engine.registry.known_predictors, server)
+        batches = (files[start : start + _FILES_AT_ONCE] for start in range(0, len(files), _FILES_AT_ONCE))
+        tasks = ((some, Task(partial(read_batch, some, self._spools, parser), "reading")) for some in batches)
         with self._bar("Reading", len(files)) as progress:
             for some, finished in run_all(self._local_runner(len(files) > _FEW_FILES), tasks):
                 if isinstance(error := finished.exception(), InputError):
-                    yield Batch(refused=[Receipt(path, "", "refused", str(error)) for _, path in some])
+                    yield Batch(refused=[Receipt(file.path, "", "refused", str(error)) for file in some])
                 else:
                     yield finished.result()
                 progress(len(some))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import stat
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Literal
@@ -40,7 +41,14 @@ class RawFile:
 
     @property
     def size(self) -> int:
-        return self.source.stat().st_size if isinstance(self.source, Path) else len(self.source)
+        """Zero for a pipe, which can be read only once, and for a file that will fail to open."""
+        if not isinstance(self.source, Path):
+            return len(self.source)
+        try:
+            status = self.source.stat()
+        except OSError:
+            return 0
+        return status.st_size if stat.S_ISREG(status.st_mode) else 0
 
     def open(self) -> IO[bytes]:
         return self.source.open("rb") if isinstance(self.source, Path) else io.BytesIO(self.source)

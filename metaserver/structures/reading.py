@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import io
 import os
-import stat
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
 from metaserver.errors import InputError
+from metaserver.structures.batches import Processes, add_all, no_processes
+from metaserver.structures.file_parser import FileParser
 from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.intake import Intake
 from metaserver.structures.io.limits import DEFAULT_LIMITS, Limits
@@ -35,7 +33,6 @@ from metaserver.structures.mapping.labels import labelled
 from metaserver.structures.mapping.to_target import map_to_target, own_copies
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
-from metaserver.structures.predictors.attribution import attribute
 from metaserver.structures.predictors.known import KnownPredictors, built_in_predictors
 from metaserver.structures.predictors.naming import model_name, tidy_path
 from metaserver.structures.predictors.score_files import ScoreFile
@@ -68,6 +65,7 @@ def read_paths(
     predictors: KnownPredictors | None = None,
     limits: Limits = DEFAULT_LIMITS,
     progress: Callable[[int], None] | None = None,
+    processes: Processes = no_processes,
 ) -> MappingResult:
     """Reads files, folders and archives. A file that can't be used gets a receipt, and the rest go on.
 
@@ -76,24 +74,14 @@ def read_paths(
     `server` overrides what the files tell, and `predictors` are by default the built-in ones.
     `progress(n)` reports n more files read. InputError means a missing path, or several targets.
     """
-    given = list(map(absolute, paths))
-    root, files = list_files(given)
-    is_one_file = len(given) == 1 and not given[0].is_dir()
-    intake = Intake(
-        limits,
-        predictors or built_in_predictors(),
-        server,
-        progress,
-        files[str(given[0])] if is_one_file else None,
-    )
-    for file, name in files.items():
-        add_from_disk(intake, file, name)
-    predictions = attribute(intake.predictions, intake.score_files, intake.predictors)
+    parser = FileParser(limits, predictors or built_in_predictors(), server)
+    source, intake = parse_paths(paths, parser, processes, progress)
+    predictions = intake.attributed()
 
     target, traces = target or Target(""), traces_by_path(predictions)
     target = replace(
         target,
-        id=target.id or _target_id(traces.values(), given[0] if len(given) == 1 else root),
+        id=target.id or _target_id(traces.values(), source),
         subunits=with_kinds_from_models(target.subunits, traces.values()),
     )
     if not target.subunits:
@@ -105,6 +93,22 @@ def read_paths(
     )
 
 
+def parse_paths(
+    paths: Iterable[str | os.PathLike[str]],
+    parser: FileParser,
+    processes: Processes,
+    progress: Callable[[int], None] | None = None,
+) -> tuple[Path, Intake]:
+    """With the only path, or else the folder that holds them all."""
+    given = list(map(absolute, paths))
+    root, files = list_files(given)
+    if len(given) == 1 and not given[0].is_dir():
+        parser = replace(parser, root_archive=files[0].path)
+    intake = Intake(parser, progress)
+    add_all(intake, files, processes)
+    return given[0] if len(given) == 1 else root, intake
+
+
 def find_predictions(
     files: Iterable[RawFile],
     server: str | None = None,
@@ -113,11 +117,10 @@ def find_predictions(
     limits: Limits = DEFAULT_LIMITS,
 ) -> ParsedFiles:
     """The first half of `read_paths`, which needs no target. `server` overrides what the files tell."""
-    intake = Intake(limits, predictors or built_in_predictors(), server)
+    intake = Intake(FileParser(limits, predictors or built_in_predictors(), server))
     for file in files:
-        reread = partial(getattr, file, "content")
-        intake.add(tidy_path(file.path) or "model", file.open, file.size, reread, file.self_score)
-    predictions = attribute(intake.predictions, intake.score_files, intake.predictors)
+        intake.add(replace(file, path=tidy_path(file.path) or "model"))
+    predictions = intake.attributed()
     sequences: tuple[Subunit, ...] = ()
     if traces := traces_by_path(predictions):
         with suppress(SeveralProteins):
@@ -189,12 +192,7 @@ def absolute(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.normpath(Path(path).absolute()))
 
 
-def add_from_disk(intake: Intake, file: str, path: str) -> None:
-    size = _size_on_disk(file)
-    intake.add(path, partial(_open, file), size, partial(_read_again, file) if size else None)
-
-
-def list_files(paths: Sequence[Path]) -> tuple[Path, dict[str, str]]:
+def list_files(paths: Sequence[Path]) -> tuple[Path, list[RawFile]]:
     """The folder that holds all the paths, and each file once, with its path from there."""
     if not paths:
         raise InputError("no files or folders were given")
@@ -203,27 +201,9 @@ def list_files(paths: Sequence[Path]) -> tuple[Path, dict[str, str]]:
             raise InputError(f"{path}: no such file or folder")
     root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
     files = (file for path in paths for file in (walk(str(path), set()) if path.is_dir() else [str(path)]))
-    return Path(root), {file: tidy_path(file[len(root) :]) for file in files}
-
-
-def _size_on_disk(file: str) -> int:
-    """Zero for a pipe, which can be read only once, and for a file that will fail to open."""
-    try:
-        status = os.stat(file)  # noqa: PTH116, since making a Path takes longer
-    except OSError:
-        return 0
-    return status.st_size if stat.S_ISREG(status.st_mode) else 0
-
-
-def _open(file: str) -> IO[bytes]:
-    return io.BufferedReader(io.FileIO(file))
-
-
-def _read_again(file: str) -> bytes:
-    try:
-        return Path(file).read_bytes()
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from error
+    return Path(root), [
+        RawFile.on_disk(tidy_path(file[len(root) :]), Path(file)) for file in dict.fromkeys(files)
+    ]
 
 
 def _target_id(traces: Collection[Trace], path: Path) -> str:

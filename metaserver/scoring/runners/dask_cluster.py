@@ -28,13 +28,13 @@ class DaskCluster:
             self._client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         except (OSError, ValueError) as error:
             raise InputError(f"scoring.cluster: found no scheduler with workers at {address}") from error
-        self._local, self._priorities = local, priorities
+        self.local, self._priorities = local, priorities
         # Twice the threads, so that each has its next block at hand.
         self.width = 2 * sum(self._client.nthreads().values())
 
     def submit(self, task: Task[Result]) -> Future[Result]:
         if not task.is_block or task.priority not in self._priorities:
-            return self._local.submit(task)
+            return self.local.submit(task)
         result: Future[Result] = Future()
         result.set_running_or_notify_cancel()
         remote = self._client.submit(task.call, pure=False)
@@ -43,7 +43,7 @@ class DaskCluster:
 
     def close(self) -> None:
         self._client.close(timeout=1)
-        self._local.close()
+        self.local.close()
 
 
 def _pass_on(result: Future[Any], plugin: str, remote: Any) -> None:

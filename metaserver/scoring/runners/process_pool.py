@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import queue
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from typing import Any
 
@@ -22,6 +24,16 @@ class ProcessPool:
     def submit(self, task: Task[Result]) -> Future[Result]:
         self._threads = self._threads or ThreadPoolExecutor(self.width, "process")
         return self._threads.submit(self._run, task)
+
+    def in_order(self, calls: Iterable[Callable[[], Result]], activity: str) -> Iterator[Result]:
+        """Their results. Only a few calls exist at a time, which bounds memory."""
+        running: deque[Future[Result]] = deque()
+        for call in calls:
+            running.append(self.submit(Task(call, activity)))
+            if len(running) > 2 * self.width:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
     def close(self) -> None:
         if self._threads:

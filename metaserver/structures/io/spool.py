@@ -1,4 +1,4 @@
-"""Keeping the text of files that can't be read again, such as an archive's members."""
+"""Keeping the text of files that can't be read again, such as a compressed tar's members."""
 
 from __future__ import annotations
 
@@ -18,7 +18,21 @@ import zstandard
 from metaserver.errors import MetaserverError
 from metaserver.structures.io.limits import MEBIBYTE
 
+Read = Callable[[], bytes]  # gives a text again
+
 _BYTES_IN_MEMORY = 64 * MEBIBYTE
+
+
+@dataclass(frozen=True, slots=True)
+class Compressed:
+    data: bytes
+
+    @classmethod
+    def of(cls, content: bytes) -> Compressed:
+        return cls(zstandard.compress(content, 1))
+
+    def __call__(self) -> bytes:
+        return zstandard.decompress(self.data)
 
 
 class Spool:
@@ -33,16 +47,18 @@ class Spool:
         weakref.finalize(self, file.close)
         return file
 
-    def keep(self, content: bytes) -> Callable[[], bytes]:
-        """A function that gives the content back."""
+    def keep(self, content: bytes) -> Read:
         self._kept_bytes += len(content)
         if self._kept_bytes <= _BYTES_IN_MEMORY:
             return partial(bytes, content)
-        return _Spooled(self, *self._write(content))
+        return self.take(Compressed.of(content))
 
-    def _write(self, content: bytes) -> tuple[int, int]:
+    def take(self, text: Compressed) -> Read:
+        return _Spooled(self, *self._write(text))
+
+    def _write(self, text: Compressed) -> tuple[int, int]:
         try:
-            start, size = self.file.tell(), self.file.write(zstandard.compress(content, 1))
+            start, size = self.file.tell(), self.file.write(text.data)
             self.file.flush()
         except OSError as error:
             raise MetaserverError(
@@ -61,8 +77,8 @@ class NamedSpool(Spool):
     def file(self) -> IO[bytes]:
         return Path(self._path).open("xb")
 
-    def keep(self, content: bytes) -> Callable[[], bytes]:
-        return _InFile(self._path, *self._write(content))
+    def keep(self, content: bytes) -> Read:
+        return _InFile(self._path, *self._write(Compressed.of(content)))
 
     def __enter__(self) -> Self:
         return self

@@ -9,6 +9,7 @@ import lzma
 import os
 import re
 import stat
+import struct
 import tarfile
 import zipfile
 import zlib
@@ -21,8 +22,9 @@ from typing import IO, Any
 import zstandard
 
 from metaserver.errors import InputError, TooLarge
-from metaserver.structures.files import Receipt, Status
+from metaserver.structures.files import RawFile, Receipt, Status
 from metaserver.structures.io.limits import MEBIBYTE, Limits, in_words
+from metaserver.structures.io.spool import Read
 from metaserver.structures.io.zstd import open_zstd
 from metaserver.structures.predictors.naming import tidy_path
 from metaserver.wording import printable
@@ -45,10 +47,12 @@ _ENCODED_MAIL = re.compile(
     rb"(?im)^content-(type: *multipart/|transfer-encoding: *(base64|quoted-printable))"
 )
 _ZIP_MAGIC = (b"PK\3\4", b"PK\5\6")
-_MOST_REOPENED = 500  # members of a zip that is opened again for each, which reads its whole index
+_ZIP_MEMBER_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the name and the extra field
 _TAR_BLOCK = 512
 _LONGEST_TAR_HEADER = MEBIBYTE
 _LINK = "a link or special file, which is never followed"
+
+Open = Callable[[], IO[bytes]]
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,8 @@ class Member:
 
     path: str
     content: bytes  # empty for a file that is read on demand
-    archive: str | None = None  # the outermost one
-    reread: Callable[[], bytes] | None = None  # where the source can give it again
+    is_archived: bool = False
+    reread: Read | None = None  # where the source can give it again
 
 
 class CorruptArchive(Receipt):
@@ -85,43 +89,44 @@ def walk(folder: str, entered: set[str]) -> Iterator[str]:
             yield from walk(entry.path, entered)
 
 
-class Unpacker:
-    """Unpacks one source within the limits. `why_unread` spares it the files that can't matter.
+def unpack(
+    file: RawFile,
+    limits: Limits,
+    why_unread: Callable[[str], str | None] = lambda _: None,
+    is_read_on_demand: Callable[[str], bool] = lambda _: False,
+) -> Iterator[Member | Receipt]:
+    """The plain files in one file, within the limits. `why_unread` spares it those that can't matter.
 
-    A damaged or oversized member is skipped. TooLarge means that the source as a whole is past a limit.
+    A damaged or oversized member is skipped. TooLarge means that the file as a whole is past a limit.
     """
+    size = file.size
+    unpacker = _Unpacker(limits, limits.unpacked_allowance(size), why_unread, is_read_on_demand)
+    reread = partial(_read_again, file.path, file.open, _all) if size else None
+    return unpacker.unpack(file.path, file.open, 0, reread)
 
-    def __init__(
-        self,
-        packed_bytes: int,
-        limits: Limits,
-        why_unread: Callable[[str], str | None],
-        is_read_on_demand: Callable[[str], bool] = lambda _: False,
-    ) -> None:
-        self._limits = limits
-        self._why_unread, self._is_read_on_demand = why_unread, is_read_on_demand
-        self._allowance = limits.unpacked_allowance(packed_bytes)
-        self._unpacked_bytes = 0
-        self._members = 0
-        self._outermost: str | None = None
+
+@dataclass
+class _Unpacker:
+    _limits: Limits
+    _allowance: int
+    _why_unread: Callable[[str], str | None]
+    _is_read_on_demand: Callable[[str], bool]
+    _unpacked_bytes: int = 0
+    _members: int = 0
 
     def unpack(
-        self,
-        path: str,
-        open_stream: Callable[[], IO[bytes]],
-        depth: int = 0,
-        reread: Callable[[], bytes] | None = None,
+        self, path: str, open_stream: Open, depth: int, reread: Read | None = None
     ) -> Iterator[Member | Receipt]:
         if reason := self._why_unread(path):
             yield _skipped(path, "set aside", reason)
             return
         try:
             with open_stream() as stream:
-                yield from self._contents(path, stream, depth, reread, open_stream if depth == 0 else None)
+                reopen = open_stream if reread and depth == 0 else None
+                yield from self._contents(path, stream, depth, reread, reopen)
         except _DAMAGE as error:
-            reason = getattr(error, "strerror", None) or f"damaged or cut off ({printable(str(error))})"
             kind = CorruptArchive if str(error).startswith(_FAILED_CHECKSUM) else Receipt
-            yield kind(path, "", "refused", reason)
+            yield kind(path, "", "refused", _in_words(error))
 
     def count(self, size: int) -> None:
         self._unpacked_bytes += size
@@ -133,34 +138,35 @@ class Unpacker:
         path: str,
         stream: IO[bytes],
         depth: int,
-        reread: Callable[[], bytes] | None,
-        reopen: Callable[[], IO[bytes]] | None,
+        reread: Read | None,
+        reopen: Open | None,
         layers: int = 0,
     ) -> Iterator[Member | Receipt]:
-        """`reread` and `reopen` give these very bytes again, where that is possible."""
+        """`reread` gives these very bytes again, and `reopen` a stream that can seek in them."""
         head = stream.read(_TAR_BLOCK)
-        if head.startswith(tuple(_DECOMPRESSORS)):
+        is_zip = head.startswith(_ZIP_MAGIC) and not path.endswith(".npz")
+        if decompress := _decompressor(head):
             self._check_nesting(layers)
-            decompress = next(opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic))
             inner = _stream(b"", decompress(_stream(head, stream)), self.count)
-            yield from self._contents(path, inner, depth, None, None, layers + 1)
-        elif reread and self._is_read_on_demand(path):
-            yield Member(path, b"", self._outermost, reread)
+            reread = reread and partial(_read_again, path, partial(_decompressed, reread), _all)
+            yield from self._contents(path, inner, depth, reread, None, layers + 1)
+        elif reread and not layers and self._is_read_on_demand(path):
+            yield Member(path, b"", depth > 0, reread)
         elif head[257:262] == b"ustar" or (path.lower().endswith(".tar") and b"\0" in head):
-            yield from self._tar_members(path, _stream(head, stream), depth)
-        elif head.startswith(_ZIP_MAGIC) and reopen and stream.seekable() and not path.endswith(".npz"):
+            yield from self._tar_members(path, _stream(head, stream), depth, reopen)
+        elif is_zip and reopen:
             yield from self._zip_members(path, stream, depth, reopen)
         elif (content := self._whole(head, stream, is_file=reopen is not None)) is None:
             yield _skipped(path, "refused", f"larger than the limit of {in_words(self._limits.file_bytes)}")
-        elif head.startswith(_ZIP_MAGIC) and not path.endswith(".npz"):
-            yield from self._zip_members(path, io.BytesIO(content), depth)
+        elif is_zip:
+            yield from self._zip_members(path, io.BytesIO(content), depth, None)
         elif _MAIL_HEADER.match(head) and _ENCODED_MAIL.search(content):
             yield from self._mail_parts(path, content, depth)
         else:
-            yield Member(path, content, self._outermost, reread)
+            yield Member(path, content, depth > 0, reread)
 
     def _whole(self, head: bytes, stream: IO[bytes], is_file: bool) -> bytes | None:
-        if is_file and stream.seekable() and len(head) <= (size := stream.seek(0, os.SEEK_END)):
+        if is_file and len(head) <= (size := stream.seek(0, os.SEEK_END)):
             stream.seek(0)  # in one piece, which spares a copy
             return stream.read(size) if size <= self._limits.file_bytes else None
         chunks, size = [head], len(head)
@@ -173,19 +179,16 @@ class Unpacker:
         if depth >= self._limits.nesting:
             raise TooLarge(f"archives are nested deeper than the limit of {self._limits.nesting}")
 
-    def _enter(self, archive: str, depth: int) -> None:
-        self._check_nesting(depth)
-        if depth == 0:
-            self._outermost = archive
-
     def _member_path(self, archive: str, name: str) -> str:
         self._members += 1
         if self._members > self._limits.members:
             raise TooLarge(f"holds more than the limit of {self._limits.members:,} files")
         return f"{archive}/{tidy_path(name)}"
 
-    def _tar_members(self, archive: str, stream: IO[bytes], depth: int) -> Iterator[Member | Receipt]:
-        self._enter(archive, depth)
+    def _tar_members(
+        self, archive: str, stream: IO[bytes], depth: int, reopen: Open | None
+    ) -> Iterator[Member | Receipt]:
+        self._check_nesting(depth)
         position = end_of_member = 0
 
         def check_header(size: int) -> None:
@@ -200,16 +203,18 @@ class Unpacker:
                 end_of_member = member.offset_data + member.size
                 path = self._member_path(archive, member.name)
                 if member.isreg() and not member.issparse():
-                    yield from self.unpack(path, partial(members.extractfile, member), depth + 1)  # type: ignore[arg-type]
+                    extract = partial(_span, member.offset_data, member.size)
+                    reread = self._rereader(path, member.size, reopen, extract)
+                    yield from self.unpack(path, partial(members.extractfile, member), depth + 1, reread)  # type: ignore[arg-type]
                 elif not member.isdir():
                     yield _skipped(path, "set aside", _LINK)
         while stream.read(MEBIBYTE):  # a compressed stream's checksum comes last
             pass
 
     def _zip_members(
-        self, archive: str, stream: IO[bytes], depth: int, reopen: Callable[[], IO[bytes]] | None = None
+        self, archive: str, stream: IO[bytes], depth: int, reopen: Open | None
     ) -> Iterator[Member | Receipt]:
-        self._enter(archive, depth)
+        self._check_nesting(depth)
         with zipfile.ZipFile(stream) as members:
             # A member never yields more than its declared size, so a bomb is refused unopened.
             self.count(sum(member.file_size for member in members.infolist()))
@@ -222,19 +227,19 @@ class Unpacker:
                 elif member.compress_type not in _BOUNDED_ZIP_METHODS:
                     yield _skipped(path, "refused", "zipped with a method other than deflate")
                 elif not member.filename.endswith("/"):
-                    is_cheap = (
-                        len(members.infolist()) <= _MOST_REOPENED
-                        and member.file_size <= self._limits.file_bytes
-                    )
-                    reread = None
-                    if reopen and is_cheap and self._is_read_on_demand(path):
-                        reread = partial(_zip_member, reopen, member)
+                    reread = self._rereader(path, member.file_size, reopen, partial(_zip_member, member))
                     yield from self.unpack(path, partial(members.open, member), depth + 1, reread)
+
+    def _rereader(
+        self, path: str, size: int, reopen: Open | None, extract: Callable[[IO[bytes]], bytes]
+    ) -> Read | None:
+        is_allowed = size <= self._limits.file_bytes
+        return partial(_read_again, path, reopen, extract) if reopen and is_allowed else None
 
     def _mail_parts(self, archive: str, content: bytes, depth: int) -> Iterator[Member | Receipt]:
         import email
 
-        self._enter(archive, depth)
+        self._check_nesting(depth)
         for part in email.message_from_bytes(content).walk():
             body = part.get_payload(decode=True)
             if isinstance(body, bytes) and part.get_content_type() != "text/html":
@@ -242,12 +247,42 @@ class Unpacker:
                 yield from self.unpack(self._member_path(archive, name), partial(io.BytesIO, body), depth + 1)
 
 
-def _zip_member(reopen: Callable[[], IO[bytes]], member: zipfile.ZipInfo) -> bytes:
+def _decompressor(head: bytes) -> Callable[[IO[bytes]], Any] | None:
+    return next((opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic)), None)
+
+
+def _in_words(damage: Exception) -> str:
+    return getattr(damage, "strerror", None) or f"damaged or cut off ({printable(str(damage))})"
+
+
+def _read_again(path: str, reopen: Open, extract: Callable[[IO[bytes]], bytes]) -> bytes:
     try:
-        with reopen() as stream, zipfile.ZipFile(stream) as members:
-            return members.read(member)
-    except _DAMAGE as error:
-        raise InputError(f"{printable(member.filename)} is damaged ({printable(str(error))})") from error
+        with reopen() as stream:
+            return extract(stream)
+    except (*_DAMAGE, struct.error) as error:
+        raise InputError(f"{path}: {_in_words(error)}") from error
+
+
+def _all(stream: IO[bytes]) -> bytes:
+    return stream.read()
+
+
+def _decompressed(read: Read) -> IO[bytes]:
+    if not (decompress := _decompressor(packed := read())):
+        raise ValueError("it has changed since it was read")
+    return decompress(io.BytesIO(packed))
+
+
+def _span(start: int, size: int, archive: IO[bytes]) -> bytes:
+    archive.seek(start)
+    return archive.read(size)
+
+
+def _zip_member(member: zipfile.ZipInfo, archive: IO[bytes]) -> bytes:
+    """Without `ZipFile`, which would read the index of all members again for each."""
+    archive.seek(member.header_offset)
+    archive.seek(sum(_ZIP_MEMBER_HEADER.unpack(archive.read(_ZIP_MEMBER_HEADER.size))), os.SEEK_CUR)
+    return zipfile.ZipExtFile(archive, "r", member).read()
 
 
 class _Resumed(io.RawIOBase):

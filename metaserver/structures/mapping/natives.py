@@ -6,7 +6,6 @@ crystal. `scoring.natives` picks the chains among them that fit a model best.
 
 from __future__ import annotations
 
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,6 +16,7 @@ from typing import Literal
 import numpy as np
 
 from metaserver.errors import InputError
+from metaserver.structures.batches import Processes
 from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.io.assemblies import (
     Placement,
@@ -29,8 +29,8 @@ from metaserver.structures.io.assemblies import (
 )
 from metaserver.structures.io.formats import StructureText, open_text, parsing, split_models
 from metaserver.structures.io.limits import DEFAULT_LIMITS
-from metaserver.structures.io.trace import Trace, trace_of
-from metaserver.structures.io.unpacking import Unpacker
+from metaserver.structures.io.trace import Trace, read_trace, trace_of
+from metaserver.structures.io.unpacking import unpack
 from metaserver.structures.mapping.chain_assignment import MappedChain, count_contacts, find_chains
 from metaserver.structures.mapping.infer_target import infer_copies, reference_subunits
 from metaserver.structures.mapping.to_target import count_copies, map_to_target
@@ -42,6 +42,7 @@ from metaserver.structures.predictors.naming import model_name, tidy_path
 from metaserver.structures.target import Target
 
 _LEAST_BUILT, _BUILT_PER_CHAIN = 24, 3  # chains of a large assembly: in all, and for each of the target's
+_FILES_AT_ONCE = 30
 
 Origin = Literal["file", "assembly", "crystal"]
 
@@ -234,24 +235,46 @@ def read_structure(file: RawFile, unit: ConfidenceUnit) -> tuple[Prediction, Tra
     return prediction, _noting_others(trace, others)
 
 
+def read_structures(
+    files: Sequence[RawFile], processes: Processes
+) -> list[tuple[Prediction, Trace] | InputError]:
+    """Each file's first model, or why it has none."""
+    starts = range(0, len(files), _FILES_AT_ONCE)
+    # Other processes can't open a pipe.
+    is_shared = len(starts) > 1 and all(sizes := [file.size for file in files])
+    if not (is_shared and (run := processes(sum(sizes)))):
+        return _read_each(files)
+    calls = (partial(_read_each, files[start : start + _FILES_AT_ONCE]) for start in starts)
+    return [found for some in run(calls) for found in some]
+
+
+def _read_each(files: Sequence[RawFile]) -> list[tuple[Prediction, Trace] | InputError]:
+    found: list[tuple[Prediction, Trace] | InputError] = []
+    for file in files:
+        try:
+            found.append(read_structure(file, "auto"))
+        except InputError as error:
+            found.append(error)
+    return found
+
+
 def _read_first_model(
     file: RawFile, unit: ConfidenceUnit
 ) -> tuple[Prediction, Trace, StructureText, list[bytes]]:
     """With the whole file, and the text of each later model."""
     path = tidy_path(file.path)
     try:
-        unpacker = Unpacker(len(file.content), DEFAULT_LIMITS, lambda _: None)
-        members = list(islice(unpacker.unpack(path, partial(io.BytesIO, file.content)), 2))
+        members = list(islice(unpack(replace(file, path=path), DEFAULT_LIMITS), 2))
         if len(members) != 1:
             raise IsArchive("an archive, where one structure is needed")
         if isinstance(members[0], Receipt):
             raise InputError(members[0].detail)
         text, ((_, content), *others) = split_models(members[0].content, DEFAULT_LIMITS)
-        trace = trace_of(content, DEFAULT_LIMITS)
+        trace = trace_of(content, DEFAULT_LIMITS) if others else read_trace(text, DEFAULT_LIMITS)
     except InputError as error:
         raise type(error)(f"{file.path}: {error}") from error
     trace = replace(trace, stops_abruptly=False)  # an experimental chain may well end in half a residue
-    name, read = model_name(path), partial(bytes, content)
+    name, read = model_name(path), (not others and members[0].reread) or partial(bytes, content)
     prediction = Prediction(name=name, server=name, path=file.path, confidence_unit=unit, read=read)
     return prediction, trace, text, [block for _, block in others]
 
