@@ -365,3 +365,15 @@ def test_errors_in_angstroms_become_confidence():
 )
 def test_meaningless_b_column_gives_no_confidence(text):
     assert model_of(text).confidence is None
+
+
+@pytest.mark.parametrize(
+    ("damaged", "reason"),
+    [(" nan ", "not numbers"), (" 12345678.0 ", "absurdly large"), (" ", "damaged or cut-off mmCIF")],
+)
+def test_damage_to_an_mmcif_atom_outside_the_trace_is_found(damaged, reason):
+    lines = mmcif(chain()).splitlines()
+    row = next(row for row, line in enumerate(lines) if line.startswith("ATOM O O . TYR"))
+    lines[row] = lines[row].replace(f" {lines[row].split()[8]} ", damaged, 1)
+    models, [receipt] = receive("\n".join(lines), path="model.cif")
+    assert not models and reason in receipt.detail

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 
 import gemmi
 
 from metaserver.errors import InputError
 from metaserver.structures.io.alternatives import with_alternatives_in_place
+from metaserver.structures.io.mmcif_rows import without_plain_atoms
 from metaserver.wording import printable
 
 _SITE = "_atom_site."
@@ -29,19 +32,26 @@ class MmcifText:
     def __init__(self, text: bytes) -> None:
         first_atom = text.find(b"\nATOM ")
         self.header = text[:first_atom] if first_atom > 0 else text
-        try:
-            document = gemmi.cif.read_string(_without_prose(text), check_level=0)
-        except (ValueError, RuntimeError) as error:
-            raise InputError(f"damaged or cut-off mmCIF ({printable(str(error)[:200])})") from error
-        self._models = [_structure(block) for block in document if block.find_values(f"{_SITE}Cartn_x")]
+        self._text = _without_prose(text)
+
+    @cached_property
+    def _whole(self) -> list[gemmi.Structure]:
+        return _structures(self._text)
+
+    @cached_property
+    def _traced(self) -> list[gemmi.Structure]:
+        shorter = without_plain_atoms(self._text)
+        with suppress(InputError):  # the whole text's complaint has the right line number
+            return _structures(shorter) if shorter else self._whole
+        return self._whole
 
     @property
     def model_count(self) -> int:
-        return sum(map(len, self._models))
+        return sum(map(len, self._traced))
 
     def blocks(self) -> Iterator[tuple[int, bytes]]:
         """Each model's number, and a file of its own that holds it."""
-        for structure in self._models:
+        for structure in self._whole:
             for model in structure:
                 single = gemmi.Structure()
                 single.add_model(model)
@@ -49,14 +59,15 @@ class MmcifText:
                 yield model.num, single.make_mmcif_document().as_string().encode()
 
     def structure(self, *, all_atoms: bool) -> gemmi.Structure:
-        """The first model, always with all its atoms: they have been parsed already."""
-        structure = self._models[0] if self._models else gemmi.Structure()
+        """The first model. Unless all are asked for, it may lack atoms that a trace has no use for."""
+        structures = self._whole if all_atoms else self._traced
+        structure = structures[0] if structures else gemmi.Structure()
         del structure[1:]
         return structure
 
     def symmetry(self) -> gemmi.Structure:
         """A structure with the file's assemblies and unit cell."""
-        return self._models[0]
+        return self._whole[0]
 
 
 def _without_prose(text: bytes) -> bytes:
@@ -67,6 +78,15 @@ def _without_prose(text: bytes) -> bytes:
     if last_atom > 0 and re.search(rb"(?m)^[^#\s]", text[: start.start()]):
         text = text[:last_atom] + b"\n" + text[last_atom + 1 :].partition(b"\n")[0]
     return text[start.start() :]
+
+
+def _structures(text: bytes) -> list[gemmi.Structure]:
+    """One for each data block that has atoms."""
+    try:
+        document = gemmi.cif.read_string(text, check_level=0)
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"damaged or cut-off mmCIF ({printable(str(error)[:200])})") from error
+    return [_structure(block) for block in document if block.find_values(f"{_SITE}Cartn_x")]
 
 
 def _structure(block: gemmi.cif.Block) -> gemmi.Structure:

@@ -20,7 +20,8 @@ _THEORY = re.compile(rb"PFRMAT|EXPDTA +THEORETICAL")
 
 def is_experimental(header: bytes) -> bool:
     """A TS header, or one that says so, overrules the remarks that a model has from its template."""
-    return bool(_EXPERIMENT.search(header)) and not _THEORY.search(header)
+    is_named = b"EXPDTA" in header or b"_exptl." in header or b"FREE R" in header  # far quicker to tell
+    return is_named and bool(_EXPERIMENT.search(header)) and not _THEORY.search(header)
 
 
 def has_experimental_atoms(trace: Trace) -> bool:
