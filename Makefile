@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: .venv/installed
 	$(BIN)/metaserver serve --demo
@@ -14,6 +14,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: | $(BIN)/metaserver
+	$(BIN)/python docs/generate.py
+
+$(BIN)/metaserver:
+	$(MAKE) .venv/installed
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -55,7 +55,8 @@ class Comparison:
     reference_residues: int  # how many the reference has
     notes: list[str]  # remarks on the two files, and plugins' failures
     model: str = ""  # the model's path
-    chain_mapping: list[tuple[str, str]] = field(default_factory=list)  # the model's chain, the reference's
+    # Pairs of the model's chain and the reference's.
+    chain_mapping: list[tuple[str, str]] = field(default_factory=list)
     assembly: str = ""  # the assembly that the reference's chains are from
     interfaces: list[Row] = field(default_factory=list)  # the rows of `by="interface"`
     residues: list[Row] = field(default_factory=list)  # the rows of `by="residue"`

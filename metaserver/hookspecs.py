@@ -1,4 +1,9 @@
-"""The whole plugin contract: five hooks, and every name that a plugin needs to import."""
+"""The plugin contract. A plugin imports every name that it needs from `metaserver.hookspecs`.
+
+A hook calls `register` once for each thing that it offers. It runs when that kind is first needed, once in
+each process. Lengths are in Å. A target has L residues in C chains, and row i of an array is the same residue
+in every model. Treat every array as read-only.
+"""
 
 from __future__ import annotations
 
@@ -99,7 +104,7 @@ __all__ = [
 ]
 
 hookspec = pluggy.HookspecMarker("metaserver")
-hookimpl = pluggy.HookimplMarker("metaserver")
+hookimpl = pluggy.HookimplMarker("metaserver")  # the decorator that marks a plugin's hooks
 
 
 @hookspec

@@ -82,8 +82,7 @@ class Evidence:
     quality_per_residue: Mapping[str, Floats] = field(default_factory=dict)  # (N, L) where offered
     quality_per_chain_pair: Mapping[str, Floats] = field(default_factory=dict)  # (N, C, C) likewise
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # of the methods asked for
-    # The predictors' own scores, named as in `ReportedScores`: (N,), or (N, C, C) for chain pairs; NaN if
-    # unknown.
+    # By the names in `Model.reported`: (N,) or (N, C, C); NaN if unknown.
     reported: Mapping[str, Floats] = field(default_factory=dict)
     predictors: Sequence[str] = ()  # (N,) the program that made each model if it is known, or else the server
     assembly: AssemblyEstimates | None = None  # of a complex, for a method that `reads_assembly`

@@ -15,8 +15,8 @@ class Measure:
 
     name: str  # what users choose it by
     description: str  # as `metaserver plugins` lists it
-    low: float = 0.0  # a lower value is a fault
-    high: float = 1.0  # and so is a higher one
+    low: float = 0.0  # the lowest value allowed
+    high: float = 1.0  # the highest value allowed
     higher_is_better: bool = True  # its direction
     # A function of values and L that gives 0 to 1. A similarity with another range or direction needs it.
     to_similarity: Callable[[Floats, int], Floats] | None = None

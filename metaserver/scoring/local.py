@@ -95,7 +95,7 @@ def local_consensus(
 def member_agreement(
     ranking: Ranking, entry: Entry, members: Sequence[Entry], measure: str = "jury-count"
 ) -> Floats:
-    """(members, L): 3D-Jury's model-centred view, 1 where a member places the residue within 3.5 Å."""
+    """(members, L): 1 where a member places a residue within 3.5 Å of the entry's, as 3D-Jury shows it."""
     _require_per_residue(ranking, measure)
     return compare_by_residue(ranking.pool, [entry], members, measure)[0][0]
 
@@ -135,7 +135,10 @@ def local_confidence(
     most_references: int | None = None,
     progress: Progress = ignore_progress,
 ) -> Floats:
-    """(entries, L) from 0 to 100: the local S-score, or the model's own confidence if it has no reference."""
+    """Each residue's agreement with the references after superposition: (entries, L) from 0 to 100.
+
+    It is the local S-score, or the model's own confidence if it has no reference.
+    """
     confidence = 100 * local_consensus(ranking, entries, "s-score", most_references, progress)
     for row, entry in zip(confidence, entries, strict=True):
         if np.isnan(row).all() and entry.model.confidence is not None:

@@ -102,7 +102,10 @@ class Model:
 
     @property
     def reported(self) -> ReportedScores:
-        """The predictor's own scores, with chain pairs in the target's order."""
+        """The predictor's `ranking_score`, `ptm`, `iptm`, `protein_iptm` and (C, C) `chain_pair_iptm`.
+
+        Each is None if it is unknown.
+        """
         scores = self.prediction.reported
         if scores.chain_pair_iptm is None:
             return scores

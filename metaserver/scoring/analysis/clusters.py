@@ -31,19 +31,19 @@ class Cluster:
 class Clustering:
     """The models of a ranking, in groups of similar ones."""
 
-    entries: Sequence[Entry]  # best first
+    entries: Sequence[Entry]  # the models, best first
     labels: Sequence[int]  # each entry's cluster; 1 holds the leader, 2 the best model outside it, and so on
     order: Sequence[int]  # indexes into `entries` that put similar models side by side
-    similarity: Floats  # among the entries
-    measure: str  # of that similarity: GDT_TS, or pose where the ranking is on an interface
+    similarity: Floats  # the matrix of their similarities
+    measure: str  # its measure: GDT_TS, or pose where the ranking is on an interface
     clusters: Sequence[Cluster]  # each one's `size`, `sources` and `best` model, in order of label
 
 
 def cluster(ranking: Ranking, most: int | None = None) -> Clustering:
-    """Average linkage on 1 - GDT_TS, cut where groups are as far apart as a typical pair of the pool.
+    """Group a ranking's models: all, or the `most` best. Of a sampled ranking, only the leaders.
 
-    On an interface it groups poses, and cuts where DockQ would call one wrong if the other were the native.
-    It covers the `most` best models, or else all; of a sampled ranking, only the leaders.
+    It is average linkage on 1 - GDT_TS, cut where groups are as far apart as a typical pair of the pool. On
+    an interface it groups poses, and cuts where DockQ would call one wrong if the other were the native.
     """
     from scipy.cluster import hierarchy
     from scipy.spatial.distance import squareform

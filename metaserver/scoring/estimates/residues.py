@@ -24,7 +24,7 @@ def expected_lddt(
     external: Sequence[Model] = (),
     progress: Progress = ignore_progress,
 ) -> Floats:
-    """(entries, L) from 0 to 1. NaN where the model lacks the residue, or nothing can be said of it.
+    """Each residue's expected lDDT: (entries, L) from 0 to 1, NaN where it is missing or unknown.
 
     The values don't depend on the ranking's method or range, nor on which other entries are asked for.
     Entries from outside the pool that were cut to a range need their whole models, as `external`.

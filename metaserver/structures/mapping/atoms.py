@@ -27,14 +27,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Ligand:
-    """A residue outside the chains, such as a cofactor, an ion or a sugar. Water is none."""
+    """A residue outside the chains, such as a cofactor, an ion or a sugar, but not water."""
 
-    name: str
-    chain: str
-    number: int
-    atom_names: tuple[str, ...]
-    elements: tuple[str, ...]
-    positions: Floats  # (atoms, 3)
+    name: str  # its residue name in the file
+    chain: str  # its chain there
+    number: int  # its residue number there
+    atom_names: tuple[str, ...]  # one for each atom
+    elements: tuple[str, ...]  # one for each atom
+    positions: Floats  # (atoms, 3) in Å
 
 
 class AllAtoms:

@@ -27,11 +27,11 @@ class ScoreLayout:
     format: ScoreFormat = "summary"
     _: KW_ONLY
     entry: str = ""  # which model, in a file about several; a table's columns, as in "{seed} {sample}"
-    ranking_score: str = "ranking_score"
-    ptm: str = "ptm"
-    iptm: str = "iptm"
-    protein_iptm: str = "protein_iptm"
-    chain_pair_iptm: str = "chain_pair_iptm"
+    ranking_score: str = "ranking_score"  # the key or column of the predictor's own score
+    ptm: str = "ptm"  # that of pTM
+    iptm: str = "iptm"  # that of ipTM
+    protein_iptm: str = "protein_iptm"  # that of ipTM without ligands
+    chain_pair_iptm: str = "chain_pair_iptm"  # that of ipTM for each pair of chains
 
     def __post_init__(self) -> None:
         if self.format not in get_args(ScoreFormat):
