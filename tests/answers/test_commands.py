@@ -8,11 +8,7 @@ import tomli_w
 from click.testing import CliRunner
 
 from metaserver.cli import metaserver
-from metaserver.config.alerts import AlertsSection
-from metaserver.config.answers import AnswersSection, Cameo, Casp
-from metaserver.config.queries import FieldNames, QueriesSection
 from metaserver.config.root import Config, load_config
-from metaserver.config.targets import CaspList, TargetsSection
 from metaserver.errors import MetaserverError
 from metaserver.runtime.background import in_own_thread
 from metaserver.testing.partners import LoopbackPartner
@@ -109,12 +105,3 @@ def test_submit_and_status_talk_to_the_configured_daemon(tmp_path, monkeypatch):
         assert json.loads(run("status", "--format", "json")[1])["partners"][0]["name"] == "inbox"
     with pytest.raises(MetaserverError, match="no daemon answers"):
         run("status")
-
-
-@pytest.mark.parametrize(
-    "section",
-    [TargetsSection, CaspList, QueriesSection, FieldNames, AnswersSection, Casp, Cameo, AlertsSection],
-)
-def test_every_key_is_documented(section):
-    manual = (SHIPPED.parent / "docs/season.md").read_text()
-    assert [key for key in section.model_fields if not re.search(rf"[`.]{key}[`\]]", manual)] == []

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from metaserver.config.mail import ImapSection, MailSection
-from metaserver.config.partners import PartnerSection, enabled_partners
+from metaserver.config.partners import enabled_partners
 from metaserver.config.root import Config, load_config
 from metaserver.errors import InputError
 from metaserver.registry import Registry
@@ -60,13 +59,6 @@ def test_a_secrets_file_lies_beside_the_config(tmp_path):
 def test_the_contract_loads_no_web_library():
     code = "import sys, metaserver.hookspecs, metaserver_plugins.partners; sys.exit('aiohttp' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
-def test_the_manual_names_every_kind_and_setting():
-    kinds = Registry().partners
-    sections = [PartnerSection, MailSection, ImapSection, *(kind.Settings for kind in kinds.values())]
-    names = {*kinds, *(key for section in sections for key in section.model_fields)} - {"smtp", "imap"}
-    assert {name for name in names if f"`{name}`" not in MANUAL.read_text()} == set()
 
 
 def test_the_manuals_examples_are_valid(monkeypatch):

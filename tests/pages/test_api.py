@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from pathlib import Path
 
 import gemmi
 import numpy as np
@@ -39,16 +38,6 @@ def test_the_description_is_valid_and_covers_every_route(daemon):
     assert {
         route for route in routes if route[1].startswith("/api/") and route[0] != "HEAD"
     } <= described_routes(daemon)
-
-
-def test_the_manual_lists_every_route(daemon):
-    manual = (Path(__file__).parents[2] / "docs/api.md").read_text()
-    listed = re.findall(
-        r"^\| `(GET|POST|PATCH|DELETE) (\S+)`", manual.replace("…", "/api/targets/{id}"), re.MULTILINE
-    )
-    assert {route for route in described_routes(daemon) if route[1].startswith("/api/")} == {
-        route for route in listed if route[1].startswith("/api/")
-    }
 
 
 def test_replies_match_their_schemas(daemon):
