@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 
+import numpy as np
+
 from metaserver.config.partners import PartnerSection
+from metaserver.demo.score_files import with_score_files
 from metaserver.runtime.background import in_own_thread
 from metaserver.store.records import TargetRecord, now
 from metaserver.structures.files import RawFile
@@ -29,16 +32,15 @@ TARGETS: dict[str, tuple[str, Callable[..., SimulatedPool]]] = {
 class Demo:
     partners: dict[str, PartnerSection]
     targets: list[TargetRecord]
-    natives: dict[str, RawFile]  # by target
 
 
 @asynccontextmanager
 async def simulated_partners(speed: float = 1) -> AsyncIterator[Demo]:
-    pools = await in_own_thread(_pools)
+    pools = await in_own_thread(demo_pools)
     async with AsyncExitStack() as servers:
         partners = {}
         for index, (first_after, then_every) in enumerate(PACES):
-            models = {name: _relabelled(pool.files[index :: len(PACES)]) for name, pool in pools.items()}
+            models = {name: pool.files[index :: len(PACES)] for name, pool in pools.items()}
             server = await servers.enter_async_context(
                 LoopbackPartner(models, first_after / speed, then_every / speed)
             )
@@ -54,15 +56,16 @@ async def simulated_partners(speed: float = 1) -> AsyncIterator[Demo]:
             )
             for days, (name, pool) in enumerate(pools.items(), 1)
         ]
-        yield Demo(partners, targets, {name: pool.native for name, pool in pools.items()})
+        yield Demo(partners, targets)
 
 
-def _pools() -> dict[str, SimulatedPool]:
-    return {
-        name: simulate(MODELS_PER_SERVER * len(PACES), len(PACES), target_id=name)
-        for name, (_, simulate) in TARGETS.items()
-    }
-
-
-def _relabelled(files: list[RawFile]) -> list[RawFile]:
-    return [RawFile(f"simulated-{file.path}", file.content) for file in files]
+def demo_pools() -> dict[str, SimulatedPool]:
+    """Each one's files go round the servers."""
+    pools, random = {}, np.random.default_rng(0)
+    for name, (_, simulate) in TARGETS.items():
+        pool = simulate(MODELS_PER_SERVER * len(PACES), len(PACES), target_id=name)
+        files = [RawFile(f"simulated-{file.path}", file.content) for file in pool.files]
+        if pool.target.is_complex:
+            files = [with_score_files(file, random) for file in files]
+        pools[name] = replace(pool, files=files)
+    return pools

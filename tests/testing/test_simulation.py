@@ -43,4 +43,3 @@ async def test_the_demos_models_all_arrive_through_the_http_plugin(tmp_path):
             servers = {prediction.server for prediction in await run.holds(30, record.id)}
             assert servers == set(demo.partners)
     assert all(name.startswith("simulated-") for name in demo.partners)
-    assert set(demo.natives) == {record.id for record in demo.targets}
