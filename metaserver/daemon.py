@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 
+# Elsewhere it is imported on first use, but threads that do so at once can get it half initialised.
+import scipy.cluster.hierarchy  # noqa: F401
 from aiohttp import web
 
 from metaserver.answers.service import QueryService

@@ -25,9 +25,9 @@ JOINED_TO = "joined to"
 
 
 def is_unused(receipt: Receipt) -> bool:
-    """A score file is in use once its receipt names a model."""
+    """A score file is in use once its receipt names a model, and a FASTA file was never meant as one."""
     is_joined = is_kept_score_file(receipt) and f"; {JOINED_TO} " in receipt.detail
-    return receipt.status in ("refused", "set aside") and not is_joined
+    return receipt.status in ("refused", "set aside") and not is_joined and receipt.detail != SEQUENCE_FILE
 
 
 def is_kept_score_file(receipt: Receipt) -> bool:

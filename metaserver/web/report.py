@@ -25,7 +25,11 @@ from metaserver.web.views.names import named_target, short_names
 from metaserver.web.views.pae import pae_plot
 from metaserver.web.views.pictures import backbones
 from metaserver.web.views.query_string import Listing
-from metaserver.web.views.ranking_table import MethodColumn, RankingTable, leaders_unreliable_regions
+from metaserver.web.views.ranking_table import (
+    MethodColumn,
+    RankingTable,
+    leaders_unreliable_regions,
+)
 from metaserver.web.views.residues import strips
 from metaserver.web.views.rows import listed_entries
 
@@ -51,7 +55,7 @@ def target_report(
     methods = ranking.pool.engine.registry.methods
     columns = [MethodColumn(methods[each.spec.method], each) for each in rankings]
     table = RankingTable(ranking.pool, columns, listed_entries(rankings, listing))
-    table.short_names = short_names(entry.name for entry in ranking.entries)
+    table.short_names = short_names(ranking.pool)
     entries = [entry for place, entry in table.shown.items if place]
     sources = {}
     if ranking.scored:

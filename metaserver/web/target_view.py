@@ -112,7 +112,7 @@ class TargetView:
         names = self.live.pool.names
         if max(map(len, names.values()), default=0) <= LONGEST_NAME:
             return {}
-        compute = partial(in_own_thread, short_names, names.values())
+        compute = partial(in_own_thread, short_names, self.live.pool)
         return await self.cache.results.result(short_names, names, compute)
 
     async def of_whole(self, ranking: Ranking) -> Ranking | None:

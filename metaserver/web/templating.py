@@ -9,8 +9,8 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from metaserver.web.views.chain_map import likelihood, subject_of_estimates
-from metaserver.web.views.names import chains_in_words
+from metaserver.web.views.chain_map import likelihood
+from metaserver.web.views.names import chains_in_words, leader_name
 from metaserver.web.views.query_string import PAGE_SIZE, to_query
 from metaserver.wording import count, in_utc, some_of
 
@@ -49,6 +49,11 @@ def when(moment: datetime | None) -> str:
     )
 
 
+def breakable(name: str) -> Markup:
+    """A long name that wraps between its words."""
+    return Markup("_<wbr>").join(name.split("_"))
+
+
 @cache
 def static_text(name: str) -> Markup:
     """A stylesheet or script, for a page that must stand alone."""
@@ -63,11 +68,13 @@ environment = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-environment.filters |= {each.__name__: each for each in (number, percent, count, duration, when, to_query)}
 environment.filters |= {
-    each.__name__: each for each in (probability, likelihood, subject_of_estimates, chains_in_words)
+    each.__name__: each
+    for each in (
+        *(number, percent, probability, duration, when, count, some_of, breakable, to_query),
+        *(likelihood, chains_in_words, leader_name),
+    )
 }
-environment.filters["some"] = some_of
 environment.globals |= {"static_text": static_text, "page_size": PAGE_SIZE}
 
 

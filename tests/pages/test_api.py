@@ -232,7 +232,7 @@ def test_broken_plugins_cost_their_columns_and_links_keep_the_proxys_path(tmp_pa
             return daemon.request(path, token=None)[1].decode()
 
         page = eventually(lambda: "out of ideas" in (text := visit("/targets/T1")) and text)
-        assert f"score is {leader['score']:.3f}" in page
+        assert f"score</dt><dd>{leader['score']:.3f}" in page
         assert "sleeper …" in page
         assert "Add to the pool" not in page
         everything = page + "".join(map(visit, ["/", "/partners", "/tutorial", "/targets/T1/models/1"]))

@@ -31,14 +31,19 @@ async def board(request: web.Request) -> web.Response:
     async def draw(revision: int) -> str:
         rows, listing = board_of(request.app), Listing.read(query_of(request), page=1)
         season = request.app[SEASON]
+        counted = (
+            [row for row in rows if row.screen == listing.screen]
+            if listing.screen in season.screens.sizes()
+            else rows
+        )
         return page_text(
             request,
             "board.html",
             revision=revision,
             listing=listing,
             shown=listed_targets(rows, listing),
-            states=Counter(row.state for row in rows),
-            models=sum(row.models for row in rows),
+            states=Counter(row.state for row in counted),
+            models=sum(row.models for row in counted),
             removed=removed_targets(request.app) if is_signed_in(request) else [],
             screens=season.screens.sizes(),
             methods=season.registry.methods,

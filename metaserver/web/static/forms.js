@@ -1,4 +1,4 @@
-// Forms that act without leaving the page, dialogs and menus. It builds on live.js.
+// Forms that act without leaving the page, dialogs and menus. It builds on live.js and elements.js.
 "use strict";
 
 const TOAST_MS = 7000;
@@ -45,26 +45,20 @@ async function post(form, action) {
   throw new Error(reason ?? `The daemon doesn't answer: the server in front of it says ${reply.status}.`, { cause: answer });
 }
 
-function made(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-}
-
 // It is no submit button, so that Enter can't confirm.
 function confirmation(form, action, question) {
-  const button = made("button", { type: "button" }, "Go on");
+  const button = make("button", { type: "button" }, "Go on");
   const url = new URL(action);
   url.searchParams.set("confirm", "true");
   button.addEventListener("click", () => submit(form, button, url));
-  return made("p", { className: "notice warn" }, `${question} `, button);
+  return make("p", { className: "notice warn" }, `${question} `, button);
 }
 
 // Accepted files need a word only where they differ from the target.
 function remarksOn(receipts) {
   const isRemarkable = ({ status, detail }) => status === "refused" || /; (differs|lacks|has stoich)/.test(detail);
   return receipts.filter(isRemarkable).slice(0, MOST_REMARKS).map(({ path, status, detail }) => {
-    return made("p", { className: `notice ${status === "refused" ? "bad" : "warn"}` }, `${path} (${status}): ${detail}`);
+    return make("p", { className: `notice ${status === "refused" ? "bad" : "warn"}` }, `${path} (${status}): ${detail}`);
   });
 }
 
@@ -75,7 +69,7 @@ function tally(receipts) {
 
 async function submit(form, button, action = button.hasAttribute("formaction") ? button.formAction : form.action) {
   const outcome = form.querySelector(".outcome");
-  const working = made("p", { className: "muted" }, made("progress", { ariaLabel: "Working" }), " Working…");
+  const working = make("p", { className: "muted" }, make("progress", { ariaLabel: "Working" }), " Working…");
   outcome?.replaceChildren(working);
   button.disabled = true;
   try {
@@ -85,7 +79,7 @@ async function submit(form, button, action = button.hasAttribute("formaction") ?
     if (typeof answer === "string" && outcome) return working.replaceWith(parsePage(answer).getElementById("outcome"));
     const remarks = remarksOn(answer.receipts ?? []);
     form.reset();
-    outcome?.replaceChildren(...(remarks.length ? [made("p", {}, `${tally(answer.receipts)}.`), ...remarks] : []));
+    outcome?.replaceChildren(...(remarks.length ? [make("p", {}, `${tally(answer.receipts)}.`), ...remarks] : []));
     if (!remarks.length) form.closest("dialog")?.close();
     if (form.dataset.done) toast(form.dataset.done);
     if (answer.receipts) toast(tally(answer.receipts));
@@ -94,7 +88,7 @@ async function submit(form, button, action = button.hasAttribute("formaction") ?
   } catch ({ message, cause }) {
     if (!outcome) toast(message);
     else if (cause?.needs_confirmation) working.replaceWith(confirmation(form, action, message));
-    else outcome.replaceChildren(made("p", { className: "notice bad" }, message));
+    else outcome.replaceChildren(make("p", { className: "notice bad" }, message));
   } finally {
     button.disabled = false;
   }

@@ -46,6 +46,11 @@ class BoardRow:
     leader_agreement: float | None
     asks_partners: bool
 
+    @property
+    def shown_difficulty(self) -> str | None:
+        """Agreement says nothing of it among one predictor's samples, nor of a complex's interfaces."""
+        return self.difficulty if self.sources > 1 and self.stoichiometry in (None, "A1") else None
+
 
 def board_row(
     record: TargetRecord,

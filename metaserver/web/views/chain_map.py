@@ -61,13 +61,6 @@ def likelihood(probability: float | None) -> tuple[str, str]:
     return ("warn", "Uncertain") if probability >= UNLIKELY else ("bad", "Probably wrong")
 
 
-def subject_of_estimates(target: Target) -> str:
-    """What a model's one probability speaks of."""
-    if target.interface:
-        return "That interface"
-    return "Its interface" if len(target.chains) == 2 else "The weakest link that holds it together"
-
-
 def chain_map(ranking: Ranking, entry: Entry, of_whole: Ranking | None = None) -> ChainMap:
     """`of_whole` ranks the whole target. It speaks for the contacts that `ranking` leaves out."""
     pool = ranking.pool
@@ -128,8 +121,9 @@ def _nodes(
     sides: Interface | None,
     is_modelled: list[bool],
 ) -> list[ChainNode]:
-    """On a ring, each beside the chain that it touches most, so that few lines cross."""
-    order, count = [0], len(names)
+    """On a ring, each beside the chain that it touches most, so that few lines cross. Three never do."""
+    count = len(names)
+    order = sorted(range(count), key=names.__getitem__)[: count if count <= 3 else 1]
     while waiting := [chain for chain in range(count) if chain not in order]:
         order.append(max(waiting, key=lambda chain: touching[order[-1], chain]))
     longest, largest = max(len(chain.sequence) for chain in target.chains), min(13, 62 / count)

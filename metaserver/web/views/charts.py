@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
+
+from metaserver.structures.target import Target
+
+TICK_GAP = 8  # the least percent of an axis between two labels
 
 Ticks = Sequence[tuple[float, str]]  # percent along the axis, and label
 
@@ -30,12 +34,26 @@ def across(index: float, count: int) -> float:
     return round(100 * (index + 0.5) / count, 2)
 
 
-def series(label: str, colour: int, values: Sequence[float], low: float, high: float) -> Series:
-    """NaN breaks the line."""
+def residue_ticks(target: Target) -> Ticks:
+    """Round residue numbers, as each chain counts them."""
+    step, ticks = max(1, round_step(target.length, 9)), list[tuple[float, str]]()
+    step = min(step, max(1, round_step(max(len(chain.sequence) for chain in target.chains), 2)))
+    for row, (number, code) in enumerate(target.residue_numbers):
+        place = across(row, target.length)
+        if not (number % step or code) and (not ticks or place - ticks[-1][0] >= TICK_GAP):
+            ticks.append((place, str(number)))
+    return ticks
+
+
+def series(
+    label: str, colour: int, values: Sequence[float], low: float, high: float, starts: Container[int] = ()
+) -> Series:
+    """The line breaks at NaN, and before each of `starts`."""
     known = [False, *(not math.isnan(value) for value in values), False]
     line, dots = [], []
     for index, value in enumerate(values):
         before, here, after = known[index : index + 3]
+        before, after = before and index not in starts, after and index + 1 not in starts
         if here:
             point = f"{across(index, len(values)):g} {_height(value, low, high):g}"
             line.append(f"{'L' if before else 'M'}{point}")

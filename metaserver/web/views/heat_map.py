@@ -34,7 +34,7 @@ def heat_map(ranking: Ranking) -> HeatMap:
     if order and order.index(0) > len(order) / 2:  # the leader belongs near the top left
         order.reverse()
     entries = [found.entries[index] for index in order]
-    short = short_names(ranking.pool.names.values())
+    short = short_names(ranking.pool)
     return HeatMap(
         similarity=found.measure,
         models=[entry.name for entry in entries],

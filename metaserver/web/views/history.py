@@ -57,9 +57,12 @@ def history_points(snapshots: Sequence[Snapshot], names: Mapping[int, str]) -> l
 
 
 def history_of(points: Sequence[HistoryPoint]) -> History | None:
-    """Scores of different methods don't share an axis, so only the latest method's are drawn."""
+    """Scores of different methods don't share an axis, so only the latest method's are drawn.
+
+    None if all models came at once.
+    """
     points = [point for point in points if point.method == points[-1].method]
-    if not points:
+    if len(points) < 2:
         return None
     takeovers = [
         point

@@ -24,7 +24,7 @@ from metaserver.web.views.alignment import (
     voters_on,
 )
 from metaserver.web.views.chain_map import ChainMap, chain_map
-from metaserver.web.views.charts import Chart, across, round_step, series, y_ticks
+from metaserver.web.views.charts import Chart, across, residue_ticks, series, y_ticks
 from metaserver.web.views.interface_columns import own_scores
 from metaserver.web.views.names import named_target, whole_rows
 from metaserver.web.views.pictures import BackboneFile, backbone_of
@@ -211,19 +211,15 @@ def _mean(values: Floats, decimals: int) -> float | None:
 
 
 def _chart(target: Target, entry: Entry, local: LocalScores, agreement: Floats) -> Chart:
-    lines = [series("Expected lDDT", 1, local.lddt.tolist(), 0, 1)]
-    if entry.model.confidence is not None:
-        lines.append(series("Its own confidence", 2, entry.model.confidence.tolist(), 0, 100))
-    lines.append(series("Agreement after superposition", 3, agreement.tolist(), 0, 100))
-    if target.is_complex:
-        marks = [((chain.start + chain.stop - 1) / 2, chain.id) for chain in target.chains]
-    else:
-        step = max(1, round_step(target.length, 8))
-        marks = [
-            (row, str(number))
-            for row, (number, code) in enumerate(target.residue_numbers)
-            if not (number % step or code)
-        ]
-    x_ticks = [(across(row, target.length), label) for row, label in marks]
+    starts = {chain.start for chain in target.chains}
+    lines = [
+        series(label, colour, values.tolist(), 0, top, starts)
+        for label, colour, values, top in (
+            ("Expected lDDT", 1, local.lddt, 1),
+            ("Its own confidence", 2, entry.model.confidence, 100),
+            ("Agreement after superposition", 3, agreement, 100),
+        )
+        if values is not None
+    ]
     boundaries = [across(chain.start - 0.5, target.length) for chain in target.chains[1:]]
-    return Chart(lines, x_ticks, y_ticks(PERCENTS), boundaries)
+    return Chart(lines, residue_ticks(target), y_ticks(PERCENTS), boundaries)

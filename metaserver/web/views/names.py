@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
 
@@ -13,16 +12,35 @@ from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry
 from metaserver.short_names import GAP, shortened
 from metaserver.structures.arrays import Indexes
+from metaserver.structures.model import Model
 from metaserver.structures.target import Labels, Target
 
 LONGEST_NAME = 28
 MOST_CHAINS_NAMED = 12
 
 
-def short_names(names: Iterable[str]) -> dict[str, str]:
+def short_names(pool: Pool) -> dict[str, str]:
     """Of those that are too long for a table."""
-    long = [name for name in names if len(name) > LONGEST_NAME]
-    return {name: short.replace(GAP, "…") for name, short in shortened(long, LONGEST_NAME).items()}
+    long = {
+        name: with_folder(name, pool.models[position])
+        for position, name in pool.names.items()
+        if len(name) > LONGEST_NAME
+    }
+    short = shortened(list(long.values()), LONGEST_NAME)
+    return {name: short[text].replace(GAP, "…") for name, text in long.items()}
+
+
+def with_folder(name: str, model: Model) -> str:
+    """Runs whose long names differ in a letter are better told apart by their folders."""
+    if len(name) <= LONGEST_NAME or "/" in name:
+        return name
+    return "/".join([*model.prediction.path.split("/")[-2:-1], name])
+
+
+def leader_name(model: str, target: str) -> str:
+    """Beside its target's name, which predictors repeat. What tells samples apart comes last."""
+    name = model.replace(f"{target}_", "…", 1) if len(model) > LONGEST_NAME else model
+    return name if len(name) <= LONGEST_NAME else "…" + name[-LONGEST_NAME:].split("_", 1)[-1]
 
 
 def chains_in_words(target: Target) -> str:

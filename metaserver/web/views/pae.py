@@ -9,6 +9,7 @@ import numpy as np
 
 from metaserver.structures.model import Model
 from metaserver.structures.target import Target, residue_label
+from metaserver.web.views.charts import Ticks, residue_ticks
 
 MOST_CELLS = 300  # along each side
 STEPS_PER_ANGSTROM = 4
@@ -23,6 +24,7 @@ class PaePlot:
     labels: list[str]  # of each row's first residue
     step: int
     chains: list[tuple[str, int]]  # names and lengths
+    ticks: Ticks  # residue numbers along each side
 
 
 def pae_plot(model: Model, target: Target) -> PaePlot | None:
@@ -42,4 +44,5 @@ def pae_plot(model: Model, target: Target) -> PaePlot | None:
         [f"{chains[row]}:{residue_label(target.residue_numbers[row])}" for row in starts.tolist()],
         step,
         [(chain.id, len(chain.sequence)) for chain in target.chains],
+        residue_ticks(target),
     )

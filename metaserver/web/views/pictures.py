@@ -68,7 +68,7 @@ def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneF
     _turn_broadside(structures, entries[0])
     to_first = ranking.matrix(MEASURE, entries[1:], entries[:1])[:, 0].tolist() if entries[1:] else []
     gdt_ts = [round(value, 3) for value in (1.0, *to_first)]
-    short = short_names(ranking.pool.names.values())
+    short = short_names(ranking.pool)
     drawn = []
     for row, (entry, structure) in enumerate(zip(entries, structures, strict=True)):
         suffix, text = as_file([structure])

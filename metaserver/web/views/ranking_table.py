@@ -135,11 +135,6 @@ class RankingTable:
         text = " ".join(notes)
         return text.replace(self.leader.model, self.short(self.leader.model)) if self.leader else text
 
-    def strip(self, entry: Entry) -> Strip | None:
-        """The leader's is the one shown above the table, which rests on more references."""
-        is_leader = self.ranking is not None and entry is next(iter(self.ranking.scored), None)
-        return self.unreliable.strip if is_leader and self.unreliable else self.strips.get(entry.position)
-
     def _row(self, place: int | None, entry: Entry) -> ModelRow:
         return row_of(place, entry, self.expectations.get(entry.position))
 

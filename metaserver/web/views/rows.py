@@ -16,6 +16,7 @@ from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.model import Model
 from metaserver.web.views.interface_columns import INTERFACE_COLUMNS, interface_column
+from metaserver.web.views.names import with_folder
 from metaserver.web.views.query_string import Listing, Slice
 
 HEAT_MAP_MODELS = 300  # and so those that a page puts in clusters
@@ -124,4 +125,6 @@ def listed(
         found = cluster(ordering, HEAT_MAP_MODELS)
         labels = {entry.position: label for entry, label in zip(found.entries, found.labels, strict=True)}
         models = [each for each in models if labels.get(each[1].position) == listing.cluster]
-    return listing.apply(models, lambda each: f"{each[1].name} {each[1].server}", columns)
+    return listing.apply(
+        models, lambda each: f"{with_folder(each[1].name, each[1].model)} {each[1].server}", columns
+    )

@@ -17,6 +17,7 @@ from metaserver.structures.arrays import Indexes
 from metaserver.web.views.names import chain_names, whole_rows
 
 COLOURS = 6
+DOMAIN_COLOURS = (3, 4, 6, 5, 1, 2)  # blue and orange come last, since they mean high and low lDDT beside it
 
 Spans = list[tuple[int, int]]  # rows of the plot, from a start to before a stop
 
@@ -38,7 +39,7 @@ def domain_segments(pool: Pool, entry: Entry, domains: Sequence[Domain]) -> list
     return [
         Segment(
             f"Domain {number}",
-            (number - 1) % COLOURS + 1,
+            DOMAIN_COLOURS[(number - 1) % COLOURS],
             spans_of(pool, entry, parse_region(domain.range, pool.whole.target).residues),
         )
         for number, domain in enumerate(domains, 1)

@@ -23,12 +23,11 @@ function showLeadingTargets(element) {
     const { backbone, chains, pae } = pictures[chosen];
     buttons.forEach((button, index) => (button.ariaPressed = index === chosen));
     document.querySelectorAll("[data-about]").forEach((about, index) => (about.hidden = index !== chosen));
-    const label = ([name, length], index) => legendItem(`${name}: ${countOf(length, "residue")}`, chainSeries(index));
+    const label = ([name, length], index) => legendItem(`${name}: ${countOf(length, "residue")}`, seriesName(index));
     document.getElementById("chains").replaceChildren(...chains.map(label));
     drawPae(document.getElementById("pae"), pae);
-    const colours = new Map(chains.map(([name], index) => [name, hex(chainSeries(index))]));
-    const viewer = drawStructures(element, [{ ...backbone, number: chosen }], (_, atom) => colours.get(atom.chain));
-    viewer.zoomTo().render();
+    const colours = new Map(chains.map(([name], index) => [name, hex(seriesName(index))]));
+    drawStructures(element, [backbone], (_, atom) => colours.get(atom.chain));
   }
 
   keepDrawn(element, () => sourceOf(element), (content) => {

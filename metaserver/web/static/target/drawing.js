@@ -1,6 +1,7 @@
 // What the pictures share. Each reads the address in a data-source, which in a report is a data: URL.
 "use strict";
 
+const SERIES = 6; // colours in the stylesheet
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
 
 // A colour of the stylesheet as [red, green, blue], in the present scheme.
@@ -16,6 +17,10 @@ function hex(name) {
   return colour(name).reduce((value, channel) => value * 256 + channel, 0);
 }
 
+function seriesName(index) {
+  return `series-${(index % SERIES) + 1}`;
+}
+
 // The heat colours as [red, green, blue], for each percent.
 function heatShades() {
   const stops = [1, 2, 3, 4, 5].map((step) => colour(`heat-${step}`));
@@ -23,12 +28,6 @@ function heatShades() {
     const below = Math.min(Math.floor(percent / 25), 3);
     return stops[below].map((low, channel) => low + (stops[below + 1][channel] - low) * (percent / 25 - below));
   });
-}
-
-function make(tag, properties = {}, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
 }
 
 function countOf(amount, noun) {

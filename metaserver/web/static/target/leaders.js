@@ -17,22 +17,22 @@ function showLeaders(element) {
   document.addEventListener("ticked", update);
 }
 
-function seriesOf(structures) {
-  return structures.map((_, index) => hex(`series-${index + 1}`));
+function coloursOf(structures) {
+  return structures.map((_, index) => hex(seriesName(index)));
 }
 
 function drawSuperposed(element, structures, areTicked) {
-  const colours = seriesOf(structures);
+  const colours = coloursOf(structures);
   drawStructures(element, structures, (index) => colours[index]);
   // Without the figure, a model that hides behind its twin would seem to be missing.
   const legend = structures.map(({ model, short_name, gdt_ts }, index) =>
-    legendItem(short_name + (index ? `: GDT_TS ${gdt_ts.toFixed(2)} to the first` : ""), `series-${index + 1}`, model),
+    legendItem(short_name + (index ? `: GDT_TS ${gdt_ts.toFixed(2)} to the first` : ""), seriesName(index), model),
   );
   return { title: areTicked ? "Ticked models superposed" : "Leaders superposed", legend };
 }
 
 function drawPoses(element, structures, areTicked) {
-  const [colours, grey, { receptor }] = [seriesOf(structures), hex("receptor"), structures[0].pose];
+  const [colours, grey, { receptor }] = [coloursOf(structures), hex("receptor"), structures[0].pose];
   drawStructures(
     element,
     structures,
@@ -45,7 +45,7 @@ function drawPoses(element, structures, areTicked) {
   };
   const legend = [
     legendItem(`Receptor: ${receptor.join()}`, "receptor"),
-    ...structures.map((structure, index) => legendItem(label(structure), `series-${index + 1}`, structure.model)),
+    ...structures.map((structure, index) => legendItem(label(structure), seriesName(index), structure.model)),
   ];
   const { poses } = structures[0].pose;
   const title = areTicked ? "Poses of the ticked models" : poses > structures.length ? `${structures.length} of ${poses} poses` : "Poses";

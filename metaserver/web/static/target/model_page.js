@@ -34,7 +34,8 @@ function showSelection() {
   markResidues("selection", residues.length, selected);
   const colouring = document.getElementById("colouring").value;
   document.querySelectorAll("[data-key-of]").forEach((key) => (key.hidden = key.dataset.keyOf !== colouring));
-  view?.paint({ colouring, selected, marksInterface: document.getElementById("marks-interface")?.checked });
+  const domainSeries = [...document.querySelectorAll("[data-key-of=domain] .swatch")].map(({ classList }) => classList[1]);
+  view?.paint({ colouring, domainSeries, selected, marksInterface: document.getElementById("marks-interface")?.checked });
   return selected;
 }
 

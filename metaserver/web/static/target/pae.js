@@ -2,11 +2,6 @@
 "use strict";
 
 const PAE_STEPS_PER_ANGSTROM = 4, PAE_BLANK = 255, WORST_PAE = 30;
-const CHAIN_COLOURS = 6;
-
-function chainSeries(index) {
-  return `series-${(index % CHAIN_COLOURS) + 1}`;
-}
 
 // Returns the cells' bytes.
 function paintPae(canvas, { cells, labels, step, chains }, pixels) {
@@ -35,18 +30,20 @@ function paintPae(canvas, { cells, labels, step, chains }, pixels) {
 
 // Fills the figure of parts/pae.html. Without a plot, it says that there is none.
 function drawPae(figure, plot) {
-  const [frame, empty, caption] = figure.children;
-  [frame.hidden, caption.hidden, empty.hidden] = [!plot, !plot, Boolean(plot)];
+  const [frame, numbers, empty, caption] = figure.children;
+  frame.hidden = numbers.hidden = caption.hidden = !plot;
+  empty.hidden = Boolean(plot);
   if (!plot) return;
   const [canvas, readout] = [frame.querySelector("canvas"), caption.querySelector(".pae-readout")];
   const [values, size] = [paintPae(canvas, plot, 900), plot.labels.length];
   for (const axis of frame.querySelectorAll(".pae-chains")) {
     const bar = ([name, length], index) =>
-      make("span", { className: chainSeries(index), style: `flex-grow: ${length}` }, make("b", {}, name));
+      make("span", { className: seriesName(index), style: `flex-grow: ${length}` }, make("b", {}, name));
     axis.replaceChildren(...plot.chains.map(bar));
   }
+  numbers.replaceChildren(...plot.ticks.map(([place, label]) => make("span", { style: `left: ${place}%` }, label)));
   const parts = plot.chains.length > 1 ? "chains" : "stretches";
-  const explain = () => (readout.textContent = `Colour between two ${parts} means that the predictor is sure of their pose.`);
+  const explain = () => (readout.textContent = `A low error between two ${parts} means that the predictor is sure of their pose.`);
   canvas.onpointermove = (event) => {
     const [row, column] = [slotAt(event, canvas, size, "y"), slotAt(event, canvas, size)];
     const value = values[row * size + column];

@@ -15,11 +15,23 @@ function drawStructures(element, structures, colourOf, chainsOf = () => undefine
     if (chain) model.removeAtoms(model.selectedAtoms({ not: { chain } }));
     styleModel(model, (atom) => colourOf(index, atom), structures.length > 1);
   });
+  labelChains(viewer);
   const frame = `${chainsOf(0)} ${structures[0].text.slice(0, 200)}`;
-  if (element.frame !== frame) viewer.zoomTo(chainsOf(0) ? {} : { model: 0 }).zoom(0.94);
+  if (element.frame !== frame) viewer.zoomTo(chainsOf(0) ? {} : { model: 0 }).zoom(0.94 * Math.min(1, element.clientWidth / element.clientHeight));
   element.frame = frame;
   viewer.render();
   return viewer;
+}
+
+// The first model's, if it has several.
+function labelChains(viewer) {
+  viewer.removeAllLabels();
+  const byChain = Object.entries(Object.groupBy(viewer.selectedAtoms({ model: 0, hetflag: false }), ({ chain }) => chain));
+  const style = { fontSize: 15, fontColor: hex("text"), backgroundColor: hex("card"), backgroundOpacity: 0.8, alignment: "center" };
+  for (const [chain, atoms] of byChain.length > 1 ? byChain : []) {
+    const mean = (axis) => atoms.reduce((sum, atom) => sum + atom[axis], 0) / atoms.length;
+    viewer.addLabel(chain, { ...style, position: { x: mean("x"), y: mean("y"), z: mean("z") } }, undefined, true);
+  }
 }
 
 function styleModel(model, colorfunc, isOneOfSeveral) {
