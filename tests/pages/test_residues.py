@@ -43,7 +43,7 @@ def test_the_page_links_each_domain_to_the_ranking_on_it(daemon):
     assert [daemon.ranking("HINGE", html.unescape(each), 4)["range"] for each in queries] == [
         domain["range"] for domain in found
     ]
-    assert found[0]["range"].encode() in daemon.get("/api/targets/HINGE/report")
+    assert found[0]["range"].replace("-", "–").encode() in daemon.get("/api/targets/HINGE/report")
     assert daemon.get("/api/targets/MONO/domains") == []
 
 
