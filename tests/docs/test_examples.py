@@ -7,7 +7,7 @@ from importlib import import_module
 import pytest
 
 from metaserver.config.root import Config
-from metaserver.testing import simulated_pool
+from metaserver.testing import simulated_pool, write_season
 from tests.support.manual import FILE_NAME, PACKAGES, PAGES, ROOT, blocks_of, follow
 from tests.support.terminal import Terminal
 
@@ -20,11 +20,19 @@ WITH_DOCTESTS = [
 
 
 # The tutorial has a test of its own. Other pages' commands need a season or outside data.
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/plugins.md", "docs/commands.md"])
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/plugins.md", "docs/commands.md"])
 def test_a_pages_examples_run(page, tmp_path):
     terminal = Terminal(tmp_path)
     simulated_pool().write(terminal.folder / "models")
     assert any(follow(page, terminal).values())
+
+
+@pytest.mark.parametrize("page", ["docs/choosing.md", "docs/methods.md", "docs/evaluation.md"])
+def test_the_examples_for_choosing_a_model_run(page, tmp_path):
+    terminal = Terminal(tmp_path)
+    simulated_pool().write(terminal.folder / "models")
+    write_season(terminal.folder / "season")
+    assert all(follow(page, terminal).values())
 
 
 def test_every_example_of_a_config_file_is_valid():
