@@ -1,4 +1,4 @@
-"""Finds what needs the operator, and tells of each thing once: in the log, on a page, by mail or webhook."""
+"""Finds what needs the operator, and reports each problem once: in the log, on a page, by mail or webhook."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Alerts:
         await self.raise_once(risk.id, risk.text, risk.target)
 
     def risks(self, queries: Sequence[QueryState], services: Mapping[str, HealthRecord]) -> Iterator[Risk]:
-        queried = {state.query.pool for state in queries}
+        queried = {query.pool for query in self.store.queries.values()}
         for state in queries:
             yield from self._of_query(state)
         for record in self.season.records.values():
@@ -79,8 +79,8 @@ class Alerts:
     def _of_query(self, state: QueryState) -> Iterator[Risk]:
         query, deadline = state.query, state.deadline
 
-        def risk(kind: str, news: str) -> Risk:
-            text = f"The {query.kind} answer for {query.target}, due {in_utc(deadline)}, {news}"
+        def risk(kind: str, event: str) -> Risk:
+            text = f"The {query.kind} answer for {query.target}, due {in_utc(deadline)}, {event}"
             return Risk(f"{kind} {query.id} {deadline}", text, query.target, is_past=kind == "missed")
 
         if state.is_cancelled:
@@ -92,7 +92,7 @@ class Alerts:
             return
         elif stuck := [each for each in state.messages if each.state == "queued" and each.attempts]:
             yield risk("stuck", f"is stuck in the outbox: {stuck[-1].detail}")
-        elif not state.has_left and (state.obstacle or state.now.time >= state.hurry):
+        elif not state.has_left and (state.obstacle or state.now.time >= state.scoring_cutoff):
             yield risk("at risk", f"is at risk: {state.obstacle or state.reason or 'it has not left yet'}")
 
     def _of_target(self, record: TargetRecord) -> Iterator[Risk]:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from metaserver.answers.alerts import Alerts
 from metaserver.answers.archives import Archives
 from metaserver.answers.composing import Part, compose
 from metaserver.answers.outbox import mail_content
-from metaserver.answers.state import Moment, QueryState, TargetFacts, halfway, query_state
+from metaserver.answers.state import Moment, QueryState, TargetFacts, halfway
 from metaserver.collection.collector import Collector
 from metaserver.errors import Conflict, InputError, MetaserverError, PluginFailed, TargetRemapped
 from metaserver.runtime.background import CoalescingTasks, in_own_thread
@@ -25,6 +25,7 @@ from metaserver.season.season import Season
 from metaserver.store.database import DamagedFile
 from metaserver.store.outbox import Message, OutboxStore
 from metaserver.store.queries import Query
+from metaserver.store.records import TargetRecord
 from metaserver.wording import count, in_utc, some_of
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ FALLBACK_METHOD = "refall"  # it needs one similarity and nothing else
 WAIT_AFTER_FAILURE = 30  # seconds
 
 
-@dataclass
+@dataclass(slots=True)
 class _Work:
     """What is known of a query in memory only. Its times are on the monotonic clock."""
 
@@ -45,7 +46,15 @@ class _Work:
     backoff: Backoff = field(default_factory=Backoff)
     first_tried: datetime | None = None
     pending_pairs: int = 0
-    ended: QueryState | None = None
+
+
+class _Finished(NamedTuple):
+    """A query that has nothing left to do, for as long as these records stay the same."""
+
+    query: Query
+    target: TargetRecord | None
+    pool: TargetRecord | None
+    deadline: datetime
 
 
 class Answering:
@@ -53,15 +62,15 @@ class Answering:
         self.season, self.collector, self.store, self.alerts = season, collector, store, alerts
         self._archives = Archives(season, store)
         self._work: dict[str, _Work] = {}
+        self._finished: dict[str, _Finished] = {}
         self._tasks = CoalescingTasks()
 
     def state_of(self, query: Query) -> QueryState:
-        """Gathers what `query_state` needs."""
         season, jobs = self.season, self.collector.jobs_of(query.pool)
         models = season.summaries[query.pool].models if query.pool in season.summaries else 0
         work = self._work_on(query, models)
         target = TargetFacts(
-            season.records.get(query.target) or season.removed.get(query.target),
+            self._record(query.target),
             models,
             awaited=[self._name_of(job.partner) for job in jobs if job.is_active],
             has_jobs=any(job.state != "skipped" for job in jobs),
@@ -70,16 +79,25 @@ class Answering:
         )
         starts = work.received, work.answered, work.models_changed
         moment = Moment(now(), *(timedelta(seconds=monotonic() - start) for start in starts))
-        return query_state(query, target, self.store.answers_to(query.id), moment, season.config.answers)
+        return QueryState(query, target, self.store.answers_to(query.id), moment, season.config.answers)
+
+    def unfinished(self) -> list[QueryState]:
+        """Leaves out most of a season's queries, so that regular work doesn't grow with it."""
+        return [self.state_of(each) for each in self.store.queries.values() if not self._is_finished(each)]
+
+    def finish(self, state: QueryState) -> None:
+        """Leave a query out of `unfinished` from now on, if it is over and its pool is closed."""
+        query, pool = state.query, self._record(state.query.pool)
+        is_pool_open = pool and pool.is_open and not pool.removed
+        if not (state.is_live or is_pool_open or self._work[query.id].is_busy):
+            self._finished[query.id] = _Finished(query, state.target.record, pool, state.deadline)
+            self.season.holdups.clear(_name_of_work(query))
 
     async def dispatch(self) -> None:
-        for query in self.store.queries.values():
-            if self._is_still_over(query):
-                continue
-            state, work = self.state_of(query), self._work[query.id]
+        for state in self.unfinished():
+            query, work = state.query, self._work[state.query.id]
             if work.is_busy:
                 continue
-            work.ended = None if state.is_live else state
             if state.action is None:
                 work.failure = None if state.is_live else work.failure  # it explains a miss
                 self.season.holdups.clear(_name_of_work(query))
@@ -98,12 +116,19 @@ class Answering:
     def stop(self) -> None:
         self._tasks.cancel()
 
-    def _is_still_over(self, query: Query) -> bool:
-        """Most of a season's queries are. Only a new deadline, or a clock set back, revives one."""
-        ended = work.ended if (work := self._work.get(query.id)) else None
-        if ended is None or ended.query is not query:
-            return False
-        return ended.target.record is self.season.records.get(query.target) and ended.deadline < now()
+    def _is_finished(self, query: Query) -> bool:
+        """A changed record, or a clock that is set back, may open it again."""
+        was = self._finished.get(query.id)
+        return (
+            was is not None
+            and was.query is query
+            and was.target is self._record(query.target)
+            and was.pool is self._record(query.pool)
+            and was.deadline < now()
+        )
+
+    def _record(self, target_id: str) -> TargetRecord | None:
+        return self.season.records.get(target_id) or self.season.removed.get(target_id)
 
     def _name_of(self, partner: str) -> str:
         """A query waits even for a paused partner, which may be resumed in time."""
@@ -130,7 +155,7 @@ class Answering:
                 work.failure = None
                 self.season.holdups.clear(_name_of_work(state.query))
         except TargetRemapped:
-            pass  # it is still due at the next look
+            pass  # it is still due at the next check
         except Exception as error:
             await self._note_failure(state, work, error)
         finally:
@@ -146,7 +171,7 @@ class Answering:
             log.error("Answering %s failed", query.target, exc_info=error)
         work.failure = reason
         self.season.holdups.report(_name_of_work(query), reason, query.pool)
-        if is_new:  # a deadline can't always spare the minute
+        if is_new:  # a hold-up's own alert comes a minute later, perhaps too late
             await self.alerts.raise_holdup(_name_of_work(query), reason, query.target)
 
     async def _acknowledge(self, state: QueryState) -> None:
@@ -165,8 +190,8 @@ class Answering:
         self._watch_scoring(query, work, ranking.pending_pairs)
         # After downtime, scoring still gets half of the time that is left.
         work.first_tried = work.first_tried or state.now.time
-        hurry = max(state.hurry, halfway(work.first_tried, state.deadline))
-        if not ranking.scored or (ranking.pending_pairs and now() < hurry):
+        cutoff = max(state.scoring_cutoff, halfway(work.first_tried, state.deadline))
+        if not ranking.scored or (ranking.pending_pairs and now() < cutoff):
             return
         parts, damaged = await in_own_thread(compose, query, ranking, config)
         if damaged:
@@ -203,32 +228,35 @@ class Answering:
     async def _queue_answer(self, query_id: str, parts: list[Part], is_final: bool) -> None:
         state = self.state_of(self.store.queries[query_id])
         query, sent, numbered = state.query, state.delivered, dict(enumerate(parts, 1))
-        is_thorough = is_final or state.progress.is_requested
-        news = {
+        counts_confidence = is_final or state.progress.is_requested
+        changed = {
             number: part
             for number, part in numbered.items()
             if number not in sent
             or part.as_sent.texts != sent[number].texts
-            or (is_thorough and part.as_sent != sent[number])
+            or (counts_confidence and part.as_sent != sent[number])
         }
-        if not (news or is_thorough or len(parts) < len(state.progress.parts)):
+        if not (changed or counts_confidence or len(parts) < len(state.progress.parts)):
             return
         drafts = []
-        for number, part in news.items():
+        for number, part in changed.items():
             fields = {"kind": "answer", "to": query.reply_to, "part": number, "models": part.models}
             message = self._message(query, state.organiser.subject, **fields)
             drafts.append(
                 (message, mail_content(self.season.config.mail, message, part.text, part.attachments))
             )
         for earlier in state.messages:
-            if earlier.state == "queued" and (earlier.part in news or earlier.part not in numbered):
-                self.store.put(earlier.model_copy(update={"state": "superseded"}))
+            if earlier.state == "queued" and (earlier.part in changed or earlier.part not in numbered):
+                self.store.put(replace(earlier, state="superseded"))
         for draft in drafts:
             self.store.queue(*draft)
         await self._save_progress(
             state,
-            parts={number: (news[number].as_sent if number in news else sent[number]) for number in numbered},
-            answered=now() if news else state.progress.answered,
+            parts={
+                number: (changed[number].as_sent if number in changed else sent[number])
+                for number in numbered
+            },
+            answered=now() if changed else state.progress.answered,
             final_for=state.deadline if is_final else None,
             is_requested=False,
         )

@@ -7,8 +7,9 @@ import hashlib
 import shutil
 from collections.abc import Sequence
 from contextlib import aclosing
+from io import BufferedIOBase
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 from metaserver.config.queries import QueriesSection
 from metaserver.export.qa import file_name
@@ -34,7 +35,7 @@ def archive_client(queries: QueriesSection) -> HttpClient:
 
 
 def unused_pool(season: Season, store: OutboxStore, target_id: str) -> str:
-    """T1234-QA, then T1234-QA2. One that is empty and no query's was left by a crash, and will do."""
+    """T1234-QA, then T1234-QA2. An empty one that no query has was left by a crash, and is reused."""
     taken = {pool for query in store.queries.values() for pool in (query.pool, query.next_pool)} | {
         record.id
         for record in season.records.values()
@@ -94,11 +95,8 @@ class Archives:
 
 
 def _digest(archive: RawFile) -> str:
-    digest = hashlib.sha256()
     with archive.open() as stream:
-        while chunk := stream.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
+        return hashlib.file_digest(cast(BufferedIOBase, stream), "sha256").hexdigest()
 
 
 def _members(receipts: Sequence[Receipt]) -> dict[str, str]:

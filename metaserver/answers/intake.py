@@ -1,4 +1,4 @@
-"""Takes queries in, however they came: each is stored with its target before anyone is told so."""
+"""Takes queries in, by HTTP or by mail. Each is stored with its target before it is confirmed."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 class QueryIntake:
     def __init__(self, season: Season, store: OutboxStore, alerts: Alerts) -> None:
         self.season, self.store, self.alerts = season, store, alerts
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def take_mail(self, mail: IncomingMail) -> bool:
         """One of the mailbox's handlers."""
@@ -49,7 +49,7 @@ class QueryIntake:
         return True
 
     async def take_fields(self, fields: Fields, source: str, received: datetime | None = None) -> Query:
-        """No one reads what an organiser's program is told, so a refusal alerts the operator."""
+        """An organiser's program ignores our reply, so a refusal also alerts the operator."""
         try:
             return await self.take(read_form(fields, self.season.config.queries.fields), source, received)
         except InputError as error:
@@ -59,7 +59,7 @@ class QueryIntake:
     async def take(self, form: QueryForm, source: str, received: datetime | None = None) -> Query:
         """The same query again before its deadline counts as one."""
         try:
-            async with self._turn:
+            async with self._lock:
                 return await self._store_query(self._query(form, source, received or now()), form)
         except StoreError as error:
             await self._alert(f"A query by {source} on {form.target} was refused: {one_line(error)}")
@@ -90,7 +90,7 @@ class QueryIntake:
         return self.store.queries[(earlier or query).id]
 
     def _models_in(self, pool: str) -> int:
-        """A loaded target knows better than its summary, which follows the ranking."""
+        """A loaded target's summary lags until it has been ranked."""
         live = next((each for each in self.season.loaded() if each.id == pool), None)
         return len(live.pool.names) if live else self.season.summaries[pool].models
 

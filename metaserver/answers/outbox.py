@@ -6,14 +6,15 @@ import asyncio
 import json
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import aclosing
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metaserver.answers.state import QueryState, StateOf, deadline_of
+from metaserver.answers.state import QueryState, deadline_of
 from metaserver.config.alerts import AlertsSection
 from metaserver.config.mail import MailSection
 from metaserver.contract.failures import CredentialsRefused
@@ -30,12 +31,14 @@ from metaserver.runtime.scheduler import Poller
 from metaserver.season.season import Season
 from metaserver.store.database import DamagedFile
 from metaserver.store.outbox import Message, OutboxStore
+from metaserver.store.queries import Query
 
 log = logging.getLogger(__name__)
 CHANNELS = {"mail": "the mail server", "webhook": "the webhook", "disk": "the dry run's folder"}
-TICK = 1  # seconds between looks at a queue; a new message wakes it at once
+TICK = 1  # seconds between checks of a queue; a new message starts one at once
 GRACE = 1.5  # seconds that a message in flight gets when the daemon stops
-QUOTED_ID = re.compile(rb"letter([0-9a-f]{24})@")
+ID_PREFIX = "letter"  # of Message-IDs. Bounces of mails that earlier versions sent quote it too.
+QUOTED_ID = re.compile(ID_PREFIX.encode() + rb"([0-9a-f]{24})@")
 
 
 def mail_content(
@@ -45,7 +48,7 @@ def mail_content(
     draft = Mailer(mail).compose(message.to, message.subject.replace("=?", "= ?"), text)
     # The id stays the same on every attempt, so a receiver can tell a repeat, and a bounce quotes it.
     domain = str(draft["From"]).rpartition("@")[2]
-    draft.replace_header("Message-ID", f"<letter{message.id}@{domain}>")
+    draft.replace_header("Message-ID", f"<{ID_PREFIX}{message.id}@{domain}>")
     draft["Auto-Submitted"] = "auto-generated"
     for name, content in (attachments or {}).items():
         draft.add_attachment(content.encode(), "application", "octet-stream", filename=name)
@@ -59,10 +62,10 @@ def messages_quoted_in(content: bytes) -> list[str]:
 class Outbox:
     """A message is marked as sent only afterwards. A crash in between repeats it, under the same id."""
 
-    def __init__(self, season: Season, store: OutboxStore, state_of: StateOf) -> None:
+    def __init__(self, season: Season, store: OutboxStore, state_of: Callable[[Query], QueryState]) -> None:
         self.season, self.store, self._state_of = season, store, state_of
         self.health = {name: Health(words, Backoff()) for name, words in CHANNELS.items()}
-        # One for each channel, so that the webhook can tell of the mail server.
+        # One for each channel, so that the webhook can report that the mail server is down.
         self._pollers: dict[str, Poller] = {}
         self._is_stopping = False
 
@@ -133,9 +136,9 @@ class Outbox:
         health, work = self.health[channel], f"Delivery to {CHANNELS[channel]}"
         for message in self.store.queued(channel):
             if reason := self._why_too_late(message):
-                self.store.put(message.model_copy(update={"state": "expired", "detail": reason}))
+                self.store.put(replace(message, state="expired", detail=reason))
         while not self._is_stopping and health.is_ready and (waiting := self._waiting(channel)):
-            await self._attempt(min(waiting, key=self._place_in_line), health)
+            await self._attempt(min(waiting, key=self._priority), health)
         if health.obstacle and self._waiting(channel):
             self.season.holdups.report(work, health.obstacle)
         else:
@@ -145,8 +148,8 @@ class Outbox:
         on_hold = channel == "mail" and self.season.config.answers.send != "mail"
         return [message for message in self.store.queued(channel) if not (on_hold and message.query)]
 
-    def _place_in_line(self, message: Message) -> tuple[int, int, datetime]:
-        """One that keeps failing can't starve the others, and in a backlog every first model goes first."""
+    def _priority(self, message: Message) -> tuple[int, int, datetime]:
+        """Messages that keep failing go last. In a backlog, every answer's first model goes first."""
         query = self.store.queries.get(message.query or "")
         deadline = query and deadline_of(query, self.season.records.get(query.target))
         return message.attempts, message.part or 1, deadline or message.created
@@ -190,7 +193,7 @@ class Outbox:
             await in_own_thread(_write, config.data / "outbox", message, content)
 
     async def _update(self, message: Message, **changes: Any) -> None:
-        await self.store.record(self.store.messages[message.id].model_copy(update=changes))
+        await self.store.record(replace(self.store.messages[message.id], **changes))
 
 
 async def call_webhook(alerts: AlertsSection, content: bytes) -> None:
@@ -204,6 +207,5 @@ async def call_webhook(alerts: AlertsSection, content: bytes) -> None:
 def _write(folder: Path, message: Message, content: bytes) -> None:
     folder.mkdir(exist_ok=True)
     kind = f"{message.kind}{message.part or ''}"
-    (folder / f"{message.target}-{message.created:%Y%m%dT%H%M%S}-{kind}-{message.id[:6]}.eml").write_bytes(
-        content
-    )
+    name = f"{message.target}-{message.created:%Y%m%dT%H%M%S}-{kind}-{message.id[:6]}.eml"
+    (folder / name).write_bytes(content)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from dataclasses import replace
 
 from metaserver.answers.alerts import Alerts
 from metaserver.answers.outbox import messages_quoted_in
@@ -22,15 +23,13 @@ class Replies:
         self.season, self.store, self.alerts = season, store, alerts
 
     async def take_reply(self, mail: IncomingMail) -> bool:
-        """A bounce comes from anywhere, and proves itself by quoting a message's id."""
+        """A bounce may come from any address. It is recognised by the message's id, which it quotes."""
         quoted = (self.store.messages.get(each) for each in messages_quoted_in(mail.content))
         if not (message := next(filter(None, quoted), None)):
             return False
         failure = _delivery_failure(mail)
-        detail = one_line(failure or _gist(mail))
-        self.store.put(
-            message.model_copy(update={"detail": detail} | ({"state": "bounced"} if failure else {}))
-        )
+        detail = one_line(failure or _subject_and_text(mail))
+        self.store.put(replace(message, detail=detail, state="bounced" if failure else message.state))
         if message.kind != "alert":  # or an alert that bounces would raise the next
             event = "bounced" if failure else "drew a reply"
             text = f"The {message.kind} for {message.target} to {message.to} {event}: {detail}"
@@ -39,7 +38,7 @@ class Replies:
         return True
 
     async def take_complaint(self, mail: IncomingMail) -> bool:
-        """Acceptance is silent, so whatever an organiser writes on an answered target needs reading."""
+        """Organisers don't confirm an answer, so their mail about an answered target raises an alert."""
         config = self.season.config
         organisers = config.answers.casp.reply_addresses + config.answers.cameo.reply_addresses
         if not address_matches(mail.sender, organisers + config.queries.senders):
@@ -48,7 +47,9 @@ class Replies:
         if not (target := mail.named_target(answered)):
             return False
         await self._alert(
-            mail, f"{mail.sender} wrote about {target}, perhaps to reject it: {_gist(mail)}", target
+            mail,
+            f"{mail.sender} wrote about {target}, perhaps to reject it: {_subject_and_text(mail)}",
+            target,
         )
         await self.store.save()
         return True
@@ -57,7 +58,7 @@ class Replies:
         await self.alerts.raise_once(f"mail {hashlib.sha256(mail.content).hexdigest()}", text, target)
 
 
-def _gist(mail: IncomingMail) -> str:
+def _subject_and_text(mail: IncomingMail) -> str:
     return f"{mail.subject}: {mail.text}"
 
 
@@ -66,5 +67,5 @@ def _delivery_failure(mail: IncomingMail) -> str | None:
     reports = [part for part in mail.message.walk() if "Action" in part]
     for report in reports:
         if str(report["Action"]).lower().startswith("failed"):
-            return str(report.get("Diagnostic-Code") or _gist(mail))
-    return _gist(mail) if not reports and mail.sender.startswith(MAIL_ROBOTS) else None
+            return str(report.get("Diagnostic-Code") or _subject_and_text(mail))
+    return _subject_and_text(mail) if not reports and mail.sender.startswith(MAIL_ROBOTS) else None

@@ -1,8 +1,9 @@
-"""The daemon's handle on queries, answers and alerts, and on the target list that they go by."""
+"""Starts and stops the parts that deal with queries, answers, alerts and CASP's target list."""
 
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 
@@ -24,7 +25,7 @@ from metaserver.store.catalogue import unreadable_rows
 from metaserver.store.outbox import OutboxStore
 
 log = logging.getLogger(__name__)
-TICK = 0.25  # seconds between looks at what is to be answered
+TICK = 0.25  # seconds between checks of what is due
 REVIEW_INTERVAL = 1
 
 
@@ -52,7 +53,7 @@ class QueryService:
         self._pollers = [
             every("Answering", TICK, self.answering.dispatch),
             every("Raising alerts", REVIEW_INTERVAL, self._raise_alerts),
-            every("Closing and reopening targets", REVIEW_INTERVAL, self._move_targets),
+            every("Closing and reopening targets", REVIEW_INTERVAL, self._update_target_states),
         ]
 
     async def reload(self) -> None:
@@ -85,18 +86,21 @@ class QueryService:
         }
         return {name: health.record for name, health in in_use.items() if health}
 
-    def risks(self) -> list[Risk]:
-        services = {f"Partner {report.name}": report.health for report in self.collector.partners()}
+    def risks(self, states: Sequence[QueryState]) -> list[Risk]:
+        services = {f"Partner {name}": health for name, health in self.collector.health().items()}
         services |= {f"The {name}": health for name, health in self.services().items()}
-        return list(self.alerts.risks(self.states(), services))
+        return list(self.alerts.risks(states, services))
 
     async def _raise_alerts(self) -> None:
-        for risk in self.risks():
+        states = self.answering.unfinished()
+        for risk in self.risks(states):
             await self.alerts.raise_once(risk.id, risk.text, risk.target)
+        for state in states:
+            self.answering.finish(state)  # only now, so that a missed deadline has had its alert
         await self.store.try_save()
 
-    async def _move_targets(self) -> None:
-        season, states = self.season, self.states()
+    async def _update_target_states(self) -> None:
+        season, states = self.season, self.answering.unfinished()
         answered = {state.query.pool for state in states if state.is_answered}
         queried = {state.query.pool for state in states if state.is_live}
         open_time = timedelta(days=season.config.targets.open_days)
@@ -108,7 +112,7 @@ class QueryService:
                 record, now(), open_time, is_polled or target_id in queried, target_id in answered
             )
             if state != record.state:
-                with suppress(StoreError, NotFound):  # it is due again at the next look, if it still exists
+                with suppress(StoreError, NotFound):  # it is due again at the next check, if it still exists
                     await season.update_target(target_id, state=state)
                     log.info("%s is %s", target_id, state)
 

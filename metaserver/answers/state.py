@@ -5,7 +5,7 @@ All times are in UTC, where every day has 24 hours.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -37,7 +37,7 @@ def expiry(organiser: Casp | Cameo, kind: str, received: datetime) -> datetime:
 
 
 def deadline_of(query: Query, target: TargetRecord | None) -> datetime:
-    """The earlier of the query's and the target's, unless the list has since put the target's back."""
+    """The earlier of the query's and the target's, unless the list has since extended the target's."""
     if target is None:
         return query.expires
     if query.kind == "QA":
@@ -59,7 +59,7 @@ def halfway(start: datetime, end: datetime) -> datetime:
 
 @dataclass(frozen=True)
 class TargetFacts:
-    """How a query's target and pool stand."""
+    """What a query's state depends on, of its target and its pool."""
 
     record: TargetRecord | None  # a QA query's target may be unknown
     models: int = 0
@@ -75,25 +75,15 @@ class Moment:
 
     time: datetime
     since_query: timedelta
-    since_answer: timedelta = timedelta(0)  # or since the last look that found nothing new to send
+    since_answer: timedelta = timedelta(0)  # or since the last check that found nothing new to send
     since_model: timedelta = timedelta(0)  # since the pool last grew or shrank
-
-
-def query_state(
-    query: Query, target: TargetFacts, messages: Sequence[Message], now: Moment, answers: AnswersSection
-) -> QueryState:
-    """`messages` are the mails of the query's answers, oldest first."""
-    return QueryState(query, target, messages, now, answers)
-
-
-StateOf = Callable[[Query], "QueryState"]
 
 
 @dataclass(frozen=True)
 class QueryState:
     query: Query
     target: TargetFacts
-    messages: Sequence[Message]
+    messages: Sequence[Message]  # the mails of its answers, oldest first
     now: Moment
     answers: AnswersSection
 
@@ -108,7 +98,7 @@ class QueryState:
         return shortly_before(self.deadline, margin, self.query.received)
 
     @property
-    def hurry(self) -> datetime:
+    def scoring_cutoff(self) -> datetime:
         """From then on, models whose pairs are pending are left out."""
         return halfway(self.final, self.deadline)
 
@@ -138,8 +128,8 @@ class QueryState:
     @property
     def has_left(self) -> bool:
         """The same, but a dry run counts what it wrote while it lasts, or once nothing can be sent."""
-        is_rehearsal = self.answers.send == "dry-run" or not self.is_live
-        return self.is_answered or (is_rehearsal and self._has("written"))
+        is_dry_run = self.answers.send == "dry-run" or not self.is_live
+        return self.is_answered or (is_dry_run and self._has("written"))
 
     @property
     def name(self) -> Name:
@@ -232,12 +222,12 @@ class QueryState:
         return self.query.kind == "TS" and self.organiser.provisional and not is_over
 
     @property
-    def _patience(self) -> timedelta:
+    def _provisional_wait(self) -> timedelta:
         return timedelta(minutes=self.answers.provisional_minutes)
 
     @property
     def _latest_first_answer(self) -> datetime:
-        provisional = self.now.time + self._patience - self.now.since_query
+        provisional = self.now.time + self._provisional_wait - self.now.since_query
         return min(provisional, self.final) if self._may_improve else self.final
 
     @property
@@ -267,14 +257,14 @@ class QueryState:
     def _has_waited_enough(self) -> bool:
         """For the first answer."""
         target, now = self.target, self.now
-        if self._may_improve and now.since_query >= self._patience:
+        if self._may_improve and now.since_query >= self._provisional_wait:
             return True
         if target.awaited or target.has_jobs:
             return not target.awaited
         if now.since_query < TIME_TO_GET_JOBS:
             return False
         # No partner will say that all models are in, so an only answer waits for them to stop coming.
-        is_complete = target.models == self.query.models_at_start or now.since_model >= self._patience
+        is_complete = target.models == self.query.models_at_start or now.since_model >= self._provisional_wait
         return self._may_improve or is_complete
 
 

@@ -1,4 +1,4 @@
-"""How the season stands: what `metaserver status`, the outbox page and the metrics show."""
+"""The season's status: what `metaserver status`, the outbox page and the metrics show."""
 
 from __future__ import annotations
 
@@ -63,11 +63,12 @@ class Status:
 
 
 def status_of(service: QueryService) -> Status:
+    states = service.states()
     return Status(
         time=now(),
         send=service.season.config.answers.send,
         targets=[_target(service, record) for record in service.season.records.values()],
-        queries=[query_status(state) for state in service.states()],
+        queries=[query_status(state) for state in states],
         partners=[
             replace(
                 _health(report.name, report.health, Counter(job.state for job in report.jobs)),
@@ -77,7 +78,7 @@ def status_of(service: QueryService) -> Status:
         ],
         services=[_health(name, health, Counter()) for name, health in service.services().items()],
         letters=Counter(message.state for message in service.store.messages.values()),
-        risks=[risk.text for risk in service.risks() if not risk.is_past],
+        risks=[risk.text for risk in service.risks(states) if not risk.is_past],
         holdups=service.season.holdups.overdue(),
         skipped=service.follower.skipped if service.follower else {},
     )

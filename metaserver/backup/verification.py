@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import zstandard
+from pydantic import TypeAdapter
 
 from metaserver.errors import InputError
 from metaserver.evaluation.outcome import Outcome
@@ -21,7 +22,7 @@ from metaserver.scoring.calibration.json_files import JsonFile, read_json_file
 from metaserver.scoring.calibration.profile import CalibrationProfile
 from metaserver.scoring.calibration.track_records import Results
 from metaserver.store.database import UNREADABLE, DamagedFile, Database
-from metaserver.store.jobs import JobRecord
+from metaserver.store.jobs import JOB_JSON
 from metaserver.store.layout import CATALOGUE, PROFILE, TRACK_RECORDS
 from metaserver.store.outbox import Alert, Message
 from metaserver.store.packing import unsealed
@@ -39,13 +40,13 @@ LEARNT_FILES: dict[str, type[JsonFile]] = {PROFILE: CalibrationProfile, TRACK_RE
 CHECKS: dict[str, Mapping[str, Check]] = {
     # The catalogue
     "targets": {"record": TargetRecord.model_validate_json, "summary": Summary.model_validate_json},
-    "jobs": {"record": JobRecord.model_validate_json},
+    "jobs": {"record": JOB_JSON.validate_json},
     "partners": {"health": HealthRecord.model_validate_json},
     "job_mails": {},
     "mailbox": {},
     "queries": {"record": Query.model_validate_json},
     "alerts": {"record": Alert.model_validate_json},
-    "letters": {"record": Message.model_validate_json},
+    "letters": {"record": TypeAdapter(Message).validate_json},
     "letter_contents": {},
     "evaluations": {"outcome": Outcome.model_validate_json},
     "unreadable_rows": {},

@@ -1,1 +1,1 @@
-"""Collects models from partners: schedules, job states, back-off, and the way out by HTTP and mail."""
+"""Collects models from partners: schedules, job states, feeds, the mailbox and CASP's target list."""

@@ -1,4 +1,4 @@
-"""The daemon's handle on collecting: it runs partners and mailbox, and takes the operator's orders."""
+"""Runs the partners and the mailbox, and lets the operator pause, resume and retry."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from metaserver.collection.deliveries import Deliveries
 from metaserver.collection.feed_runner import FeedRunner
 from metaserver.collection.job_cache import JobCache
 from metaserver.collection.job_runner import JobRunner
+from metaserver.collection.lost_deliveries import LostDeliveries
 from metaserver.collection.mail.mailbox import Mailbox
 from metaserver.collection.mail.message import IncomingMail
 from metaserver.collection.partner_process.parent import ProcessConnection
@@ -34,8 +35,8 @@ from metaserver.season.season import Season
 from metaserver.store.jobs import JobRecord, JobStore
 from metaserver.store.records import TargetRecord
 
-TICK = 0.2  # seconds between looks at what is due
-SAVE_INTERVAL = 1
+TICK = 0.2  # seconds between checks of what is due
+SAVE_INTERVAL = CHECK_INTERVAL = 1
 CONTACT_SAVE_INTERVAL = 60
 Connections = dict[str, Connection]  # by partner
 
@@ -63,6 +64,7 @@ class Collector:
         self.mailbox = Mailbox(self._cache, season.scheduler)
         self._runners: dict[str, PartnerRunner] = {}
         self._followed: dict[str, TargetRecord] = {}
+        self._lost = LostDeliveries(season, self.jobs_of, self._collect_again)
         self._holdups: defaultdict[str, set[str]] = defaultdict(set)  # that each partner has reported
 
     async def start(self, connections: Connections | None = None) -> None:
@@ -71,6 +73,7 @@ class Collector:
         every = self.season.scheduler.every
         self._pollers = [
             every("Starting partners' jobs", TICK, self._tick),
+            every("Checking what partners delivered", CHECK_INTERVAL, self._lost.check),
             every("Saving changes to jobs", SAVE_INTERVAL, self._cache.save),
             every("Saving partners' last contacts", CONTACT_SAVE_INTERVAL, self._cache.save_contacts),
         ]
@@ -138,6 +141,10 @@ class Collector:
             for name, runner in self._runners.items()
         ]
 
+    def health(self) -> dict[str, HealthRecord]:
+        """Of the enabled partners."""
+        return {name: runner.health.record for name, runner in self._runners.items()}
+
     def jobs_of(self, target_id: str) -> list[JobRecord]:
         """A target's jobs at the enabled partners. Those that are active are still awaited."""
         return [job for name in self._runners if (job := self._cache.jobs[name].get(target_id))]
@@ -188,6 +195,10 @@ class Collector:
             self._holdups[partner].discard(work)
             self.season.holdups.clear(work)
 
+    def _collect_again(self, job: JobRecord) -> None:
+        if isinstance(runner := self._runners[job.partner], JobRunner):
+            runner.collect_again(job)
+
     def _announce_jobs(self, partner: str) -> None:
         for job in self._cache.jobs[partner].values():
             if job.is_active:
@@ -203,7 +214,9 @@ class Collector:
 
     async def _tick(self) -> None:
         for record in (self.season.records | self.season.removed).values():
-            if self._followed.get(record.id) is not record:
+            if (earlier := self._followed.get(record.id)) is not record:
+                if earlier is None or earlier.created != record.created:
+                    self._lost.unchecked.add(record.id)
                 self._followed[record.id] = record
                 for job_runner in self._job_runners():
                     job_runner.follow(record)

@@ -1,4 +1,4 @@
-"""The core's handle on a partner plugin, with its tools and its secrets."""
+"""A partner plugin as the core calls it, with its tools and its secrets."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Connection(ABC):
     ) -> None:
         self.setup, self.senders, self.secrets = setup, senders, secrets
         self.folder = _folder_of(setup, data)
-        self._stand_ins()  # reading the secrets now has them scrubbed even before their first use
+        self._placeholders()  # reading the secrets now has them scrubbed even before their first use
 
     @abstractmethod
     async def submit(self, job: Job) -> Reply: ...
@@ -48,18 +48,18 @@ class Connection(ABC):
 
     def packed(self, ticket: Ticket) -> str:
         """A link in a ticket may repeat a secret. It is stored with the setting's name in its place."""
-        return _replaced(json.dumps(ticket), {secret: name for name, secret in self._stand_ins().items()})
+        return _replaced(json.dumps(ticket), {secret: name for name, secret in self._placeholders().items()})
 
     def unpacked(self, text: str) -> Ticket:
-        return json.loads(_replaced(text, self._stand_ins()))
+        return json.loads(_replaced(text, self._placeholders()))
 
-    def _stand_ins(self) -> dict[str, str]:
-        stand_ins = {}
+    def _placeholders(self) -> dict[str, str]:
+        placeholders = {}
         for key, secret in self.secrets:
             with suppress(CredentialsRefused):
                 for number, spelling in enumerate(spellings(secret.reveal())):
-                    stand_ins[f"[secret:{key}:{number}]"] = json.dumps(spelling)[1:-1]
-        return stand_ins
+                    placeholders[f"[secret:{key}:{number}]"] = json.dumps(spelling)[1:-1]
+        return placeholders
 
 
 class PluginConnection(Connection):

@@ -55,7 +55,7 @@ class Deliveries:
         """The `versions` of all that the target's file holds from this partner."""
         if screen := self._screens.screen_called(target_id):
             return await self._screens.collected(screen)
-        if target_id not in self._season.records.keys() | self._season.removed:
+        if target_id not in self._season.summaries:
             return {}
         file = target_path(self._season.config.data, target_id)
         return await in_own_thread(read_collected, file, self._partner)
@@ -66,10 +66,10 @@ class Deliveries:
 
 
 async def _cleaned(files: Sequence[RawFile]) -> list[RawFile]:
-    return await in_own_thread(lambda: [_guarded(_without_secrets(file)) for file in files])
+    return await in_own_thread(lambda: [_checked_for_changes(_without_secrets(file)) for file in files])
 
 
-class _GuardedFile(RawFile):
+class _UnchangedFile(RawFile):
     """A file on disk is read twice, to parse it and to store it. Both times it must be the same."""
 
     def __init__(self, file: RawFile, on_disk: Path) -> None:
@@ -91,8 +91,8 @@ class _GuardedFile(RawFile):
             raise OSError(errno.EAGAIN, f"{self.path} changed while it was read")
 
 
-def _guarded(file: RawFile) -> RawFile:
-    return _GuardedFile(file, file.source) if isinstance(file.source, Path) else file
+def _checked_for_changes(file: RawFile) -> RawFile:
+    return _UnchangedFile(file, file.source) if isinstance(file.source, Path) else file
 
 
 def _stamp(file: Path) -> tuple[int, int]:

@@ -28,9 +28,10 @@ class FeedRunner(PartnerRunner):
     def __init__(self, connection: Connection, season: Season, cache: JobCache) -> None:
         super().__init__(connection, season, cache)
         every = season.scheduler.every
-        self._poller = every(self.work, self.settings.poll_interval, self._sweep, self.health)
+        self._poller = every(self.name_of_work, self.settings.poll_interval, self._sweep, self.health)
         self._checker = every(f"Checking what {self.name} delivered", CHECK_INTERVAL, self._check)
-        self._whole: set[str] = set()  # targets whose files hold all that the feed remembers delivering
+        self._complete: set[str] = set()  # targets whose files hold all that the feed remembers delivering
+        self._incomplete: set[str] = set()
 
     def try_again(self) -> None:
         super().try_again()
@@ -57,32 +58,36 @@ class FeedRunner(PartnerRunner):
                 )
             if target_id not in self.season.records:
                 await self.season.add_target(TargetRecord(id=target_id, source=self.name))
-            is_whole = await self._check_target(target_id)
-            receipts = await self._store(target_id, offer.files, {delivery: ""})
+            is_complete = await self._check_target(target_id)
+            receipts = await self.deliveries.store(target_id, offer.files, self._server, {delivery: ""})
         except (InputError, StoreError) as error:
             self.health.erred(f"{target_id}: {error}")
             raise
-        if is_whole:
+        if is_complete:
             with suppress(OSError):
                 await in_own_thread(_write, self._last_delivery(target_id), delivery)
         return receipts
 
     async def _check(self) -> None:
-        for target_id in list(self.season.records):
+        folder = self.connection.folder / LAST_DELIVERIES
+        delivered_to = await in_own_thread(lambda: {file.name for file in folder.glob("*")})
+        for target_id in sorted((delivered_to | self._incomplete) & self.season.records.keys()):
             with suppress(StoreError):  # it is checked once its file can be read
                 await self._check_target(target_id)
 
     async def _check_target(self, target_id: str) -> bool:
         """Whether nothing is lost. If something is, only the operator can make the feed forget."""
         work = f"Collecting {target_id} again from {self.name}"
-        if target_id not in self._whole:
+        if target_id not in self._complete:
             last = await in_own_thread(_read, self._last_delivery(target_id))
             if last and last not in await self.deliveries.collected(target_id):
                 advice = f"clear {self.connection.folder} and restart, so that the feed delivers them again"
                 self.season.holdups.report(work, f"the target's file lacks some models; {advice}", target_id)
+                self._incomplete.add(target_id)
                 return False
             self.season.holdups.clear(work)
-            self._whole.add(target_id)
+            self._incomplete.discard(target_id)
+            self._complete.add(target_id)
         return True
 
     def _last_delivery(self, target_id: str) -> Path:

@@ -21,11 +21,11 @@ TOKEN = re.compile(r"job[0-9a-f]{16}")
 
 def new_job(record: TargetRecord, partner: str) -> JobRecord:
     return JobRecord(
-        target=record.id, partner=partner, token=f"job{secrets.token_hex(8)}", asked=question(record)
+        target=record.id, partner=partner, token=f"job{secrets.token_hex(8)}", asked=request_digest(record)
     )
 
 
-def question(record: TargetRecord) -> str:
+def request_digest(record: TargetRecord) -> str:
     # A protein's kind is left out, or stored jobs would all start again.
     units = [(unit.sequence, unit.copies or 1, *{unit.entity_type} - {"protein"}) for unit in record.subunits]
     return hashlib.sha256(repr(units).encode()).hexdigest()[:16]
@@ -105,8 +105,8 @@ def postpone(job: JobRecord, settings: PartnerSettings) -> None:
     job.due = job.backoff.until
 
 
-def asks_again(job: JobRecord, problem: str, settings: PartnerSettings) -> bool:
-    """Count a bad reply, and tell whether attempts are left."""
+def count_bad_reply(job: JobRecord, problem: str, settings: PartnerSettings) -> bool:
+    """Returns whether attempts are left."""
     job.bad_replies += 1
     job.detail = problem
     postpone(job, settings)
@@ -122,7 +122,7 @@ def usable(receipts: Sequence[Receipt]) -> int:
     return sum(receipt.status in ("accepted", "duplicate") for receipt in receipts)
 
 
-def complaint(reply: Reply, receipts: Sequence[Receipt]) -> str | None:
+def why_ask_again(reply: Reply, receipts: Sequence[Receipt]) -> str | None:
     """Why a reply is worth asking for again. One bad member of an archive isn't: it would come again."""
     whole_files = {file.path for file in reply.files}
     for receipt in receipts:

@@ -7,7 +7,6 @@ import logging
 import shutil
 import uuid
 from collections.abc import Awaitable, Sequence
-from contextlib import suppress
 from email.message import EmailMessage
 from pathlib import Path
 
@@ -29,7 +28,6 @@ from metaserver.structures.files import Receipt
 log = logging.getLogger(__name__)
 
 FIRST_POLL = 2  # seconds after submitting: quick jobs shouldn't wait a whole interval
-CHECK_INTERVAL = 1
 
 
 class JobRunner(PartnerRunner):
@@ -39,24 +37,18 @@ class JobRunner(PartnerRunner):
         self._records: dict[str, TargetRecord] = {}
         self._calls: dict[str, asyncio.Task[None]] = {}  # by target
         self._unstored: dict[str, Reply] = {}  # by token: replies that the store had no room for
-        self._unchecked: set[str] = set()  # targets whose files may have been replaced
-        self._checker = season.scheduler.every(
-            f"Checking what {self.name} delivered", CHECK_INTERVAL, self._check_deliveries
-        )
 
     def follow(self, record: TargetRecord) -> None:
         """Bring a target's job in line with a new or changed record, or with new settings."""
-        if record.id not in self._records or self._records[record.id].created != record.created:
-            self._unchecked.add(record.id)
         self._records[record.id] = record
         job = self.jobs.get(record.id)
         if not job_rules.is_wanted(record):
             return
-        if job is None or job.asked != job_rules.question(record):
+        if job is None or job.asked != job_rules.request_digest(record):
             self._start(record)
         elif job.state == "skipped" or (job.state == "expired" and not self._is_over(job)):
             job_rules.reopen(job)
-            self._admit(job)
+            self._skip_or_queue(job)
 
     def retry(self, record: TargetRecord) -> JobRecord:
         """Call an active job's partner now; submit an ended job afresh."""
@@ -75,8 +67,20 @@ class JobRunner(PartnerRunner):
         for job in self.jobs.values():
             job_rules.call_now(job)
 
-    async def stop(self) -> None:
-        await asyncio.gather(self._checker.stop(), super().stop())
+    def collect_again(self, job: JobRecord) -> None:
+        """Fetch a job's models anew, since its target's file has lost some."""
+        record = self._records[job.target]
+        if not job_rules.is_wanted(record, retried=True):
+            return
+        log.warning("%s lacks models that %s had delivered, so it is asked again", job.target, self.name)
+        if job.first_ticket is None:
+            self._start(record, retried=True)
+            return
+        self._drop_call(job)
+        if self._is_over(job):
+            job.retried, job.created = True, now()
+        job_rules.collect_again(job)
+        self.cache.note(job)
 
     def dispatch(self) -> None:
         """Start the calls that are due. It never waits, so no partner can delay another."""
@@ -101,13 +105,13 @@ class JobRunner(PartnerRunner):
         failing = (f"{job.target}: {job.detail}" for job in waiting if job.backoff.failures)
         why = self.health.obstacle or next(failing, None)
         if waiting and why and not self.health.record.paused:
-            self.season.holdups.report(self.work, why)
+            self.season.holdups.report(self.name_of_work, why)
         else:
-            self.season.holdups.clear(self.work)
+            self.season.holdups.clear(self.name_of_work)
 
     def _call_due(self, waiting: list[JobRecord]) -> None:
         at_partner = sum(job.state == "pending" or job.target in self._calls for job in waiting)
-        places = 1 if self.health.record.down_since else self.settings.concurrency
+        most_calls = 1 if self.health.record.down_since else self.settings.concurrency
         moment = monotonic()
         idle = [job for job in waiting if job.target not in self._calls]
         due = [
@@ -115,9 +119,9 @@ class JobRunner(PartnerRunner):
             for job in idle
             if job.due <= moment or (self.cache.has_mail(job) and not job.backoff.failures)
         ]
-        # A job that keeps failing goes last, so that it can't starve the others.
+        # A job that keeps failing goes last, so that it can't block the others.
         for job in sorted(due, key=lambda job: (job.backoff.failures, job.due, self._deadline(job))):
-            if len(self._calls) >= places:
+            if len(self._calls) >= most_calls:
                 return
             if job.state == "queued":
                 if self.settings.max_pending and at_partner >= self.settings.max_pending:
@@ -125,41 +129,15 @@ class JobRunner(PartnerRunner):
                 at_partner += 1
             self._calls[job.target] = self._launch(self._step(job))
 
-    async def _check_deliveries(self) -> None:
-        """A target's file may have been restored from a backup, or begun afresh."""
-        for target_id in list(self._unchecked):
-            with suppress(StoreError):  # it is checked once its file can be read
-                if (job := self.jobs.get(target_id)) and job.deliveries:
-                    delivered = set(job.deliveries)
-                    lost = delivered.difference(await self.deliveries.collected(target_id))
-                    if lost and self.jobs[target_id] is job and target_id in self.season.records:
-                        self._collect_again(job)
-                self._unchecked.discard(target_id)
-        self._unchecked |= self.season.damaged.keys() & self._records.keys()
-
-    def _collect_again(self, job: JobRecord) -> None:
-        record = self._records[job.target]
-        if not job_rules.is_wanted(record, retried=True):
-            return
-        log.warning("%s lacks models that %s had delivered, so it is asked again", job.target, self.name)
-        if job.first_ticket is None:
-            self._start(record, retried=True)
-            return
-        self._drop_call(job)
-        if self._is_over(job):
-            job.retried, job.created = True, now()
-        job_rules.collect_again(job)
-        self.cache.note(job)
-
     def _start(self, record: TargetRecord, retried: bool = False) -> JobRecord:
         if old := self.jobs.get(record.id):
             self._abandon(old)
         job = job_rules.new_job(record, self.name)
         job.retried = retried
-        self._admit(job)
+        self._skip_or_queue(job)
         return job
 
-    def _admit(self, job: JobRecord) -> None:
+    def _skip_or_queue(self, job: JobRecord) -> None:
         record = self._records[job.target]
         if reason := job_rules.why_unsuitable(record.declared, self.settings):
             job_rules.end(job, "skipped", reason)
@@ -207,7 +185,7 @@ class JobRunner(PartnerRunner):
     async def _cancel(self, job: JobRecord) -> None:
         try:
             async with asyncio.timeout(self.settings.timeout):
-                await self.connection.cancel(self._view(job))
+                await self.connection.cancel(self._for_plugin(job))
         except Exception as error:
             self.health.erred(error)
 
@@ -233,7 +211,7 @@ class JobRunner(PartnerRunner):
         except JobRejected as error:
             await self._fail(job, "failed", self.health.erred(error))
         except Exception as error:
-            if not job_rules.asks_again(job, self.health.erred(error), self.settings):
+            if not job_rules.count_bad_reply(job, self.health.erred(error), self.settings):
                 await self._fail(job, "failed", job.detail)
         if job.token not in self._unstored:
             await self._remove_downloads(job)
@@ -244,7 +222,7 @@ class JobRunner(PartnerRunner):
         self.dispatch()
 
     async def _advance(self, job: JobRecord) -> None:
-        before = job.model_dump()
+        before = job.to_json()
         reply = self._unstored.pop(job.token, None) or await self._ask(job)
         try:
             receipts = await self._store_reply(job, reply) if reply.files else []
@@ -252,36 +230,36 @@ class JobRunner(PartnerRunner):
             self._unstored[job.token] = reply
             raise
         job.models = job_rules.model_count(job, receipts)
-        problem = job_rules.complaint(reply, receipts)
-        if not (problem and job_rules.asks_again(job, self.health.erred(problem), self.settings)):
+        problem = job_rules.why_ask_again(reply, receipts)
+        if not (problem and job_rules.count_bad_reply(job, self.health.erred(problem), self.settings)):
             self._accept(job, reply, one_line(problem or ""))
             await self.cache.mail_was_read(job)
-        if job.model_dump() != before:
+        if job.to_json() != before:
             self.cache.note(job)
 
     async def _store_reply(self, job: JobRecord, reply: Reply) -> list[Receipt]:
         delivery = uuid.uuid4().hex
-        receipts = await self._store(job.target, reply.files, {delivery: ""})
+        receipts = await self.deliveries.store(job.target, reply.files, self._server, {delivery: ""})
         if job_rules.usable(receipts):
             job.deliveries += (delivery,)
         return receipts
 
     async def _ask(self, job: JobRecord) -> Reply:
         if job.state != "queued":
-            return await self._called(
-                job, self.connection.poll(self._view(job, await self.cache.unread_mail(job)))
+            return await self._timed(
+                job, self.connection.poll(self._for_plugin(job, await self.cache.unread_mail(job)))
             )
         if not await self.cache.save():
             raise StoreError("the job can't be saved, so it isn't submitted yet")
-        return await self._called(job, self.connection.submit(self._view(job)))
+        return await self._timed(job, self.connection.submit(self._for_plugin(job)))
 
-    async def _called(self, job: JobRecord, call: Awaitable[Reply]) -> Reply:
+    async def _timed(self, job: JobRecord, call: Awaitable[Reply]) -> Reply:
         """Count the plugin's answer towards the partner's health."""
         started = monotonic()
         try:
             reply = await self._in_time(call, f"Asking {self.name} about {job.target}", job.target)
         except JobRejected as error:
-            if not isinstance(error, Unsuitable):  # a no is an answer too
+            if not isinstance(error, Unsuitable):  # a rejection shows that the partner is up
                 self.health.answered(monotonic() - started)
             raise
         if reply.contact:
@@ -316,7 +294,7 @@ class JobRunner(PartnerRunner):
     def _folder(self, job: JobRecord) -> Path:
         return self.connection.folder / f"{job.target}-{job.token}"
 
-    def _view(self, job: JobRecord, mails: Sequence[EmailMessage] = ()) -> Job:
+    def _for_plugin(self, job: JobRecord, mails: Sequence[EmailMessage] = ()) -> Job:
         record = self._records[job.target]
         return Job(
             target=job_rules.as_taken(record.declared, self.settings),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Coroutine
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -14,7 +14,6 @@ from metaserver.contract.failures import TryLater
 from metaserver.runtime.backoff import Backoff
 from metaserver.runtime.clock import now
 from metaserver.season.season import Season
-from metaserver.structures.files import RawFile, Receipt
 
 Result = TypeVar("Result")
 GRACE = 1.2  # seconds that calls in flight get to finish when the runner stops
@@ -25,7 +24,7 @@ class PartnerRunner:
         self.connection, self.season, self.cache = connection, season, cache
         self.name = connection.setup.name
         self.settings = connection.setup.settings
-        self.work = f"Collecting from {self.name}"
+        self.name_of_work = f"Collecting from {self.name}"
         backoff = Backoff(self.settings.backoff, self.settings.max_backoff)
         self.health = cache.stored_health(self.name, f"partner {self.name}", backoff)
         self.deliveries = Deliveries(season, self.name)
@@ -48,7 +47,7 @@ class PartnerRunner:
 
     async def stop(self) -> None:
         self._stopping = True
-        self.season.holdups.clear(self.work)
+        self.season.holdups.clear(self.name_of_work)
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=GRACE)
         for task in self._tasks:
@@ -82,11 +81,6 @@ class PartnerRunner:
         finally:
             self.open_calls.pop(work, None)
             self.season.holdups.clear(work)
-
-    async def _store(
-        self, target_id: str, files: Sequence[RawFile], versions: Mapping[str, str]
-    ) -> list[Receipt]:
-        return await self.deliveries.store(target_id, files, self._server, versions)
 
     @property
     def _server(self) -> str | None:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ConfigDict, Field, ValidationError
 
 from metaserver.config.mail import MailSection
 from metaserver.config.section import Section
 from metaserver.errors import InputError, first_mistake
-from metaserver.hookspecs import Partner, PartnerSettings
-from metaserver.registry import Registry
+
+if TYPE_CHECKING:  # they load NumPy, which commands such as `status` don't need
+    from metaserver.hookspecs import Partner, PartnerSettings
+    from metaserver.registry import Registry
 
 INBOX = "inbox"
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from metaserver.runtime.clock import monotonic
 
 
-@dataclass
+@dataclass(slots=True)
 class Backoff:
     """The wait doubles from `first` to `longest` seconds. Jitter takes off up to half, to spread retries."""
 

@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel
+from pydantic import TypeAdapter
 
 from metaserver.errors import StoreError
 from metaserver.store.database import UNREADABLE, Database
@@ -17,7 +17,7 @@ from metaserver.store.layout import CATALOGUE
 from metaserver.store.records import Summary, TargetRecord
 
 log = logging.getLogger(__name__)
-Record = TypeVar("Record", bound=BaseModel)
+Record = TypeVar("Record")
 
 
 class Catalogue:
@@ -64,10 +64,10 @@ def readable_rows(
             f"SELECT rowid, CAST({key} AS BLOB), CAST({column} AS BLOB) FROM {table} WHERE {column} NOTNULL"
         )
         rows = db.execute(f"{query} ORDER BY rowid").fetchall()
-    records = []
+    records, adapter = [], TypeAdapter(kind)
     for row, name, content in rows:
         try:
-            records.append((name.decode(), kind.model_validate_json(content)))
+            records.append((name.decode(), adapter.validate_json(content)))
         except UNREADABLE:
             name = name.decode(errors="replace")
             log.error("The %s of %s in the catalogue's table %s is damaged", column, name, table)

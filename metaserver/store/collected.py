@@ -10,8 +10,8 @@ from pathlib import Path
 from metaserver.store.database import DamagedFile, Database, explaining
 
 
-def read_collected(file: Path, partner: str) -> dict[str, str]:
-    """Item -> version. It writes and migrates nothing, so the target need not be loaded."""
+def read_collected(file: Path, partner: str | None = None) -> dict[str, str]:
+    """Item -> version, of one partner or of all. It migrates nothing, so the target need not be loaded."""
     if not file.exists():
         raise DamagedFile.missing(file)
     with explaining(file), closing(sqlite3.connect(file, timeout=30)) as db:
@@ -20,7 +20,8 @@ def read_collected(file: Path, partner: str) -> dict[str, str]:
             raise DamagedFile.at(file, "it holds no target")
         if "collected" not in tables:
             return {}
-        return dict(db.execute("SELECT item, version FROM collected WHERE partner = ?", [partner]))
+        query = "SELECT item, version FROM collected WHERE partner = coalesce(?, partner)"
+        return dict(db.execute(query, [partner]))
 
 
 def add_collected(database: Database, partner: str, versions: Mapping[str, str]) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, Field, TypeAdapter
 
 from metaserver.runtime.backoff import Backoff
 from metaserver.runtime.clock import now
@@ -16,7 +17,8 @@ from metaserver.store.database import Database
 JobState = Literal["queued", "pending", "done", "failed", "skipped", "expired"]
 
 
-class JobRecord(BaseModel):
+@dataclass(slots=True, kw_only=True, eq=False)  # a season has thousands, and a BaseModel is far larger
+class JobRecord:
     """One target at one partner. It is queued until submitted, then pending until it ends."""
 
     target: str
@@ -27,7 +29,7 @@ class JobRecord(BaseModel):
     detail: str = ""  # why it ended, or what went wrong last
     ticket: str = "{}"  # JSON
     models: int = 0
-    created: AwareDatetime = Field(default_factory=now)
+    created: AwareDatetime = field(default_factory=now)
     submitted: AwareDatetime | None = None
     ended: AwareDatetime | None = None
     retried: bool = False  # by the operator or after a loss, which lifts the deadline
@@ -36,12 +38,18 @@ class JobRecord(BaseModel):
     collects_again: bool = False  # from that ticket, since the target's file has lost some
     bad_replies: int = 0
     # Not stored, or every poll would be a write. After a restart, each job is due once.
-    due: float = Field(0, exclude=True)  # on the monotonic clock
-    backoff: Backoff = Field(default_factory=Backoff, exclude=True)
+    due: Annotated[float, Field(exclude=True)] = 0  # on the monotonic clock
+    backoff: Annotated[Backoff, Field(exclude=True)] = field(default_factory=Backoff)
 
     @property
     def is_active(self) -> bool:
         return self.state in ("queued", "pending")
+
+    def to_json(self) -> str:
+        return JOB_JSON.dump_json(self).decode()
+
+
+JOB_JSON = TypeAdapter(JobRecord)
 
 
 class JobStore:
@@ -58,9 +66,7 @@ class JobStore:
     def save(self, jobs: Iterable[JobRecord], health: dict[str, HealthRecord]) -> None:
         with self.database.transaction() as db:
             for job in jobs:
-                db.execute(
-                    "REPLACE INTO jobs VALUES (?, ?, ?)", (job.target, job.partner, job.model_dump_json())
-                )
+                db.execute("REPLACE INTO jobs VALUES (?, ?, ?)", (job.target, job.partner, job.to_json()))
             for name, record in health.items():
                 db.execute("REPLACE INTO partners VALUES (?, ?)", (name, record.model_dump_json()))
 

@@ -1,14 +1,16 @@
-"""Queries, alerts and the messages that they cause: all in memory, and written behind to the catalogue."""
+"""Queries, alerts and the messages that they cause: in memory, and written behind to the catalogue."""
 
 from __future__ import annotations
 
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 import zstandard
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic_core import to_json
 
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.clock import now
@@ -21,12 +23,11 @@ from metaserver.store.queries import Query
 MessageState = Literal["queued", "sent", "written", "superseded", "expired", "failed", "bounced"]
 
 
-class Message(BaseModel):
+@dataclass(frozen=True, slots=True, kw_only=True)  # a season has thousands
+class Message:
     """A mail, or a call of the webhook. In a dry run it is written, not sent."""
 
-    model_config = ConfigDict(frozen=True)
-
-    id: str = Field(default_factory=lambda: secrets.token_hex(12))  # unguessable, and part of its Message-ID
+    id: str = field(default_factory=lambda: secrets.token_hex(12))  # unguessable, and part of its Message-ID
     kind: Literal["acknowledgement", "answer", "alert"]
     channel: Literal["mail", "disk", "webhook"] = "mail"
     to: str
@@ -38,7 +39,7 @@ class Message(BaseModel):
     state: MessageState = "queued"
     detail: str = ""  # what went wrong last, or what came back
     attempts: int = 0
-    created: AwareDatetime = Field(default_factory=now)
+    created: AwareDatetime = field(default_factory=now)
     sent: AwareDatetime | None = None
 
 
@@ -119,7 +120,7 @@ class OutboxStore:
         """All or nothing, so that no query counts as answered without its mails."""
         compress = zstandard.ZstdCompressor(write_checksum=True).compress
         packed = {
-            key: compress(value) if isinstance(value, bytes) else value.model_dump_json()
+            key: compress(value) if isinstance(value, bytes) else to_json(value).decode()
             for key, value in batch.items()
         }
         with self.database.transaction() as db:

@@ -2,7 +2,7 @@ from datetime import date, datetime, timedelta
 
 import pytest
 
-from metaserver.answers.state import Moment, TargetFacts, expiry, query_state, target_state
+from metaserver.answers.state import Moment, QueryState, TargetFacts, expiry, target_state
 from metaserver.config.answers import AnswersSection, Cameo, Casp
 from metaserver.config.targets import CaspList
 from metaserver.store.outbox import Message
@@ -32,9 +32,7 @@ def state_at(hours, mail=None, organiser="casp", record=None, quiet=0, at_start=
     )
     messages = [Message(kind="answer", to="", subject="", part=1, state=mail)] if mail else []
     now = Moment(RECEIVED + hours * HOUR, hours * HOUR, hours * HOUR, quiet * HOUR)
-    return query_state(
-        query, TargetFacts(record, models, **facts), messages, now, AnswersSection(send="mail")
-    )
+    return QueryState(query, TargetFacts(record, models, **facts), messages, now, AnswersSection(send="mail"))
 
 
 # In 2026, US daylight saving ran from 8 March to 1 November, and the EU's from 29 March.

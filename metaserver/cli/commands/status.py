@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections import defaultdict
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -39,12 +40,15 @@ def status(
         each for each in report["targets"] if everything or each["state"] in ("collecting", "answered")
     ]
     targets.sort(key=lambda target: target["deadline"] or "never")
+    by_pool = defaultdict(list)
+    for query in report["queries"]:
+        by_pool[query["pool"]].append(query)
     skipped = [{"skipped": name, "reason": reason} for name, reason in report["skipped"].items()]
     click.echo(
         f'{len(targets)} of {len(report["targets"])} targets shown; answers.send is "{report["send"]}".'
     )
     for rows in (
-        [_target_row(target, report) for target in targets],
+        [_target_row(target, by_pool[target["id"]], report) for target in targets],
         [_service_row(service, report) for service in report["partners"] + report["services"]],
         skipped if everything else [],
     ):
@@ -60,8 +64,7 @@ def status(
         click.secho(f"\nAttention: {printable(risk, MARK)}", fg="red")
 
 
-def _target_row(target: Report, report: Report) -> Report:
-    queries = [query for query in report["queries"] if query["pool"] == target["id"]]
+def _target_row(target: Report, queries: list[Report], report: Report) -> Report:
     deadline = queries[-1]["deadline"] if queries else target["deadline"]
     return {
         "target": target["id"],
