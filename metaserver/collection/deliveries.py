@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, cast
 
@@ -69,12 +69,11 @@ async def _cleaned(files: Sequence[RawFile]) -> list[RawFile]:
     return await in_own_thread(lambda: [_checked_for_changes(_without_secrets(file)) for file in files])
 
 
+@dataclass(frozen=True)
 class _UnchangedFile(RawFile):
     """A file on disk is read twice, to parse it and to store it. Both times it must be the same."""
 
-    def __init__(self, file: RawFile, on_disk: Path) -> None:
-        super().__init__(file.path, self_score=file.self_score, source=on_disk)
-        vars(self)["_stamp"] = _stamp(on_disk)
+    stamp: tuple[int, int]
 
     @property
     def content(self) -> bytes:
@@ -87,12 +86,14 @@ class _UnchangedFile(RawFile):
         return super().open()
 
     def _require_unchanged(self) -> None:
-        if _stamp(cast(Path, self.source)) != vars(self)["_stamp"]:
+        if _stamp(cast(Path, self.source)) != self.stamp:
             raise OSError(errno.EAGAIN, f"{self.path} changed while it was read")
 
 
 def _checked_for_changes(file: RawFile) -> RawFile:
-    return _UnchangedFile(file, file.source) if isinstance(file.source, Path) else file
+    if not isinstance(file.source, Path):
+        return file
+    return _UnchangedFile(file.path, file.source, file.self_score, _stamp(file.source))
 
 
 def _stamp(file: Path) -> tuple[int, int]:
