@@ -15,6 +15,7 @@ from metaserver.errors import InputError
 from metaserver.structures.batches import Processes, add_all, no_processes
 from metaserver.structures.file_parser import FileParser
 from metaserver.structures.files import RawFile, Receipt
+from metaserver.structures.frozen import with_fields
 from metaserver.structures.intake import Intake
 from metaserver.structures.io.limits import DEFAULT_LIMITS, Limits
 from metaserver.structures.io.sequence_kinds import without_doubt
@@ -119,7 +120,7 @@ def find_predictions(
     """The first half of `read_paths`, which needs no target. `server` overrides what the files tell."""
     intake = Intake(FileParser(limits, predictors or built_in_predictors(), server))
     for file in files:
-        intake.add(replace(file, path=tidy_path(file.path) or "model"))
+        intake.add(with_fields(file, path=tidy_path(file.path) or "model"))
     predictions = intake.attributed()
     sequences: tuple[Subunit, ...] = ()
     if traces := traces_by_path(predictions):
