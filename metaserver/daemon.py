@@ -131,7 +131,8 @@ async def running(read_config: Callable[[], Config], open_to_all: bool = False) 
 def mail_handlers(collector: Collector, queries: QueryService) -> list[Handler]:
     """Each mail goes to the first that takes it."""
     return [
-        queries.replies.take_reply,  # first: a bounced answer may hold a job's token, in a model's name
+        queries.replies.take_too_large,
+        queries.replies.take_reply,  # before partners' mail: a bounced answer may hold a job's token
         queries.intake.take_mail,
         collector.take_mail,
         queries.replies.take_complaint,

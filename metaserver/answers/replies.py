@@ -1,4 +1,4 @@
-"""The mail that comes back for our own: bounces, and what organisers write about an answer."""
+"""Mail that raises an alert: bounces, organisers' remarks on an answer, and mail too large to read."""
 
 from __future__ import annotations
 
@@ -21,6 +21,16 @@ class Replies:
 
     def __init__(self, season: Season, store: OutboxStore, alerts: Alerts) -> None:
         self.season, self.store, self.alerts = season, store, alerts
+
+    async def take_too_large(self, mail: IncomingMail) -> bool:
+        """It may hold a partner's models, which would otherwise be awaited in vain."""
+        if mail.is_too_large:
+            text = (
+                f"A mail from {mail.sender} was not read, as it exceeds mail.imap.max_mail_mb: {mail.subject}"
+            )
+            await self._alert(mail, text, mail.named_target(self.season.records))
+            await self.store.save()
+        return mail.is_too_large
 
     async def take_reply(self, mail: IncomingMail) -> bool:
         """A bounce may come from any address. It is recognised by the message's id, which it quotes."""

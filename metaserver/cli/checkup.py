@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import shutil
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import aclosing, closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -22,20 +22,20 @@ from metaserver.config.mail import ImapSection
 from metaserver.config.partners import PartnerSetup, enabled_partners
 from metaserver.config.root import Config
 from metaserver.config.targets import CaspList
-from metaserver.contract.failures import JobRejected
+from metaserver.contract.failures import CredentialsRefused, JobRejected
+from metaserver.contract.secrets import SHORTEST_STRONG_SECRET
 from metaserver.daemon import check_config
 from metaserver.errors import InputError, MetaserverError
 from metaserver.net.http import MEGABYTE
-from metaserver.net.imap import Position, fetch_after
+from metaserver.net.imap import check_mailbox
 from metaserver.net.smtp import Mailer
-from metaserver.registry import Registry
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.reasons import one_line
 from metaserver.scoring.runners.vetting import vetted_registry
 from metaserver.scoring.runners.workers import Workers
 from metaserver.store.outbox import Alert
 
-PATIENCE = 30  # seconds
+TIMEOUT = 30  # seconds
 ANY_ANSWER = range(300, 500)  # a front page may well want a login, or be missing
 TEST_ALERT = "This is a test of the alerts."
 Trial = Callable[[], Awaitable[str]]
@@ -54,15 +54,16 @@ async def check_up(config: Config, offline: bool, send_alert: bool) -> list[Find
         check_config(config, registry, workers)
     findings = [Finding("config", "ok", "every key is understood")]
     findings += [Finding(f"plugin {name}", "FAILED", reason) for name, reason in registry.failures.items()]
-    trials = _trials(config, registry, offline) | (_test_alerts(config) if send_alert else {})
+    partners = enabled_partners(config.partners, config.mail, registry).values()
+    trials = _trials(config, partners, offline) | (_test_alerts(config) if send_alert else {})
     findings += await asyncio.gather(*(_outcome(name, trial) for name, trial in trials.items()))
-    return findings + _notes(config)
+    return [*findings, *_short_secrets(partners), *_notes(config)]
 
 
-def _trials(config: Config, registry: Registry, offline: bool) -> dict[str, Trial]:
+def _trials(config: Config, partners: Iterable[PartnerSetup], offline: bool) -> dict[str, Trial]:
     trials: dict[str, Trial] = {"disk": partial(in_own_thread, _disk, config)}
-    for name, setup in enabled_partners(config.partners, config.mail, registry).items():
-        trials[f"partner {name}"] = partial(_partner, config, setup, offline)
+    for setup in partners:
+        trials[f"partner {setup.name}"] = partial(_partner, config, setup, offline)
     if config.mail.smtp and not offline:
         trials["mail server"] = partial(_mail_server, config)
     if config.mail.imap and not offline:
@@ -88,9 +89,9 @@ def _test_alerts(config: Config) -> dict[str, Trial]:
 
 async def _outcome(name: str, trial: Trial) -> Finding:
     try:
-        return Finding(name, "ok", await asyncio.wait_for(trial(), PATIENCE))
+        return Finding(name, "ok", await asyncio.wait_for(trial(), TIMEOUT))
     except TimeoutError:
-        return Finding(name, "FAILED", f"no answer within {PATIENCE} s")
+        return Finding(name, "FAILED", f"no answer within {TIMEOUT} s")
     except (MetaserverError, OSError) as error:
         return Finding(name, "FAILED", one_line(str(error)))
 
@@ -125,7 +126,7 @@ async def _mail_server(config: Config) -> str:
 
 
 async def _mailbox(imap: ImapSection) -> str:
-    await in_own_thread(fetch_after, imap, Position())
+    await in_own_thread(check_mailbox, imap)
     return f"{imap.folder} can be read"
 
 
@@ -137,14 +138,24 @@ async def _target_list(casp: CaspList) -> str:
     return f"{len(listing.rows)} targets"
 
 
+def _short_secrets(partners: Iterable[PartnerSetup]) -> Iterator[Finding]:
+    for setup in partners:
+        for key, secret in secrets_in(dict(setup.settings)):
+            with suppress(CredentialsRefused):  # the partner's own check has failed
+                if len(secret.reveal()) < SHORTEST_STRONG_SECRET:
+                    risk = "it can't be told from data, and stays in any file that quotes it"
+                    text = f"{key} has under {SHORTEST_STRONG_SECRET} characters, so {risk}"
+                    yield Finding(f"partner {setup.name}", "note", text)
+
+
 def _notes(config: Config) -> list[Finding]:
     """What is allowed, but would surprise an operator in mid-season."""
     send, queries, alerts = config.answers.send, config.queries, config.alerts
-    doubts = [
+    notes = [
         ("queries", not (queries.by_http or queries.senders), "none is taken, by HTTP or by mail"),
         ("answers", send != "mail", f'none leaves while answers.send is "{send}"'),
         ("answers", send == "mail" and not config.answers.author, "answers.author lacks a registration code"),
         ("answers", send == "mail" and not config.mail.imap, "without [mail.imap], no rejection is seen"),
         ("alerts", not (alerts.mail_to or alerts.webhook), "they go only to the log and the outbox page"),
     ]
-    return [Finding(name, "note", text) for name, applies, text in doubts if applies]
+    return [Finding(name, "note", text) for name, applies, text in notes if applies]

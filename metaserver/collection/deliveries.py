@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import errno
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import IO, cast
 
+from metaserver.collection.delivered_files import ready_to_store
 from metaserver.collection.screen_deliveries import ScreenDeliveries, without_job_input
-from metaserver.contract.secrets import scrubbed_data
 from metaserver.runtime.background import in_own_thread
 from metaserver.season.season import Season
 from metaserver.store.collected import add_collected, read_collected
 from metaserver.store.layout import target_path
 from metaserver.store.records import TargetRecord, check_target_id
 from metaserver.structures.files import RawFile, Receipt
-
-CHUNK_BYTES = 4 << 20
-LONGEST_SECRET = 16_384
 
 
 class Deliveries:
@@ -30,7 +23,7 @@ class Deliveries:
         self, target_id: str, files: Sequence[RawFile], server: str | None, versions: Mapping[str, str]
     ) -> list[Receipt]:
         """The note comes last: after a crash in between, the files come again and are duplicates."""
-        receipts = await self._season.receive(target_id, await _cleaned(files), server)
+        receipts = await self._season.receive(target_id, await in_own_thread(ready_to_store, files), server)
         await self._note(target_id, versions)
         return receipts
 
@@ -41,8 +34,8 @@ class Deliveries:
         check_target_id(name)
         screen = self._screens.screen_called(name)
         if not screen and name in self._season.summaries:
-            await self._season.open(name)  # spares the reading if it is damaged or removed
-        parsed = await self._season.parse(await _cleaned(files), server)
+            await self._season.open(name)  # fails before any reading if it is damaged or removed
+        parsed = await self._season.parse(await in_own_thread(ready_to_store, files), server)
         if screen or await self._screens.reveals_screen(name, parsed):
             return await self._screens.store(screen or name, parsed, versions)
         if name not in self._season.records:
@@ -63,55 +56,3 @@ class Deliveries:
     async def _note(self, target_id: str, versions: Mapping[str, str]) -> None:
         live = await self._season.open(target_id)
         await in_own_thread(add_collected, live.stored.file.database, self._partner, versions)
-
-
-async def _cleaned(files: Sequence[RawFile]) -> list[RawFile]:
-    return await in_own_thread(lambda: [_checked_for_changes(_without_secrets(file)) for file in files])
-
-
-@dataclass(frozen=True)
-class _UnchangedFile(RawFile):
-    """A file on disk is read twice, to parse it and to store it. Both times it must be the same."""
-
-    stamp: tuple[int, int]
-
-    @property
-    def content(self) -> bytes:
-        content = super().content
-        self._require_unchanged()
-        return content
-
-    def open(self) -> IO[bytes]:
-        self._require_unchanged()
-        return super().open()
-
-    def _require_unchanged(self) -> None:
-        if _stamp(cast(Path, self.source)) != self.stamp:
-            raise OSError(errno.EAGAIN, f"{self.path} changed while it was read")
-
-
-def _checked_for_changes(file: RawFile) -> RawFile:
-    if not isinstance(file.source, Path):
-        return file
-    return _UnchangedFile(file.path, file.source, file.self_score, _stamp(file.source))
-
-
-def _stamp(file: Path) -> tuple[int, int]:
-    status = file.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-def _without_secrets(file: RawFile) -> RawFile:
-    """An error page may quote the request, token and all."""
-    file = replace(file, path=scrubbed_data(file.path))
-    return replace(file, source=scrubbed_data(file.content)) if _holds_a_secret(file) else file
-
-
-def _holds_a_secret(file: RawFile) -> bool:
-    with file.open() as stream:
-        window = b""
-        while chunk := stream.read(CHUNK_BYTES):
-            window = window[-LONGEST_SECRET:] + chunk
-            if scrubbed_data(window) != window:
-                return True
-    return False

@@ -14,6 +14,7 @@ from metaserver.runtime.background import in_own_thread
 from metaserver.season.season import Season
 from metaserver.store.collected import add_collected, read_collected
 from metaserver.store.layout import target_path
+from metaserver.store.records import TargetRecord
 from metaserver.structures.files import Receipt
 from metaserver.structures.intake import SEQUENCE_FILE
 from metaserver.structures.io.limits import Limits
@@ -45,14 +46,26 @@ class ScreenDeliveries:
     async def reveals_screen(self, name: str, parsed: ParsedFiles) -> bool:
         """Whether these files show that a folder holds several targets. Its target then joins the screen."""
         record = self._season.records.get(name)
-        if record and (record.subunits or record.screen or record.source != self._partner):
+        if record and not self._may_be_a_screen(record):
             return False
-        earlier = [one.prediction for one in (await self._season.open(name)).pool.models] if record else []
-        if not await in_own_thread(_are_several, earlier, parsed, self._season.config.limits):
+        earlier = await self._predictions_in(name) if record else []
+        has_fasta = bool(record and record.subunits) or (bool(parsed.sequences) and _has_fasta_at_top(parsed))
+        if not await in_own_thread(_are_several, earlier, parsed, has_fasta, self._season.config.limits):
             return False
         if record:
-            await self._season.update_target(name, screen=name, asks_partners=False)
+            # A FASTA file that came first, such as the bait's, no longer says what the target is.
+            await self._season.update_target(name, screen=name, asks_partners=False, subunits=())
+            if not await self._predictions_in(name):
+                await self._season.remove(name)
         return True
+
+    def _may_be_a_screen(self, record: TargetRecord) -> bool:
+        """Not if an operator, a query or CASP's list has confirmed its sequence."""
+        is_confirmed = record.subunits and (record.given_sequence or record.deadline or record.listed)
+        return record.source == self._partner and not (record.screen or is_confirmed)
+
+    async def _predictions_in(self, target_id: str) -> list[Prediction]:
+        return [model.prediction for model in (await self._season.open(target_id)).pool.models]
 
     async def store(self, screen: str, parsed: ParsedFiles, versions: Mapping[str, str]) -> list[Receipt]:
         waiting, their_versions = self._waiting[screen]
@@ -106,7 +119,7 @@ def _has_fasta_at_top(parsed: ParsedFiles) -> bool:
     return any("/" not in one.path and one.detail == SEQUENCE_FILE for one in parsed.receipts)
 
 
-def _are_several(earlier: Sequence[Prediction], parsed: ParsedFiles, limits: Limits) -> bool:
+def _are_several(earlier: Sequence[Prediction], parsed: ParsedFiles, has_fasta: bool, limits: Limits) -> bool:
     """A lone model that comes later may be a stray, unless a predictor's job made it."""
     fresh = parsed.predictions
     examples = {one.facts.chains: one for one in earlier}
@@ -117,4 +130,4 @@ def _are_several(earlier: Sequence[Prediction], parsed: ParsedFiles, limits: Lim
         return False
     trace = cache(lambda chains: trace_of(examples[chains].read(), limits))
     models = [*(replace(one, trace=trace(one.facts.chains)) for one in earlier), *fresh]
-    return holds_several_targets(models, has_fasta=bool(parsed.sequences) and _has_fasta_at_top(parsed))
+    return holds_several_targets(models, has_fasta=has_fasta)

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import imaplib
-import logging
 import re
 import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from metaserver.config.mail import ImapSection
 from metaserver.contract.secrets import scrubbed
 from metaserver.net.errors import LoginRefused, Unavailable, in_plain_words
 from metaserver.net.http import MEGABYTE
 from metaserver.net.login import password_in
-
-log = logging.getLogger(__name__)
 
 BATCH = 50
 FIRST_LOOK_BACK = 3 * 24 * 3600  # a mailbox may hold last season's mail
@@ -32,18 +29,30 @@ class Position:
     uid: int = 0
 
 
-def fetch_after(imap: ImapSection, position: Position) -> list[tuple[Position, bytes | None]]:
-    """The next few mails, oldest first; None stands for one that is too large. This blocks."""
+class FetchedMail(NamedTuple):
+    position: Position
+    content: bytes  # empty if it has been deleted meanwhile
+    is_too_large: bool  # the content is then only its headers
+
+
+def check_mailbox(imap: ImapSection) -> None:
+    """Sign in and open the folder. This blocks."""
+    with _connected(imap):
+        pass
+
+
+def fetch_after(imap: ImapSection, position: Position) -> list[FetchedMail]:
+    """The next few mails, oldest first. This blocks."""
     with _connected(imap) as server:
-        _ok(server.select(f'"{imap.folder}"', readonly=True))
         validity = server.response("UIDVALIDITY")[1][0]
         mailbox = f"{imap.user} {imap.host} {imap.folder} {int(validity or 0)}"
-        mails: list[tuple[Position, bytes | None]] = []
-        room = imap.max_mail_mb * MEGABYTE
+        mails = []
+        room = limit = imap.max_mail_mb * MEGABYTE
         for uid in _new_uids(server, position.uid if position.mailbox == mailbox else 0)[:BATCH]:
-            content = _content(server, uid, imap.max_mail_mb)
-            mails.append((Position(mailbox, uid), content))
-            if (room := room - len(content or b"")) < 0:
+            is_too_large = _size(server, uid) > limit
+            content = _content(server, uid, "HEADER" if is_too_large else "")
+            mails.append(FetchedMail(Position(mailbox, uid), content, is_too_large))
+            if (room := room - len(content)) < 0:
                 break
         return mails
 
@@ -58,13 +67,14 @@ def _new_uids(server: imaplib.IMAP4, last: int) -> list[int]:
     return sorted(uid for uid in map(int, found.split()) if uid > last)
 
 
-def _content(server: imaplib.IMAP4, uid: int, max_mb: float) -> bytes | None:
+def _size(server: imaplib.IMAP4, uid: int) -> int:
     size = re.search(r"RFC822\.SIZE (\d+)", str(_ok(server.uid("FETCH", str(uid), "(RFC822.SIZE)"))))
-    if size and int(size[1]) > max_mb * MEGABYTE:
-        log.warning("mail %d is left unread: it is larger than mail.imap.max_mail_mb (%g)", uid, max_mb)
-        return None
-    parts = _ok(server.uid("FETCH", str(uid), "(BODY.PEEK[])"))
-    return next((part[1] for part in parts if isinstance(part, tuple)), None)
+    return int(size[1]) if size else 0
+
+
+def _content(server: imaplib.IMAP4, uid: int, section: str) -> bytes:
+    parts = _ok(server.uid("FETCH", str(uid), f"(BODY.PEEK[{section}])"))
+    return next((part[1] for part in parts if isinstance(part, tuple)), b"")
 
 
 def _ok(answer: tuple[str, list[Any]]) -> list[Any]:
@@ -88,6 +98,7 @@ def _connected(imap: ImapSection) -> Iterator[imaplib.IMAP4]:
             if imap.security == "starttls":
                 server.starttls(ssl.create_default_context())
             _sign_in(server, imap, password)
+            _ok(server.select(f'"{imap.folder}"', readonly=True))
             yield server
             server.logout()
         finally:

@@ -207,7 +207,9 @@ class Screens:
                 new.append(own)
 
         paths = [[one.facts.file for one in own] for own in new]
-        names = target_names([*paths, *members.files.values()], self._season.registry.known_predictors)
+        names = target_names(
+            [*paths, *filter(None, members.files.values())], self._season.registry.known_predictors
+        )
         used = {target_id.lower() for target_id in list(self._season.summaries)}
         for own, name in zip(new, names, strict=False):
             wanted = f"{screen[:LONGEST_NAME]}.{re.sub(r'[^A-Za-z0-9._-]+', '_', name)}"

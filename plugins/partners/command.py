@@ -26,7 +26,7 @@ from metaserver.hookspecs import (
 )
 
 from . import supervisor
-from .folders import files_in, is_open_for_writing, survey, tail
+from .folders import files_in, is_open_for_writing, list_files, tail
 from .templates import filled_text, job_values, placeholders
 
 Text = Annotated[str, placeholders("input", "output")]
@@ -75,7 +75,7 @@ class LocalCommand(Partner):
         return Reply()
 
     async def poll(self, job: Job) -> Reply:
-        return await asyncio.to_thread(self._look, job)
+        return await asyncio.to_thread(self._check, job)
 
     async def cancel(self, job: Job) -> None:
         for ending in (signal.SIGTERM, signal.SIGKILL):
@@ -104,21 +104,21 @@ class LocalCommand(Partner):
                 check=True,
             )
 
-    def _look(self, job: Job) -> Reply:
+    def _check(self, job: Job) -> Reply:
         status_file = job.folder / supervisor.STATUS
         if not status_file.exists():
             self._launch(job)  # again, if a reboot cut it short
             return Reply()
         if status := int(status_file.read_text()):
-            last_words = (
+            last_lines = (
                 tail(job.folder / supervisor.LOG, 2000).decode(errors="replace").strip().splitlines()[-2:]
             )
-            raise JobRejected(f"the command ended with status {status}: {' '.join(last_words)}")
+            raise JobRejected(f"the command ended with status {status}: {' '.join(last_lines)}")
         values = self._values(job)
         output = values["output"]
         if self.settings.done_file and not any(output.glob(filled_text(self.settings.done_file, values))):
             return Reply()
-        paths = sorted(survey(output)[0])
+        paths = sorted(list_files(output).files)
         if any(is_open_for_writing(output / path) for path in paths):
             return Reply()
         return Reply(files=files_in(output, paths), done=True)

@@ -9,35 +9,49 @@ import signal
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from metaserver.hookspecs import RawFile
 
 Stamp = tuple[int, int]  # a file's size, and when it was changed in nanoseconds
 
+LINK = "is a link, which is not followed: copy what it leads to, or remove it"
 IN_TRANSIT = (".part", ".partial", ".tmp", ".temp", ".crdownload", ".download", ".filepart", ".swp", "~")
 # Predictors leave gigabytes of these beside their models.
 BY_PRODUCTS = (".pkl", ".pickle", ".pt", ".a3m", ".sto", ".hhr", ".m8", ".png", ".log", ".out", ".err")
 
 
-def survey(folder: Path) -> tuple[dict[str, Stamp], dict[str, int]]:
-    """The files that are worth reading and when each folder changed, by relative path."""
-    files, folder_times, folders = {}, {}, [""]
+class Listing(NamedTuple):
+    """All paths are relative to the folder."""
+
+    files: dict[str, Stamp]  # those that are worth reading
+    folder_times: dict[str, int]  # when each changed
+    links: list[str]  # to something outside the folder. They could lead to any file that the daemon can read.
+
+
+def list_files(folder: Path) -> Listing:
+    files, folder_times, links, folders = {}, {}, [], [""]
     for relative in folders:
         try:
             folder_times[relative] = (folder / relative).stat().st_mtime_ns
             with os.scandir(folder / relative) as entries:
                 for entry in entries:
-                    if entry.name.startswith(".") or entry.name.lower().endswith(IN_TRANSIT + BY_PRODUCTS):
+                    if is_ignored(entry.name):
                         continue
                     if entry.is_dir(follow_symlinks=False):
                         folders.append(f"{relative}{entry.name}/")
                     elif entry.is_file(follow_symlinks=False):
                         files[relative + entry.name] = stamp(entry.stat())
-                    else:
-                        warn_once(f"{entry.path!r} is left: links aren't followed, so copy the file")
-        except (FileNotFoundError, NotADirectoryError):  # moved away meanwhile; the next survey will tell
+                    elif not Path(os.path.realpath(entry)).is_relative_to(folder.resolve()):
+                        links.append(relative + entry.name)
+                        warn_once(f"{entry.path!r} {LINK}")
+        except (FileNotFoundError, NotADirectoryError):  # moved away meanwhile; the next listing will tell
             continue
-    return files, folder_times
+    return Listing(files, folder_times, links)
+
+
+def is_ignored(name: str) -> bool:
+    return name.startswith(".") or name.lower().endswith(IN_TRANSIT + BY_PRODUCTS)
 
 
 @lru_cache(maxsize=20_000)

@@ -25,21 +25,24 @@ from metaserver.hookspecs import (
 )
 
 from .folders import (
+    LINK,
     Stamp,
     files_in,
+    is_ignored,
     is_open_for_writing,
+    list_files,
     looks_cut_off,
     name_of,
-    survey,
     warn_once,
 )
 
 RETRY = 5  # seconds before a folder that couldn't be collected is tried again
 LOGS = (".txt",)  # a program may keep one open for days, and no one waits for it
+LOOSE = "move it into a folder named after its target"
 CHANGING = "is still changing"
 # Only a file overwritten in place leaves its folder's time stamp alone. A folder is searched for those at
-# every sweep while it is lively, and after that once in a while.
-LIVELY, ONCE_IN_A_WHILE = 120, 30
+# every sweep for some time after its last new file, and then at a longer interval.
+ACTIVE_SECONDS, QUIET_INTERVAL = 120, 30
 
 
 class InboxSettings(PartnerSettings):
@@ -65,21 +68,24 @@ class Inbox(Feed):
         super().__init__(settings, tools)
         self.root = settings.folder or tools.data_folder / tools.partner
         self._folders: dict[str, TargetFolder] = {}
+        self._loose_files: list[str] = []
         self._collecting: dict[str, asyncio.Task[None]] = {}
-        self._turns = asyncio.Semaphore(settings.concurrency)
+        self._deliveries = asyncio.Semaphore(settings.concurrency)
         with suppress(OSError):  # the first sweep will say why
             self.root.mkdir(parents=True, exist_ok=True)
 
     async def sweep(self, deliver: Deliver) -> None:
         """A long delivery goes on after the sweep that began it."""
         self._collecting = {name: task for name, task in self._collecting.items() if not task.done()}
-        earlier = self._folders
-        self._folders = await asyncio.to_thread(self._list_folders)
-        for name in earlier.keys() - self._folders.keys():
+        earlier = {*self._folders, *self._loose_files}
+        self._folders, self._loose_files = await asyncio.to_thread(self._list_folders)
+        for name in earlier.difference(self._folders, self._loose_files):
             self.tools.held_up(name_of(name), None)
+        for name in self._loose_files:
+            self.tools.held_up(name_of(name), LOOSE)
         idle = [folder for name, folder in self._folders.items() if name not in self._collecting]
         for folder in idle:
-            await self._recall(folder)
+            await self._load_collected(folder)
         for folder, paths in await asyncio.to_thread(lambda: [(each, each.ready()) for each in idle]):
             self.tools.held_up(folder.target_id, folder.obstacle)
             if paths:
@@ -89,21 +95,25 @@ class Inbox(Feed):
         if self._collecting:
             await asyncio.wait(self._collecting.values(), timeout=self.settings.poll_interval)
 
-    def _list_folders(self) -> dict[str, TargetFolder]:
+    def _list_folders(self) -> tuple[dict[str, TargetFolder], list[str]]:
+        """And the names of the files that lie beside them."""
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             entries = sorted(entry for entry in self.root.iterdir() if not entry.name.startswith("."))
         except OSError as error:
             raise TryLater(f"{self.root}: {error.strerror}") from None
-        folders = [entry for entry in entries if entry.is_dir()]
-        for stray in set(entries).difference(folders):
-            warn_once(f"{str(stray)!r} is left: move it into a folder named after its target")
-        return {
-            each.name: self._folders.get(each.name) or TargetFolder(each, self.settings) for each in folders
+        folders = {
+            each.name: self._folders.get(each.name) or TargetFolder(each, self.settings)
+            for each in entries
+            if each.is_dir()
         }
+        loose = [each.name for each in entries if each.name not in folders and not is_ignored(each.name)]
+        for name in loose:
+            warn_once(f"{str(self.root / name)!r} is left: {LOOSE}")
+        return folders, loose
 
-    async def _recall(self, folder: TargetFolder) -> None:
-        if folder.collected is None and not folder.is_resting:
+    async def _load_collected(self, folder: TargetFolder) -> None:
+        if folder.collected is None and not folder.awaits_retry:
             try:
                 folder.collected = dict(await self.tools.collected(folder.target_id))
             except MetaserverError as error:
@@ -114,7 +124,7 @@ class Inbox(Feed):
         versions = {name_of(path): folder.version(path) for path in paths}
         offer = Offer(target_id=folder.target_id, files=files_in(folder.path, paths), versions=versions)
         try:
-            async with self._turns:
+            async with self._deliveries:
                 await deliver(offer)
         except Exception as error:  # it costs only this target
             folder.failed(error)
@@ -131,18 +141,19 @@ class TargetFolder:
         self.collected: dict[str, str] | None = None  # versions by name, once the store has told them
         self._failure: str | None = None
         self._unfinished: str | None = None  # why a file has to wait
+        self._link: str | None = None
         self._seen: dict[str, tuple[Stamp, float]] = {}  # and since when
         self._folder_times: dict[str, int] = {}
-        self._surveyed = self._rests_until = 0.0
-        self._lively_until = time.monotonic() + LIVELY
+        self._listed = self._retry_at = 0.0
+        self._active_until = time.monotonic() + ACTIVE_SECONDS
 
     @property
     def obstacle(self) -> str | None:
-        return self._failure or self._unfinished
+        return self._failure or self._unfinished or self._link
 
     @property
-    def is_resting(self) -> bool:
-        return time.monotonic() < self._rests_until
+    def awaits_retry(self) -> bool:
+        return time.monotonic() < self._retry_at
 
     def version(self, path: str) -> str:
         return "{} {}".format(*self._seen[path][0])
@@ -150,7 +161,7 @@ class TargetFolder:
     def ready(self) -> list[str]:
         """The new and changed files that can be collected now."""
         try:
-            return self._finished_files() if self.collected is not None and self._resurvey() else []
+            return self._finished_files() if self.collected is not None and self._list_again() else []
         except OSError as error:
             self.failed(error)
             return []
@@ -161,20 +172,21 @@ class TargetFolder:
     def failed(self, error: Exception) -> None:
         """The store is asked again, since the operator may put another file in a damaged one's place."""
         self.collected, self._failure = None, str(error) or type(error).__name__
-        self._rests_until = time.monotonic() + RETRY
-        self._lively_until = self._rests_until + LIVELY
+        self._retry_at = time.monotonic() + RETRY
+        self._active_until = self._retry_at + ACTIVE_SECONDS
         warn_once(f"files in {str(self.path)!r} are left for now: {self._failure}")
 
-    def _resurvey(self) -> bool:
+    def _list_again(self) -> bool:
         moment = time.monotonic()
-        if self._lively_until < moment < self._surveyed + ONCE_IN_A_WHILE and not self._a_folder_changed():
+        if self._active_until < moment < self._listed + QUIET_INTERVAL and not self._a_folder_changed():
             return False
-        stamps, self._folder_times = survey(self.path)
+        stamps, self._folder_times, links = list_files(self.path)
+        self._link = f"{name_of(min(links))} {LINK}" if links else None
         self._seen = {
             path: self._seen[path] if self._seen.get(path, [None])[0] == found else (found, moment)
             for path, found in stamps.items()
         }
-        self._surveyed = moment
+        self._listed = moment
         return True
 
     def _a_folder_changed(self) -> bool:
@@ -192,7 +204,7 @@ class TargetFolder:
         awaited = [path for path in waits if not path.lower().endswith(LOGS)]
         finished = [path for path in new if path not in waits]
         if new:
-            self._lively_until = time.monotonic() + LIVELY
+            self._active_until = time.monotonic() + ACTIVE_SECONDS
         if not finished:
             self._failure = None
         # While files flow in, one or another is always new. That holds nothing up.
@@ -200,15 +212,15 @@ class TargetFolder:
         # A run's files tell how to read each other, so those that are copied together are taken together.
         runs = {_top_folder(path) for path in self._seen if is_score_file(path)}
         arriving = runs.intersection(_top_folder(path) for path in awaited if waits[path] == CHANGING)
-        patience = self.settings.settle_cut_off
+        longest_wait = self.settings.settle_cut_off
         return [
             path
             for path in finished
-            if arriving.isdisjoint(("", _top_folder(path))) or self._unchanged_for(path) >= patience
+            if arriving.isdisjoint(("", _top_folder(path))) or self._unchanged_for(path) >= longest_wait
         ]
 
     def _unchanged_for(self, path: str) -> float:
-        return self._surveyed - self._seen[path][1]
+        return self._listed - self._seen[path][1]
 
     def _why_wait(self, path: str) -> str | None:
         unchanged_for, file = self._unchanged_for(path), self.path / path

@@ -19,7 +19,7 @@ MAX_LINKS = 100
 
 
 def models_in(mail: EmailMessage, server: str) -> list[RawFile]:
-    """Logos, signatures and covering letters are left out."""
+    """Logos, signatures and accompanying text are left out."""
     files: dict[str, bytes] = {}
     for part, content in _parts(mail):
         name = (part.get_filename() or "").replace("\\", "/").rpartition("/")[2]

@@ -86,6 +86,13 @@ def test_check_names_a_mistake(tmp_path, text, complaint):
         run("check", "--offline", "--config", tmp_path / "config.toml", env={"SHORT": "s3cret-path"})
 
 
+@pytest.mark.parametrize(("token", "is_noted"), [("1234", True), ("long-enough", False)])
+def test_check_notes_a_secret_that_is_too_short_to_remove(tmp_path, token, is_noted):
+    (tmp_path / "config.toml").write_text('partners.swiss-model.token = { env = "KEY" }')
+    output = run("check", "--offline", "--config", tmp_path / "config.toml", env={"KEY": token})[1]
+    assert ("token has under 8 characters" in output) == is_noted
+
+
 def test_submit_and_status_talk_to_the_configured_daemon(tmp_path, monkeypatch):
     port = free_port()
     config = f'server.port = {port}\nanswers.casp.reply_addresses = ["me@example.org"]'

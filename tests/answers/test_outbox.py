@@ -7,11 +7,11 @@ import tomli_w
 from prometheus_client.parser import text_string_to_metric_families
 
 from metaserver.store.records import TargetRecord, now
-from tests.support.answering import ANSWERS, POOL, SIGNED, merged, serving
+from tests.support.answering import ANSWERS, POOL, QUERY, SIGNED, merged, serving
 from tests.support.collecting import until
 from tests.support.daemon import Daemon, eventually
-from tests.support.mail import ADDRESS, Smtp, letter, mail_section, running_smtp
-from tests.support.organisers import MODELS, SENDER
+from tests.support.mail import ADDRESS, Smtp, mail_section, new_mail, running_smtp
+from tests.support.organisers import MODELS, SENDER, query_mail
 
 OPERATOR = "operator@example.org"
 BOUNCE = """From: Mail Delivery System <MAILER-DAEMON@mx.example.org>
@@ -155,6 +155,16 @@ async def test_a_refused_answer_is_sent_again_with_the_next(tmp_path, smtp, send
         await running.reaches("provisional")
 
 
+async def test_a_mail_that_is_too_large_raises_an_alert_and_blocks_no_other(tmp_path, imap):
+    section = merged(mail_section(imap=imap), {"imap": {"max_mail_mb": 0.01}})
+    imap.deliver(new_mail("Attached.", "All models of T1", "lab@example.net", attachments=POOL.files))
+    imap.deliver(query_mail(QUERY))
+    async with serving(tmp_path, mail=section, queries={"senders": [SENDER]}) as running:
+        alert = await running.alerted("max_mail_mb")
+        assert "lab@example.net" in alert and "All models of T1" in alert
+        await until(lambda: running.service.store.queries)
+
+
 async def test_bounces_and_rejections_raise_alerts_but_strangers_do_not(tmp_path, smtp, imap, sending):
     changes = {"alerts": {"mail_to": [OPERATOR]}, "answers": {"resend_minutes": 60}}
     settings = merged(sending, changes | {"mail": mail_section(smtp, imap)})
@@ -162,8 +172,8 @@ async def test_bounces_and_rejections_raise_alerts_but_strangers_do_not(tmp_path
         await answered(running)
         await running.reaches("provisional")
         answer = smtp.received[-1]
-        imap.deliver(letter("rejected", "T1 rejected", "stranger@example.net"))
-        imap.deliver(letter("ERROR: unknown group", "T1TS999_1 was not accepted", SENDER))
+        imap.deliver(new_mail("rejected", "T1 rejected", "stranger@example.net"))
+        imap.deliver(new_mail("ERROR: unknown group", "T1TS999_1 was not accepted", SENDER))
         await running.alerted("unknown group")
         imap.deliver(bounce_of(answer, "delayed"))
         await running.alerted("drew a reply")

@@ -14,7 +14,7 @@ from metaserver.store.records import now
 from metaserver.structures.target import Subunit
 from tests.support.answering import QUERY, serving
 from tests.support.collecting import until
-from tests.support.mail import letter, mail_section
+from tests.support.mail import mail_section, new_mail
 from tests.support.organisers import DOMAIN, MODELS, query_mail
 
 NAMES = FieldNames()
@@ -53,7 +53,7 @@ def test_a_heteromer_is_read_however_it_is_spelt(sequences):
 def test_a_mails_sequence_runs_on_but_not_into_the_signature(ending):
     fasta = ">a\nMKVL\nATEE\n\n>b pH=7\nGSHWPLLR"
     text = f"Hello\n\nTARGET = H1\nREPLY-E-MAIL={MODELS}\nSEQUENCE=\n{fasta}\n{ending}"
-    assert read_form(fields_in_mail(letter(text), NAMES), NAMES).subunits == HETEROMER
+    assert read_form(fields_in_mail(new_mail(text), NAMES), NAMES).subunits == HETEROMER
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ async def test_the_mailbox_is_read_over_tls_if_its_certificate_holds(tmp_path, t
         plain_reader, plain_writer = await asyncio.open_connection("127.0.0.1", imap.port)
         await asyncio.gather(relay(reader, plain_writer), relay(plain_reader, writer))
 
-    imap.deliver(mail.letter("sealed"))
+    imap.deliver(mail.new_mail("sealed"))
     async with await asyncio.start_server(unwrap, "127.0.0.1", ssl=tls) as server:
         settings = imap.section() | {"port": server.sockets[0].getsockname()[1]}
         del settings["security"]
@@ -44,7 +44,7 @@ async def test_the_mailbox_is_read_over_tls_if_its_certificate_holds(tmp_path, t
         with pytest.raises(Unavailable, match="certificate"):
             await asyncio.to_thread(fetch_after, section, Position())
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "fullchain.pem"))
-        [(_, content)] = await asyncio.to_thread(fetch_after, section, Position())
+        [(_, content, _)] = await asyncio.to_thread(fetch_after, section, Position())
     assert b"sealed" in content
 
 

@@ -13,7 +13,7 @@ from metaserver.net.smtp import Mailer
 from metaserver_plugins.partners.mail_contents import models_in
 from tests.support.archives import zipped
 from tests.support.collecting import POOL, QUICK, collecting, host_of, until, website
-from tests.support.mail import PASSWORD, PASSWORD_VARIABLE, letter, mail_section
+from tests.support.mail import PASSWORD, PASSWORD_VARIABLE, mail_section, new_mail
 
 BY_MAIL = {"kind": "classic", "to": "server@example.net", **QUICK}
 FIRST, OTHER_FIRST, SECOND = POOL.files[:3]
@@ -58,8 +58,8 @@ async def test_a_form_goes_out_and_models_come_back_in_every_way(tmp_path, imap)
         assert forms == [
             {"TARGET-NAME": f"T1-{token}", "SEQUENCE": POOL.sequence, "REPLY-E-MAIL": reply_address}
         ]
-        imap.deliver(letter("Your query is in the queue.", to=reply_address))
-        imap.deliver(letter(f"Dear user,\n\n{FIRST.content.decode()}\nRegards", to=reply_address))
+        imap.deliver(new_mail("Your query is in the queue.", to=reply_address))
+        imap.deliver(new_mail(f"Dear user,\n\n{FIRST.content.decode()}\nRegards", to=reply_address))
         await run.reaches("done", "old")
         attached = [
             RawFile("../attached.pdb", SECOND.content),
@@ -67,11 +67,11 @@ async def test_a_form_goes_out_and_models_come_back_in_every_way(tmp_path, imap)
             RawFile("logo.png", b"PNG"),
         ]
         for _ in range(2):
-            imap.deliver(letter("Attached.", subject=f"Re: T1-{token}", attachments=attached))
-        imap.deliver(letter(f"Job T1-{token} is at {files}/linked.pdb. Help: {files}/help.html"))
+            imap.deliver(new_mail("Attached.", subject=f"Re: T1-{token}", attachments=attached))
+        imap.deliver(new_mail(f"Job T1-{token} is at {files}/linked.pdb. Help: {files}/help.html"))
         await run.holds(4)
         assert await run.names() == [("old", name) for name in ("linked", "old_TS1", "old_TS2", "packed")]
-        imap.deliver(letter(OTHER_FIRST.content.decode(), to=reply_address))
+        imap.deliver(new_mail(OTHER_FIRST.content.decode(), to=reply_address))
         assert (await run.holds(5))[-1].path == "old_TS1"  # a revision
 
 
@@ -87,11 +87,17 @@ async def test_mail_needs_a_token_or_a_known_sender_and_is_read_once(tmp_path, s
         run.collector.mailbox.handlers.append(take_the_rest)
         await run.add()
         await run.reaches("pending", "old")
-        imap.deliver(letter(FIRST.content.decode(), "T1", sender="server@example.net <stranger@example.com>"))
-        imap.deliver(letter(FIRST.content.decode(), "T1 job0123456789abcdef", sender="stranger@example.com"))
-        imap.deliver(letter(SECOND.content.decode(), "Models of T1", sender="A Server <Server@Example.net>"))
+        imap.deliver(
+            new_mail(FIRST.content.decode(), "T1", sender="server@example.net <stranger@example.com>")
+        )
+        imap.deliver(
+            new_mail(FIRST.content.decode(), "T1 job0123456789abcdef", sender="stranger@example.com")
+        )
+        imap.deliver(
+            new_mail(SECOND.content.decode(), "Models of T1", sender="A Server <Server@Example.net>")
+        )
         await run.reaches("done", "old")
-    imap.deliver(letter("While the daemon was down", sender="late@example.com"))
+    imap.deliver(new_mail("While the daemon was down", sender="late@example.com"))
     async with collecting(tmp_path, mail_section(smtp, imap), old=section) as run:
         run.collector.mailbox.handlers.append(take_the_rest)
         await until(lambda: "late@example.com" in others)
@@ -105,7 +111,7 @@ async def test_mail_needs_a_token_or_a_known_sender_and_is_read_once(tmp_path, s
 def test_no_attachment_displaces_another():
     plain = RawFile("model.pdb", FIRST.content[FIRST.content.index(b"ATOM") :])
     attached = [RawFile("a.pdb", FIRST.content), RawFile("b.pdb", OTHER_FIRST.content), plain, plain]
-    files = models_in(letter("", attachments=attached), "old")
+    files = models_in(new_mail("", attachments=attached), "old")
     assert [file.content for file in files] == [file.content for file in attached]
     assert [file.path for file in files[:3]] == ["old_TS1", "b.pdb", "model.pdb"]
 
@@ -142,14 +148,14 @@ async def test_a_late_mails_link_is_tried_again_but_not_for_ever(tmp_path, smtp,
         async with collecting(tmp_path, mail_section(smtp, imap), old=section) as run:
             await run.add()
             token = (await run.reaches("pending", "old")).token
-            imap.deliver(letter("", token, attachments=[FIRST]))
+            imap.deliver(new_mail("", token, attachments=[FIRST]))
             await run.reaches("done", "old")
-            imap.deliver(letter(f"{url}/slow.pdb", token, attachments=[SECOND]))
+            imap.deliver(new_mail(f"{url}/slow.pdb", token, attachments=[SECOND]))
             await run.holds(3)
             job = await run.reaches("done", "old")
 
             await run.season.update_target("T1", state="closed")
-            imap.deliver(letter(f"{url}/dead.pdb", token))
+            imap.deliver(new_mail(f"{url}/dead.pdb", token))
             imap.deliver(message_from_string(BOUNCE.format(to=smtp.received[0]["Reply-To"])))
             await until(lambda: visits["/dead.pdb"] and not run.collector._cache.has_mail(job))
             assert job.state == "done"
@@ -170,7 +176,7 @@ async def test_mail_is_read_after_the_clock_is_set_back(tmp_path, clock, smtp, i
         await run.add()
         token = (await run.reaches("pending", "old")).token
         clock.set_back(3600)
-        imap.deliver(letter("", token, attachments=[FIRST]))
+        imap.deliver(new_mail("", token, attachments=[FIRST]))
         assert (await run.reaches("done", "old")).models == 1
 
 
@@ -201,4 +207,4 @@ async def test_a_mail_servers_refusals_differ(smtp, answer, failure):
     ],
 )
 def test_a_mail_names_its_target(subject, target):
-    assert IncomingMail.read(bytes(letter("", subject))).named_target(["T1208", "T1208s1"]) == target
+    assert IncomingMail.read(bytes(new_mail("", subject))).named_target(["T1208", "T1208s1"]) == target

@@ -3,7 +3,9 @@ import json
 
 import pytest
 
+from tests.structures.files import SEQUENCE, write
 from tests.support.collecting import POOL, collecting, until
+from tests.support.screens import PREYS, job, jobs
 
 INBOX = {"poll_interval": 0.05, "settle": 0.1}
 MODEL = POOL.files[0].content
@@ -173,3 +175,54 @@ async def test_what_cannot_be_collected_is_named_and_left(tmp_path, caplog):
         assert await run.names() == [("model", "model")]
     assert all(name in caplog.text for name in ("bad name", "stray.pdb", "link.pdb"))
     assert (tmp_path / "inbox/bad name/model.pdb").exists()
+
+
+async def test_a_link_to_a_run_and_a_file_beside_the_folders_are_holdups(tmp_path, clock):
+    put(tmp_path, "run/model.pdb", MODEL)
+    put(tmp_path, "inbox/loose.pdb", MODEL)
+    put(tmp_path, "inbox/T2/model.pdb", MODEL)
+    (tmp_path / "inbox/T2/best.pdb").symlink_to("model.pdb")  # that one is collected anyway
+    (tmp_path / "inbox/T1").mkdir()
+    (tmp_path / "inbox/T1/run").symlink_to(tmp_path / "run")
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        assert (await run.held_up(clock, "Collecting T1 from inbox")).why.startswith("run is a link")
+        assert "into a folder" in (await run.held_up(clock, "Collecting loose.pdb from inbox")).why
+        (tmp_path / "inbox/T1/run").unlink()
+        (tmp_path / "inbox/loose.pdb").rename(tmp_path / "inbox/T1/loose.pdb")
+        await run.holds(1)
+        await until(lambda: not run.season.holdups.overdue())
+
+
+@pytest.mark.parametrize("sequences", [[SEQUENCE], [SEQUENCE, *PREYS.values()]], ids=["bait", "library"])
+@pytest.mark.parametrize("one_job_first", [False, True])
+async def test_a_fasta_file_that_comes_first_does_not_merge_a_screen(tmp_path, sequences, one_job_first):
+    folder = tmp_path / "inbox/pulldown"
+    write(folder, {"input.fasta": "".join(f">{row}\n{each}\n" for row, each in enumerate(sequences))})
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        records = run.season.records
+        await until(lambda: "pulldown" in records and records["pulldown"].subunits)
+        if one_job_first:
+            write(folder, job("bait_weak", PREYS["weak"], 0.3))
+            await run.holds(2, "pulldown")
+        write(tmp_path / "rest", jobs())
+        for job_folder in (tmp_path / "rest").iterdir():
+            if not (folder / job_folder.name).exists():
+                job_folder.rename(folder / job_folder.name)
+        await until(lambda: len(run.season.screens.targets("pulldown")) == len(records) == 3)
+        found = []
+        for target_id in list(records):
+            await run.holds(2, target_id)
+            pool = (await run.season.open(target_id)).pool
+            found.append((pool.target.sequence, len(pool.names)))
+        assert sorted(found) == sorted((SEQUENCE + prey, 2) for prey in PREYS.values())
+        assert not any(record.asks_partners for record in records.values())
+
+
+async def test_a_target_with_a_deadline_never_becomes_a_screen(tmp_path):
+    write(tmp_path / "inbox/T1", {"input.fasta": f">bait\n{SEQUENCE}\n"})
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        await until(lambda: (record := run.season.records.get("T1")) and record.subunits)
+        await run.season.update_target("T1", deadline="2099-01-01T00:00Z")
+        write(tmp_path / "inbox/T1", jobs())
+        await run.holds(6)
+        assert list(run.season.records) == ["T1"] and run.season.record("T1").asks_partners

@@ -12,7 +12,7 @@ from tests.support.clock import clock  # noqa: F401
 from tests.support.collecting import POOL, collecting, until, website
 from tests.support.daemon import Daemon, eventually
 from tests.support.kills import have_ended
-from tests.support.mail import imap, imap_port, letter, mail_section, smtp  # noqa: F401
+from tests.support.mail import imap, imap_port, mail_section, new_mail, smtp  # noqa: F401
 
 PLUGIN = """
 import os, re, time
@@ -142,6 +142,6 @@ async def test_http_mail_tickets_secrets_and_errors_work_there(tmp_path, plugins
             await run.add()
             token = (await run.reaches("pending", "odd")).token
             assert run.health("odd").last_error == "busy for [secret]"
-            imap.deliver(letter("", token, attachments=POOL.files[:1]))
+            imap.deliver(new_mail("", token, attachments=POOL.files[:1]))
             assert [(each.path, each.self_score) for each in await run.holds(1)] == [("T1", 0.5)]
     assert [mail.get_content().strip() for mail in smtp.received] == ["from the site"]

@@ -98,7 +98,7 @@ class PostOffice(mail.Smtp):
         self.times.append(time.time())
         query = self.received[-1]
         for file in self.models.get(query["To"], {}).get(query["Subject"][:5], ()):
-            reply = mail.letter("Attached.", query["Subject"], query["To"], attachments=[file])
+            reply = mail.new_mail("Attached.", query["Subject"], query["To"], attachments=[file])
             await asyncio.to_thread(self.imap.deliver, reply)
         return answer
 

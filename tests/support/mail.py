@@ -72,7 +72,7 @@ def mail_section(smtp=None, imap=None):
     return {"address": ADDRESS, "smtp": smtp and smtp.section(), "imap": imap and imap.section()}
 
 
-def letter(text, subject="Your models", sender="server@example.net", to=ADDRESS, attachments=()):
+def new_mail(text, subject="Your models", sender="server@example.net", to=ADDRESS, attachments=()):
     mail = EmailMessage()
     mail["From"], mail["To"], mail["Subject"] = sender, to, subject
     mail.set_content(text)

@@ -10,7 +10,7 @@ from aiohttp import web
 from metaserver.store.records import now
 from tests.support.archives import tar
 from tests.support.collecting import website
-from tests.support.mail import letter
+from tests.support.mail import new_mail
 
 DOMAIN = "@casp.example.org"
 MODELS, ACKNOWLEDGEMENTS, SENDER = f"models{DOMAIN}", f"casp-meta{DOMAIN}", f"queries{DOMAIN}"
@@ -56,7 +56,7 @@ async def running_site():
 
 
 def query_mail(fields, sender=SENDER, sent=None):
-    mail = letter("".join(f"{name}={value}\n" for name, value in fields.items()), "A query", sender)
+    mail = new_mail("".join(f"{name}={value}\n" for name, value in fields.items()), "A query", sender)
     mail["Date"] = format_datetime(sent or now())
     return mail
 

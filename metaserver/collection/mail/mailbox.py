@@ -47,14 +47,14 @@ class Mailbox:
         store = self._cache.store
         position = Position(*await in_own_thread(store.mailbox_position))
         while mails := await in_own_thread(fetch_after, imap, position):
-            for position, content in mails:
+            for position, content, is_too_large in mails:
                 if content:
-                    await self._offer(content)
+                    await self._offer(content, is_too_large)
                 await in_own_thread(store.save_mailbox_position, position.mailbox, position.uid)
 
-    async def _offer(self, content: bytes) -> None:
+    async def _offer(self, content: bytes, is_too_large: bool) -> None:
         try:
-            mail = await in_own_thread(IncomingMail.read, content)
+            mail = await in_own_thread(IncomingMail.read, content, is_too_large)
             for handler in self.handlers:
                 if await handler(mail):
                     return

@@ -22,9 +22,10 @@ class IncomingMail:
     subject: str
     text: str = field(repr=False)  # the names of attachments, and every part that is text
     tokens: tuple[str, ...]  # of jobs; those in headers come first
+    is_too_large: bool  # then only its headers have been read
 
     @classmethod
-    def read(cls, content: bytes) -> IncomingMail:
+    def read(cls, content: bytes, is_too_large: bool = False) -> IncomingMail:
         message = parse_mail(content)
         names = [name for part in message.walk() if (name := part.get_filename())]
         bodies = [
@@ -35,7 +36,9 @@ class IncomingMail:
         )
         headers = " ".join(str(value) for name in TOKEN_HEADERS for value in message.get_all(name, []))
         tokens = tuple(dict.fromkeys(TOKEN.findall(f"{headers} {text}".lower())))
-        return cls(content, message, _sender(message), str(message.get("Subject", "")), text, tokens)
+        return cls(
+            content, message, _sender(message), str(message.get("Subject", "")), text, tokens, is_too_large
+        )
 
     def named_target(self, target_ids: Iterable[str]) -> str | None:
         """The first of these that the subject names, or else the text."""
