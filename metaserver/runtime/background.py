@@ -8,11 +8,15 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
 from concurrent.futures import Future
 from functools import wraps
+from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 log = logging.getLogger(__name__)
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+MOST_IDLE_THREADS = 16
+
+_idle: list[SimpleQueue[Callable[[], None]]] = []  # each waiting thread's queue
 
 
 async def in_own_thread(
@@ -28,8 +32,20 @@ async def in_own_thread(
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    # Starting a thread holds up the event loop until that thread has had a turn, so idle ones are kept.
+    try:
+        calls = _idle.pop()
+    except IndexError:
+        threading.Thread(target=_serve, args=[calls := SimpleQueue()], daemon=True).start()
+    calls.put(run)
     return await asyncio.wrap_future(future)
+
+
+def _serve(calls: SimpleQueue[Callable[[], None]]) -> None:
+    calls.get()()
+    while len(_idle) < MOST_IDLE_THREADS:
+        _idle.append(calls)
+        calls.get()()
 
 
 def uninterrupted(

@@ -15,6 +15,7 @@ from metaserver.export.screen_rows import screen_row
 from metaserver.registry import BUILT_IN, Registry
 from metaserver.runtime.background import CoalescingTasks, in_own_thread
 from metaserver.runtime.cache import ResultCache
+from metaserver.runtime.lru import LruDict
 from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.context import RankingContext, configured_context, load_context
 from metaserver.scoring.failed_models import FailedModels
@@ -27,6 +28,7 @@ from metaserver.season.plugin_failures import PluginFailures
 from metaserver.season.stored_pool import StoredPool
 from metaserver.season.summary import context_digest, record_leaders, summarise
 from metaserver.store.records import Summary
+from metaserver.structures.frozen import with_fields
 from metaserver.structures.target import Target
 
 PROGRESS_INTERVAL = 1.0  # seconds between notices during a long computation
@@ -57,6 +59,7 @@ class LiveTarget:
         self._on_change, self._on_summary = on_change, on_summary
         self._context: dict[str, RankingContext] = {}  # by the target's sequence
         self._rankings = ResultCache(RANKINGS_KEPT)
+        self._last: LruDict[RankRequest, tuple[Ranking, int]] = LruDict(RANKINGS_KEPT)  # with `Pool.revision`
 
     @property
     def pool(self) -> Pool:
@@ -68,10 +71,19 @@ class LiveTarget:
         While many pairs are pending, a request's `sample` ranks all models against that many references.
         """
         request = request or RankRequest(self.config.scoring.method)
+        await asyncio.sleep(0)  # so that a caller who polls never starves the event loop
+        last, revision = self._last.recall(request) or (None, None)
+        if last and not last.pending_pairs and revision == self.pool.revision:
+            return last
         with suppress(TargetRemapped):
             return await self._ranking(request)
         await in_own_thread(self.stored.wait_for_writer)
         return await self._ranking(request)
+
+    def last_ranking(self, request: RankRequest) -> Ranking | None:
+        """What `ranking` last gave, which models may since have joined or left."""
+        last, _ = self._last.get(request, (None, None))
+        return last if last and last.pool.whole is self.pool else None
 
     def refresh(self) -> None:
         """Bring the maintained methods and the summary up to date, in the background."""
@@ -83,11 +95,12 @@ class LiveTarget:
     def reconfigure(self, config: Config) -> None:
         self.config, self.stored.limits, self._context = config, config.limits, {}
         self.stored.families = configured_context(config).families
-        self._rankings = ResultCache(RANKINGS_KEPT)
+        self._rankings, self._last = ResultCache(RANKINGS_KEPT), LruDict(RANKINGS_KEPT)
         self.refresh()
 
     async def _ranking(self, request: RankRequest) -> Ranking:
-        cache = self._rankings  # taken first, so that a ranking by old settings never enters a new cache
+        # Taken first, so that a ranking by old settings never enters a new cache.
+        cache, last, asked = self._rankings, self._last, request
         spec, snapshot = await self._snapshot(request)
         if request.sample and snapshot.pending <= len(snapshot.names) * request.sample:
             request = replace(request, sample=None)
@@ -101,7 +114,10 @@ class LiveTarget:
         ranking, ranked = await cache.at_least(request, revision, compute)
         pending = (ranked if ranked.revision > snapshot.revision else snapshot).pending
         held_up = [f"Scoring is held up: {self.stalled}"] if self.stalled and pending else []
-        return replace(ranking, pending_pairs=pending, notes=[*ranking.notes, *held_up])
+        if pending:
+            ranking = with_fields(ranking, pending_pairs=pending, notes=[*ranking.notes, *held_up])
+        last[asked] = ranking, ranked.pool_revision
+        return ranking
 
     async def _snapshot(self, request: RankRequest) -> tuple[MethodSpec, PoolSnapshot]:
         """See what is pending, and start on it."""

@@ -189,9 +189,13 @@ class TargetFile:
 
     def receipts(self) -> list[tuple[datetime, Receipt]]:
         """Newest first."""
-        query = "SELECT time, path, server, status, detail, duplicate_of FROM receipts ORDER BY id DESC"
-        with self.database.transaction() as db, self.database.decoding():
-            return [(datetime.fromisoformat(time), Receipt(*fields)) for time, *fields in db.execute(query)]
+        return self._receipts("1")
+
+    def unaccepted(self, except_with: str) -> list[tuple[datetime, Receipt]]:
+        """Each file's last receipt, if it was refused or set aside, unless its detail has this text."""
+        later = "SELECT 1 FROM receipts WHERE (server, path) = (own.server, own.path) AND id > own.id"
+        where = f"status IN ('refused', 'set aside') AND NOT instr(detail, ?) AND NOT EXISTS ({later})"
+        return self._receipts(where, except_with)
 
     def add_receipts(self, receipts: Iterable[Receipt]) -> None:
         """A receipt that is issued again replaces its twin, so a repeating partner can't fill the disk."""
@@ -228,6 +232,12 @@ class TargetFile:
     def add_snapshot(self, snapshot: Snapshot) -> None:
         with self.database.transaction() as db:
             db.table("history").insert(asdict(snapshot))
+
+    def _receipts(self, where: str, *values: str) -> list[tuple[datetime, Receipt]]:
+        columns = "time, path, server, status, detail, duplicate_of"
+        with self.database.transaction() as db, self.database.decoding():
+            rows = db.execute(f"SELECT {columns} FROM receipts AS own WHERE {where} ORDER BY id DESC", values)
+            return [(datetime.fromisoformat(time), Receipt(*fields)) for time, *fields in rows]
 
     def _insert(self, table: str, row: Row) -> int:
         query = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"

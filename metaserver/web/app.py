@@ -54,6 +54,7 @@ def make_app(
     app[SEASON], app[COLLECTOR], app[RELOAD] = season, collector, reload
     access.install(app, token)
     events.install(app)
+    targets.install(app)
     season_pages.install(app)
     sign_in.install(app)
     for module in (*API, *PAGES):

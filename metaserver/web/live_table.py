@@ -21,7 +21,7 @@ from metaserver.web.views.interface_columns import own_scores
 from metaserver.web.views.query_string import Listing
 from metaserver.web.views.ranking_table import RankingTable, leaders_unreliable_regions
 from metaserver.web.views.residues import domains_of, strips
-from metaserver.web.views.rows import listed, may_block, waiting, with_ranks
+from metaserver.web.views.rows import listed, may_block
 
 Value = TypeVar("Value")
 
@@ -32,9 +32,8 @@ async def live_table(view: TargetView, listing: Listing) -> RankingTable:
     columns = await view.columns()
     ranking = columns[0].ranking
     pool = ranking.pool if ranking else view.live.pool
-    models = [*(with_ranks(ranking) if ranking else []), *waiting(pool, ranking)]
-    choose = partial(listed, models, listing, {column.method.name: column.ranking for column in columns})
-    shown = await in_own_thread(choose) if may_block(listing) else choose()
+    choose = partial(listed, pool, listing, {each.method.name: each.ranking for each in columns}, pool.names)
+    shown = await in_own_thread(choose) if may_block(pool, listing) else choose()
     table = RankingTable(pool, columns, shown, short_names=await view.short_names())
     if ranking and ranking.scored:
         await _add_late_parts(view, table, ranking, listing)
@@ -90,7 +89,7 @@ async def _when_ready(
             return await in_own_thread(work, ranking, *more)
 
     key = work, subject, ranking.pool, view.rank_request
-    return await view.cache.results.latest(key, (ranking.entries, more), in_turn, timeouts)
+    return await view.cache.results.latest(key, (ranking.entries, more), in_turn, view.paced(timeouts))
 
 
 def _estimates_of(

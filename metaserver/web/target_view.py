@@ -30,7 +30,7 @@ from metaserver.web.views.model import ModelDetails, ModelFigures, details_of
 from metaserver.web.views.names import LONGEST_NAME, short_names
 from metaserver.web.views.query_string import Listing, QueryPairs, read_rank_request
 from metaserver.web.views.ranking_table import MethodColumn
-from metaserver.web.views.rows import row_of, unscored_entry, with_ranks
+from metaserver.web.views.rows import places, row_of, unscored_entry
 
 Value = TypeVar("Value")
 
@@ -38,6 +38,7 @@ Value = TypeVar("Value")
 ORDER_TIMEOUTS = Timeouts(2, 0.012)
 PART_TIMEOUTS = Timeouts(0.5, 0.005)
 FILE_TIMEOUTS = Timeouts(5, 5)
+LARGE_POOL, LARGE_POOL_TIMEOUTS = 1500, Timeouts(0.02, 0.005)
 
 MODEL_PATH = r"/targets/{id}/models/{number:\d{1,12}}"
 NUMBERS_KEY = {"numbers": "Particular models, such as 12,7, in place of the leaders."}
@@ -89,10 +90,10 @@ class TargetView:
 
         async def column(method: str) -> MethodColumn:
             its_timeouts = ORDER_TIMEOUTS if method == self.rank_request.method else timeouts
-            latest = await self.latest(
-                self.rank_request.with_method(method), partial(self.ranking, method), its_timeouts
-            )
-            return MethodColumn(registry.methods[method], latest.value, latest.error)
+            request = self.rank_request.with_method(method)
+            latest = await self.latest(request, partial(self.live.ranking, request), its_timeouts)
+            ranking = latest.value or (None if latest.error else self.live.last_ranking(request))
+            return MethodColumn(registry.methods[method], ranking, latest.error)
 
         methods = dict.fromkeys([self.rank_request.method, *maintained_methods(self.live.config, registry)])
         return await asyncio.gather(*map(column, methods))
@@ -102,18 +103,28 @@ class TargetView:
         return [column.ranking for column in (await self.columns(FILE_TIMEOUTS))[1:] if column.ranking]
 
     async def latest(
-        self, key: Hashable, compute: Callable[[], Awaitable[Value]], timeouts: Timeouts = PART_TIMEOUTS
+        self,
+        key: Hashable,
+        compute: Callable[[], Awaitable[Value]],
+        timeouts: Timeouts = PART_TIMEOUTS,
+        revision: object = None,
     ) -> Latest[Value]:
-        """Something that is worked out again whenever the target changes."""
-        revision = self.request.app[REVISIONS].of_data(self.live.id), epoch()
-        return await self.cache.results.latest((self.live.pool, key), revision, compute, timeouts)
+        """Something that is worked out again for each `revision`, by default whenever the target changes."""
+        if revision is None:
+            revision = self.request.app[REVISIONS].of_data(self.live.id), epoch()
+        return await self.cache.results.latest((self.live.pool, key), revision, compute, self.paced(timeouts))
+
+    def paced(self, timeouts: Timeouts) -> Timeouts:
+        """A large pool's parts would be late anyway, so its page doesn't wait for them."""
+        is_large = len(self.live.pool.names) > LARGE_POOL
+        return LARGE_POOL_TIMEOUTS if is_large and timeouts in (ORDER_TIMEOUTS, PART_TIMEOUTS) else timeouts
 
     async def short_names(self) -> Mapping[str, str]:
         names = self.live.pool.names
         if max(map(len, names.values()), default=0) <= LONGEST_NAME:
             return {}
         compute = partial(in_own_thread, short_names, self.live.pool)
-        return await self.cache.results.result(short_names, names, compute)
+        return (await self.latest(short_names, compute, ORDER_TIMEOUTS, self.live.pool.revision)).value or {}
 
     async def of_whole(self, ranking: Ranking) -> Ranking | None:
         """Beside a ranking on a part of the target, that of all of it, as far as it is ready."""
@@ -127,12 +138,18 @@ class TargetView:
         is_by_another = listing.column in self.registry.methods and listing.column != self.rank_request.method
         return [await self.ranking(), *([await self.ranking(listing.column)] if is_by_another else [])]
 
-    async def history(self) -> list[HistoryPoint]:
+    def history(self) -> list[HistoryPoint]:
+        """This blocks."""
         stored = self.live.stored
-        names = {number: prediction.name for number, prediction in stored.predictions.items()}
-        pool = stored.pool
-        names |= {pool.models[position].prediction.number: name for position, name in pool.names.items()}
-        return history_points(await in_own_thread(stored.file.history), names)
+        snapshots, names = stored.file.history(), stored.pool.names
+        leaders = {number for snapshot in snapshots for number, _ in snapshot.leaders}
+        return history_points(
+            snapshots,
+            {
+                number: names.get(stored.positions.get(number, -1)) or stored.predictions[number].name
+                for number in leaders & stored.predictions.keys()
+            },
+        )
 
     async def model(self) -> tuple[ModelDetails, ModelFigures]:
         """The model that the URL names, even a revised or excluded one."""
@@ -140,7 +157,7 @@ class TargetView:
         ranking = await self.ranking()
         await self.share_estimates(ranking)
         entry = ranking.by_position.get(position) or unscored_entry(ranking.pool, position)
-        place = next((place for place, each in with_ranks(ranking) if each is entry), None)
+        place = places(ranking).get(position)
         expected = await in_own_thread(expectations, ranking, self.live.config, [entry])
         row = row_of(place, entry, expected.get(position))
         received = self.live.stored.predictions[self.number].received

@@ -44,19 +44,21 @@ class Comparison:
 
 
 # A page asks several times for each state of a pool, and most arrivals change no reference.
-_latest: WeakKeyDictionary[Pool, tuple[object, References]] = WeakKeyDictionary()
+_latest: WeakKeyDictionary[Pool, tuple[object, object, References]] = WeakKeyDictionary()
 
 
 def references_of(whole: Ranking) -> References:
     """Of a ranking on the whole target."""
+    ranked, known, references = _latest.get(whole.pool, (None, None, None))
+    if references and ranked is whole.entries:
+        return references
     entries, shares = _chosen(whole)
     key = [entry.model for entry in entries], shares.tolist()
-    known, references = _latest.get(whole.pool, (None, None))
     if references is None or known != key:
         agreement = [each.agreement(shares) for each in compare(whole.pool, entries, entries)]
         plddt = np.reshape([plddt_of(entry) for entry in entries], (-1, whole.pool.target.length))
         references = References(entries, shares, plddt, np.array(agreement, np.float32))
-        _latest[whole.pool] = key, references
+    _latest[whole.pool] = whole.entries, key, references
     return references
 
 

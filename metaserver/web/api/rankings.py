@@ -198,7 +198,8 @@ async def superposed_backbones(request: web.Request) -> web.Response:
 @described(list[HistoryPoint])
 async def history(request: web.Request) -> web.Response:
     """The default method's leaders as models arrived, oldest first."""
-    return json_reply(await (await TargetView.of(request)).history())
+    view = await TargetView.of(request)
+    return json_reply(await in_own_thread(lambda: encoded(view.history())))
 
 
 def _file(

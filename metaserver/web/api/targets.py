@@ -27,6 +27,7 @@ from metaserver.web.views.partners import JobRow, job_of
 from metaserver.web.views.query_string import LISTING_KEYS, Listing
 
 routes = web.RouteTableDef()
+BOARD_ROWS = web.AppKey("board rows", dict[str, tuple[object, BoardRow]])
 ASK_KEY = {"ask": "`true` changes no existing target: the reply is a 409 that says what would change."}
 CONFIRM_KEY = {"confirm": "`true` goes ahead after a 409 with `needs_confirmation`."}
 
@@ -46,7 +47,7 @@ class Board:
 
 
 @dataclass(frozen=True)
-class Sidelined:
+class ExcludedModel:
     number: int
     model: str
     server: str
@@ -59,7 +60,7 @@ class TargetFacts:
     source: str
     pdb_codes: tuple[str, ...]
     jobs: list[JobRow]
-    excluded: list[Sidelined]
+    excluded: list[ExcludedModel]
     failing_plugins: dict[str, str]
     is_evaluated: bool
     stalled: str | None  # why scores can't be saved at present
@@ -70,20 +71,26 @@ class DatedReceipt(Receipt):
     time: datetime
 
 
-def board_of(app: web.Application, *only: str) -> list[BoardRow]:
-    season, rows = app[SEASON], []
+def install(app: web.Application) -> None:
+    app[BOARD_ROWS] = {}
 
+
+def board_of(app: web.Application, *only: str) -> list[BoardRow]:
+    """A row is made again only when what it shows has changed, since a season may have thousands."""
+    season, collector, kept = app[SEASON], app[COLLECTOR], app[BOARD_ROWS]
     for target_id in only or season.records:
         record, summary = season.record(target_id), season.summaries[target_id]
-        jobs, trouble = app[COLLECTOR].jobs_of(target_id), season.damaged.get(target_id)
-        rows.append(board_row(record, summary, jobs, trouble))
-    return rows
+        jobs, trouble = collector.jobs_of(target_id), season.damaged.get(target_id)
+        basis = record, summary, [(job.state, job.models) for job in jobs], trouble
+        if target_id not in kept or kept[target_id][0] != basis:
+            kept[target_id] = basis, board_row(record, summary, jobs, trouble)
+    return [kept[target_id][1] for target_id in only or season.records]
 
 
 def facts_of(request: web.Request, live: LiveTarget) -> TargetFacts:
     app = request.app
     record, stored = app[SEASON].record(live.id), live.stored
-    excluded = [model for model in live.pool.models if model.prediction.number in stored.excluded]
+    excluded = [stored.predictions[number] for number in sorted(stored.excluded & stored.positions.keys())]
     return TargetFacts(
         summary=board_of(app, live.id)[0],
         subunits=live.pool.target.subunits,
@@ -93,10 +100,7 @@ def facts_of(request: web.Request, live: LiveTarget) -> TargetFacts:
             job_of(job, is_signed_in(request), app[COLLECTOR].is_paused(job.partner))
             for job in app[COLLECTOR].jobs_of(live.id)
         ],
-        excluded=[
-            Sidelined(each.prediction.number, each.prediction.name, each.prediction.server)
-            for each in excluded
-        ],
+        excluded=[ExcludedModel(each.number, each.name, each.server) for each in excluded],
         failing_plugins=live.plugin_failures.reasons(),
         is_evaluated=live.id in app[EVALUATOR].outcomes,
         stalled=str(live.stalled) if live.stalled else None,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from datetime import datetime
 from functools import partial
 
 from aiohttp import web
@@ -11,7 +10,7 @@ from aiohttp import web
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.local import MOST_REFERENCES
 from metaserver.structures.files import Receipt
-from metaserver.structures.intake import is_unused
+from metaserver.structures.intake import JOINED_TO
 from metaserver.web.access import changes_nothing
 from metaserver.web.api.models import score_uploads
 from metaserver.web.api.targets import facts_of
@@ -32,16 +31,15 @@ routes = web.RouteTableDef()
 @routes.get("/targets/{id}")
 async def target(request: web.Request) -> web.Response:
     view = await TargetView.of(request)
-
-    async def history() -> History | None:
-        return history_of(await view.history())
+    stored = view.live.stored
 
     async def draw(revision: int) -> str:
         listing = Listing.read(query_of(request), page=1)
+        unused = partial(in_own_thread, stored.file.unaccepted, f"; {JOINED_TO} ")
         table, past, receipts = await asyncio.gather(
             live_table(view, listing),
-            view.latest(History, history),
-            view.latest(Receipt, partial(in_own_thread, _unused_receipts, view)),
+            view.latest(History, partial(in_own_thread, lambda: history_of(view.history()))),
+            view.latest(Receipt, unused, revision=stored.pool.revision),
         )
         configured = table.ranking.spec.context.parameters if table.ranking else view.live.config.methods
         return page_text(
@@ -100,10 +98,3 @@ async def score(request: web.Request) -> web.Response:
     scores, ranking = await score_uploads(view)
     column = MethodColumn(view.registry.methods[scores.method], ranking)
     return render(request, "upload_scores.html", target_id=view.live.id, uploads=scores, column=column)
-
-
-def _unused_receipts(view: TargetView) -> list[tuple[datetime, Receipt]]:
-    """A file that was refused and has since been accepted needs no attention."""
-    newest = {(each[1].server, each[1].path): each for each in reversed(view.live.stored.file.receipts())}
-    unused = [each for each in newest.values() if is_unused(each[1])]
-    return sorted(unused, key=lambda each: each[0], reverse=True)

@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from metaserver.store.jobs import JobRecord
 from metaserver.store.records import OPEN_STATES, Summary, TargetRecord
+from metaserver.structures.target import Target
 from metaserver.web.views.query_string import Listing, Slice
 
 NO_SCREEN = "-"
@@ -58,7 +59,7 @@ def board_row(
     jobs: Sequence[JobRecord],
     trouble: str | None,
 ) -> BoardRow:
-    target = record.model_copy(update={"subunits": summary.subunits or record.subunits}).declared
+    target = Target(record.id, summary.subunits or record.subunits)
     scores = summary.screen_row
     return BoardRow(
         id=record.id,

@@ -157,9 +157,10 @@ class Listing(BaseModel, frozen=True):
         wanted = self.q.casefold()
         found = [item for item in items if wanted in text(item).casefold()] if wanted else list(items)
         if value := columns.get(self.column):
-            known = [item for item in found if value(item) is not None]
-            known.sort(key=lambda item: _comparable(value(item)), reverse=self.is_descending)
-            found = known + [item for item in found if value(item) is None]
+            keys = [key.casefold() if isinstance(key, str) else key for key in map(value, found)]
+            known = [row for row, key in enumerate(keys) if key is not None]
+            known.sort(key=keys.__getitem__, reverse=self.is_descending)
+            found = [found[row] for row in known + [row for row, key in enumerate(keys) if key is None]]
         if self.page is None:
             return Slice(found, 0, len(found), 1, 1)
         pages = max(1, -(-len(found) // self.per_page))
@@ -182,10 +183,6 @@ def _parameter_keys(request: RankRequest) -> dict[str, object]:
         (key_of(name) + EXCEPT, value.left_out) if isinstance(value, AllServersBut) else (key_of(name), value)
         for name, value in request.parameters.items()
     )
-
-
-def _comparable(value: Any) -> Any:
-    return value.casefold() if isinstance(value, str) else value
 
 
 def _filled(query: QueryPairs) -> dict[str, str]:

@@ -20,6 +20,7 @@ from metaserver.web.views.names import with_folder
 from metaserver.web.views.query_string import Listing, Slice
 
 HEAT_MAP_MODELS = 300  # and so those that a page puts in clusters
+QUICK_TO_LIST = 1500  # models
 
 RankedEntry = tuple[int | None, Entry]  # None for a model without a score
 _mean_confidences: WeakKeyDictionary[Model, float | None] = WeakKeyDictionary()
@@ -68,14 +69,9 @@ def mean_confidence(model: Model) -> float | None:
     return _mean_confidences[model]
 
 
-def with_ranks(ranking: Ranking) -> list[RankedEntry]:
-    return [(None if entry.score is None else place, entry) for place, entry in enumerate(ranking.entries, 1)]
-
-
-def waiting(pool: Pool, ranking: Ranking | None) -> list[RankedEntry]:
-    """The models that take part but are not in the ranking yet."""
-    ranked = ranking.by_position if ranking else {}
-    return [(None, unscored_entry(pool, position)) for position in pool.names if position not in ranked]
+def places(ranking: Ranking) -> dict[int, int]:
+    """The rank of each model that has a score, by position."""
+    return {entry.position: place for place, entry in enumerate(ranking.scored, 1)}
 
 
 def unscored_entry(pool: Pool, position: int) -> Entry:
@@ -88,43 +84,57 @@ def same_model_in(ranking: Ranking | None, entry: Entry) -> Entry | None:
     return ranking.by_position.get(entry.position) if ranking else None
 
 
-def may_block(listing: Listing) -> bool:
-    return listing.column in INTERFACE_COLUMNS or listing.cluster is not None
+def may_block(pool: Pool, listing: Listing) -> bool:
+    return (
+        listing.column in INTERFACE_COLUMNS or listing.cluster is not None or len(pool.names) > QUICK_TO_LIST
+    )
 
 
 def listed_entries(rankings: Sequence[Ranking], listing: Listing) -> Slice[RankedEntry]:
     """Of the first ranking."""
-    return listed(with_ranks(rankings[0]), listing, {each.spec.method: each for each in rankings})
+    return listed(rankings[0].pool, listing, {each.spec.method: each for each in rankings}, {})
 
 
 def listed(
-    models: Sequence[RankedEntry], listing: Listing, rankings: Mapping[str, Ranking | None]
+    pool: Pool, listing: Listing, rankings: Mapping[str, Ranking | None], names: Mapping[int, str]
 ) -> Slice[RankedEntry]:
-    """They can be sorted by what a row says of itself, or by any of the rankings.
+    """The first ranking's models, and then those of `names` that still wait for it.
 
-    The first ranking gives the clusters and the interface columns, with which this `may_block`.
+    They can be sorted by what a row says of itself, or by any of the rankings. The first one gives the
+    clusters and the interface columns, with which this `may_block`.
     """
+    ordering = next(iter(rankings.values()), None)
+    ranked, ranks = (ordering.by_position, places(ordering)) if ordering else ({}, {})
+    positions = [*ranked, *(position for position in names if position not in ranked)]
 
-    def score(ranking: Ranking | None, model: RankedEntry) -> float | None:
-        same = same_model_in(ranking, model[1])
+    def model(position: int) -> Model:
+        return ranked[position].model if position in ranked else pool.models[position]
+
+    def name(position: int) -> str:
+        return ranked[position].name if position in ranked else names[position]
+
+    def score(ranking: Ranking | None, position: int) -> float | None:
+        same = ranking.by_position.get(position) if ranking else None
         return same.score if same else None
 
-    columns: dict[str, Callable[[RankedEntry], Any]] = {
+    columns: dict[str, Callable[[int], Any]] = {
         **{method: partial(score, ranking) for method, ranking in rankings.items()},
-        "rank": lambda each: each[0],
-        "model": lambda each: each[1].name,
-        "server": lambda each: each[1].server,
-        "confidence": lambda each: mean_confidence(each[1].model),
-        "coverage": lambda each: each[1].model.coverage,
+        "rank": ranks.get,
+        "model": name,
+        "server": lambda position: model(position).prediction.server,
+        "confidence": lambda position: mean_confidence(model(position)),
+        "coverage": lambda position: model(position).coverage,
     }
-    ordering = next(iter(rankings.values()), None)
     if ordering and listing.column in INTERFACE_COLUMNS:
-        values = interface_column(ordering, ordering.scored, listing.column)
-        columns.setdefault(listing.column, lambda each: values.get(each[1].position))
+        columns.setdefault(listing.column, interface_column(ordering, ordering.scored, listing.column).get)
     if ordering and listing.cluster:
         found = cluster(ordering, HEAT_MAP_MODELS)
         labels = {entry.position: label for entry, label in zip(found.entries, found.labels, strict=True)}
-        models = [each for each in models if labels.get(each[1].position) == listing.cluster]
-    return listing.apply(
-        models, lambda each: f"{with_folder(each[1].name, each[1].model)} {each[1].server}", columns
+        positions = [position for position in positions if labels.get(position) == listing.cluster]
+    shown = listing.apply(
+        positions,
+        lambda each: f"{with_folder(name(each), model(each))} {model(each).prediction.server}",
+        columns,
     )
+    items = [(ranks.get(each), ranked.get(each) or unscored_entry(pool, each)) for each in shown.items]
+    return Slice(items, shown.start, shown.total, shown.page, shown.pages)
