@@ -1,5 +1,7 @@
-"""Large pools, made by perturbing real models."""
+"""Large pools, made by bending real models smoothly."""
 
+import tarfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import gemmi
@@ -21,7 +23,7 @@ def write_perturbed_pool(
     """All-atom PDB files, in a subfolder for each server. Copies lie `shift` Å apart along each axis."""
     reading = read_paths([SOURCE])
     parents = [
-        _Parent(all_atoms(model, reading.target), residues, shift)
+        Parent(_of_length(all_atoms(model, reading.target), residues, shift), reach=4)
         for model in reading.models
         if model.coverage == 1
     ]
@@ -30,30 +32,60 @@ def write_perturbed_pool(
         choice = random.integers(len(parents))
         file = folder / f"server{choice * SERVERS // len(parents):02d}" / f"model{index:05d}.pdb"
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(parents[choice].perturbed(random))
+        file.write_bytes(parents[choice].bent(random))
     return folder
 
 
-class _Parent:
-    """A model as rows of PDB text, whose coordinates can be rewritten all at once."""
+class Parent:
+    """A model as lines of PDB text, whose coordinates can be rewritten all at once."""
 
-    def __init__(self, structure: gemmi.Structure, residues: int, shift: float) -> None:
-        source = list(structure[0][0])
-        lines, positions, numbers = [], [], []
+    def __init__(self, text: str, reach: float = 16) -> None:
+        """Residues within about `reach` of each other along the chain move together."""
+        lines = [line for line in text.splitlines() if line.startswith("ATOM")]
+        self.reach = reach
+        self.template = "".join(f"{line[:30]}%8.3f%8.3f%8.3f{line[54:]}\n" for line in lines) + "END\n"
+        positions = np.array([[float(line[start : start + 8]) for start in (30, 38, 46)] for line in lines])
+        residues = np.array([line[21:27] for line in lines])
+        self.positions = positions - positions.mean(axis=0)
+        self.residue_of = np.cumsum(np.append(False, residues[1:] != residues[:-1]))
+
+    def bent(self, random: np.random.Generator) -> bytes:
+        shifts = gaussian_filter1d(random.normal(size=(self.residue_of[-1] + 1, 3)), self.reach, axis=0)
+        shifts *= WOBBLE * random.uniform(0.2, 1.5) / shifts.std()
+        return (self.template % tuple((self.positions + shifts[self.residue_of]).ravel().tolist())).encode()
+
+
+def parents_in(archive: Path, folder: str) -> list[Parent]:
+    """The PDB files of an archive whose path holds `folder`, in order of name."""
+    with tarfile.open(archive) as tar:
+        texts = {
+            member.name: tar.extractfile(member).read().decode()
+            for member in tar
+            if member.isfile() and folder in member.name and not member.name.endswith((".json", ".fasta"))
+        }
+    return [Parent(texts[name]) for name in sorted(texts)]
+
+
+def write_samples(folder: Path, parents: Sequence[Parent], models: int, seed: int = 0) -> Path:
+    """One source's samples, with their parents' pLDDT. Some parents are drawn far more often than others."""
+    random = np.random.default_rng(seed)
+    folder.mkdir(parents=True)
+    drawn = random.choice(len(parents), models, p=random.dirichlet(np.full(len(parents), 0.5)))
+    for index, choice in enumerate(drawn):
+        (folder / f"sample_{index:05d}.pdb").write_bytes(parents[choice].bent(random))
+    return folder
+
+
+def _of_length(structure: gemmi.Structure, residues: int, shift: float) -> str:
+    def atoms() -> Iterator[tuple[str, str, int, np.ndarray]]:
         for index in range(residues):
             lap, place = divmod(index, len(source))
             for atom in source[place]:
-                name, serial = source[place].name, len(lines) + 1
-                lines.append(
-                    f"ATOM  {serial % 100_000:5d}  {atom.name:<3} {name} A{index + 1:4d}".ljust(54)
-                    + "  1.00  0.00\n"
-                )
-                positions.append(np.array(atom.pos.tolist()) + shift * lap)
-                numbers.append(index)
-        self.template = "".join(f"{line[:30]}%8.3f%8.3f%8.3f{line[54:]}" for line in lines) + "END\n"
-        self.positions, self.residue_of = np.array(positions) - np.mean(positions, axis=0), np.array(numbers)
+                yield atom.name, source[place].name, index + 1, np.array(atom.pos.tolist()) + shift * lap
 
-    def perturbed(self, random: np.random.Generator) -> bytes:
-        shifts = gaussian_filter1d(random.normal(size=(self.residue_of[-1] + 1, 3)), 4, axis=0)
-        shifts *= WOBBLE * random.uniform(0.2, 1.5) / shifts.std()
-        return (self.template % tuple((self.positions + shifts[self.residue_of]).ravel().tolist())).encode()
+    source = list(structure[0][0])
+    return "".join(
+        f"ATOM  {serial % 100_000:5d}  {atom:<3} {name} A{number:4d}    "
+        f"{x:8.3f}{y:8.3f}{z:8.3f}  1.00  0.00\n"
+        for serial, (atom, name, number, (x, y, z)) in enumerate(atoms(), 1)
+    )
