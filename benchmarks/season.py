@@ -1,5 +1,8 @@
 """A compressed season on loopback, with the daemon killed once and restarted once along the way.
 
+Queries come by GET, POST and mail, and every tenth target also gets a QA query. Half of the partners are
+prompt. The others work by mail, or are slow, rate-limited, down, pending for ever or sending rubbish.
+
 python -m benchmarks.season [--targets N] [--partners N] [--gap SECONDS] [--window SECONDS]
 """
 

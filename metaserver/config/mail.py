@@ -40,7 +40,7 @@ class ImapSection(MailServer):
     password: Secret
     folder: str = Field("INBOX", description="The folder to read.")
     poll_interval: PositiveFloat = Field(30, description="How often it is read.")
-    max_mail_mb: PositiveFloat = Field(64, description="A larger mail is not read.")
+    max_mail_mb: PositiveFloat = Field(64, description="A larger mail is not read, and raises an alert.")
 
 
 class MailSection(Section):

@@ -44,8 +44,8 @@ class QueriesSection(Section):
     )
     senders: tuple[MailPattern, ...] = Field(
         (),
-        description="The addresses and `@domains` whose queries by mail are taken. A sender can be forged "
-        "unless your mail server checks it.",
+        description="The addresses and `@domains` whose queries by mail are taken. Their time runs from "
+        "the Date header. A sender can be forged unless your mail server checks it.",
     )
     download_hosts: tuple[AllowedHost, ...] = Field(
         ("predictioncenter.org", "www.predictioncenter.org"),

@@ -1,4 +1,4 @@
-"""A ranking as a table, with a row for each model, interface or residue. docs/commands.md has the columns."""
+"""A ranking as a table, with a row for each model, interface or residue."""
 
 from __future__ import annotations
 

@@ -14,6 +14,8 @@ from metaserver.runtime.health import HealthRecord
 from metaserver.store.catalogue import readable_rows
 from metaserver.store.database import Database
 
+# Queued is not yet submitted. Failed was rejected, or brought nothing that is a model. Skipped is outside the
+# partner's limits, has no sequence or came too late. Expired had no model by its deadline or its closing.
 JobState = Literal["queued", "pending", "done", "failed", "skipped", "expired"]
 
 

@@ -13,6 +13,7 @@ from metaserver.errors import InputError
 from metaserver.runtime.clock import now
 from metaserver.structures.target import Subunit, Target
 
+# An answered target goes on collecting. An evaluated one is closed, and has been measured against its truth.
 State = Literal["collecting", "answered", "closed", "evaluated"]
 OPEN_STATES = ("collecting", "answered")
 TARGET_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")  # it names a file and a URL

@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from tests.support.manual import PAGES, ROOT, text_of, tokens_of
+from tests.support.manual import PACKAGES, PAGES, ROOT, text_of, tokens_of
 
 
 def anchor(heading):
@@ -14,19 +14,10 @@ def anchor(heading):
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
-def sections_of(page):
-    """The text under each heading, with its subsections, by anchor."""
-    tokens, lines = tokens_of(page), text_of(page).splitlines()
-    headings = [
-        (token.tag, token.map[0], title.content)
-        for token, title in pairwise(tokens)
-        if token.type == "heading_open"
-    ]
-    sections = {}
-    for index, (level, start, title) in enumerate(headings):
-        end = next((line for tag, line, _ in headings[index + 1 :] if tag <= level), None)
-        sections[anchor(title)] = "\n".join(lines[start:end])
-    return sections
+def anchors_of(page):
+    return {
+        anchor(title.content) for token, title in pairwise(tokens_of(page)) if token.type == "heading_open"
+    }
 
 
 def linked(page, address):
@@ -44,7 +35,7 @@ def test_links_lead_somewhere(page):
     broken = []
     for address in (address for address in addresses if not urlsplit(address).scheme):
         file, fragment = linked(page, address)
-        if not file.exists() or (fragment and fragment not in sections_of(file)):
+        if not file.exists() or (fragment and fragment not in anchors_of(file)):
             broken.append(address)
     assert not broken, f"{page} links to files or headings that don't exist: {', '.join(broken)}"
 
@@ -60,3 +51,12 @@ def test_the_architecture_page_lists_the_folders():
     )
     folders = {file.parent.name for file in (ROOT / "metaserver").glob("*/__init__.py")}
     assert listed == {"metaserver", *folders}
+
+
+def test_the_pages_that_the_source_names_exist():
+    files = [file for folder in (*PACKAGES, "benchmarks", "deploy") for file in (ROOT / folder).rglob("*.*")]
+    texts = (
+        file.read_text() for file in files if file.suffix in (".py", ".toml", ".html", ".jinja", ".conf")
+    )
+    named = {page for text in texts for page in re.findall(r"docs/[\w/-]+\.md", text)}
+    assert named and named <= set(PAGES)

@@ -1,36 +1,12 @@
 """What the manual shows in a ```console block is what the command prints on the test data."""
 
-import re
 import shutil
 
 import pytest
 
-from tests.support.manual import blocks_of
+from tests.support.manual import blocks_of, examples_in, holds
 from tests.support.outside import unpacked
 from tests.support.terminal import Terminal
-
-NUMBER = re.compile(r"\d+\.\d+")
-ROUNDING = 0.011  # the last digit of a score can differ between processors
-
-
-def examples_of(page):
-    """Each command, with the passages of its output. A line of `...` stands between two passages."""
-    for language, text in blocks_of(page):
-        if language == "console":
-            for example in re.split(r"(?m)^\$ ", text)[1:]:
-                command, _, shown = example.partition("\n")
-                yield command, [each for each in re.split(r"(?m)^\.\.\.$", shown) if each.strip()]
-
-
-def holds(output, passage):
-    """Whether the output has the passage's words and numbers, however they are wrapped."""
-    words = (map(re.escape, NUMBER.split(word)) for word in passage.split())
-    pattern = r"\s+".join(f"({NUMBER.pattern})".join(parts) for parts in words)
-    numbers = [float(each) for each in NUMBER.findall(passage)]
-    return any(
-        list(map(float, match.groups())) == pytest.approx(numbers, abs=ROUNDING)
-        for match in re.finditer(pattern, output)
-    )
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +23,8 @@ def terminal(tmp_path_factory):
     return terminal
 
 
-EXAMPLES = [example for page in ("README.md", "docs/choosing.md") for example in examples_of(page)]
+BLOCKS = [block for page in ("README.md", "docs/choosing.md") for block in blocks_of(page)]
+EXAMPLES = [example for language, text in BLOCKS if language == "console" for example in examples_in(text)]
 
 
 @pytest.mark.parametrize(("command", "passages"), EXAMPLES, ids=[command for command, _ in EXAMPLES])

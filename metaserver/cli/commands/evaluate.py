@@ -80,6 +80,9 @@ def evaluate(
 
     SEASON_FOLDER holds a folder for each target, with models/ or models.tar.gz, and labels.tsv or
     native.pdb. It may be an archive of such folders, or a daemon's data folder.
+
+    JSON has the fields of Python's `SeasonEvaluation`. In `--table`, the truth's column starts with `true:`,
+    those of single-model scores with `single:`, and those of other groups with `qa:`.
     """
     from pydantic_core import to_jsonable_python
 
