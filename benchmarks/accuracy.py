@@ -27,7 +27,7 @@ from metaserver.evaluation.curve_fit import FOLDS
 from metaserver.evaluation.estimate_checks import check_estimates
 from metaserver.evaluation.observations import Observations
 from metaserver.evaluation.outcome import Outcome
-from metaserver.evaluation.residue_checks import EXPECTED, RIVALS, ResidueCheck, check_residues
+from metaserver.evaluation.residue_checks import BASELINES, EXPECTED, ResidueCheck, check_residues
 from metaserver.evaluation.summary import Evaluation, summarise
 from metaserver.registry import Registry
 from metaserver.scoring.calibration.estimators import METHOD, Estimators, stretched
@@ -257,9 +257,9 @@ def print_residues(by_molecule: BySuite, by_suite: BySuite) -> None:
     rows = []
     for suite, outcomes in by_molecule.items():
         for seen, unseen in zip(check_residues(outcomes), check_residues(by_suite[suite]), strict=True):
-            cells = cell(seen, EXPECTED), cell(unseen, EXPECTED), *(cell(seen, rule) for rule in RIVALS)
+            cells = cell(seen, EXPECTED), cell(unseen, EXPECTED), *(cell(seen, rule) for rule in BASELINES)
             rows.append([suite, seen.models, seen.targets, *cells])
-    headings = ["Suite", "Models", "Targets", "Molecule left out", "Suite left out", *RIVALS]
+    headings = ["Suite", "Models", "Targets", "Molecule left out", "Suite left out", *BASELINES]
     print_table("Residues: Pearson, mean error", headings, rows)
 
 

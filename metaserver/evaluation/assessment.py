@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,47 +11,23 @@ from metaserver.contract.consensus import Difficulty, difficulty
 from metaserver.errors import InputError, PluginFailed
 from metaserver.evaluation.cases import Case
 from metaserver.evaluation.matching import Values, values_for
-from metaserver.evaluation.observations import estimated, estimated_measures, observe
-from metaserver.evaluation.outcome import GDT_TS, USUAL_TRUTH, Outcome, usual_truth
-from metaserver.evaluation.plausibility import contradiction
+from metaserver.evaluation.observations import estimated, observe
+from metaserver.evaluation.outcome import GDT_TS, Outcome
+from metaserver.evaluation.plans import EvaluationPlan
 from metaserver.evaluation.qa_files import QaFile, read_qa_file
 from metaserver.evaluation.residue_checks import residue_errors
 from metaserver.evaluation.rules import rule_measures
-from metaserver.evaluation.tables import read_results
-from metaserver.evaluation.truth import Truth, from_native, from_table, parts_taken, rows_of
-from metaserver.registry import BUILT_IN
+from metaserver.evaluation.target_truth import TargetTruth
 from metaserver.scoring.calibration.estimators import METHOD
-from metaserver.scoring.context import RankingContext
 from metaserver.scoring.estimates.accuracy import is_calibrated
 from metaserver.scoring.estimates.expectations import stored_form
 from metaserver.scoring.method_spec import MethodSpec, resolve_quality
-from metaserver.scoring.natives import NativeFit, fit_native, positions_of_native
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, rank_ready
-from metaserver.scoring.request import RankRequest
-from metaserver.structures.arrays import Floats
-from metaserver.structures.files import RawFile
-from metaserver.structures.mapping.natives import Native
 from metaserver.structures.model import Model
-from metaserver.structures.target import Target
 
 QA_PREFIX = "qa:"
 TARGETS_AT_ONCE = 2  # one is read while another is scored
-
-
-@dataclass(frozen=True)
-class EvaluationPlan:
-    """What to find out about each target."""
-
-    methods: Mapping[str, RankRequest]  # by the name to report
-    measures: Sequence[str]  # of the truth; a target without the first is skipped
-    context: Callable[[Target], RankingContext]
-    groups: Mapping[str, str] = field(default_factory=dict)  # CASP group number -> server
-    qa_files: Sequence[QaFile] = ()  # beyond those that lie with their targets
-    checks_tables: bool = True  # whether to note a table that contradicts its target
-    takes_any_truth: bool = False  # whether any of the measures will do, such as a table's DockQ alone
-    single_model_scores: bool = False  # whether to compute them all, beside those that the methods read
-    observes: bool = False  # whether to keep what fitting the estimators takes
 
 
 def assess_all(
@@ -92,22 +67,20 @@ class _Assessment:
             )
         if not self.pool.names:
             raise InputError("; ".join(["it has no usable model", *self.notes]))
-        self.measures = _measures(plan, self.pool.target)
         self.rankings: dict[str, Ranking] = {}
-        self.native = self._read_native()
-        self.fit: NativeFit | None = None
-        self.names = self._names_without_native()
-        if not self.names:
-            raise InputError("its only model is the native")
+        self.truth = TargetTruth(case, self.pool, plan, self.notes)
+        self.names, self.models = self.truth.names, self.truth.models
         self.positions = np.array(list(self.names), np.intp)
-        self.models = [self.pool.models[position] for position in self.names]
 
     def outcome(self) -> Outcome:
-        truth = self._truth()
+        truth = self.truth.by_model()
         scores, specs = self._rank()
         level, mean = self._difficulty() if scores else (None, None)
         default = self.rankings.get(METHOD)
-        lddt = self._true_lddt() if default and default.scored and not default.pool.region else {}
+        lddt = self.truth.lddt_by_residue() if default and default.scored and not default.pool.region else {}
+        estimates = estimated(default, self.names, truth) if default and is_calibrated(default.spec) else {}
+        observations = observe(default, self.names, truth, lddt) if default and self.plan.observes else None
+        single_model = self.pool.engine.registry.quality_measures if self.plan.single_model_scores else ()
         return Outcome(
             target=self.case.id,
             sequence=self.pool.target.sequence,
@@ -122,106 +95,16 @@ class _Assessment:
             truth=truth.values,
             sources=truth.sources,
             scores=scores | self._qa_scores(),
-            single_model_scores=self._quality_scores(
-                self.pool.engine.registry.quality_measures, specs.values()
-            )
-            if self.plan.single_model_scores
-            else {},
+            single_model_scores=self._quality_scores(single_model, specs.values()),
             own_numbers=self._quality_scores(rule_measures(self.pool.target) if scores else (), ()),
-            estimates=estimated(default, self.names, truth)
-            if default and is_calibrated(default.spec)
-            else {},
+            estimates=estimates,
             residues=residue_errors(default, lddt) if default and lddt else {},
-            observations=observe(default, self.names, truth, lddt)
-            if default and self.plan.observes
-            else None,
+            observations=observations,
             parameters={label: stored_form(spec.parameters) for label, spec in specs.items()},
             versions={label: spec.version for label, spec in specs.items()},
             plugin_versions=self.pool.engine.registry.versions(),
             notes=list(dict.fromkeys(self.notes)),
         )
-
-    def _read_native(self) -> Native | None:
-        if not self.case.native:
-            return None
-        try:
-            native = Native(self.case.native)
-            native.assemblies(self.pool.target)
-        except InputError as error:
-            if not self.case.table:
-                raise
-            self.notes.append(f"the native is not used: {error}")
-            return None
-        return native
-
-    def _names_without_native(self) -> dict[int, str]:
-        names = dict(self.pool.names)
-        for position in positions_of_native(self.pool, self.native) if self.native else ():
-            self.notes.append(f"{names.pop(position)} is the native itself, and is left out")
-        return names
-
-    def _truth(self) -> Truth:
-        truth, measures, rows = Truth(), self.measures, []
-        if self.case.table:
-            if reason := self._contradiction(self.case.table):
-                self.notes.append(f"{reason}: check that it is this target's table")
-            rows = rows_of(self.case.id, self.names.values(), read_results(self.case.table))
-            columns = from_table(rows, self.models, measures, self.plan.groups)
-            truth.add("table", columns)
-            if columns and not truth.values:
-                self._without_table(f"{self.case.table.path} names none of the models, but {rows[0].model}")
-        if self.native and (missing := [name for name in measures if name not in truth.values]):
-            truth.add("native", self._from_native(self.native, missing))
-        first = next(iter(truth.values), measures[0]) if self.plan.takes_any_truth else measures[0]
-        if first not in truth.values:
-            listed = ", ".join(sorted({name for row in rows for name in row.scores}))
-            raise InputError(f"its true {first} is not known" + (listed and f"; the table has {listed}"))
-        if unknown := np.isnan(truth.values[first]).sum():
-            self.notes.append(f"{unknown} of {len(self.models)} models have no true score; they only vote")
-        return truth
-
-    def _from_native(self, native: Native, measures: Sequence[str]) -> dict[str, Values]:
-        """An added similarity that fails costs only its own measures."""
-        providers = self.pool.engine.registry.measures.providers
-        groups: dict[str, list[str]] = {}
-        for name in measures:
-            is_added = providers.get(name, BUILT_IN) != BUILT_IN
-            groups.setdefault(self.pool.engine.registry.source_of(name).name if is_added else "", []).append(
-                name
-            )
-        fit = self._fit(native)
-        columns: dict[str, Values] = {}
-        for plugin, names in groups.items():
-            try:
-                columns |= from_native(fit, names)
-            except PluginFailed as failure:
-                if not plugin or self.measures[0] in names:
-                    raise
-                self.notes.append(str(failure))
-        return columns
-
-    def _fit(self, native: Native) -> NativeFit:
-        if self.fit is None:
-            self.fit = fit_native(self.pool.engine, native, self.pool.target, self.models)
-            self.notes += parts_taken(self.fit)
-        return self.fit
-
-    def _true_lddt(self) -> dict[int, Floats]:
-        """Of each residue, by position."""
-        if not self.native:
-            return {}
-        return dict(zip(self.names, self._fit(self.native).by_residue("lddt"), strict=True))
-
-    def _contradiction(self, table: RawFile) -> str | None:
-        if not self.plan.checks_tables:
-            return None
-        native = self.case.native if self.native else None
-        return contradiction(table, native, self.pool, (), self.plan.groups)
-
-    def _without_table(self, reason: str) -> None:
-        if not self.native:
-            raise InputError(reason)
-        self.notes.append(f"{reason}, so the native is the truth")
 
     def _rank(self) -> tuple[dict[str, Values], dict[str, MethodSpec]]:
         resolved = self._resolve_methods()
@@ -296,15 +179,6 @@ class _Assessment:
                 yield read_qa_file(file)
             except InputError as error:
                 self.notes.append(str(error))
-
-
-def _measures(plan: EvaluationPlan, target: Target) -> list[str]:
-    """A season that also has proteins is judged by GDT_TS throughout, so an RNA needs that too."""
-    first, *others = plan.measures
-    firsts = [usual_truth(target.kinds), GDT_TS] if first == USUAL_TRUTH else [first]
-    return list(
-        dict.fromkeys([*firsts, *others, *(estimated_measures(target) if METHOD in plan.methods else ())])
-    )
 
 
 def _own_score(model: Model) -> float | None:

@@ -8,12 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from metaserver.config.root import Config
-from metaserver.evaluation.assessment import EvaluationPlan
 from metaserver.evaluation.estimator_fit import fit_estimators
 from metaserver.evaluation.jury import MODES, models_by_server, reliability, residue_regressions
 from metaserver.evaluation.observations import Observations
 from metaserver.evaluation.outcome import CORRECT, USUAL_TRUTH, Outcome
-from metaserver.evaluation.plans import make_plan
+from metaserver.evaluation.plans import EvaluationPlan, make_plan
 from metaserver.evaluation.selcon_fit import ClassFit, grid_requests
 from metaserver.registry import Registry
 from metaserver.scoring.calibration.estimators import METHOD, Estimators
@@ -32,7 +31,7 @@ FEWEST_SERVERS = 3  # of a pool that the Jscores' lines speak for
 
 
 def calibration_plan(config: Config, registry: Registry, *, selcon: bool) -> EvaluationPlan:
-    """What to find out about each target. The profile that is being replaced has no say."""
+    """What to find out about each target. The profile that is being replaced is not used."""
     plan = make_plan(config, registry, [METHOD, *JURY_METHODS], [USUAL_TRUTH], jury=True)
     return replace(
         plan,

@@ -1,4 +1,4 @@
-"""Fits the estimators to seasons. What they are too small to tell keeps the constants that it had."""
+"""Fits the estimators to seasons. A curve with too little data keeps its constants."""
 
 from __future__ import annotations
 
@@ -84,9 +84,9 @@ def _with_interfaces(targets: Sequence[Weighted], estimators: Estimators) -> Est
 
     raw = sample(lambda points: points.evidence.own_scores)
     curves = {
-        name: _towards(estimators.own_scores.get(name), fit_curve(own), own.molecule_count)
+        name: _blended(estimators.own_scores.get(name), fit_curve(own), own.molecule_count)
         for name in (IPTM, IPSAE)
-        if _can_tell(own := raw.on(name))
+        if _has_enough_of_both(own := raw.on(name))
     }
     estimators = estimators.model_copy(update={"own_scores": estimators.own_scores | curves})
 
@@ -98,7 +98,7 @@ def _with_interfaces(targets: Sequence[Weighted], estimators: Estimators) -> Est
     offsets = {
         name: _offset(own)
         for name, own in by_predictor.items()
-        if own.molecule_count >= FEWEST_FOR_OFFSET and _can_tell(own)
+        if own.molecule_count >= FEWEST_FOR_OFFSET and _has_enough_of_both(own)
     }
     estimators = estimators.model_copy(update={"predictor_offsets": estimators.predictor_offsets | offsets})
 
@@ -113,14 +113,14 @@ def _with_curves(estimators: Estimators, sample: Sample, dockq: Values, with_agr
     """Each is fitted on all the models that have its terms, whatever else they have."""
     curves = dict(estimators.interfaces)
     for names in TERMS:
-        if (AGREEMENT in names) == with_agreement and _can_tell(right := sample.on(*names)):
+        if (AGREEMENT in names) == with_agreement and _has_enough_of_both(right := sample.on(*names)):
             accuracy = fit_accuracy(replace(sample, truth=dockq).on(*names))
             fit = InterfaceCurves(probability=fit_curve(right), dockq=accuracy)
-            curves[key_of(names)] = _towards(curves.get(key_of(names)), fit, right.molecule_count)
+            curves[key_of(names)] = _blended(curves.get(key_of(names)), fit, right.molecule_count)
     return estimators.model_copy(update={"interfaces": curves})
 
 
-def _towards(before: Fit | None, fit: Fit, molecules: int) -> Fit:
+def _blended(before: Fit | None, fit: Fit, molecules: int) -> Fit:
     """A weighted mean of each constant, since a probability from a handful of molecules is mostly chance."""
     share = molecules / (molecules + MOLECULES_BEFORE)
 
@@ -134,7 +134,7 @@ def _towards(before: Fit | None, fit: Fit, molecules: int) -> Fit:
     return fit.model_validate(mean(before.model_dump(), fit.model_dump())) if before else fit
 
 
-def _can_tell(sample: Sample) -> bool:
+def _has_enough_of_both(sample: Sample) -> bool:
     """A probability takes enough molecules with a right model, and enough with a wrong one."""
     return min(sample.where(sample.truth == truth).molecule_count for truth in (0, 1)) >= FEWEST_MOLECULES
 

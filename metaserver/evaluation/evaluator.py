@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import re
 from collections.abc import Hashable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 
 from metaserver.errors import Conflict, InputError, MetaserverError, NotFound
 from metaserver.evaluation import plans
 from metaserver.evaluation.assessment import assess
-from metaserver.evaluation.cases import NATIVE, QA_FOLDER, TABLE, TABLE_SUFFIXES, case_of
+from metaserver.evaluation.cases import NATIVE, TABLE, case_of
 from metaserver.evaluation.imported_results import results_in
-from metaserver.evaluation.outcome import CORRECT, GDT_TS, Outcome, usual_truth_of
+from metaserver.evaluation.outcome import GDT_TS, Outcome, usual_truth_of
 from metaserver.evaluation.plausibility import contradiction
 from metaserver.evaluation.protein_data_bank import code_of, fetch_native
-from metaserver.evaluation.qa_files import read_qa_file
+from metaserver.evaluation.schedule import Schedule
 from metaserver.evaluation.summary import Evaluation, summarise
-from metaserver.evaluation.truth import ids_of, plain_id
+from metaserver.evaluation.truth_files import WITHDRAWN, attachment_name, numbers_of_native, read_attachments
 from metaserver.net.errors import Unavailable
 from metaserver.runtime.background import in_own_thread
-from metaserver.runtime.backoff import Backoff
 from metaserver.runtime.reasons import one_line
 from metaserver.runtime.scheduler import Poller
 from metaserver.scoring.calibration.track_records import Result, store_results, stored_results
@@ -32,20 +29,13 @@ from metaserver.season.stored_pool import StoredPool
 from metaserver.season.summary import pool_digest
 from metaserver.store import evaluations
 from metaserver.store.catalogue import readable_rows
-from metaserver.store.layout import target_path
 from metaserver.store.records import TargetRecord
-from metaserver.store.target_file import TargetFile
 from metaserver.structures.files import RawFile
-from metaserver.structures.mapping.native_copies import native_copies
-from metaserver.structures.mapping.natives import Native, map_native
 from metaserver.structures.target import Target
 
 log = logging.getLogger(__name__)
 TICK = 1  # seconds
-FIRST_RETRY = 30  # seconds after an outage or a full disk
-WITHDRAWN = "withdrawn/"  # before the name of an attachment that no longer counts
 FETCHING = "Fetching natives"
-QA_FILE = re.compile(rb"(?i)PFRMAT\s+QA\b")
 
 
 class Evaluator:
@@ -53,11 +43,10 @@ class Evaluator:
         self.season = season
         self.outcomes: dict[str, Outcome] = {}  # replaced, never changed, so that a reader needs no lock
         self.failures: dict[str, str] = {}  # target -> why it has no native, or no outcome
-        self._attempts: dict[str, tuple[Hashable, Backoff]] = {}  # target -> how it stood, and its wait
-        self._to_repeat: set[str] = set()  # evaluated with track records that have since been withdrawn
+        self._schedule = Schedule(season)
         self._summaries: dict[Hashable, Evaluation] = {}
         self._poller: Poller | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def start(self) -> None:
         self.outcomes = await in_own_thread(self._stored_outcomes)
@@ -72,51 +61,47 @@ class Evaluator:
         config, registry = self.season.config, self.season.registry
         registry.measures.named(truth)
         methods, summaries = plans.all_methods(config, registry), self._summaries
-        question = (truth, *methods, config.evaluation.bad_below)
-        if question not in summaries:
+        key = (truth, *methods, config.evaluation.bad_below)
+        if key not in summaries:
             outcomes = [outcome for _, outcome in sorted(self.outcomes.items())]
-            summaries[question] = await in_own_thread(
+            summaries[key] = await in_own_thread(
                 summarise, outcomes, methods, truth, config.evaluation.bad_below, {}
             )
-        found = summaries[question]
-        cautions = await in_own_thread(plans.cautions, config, list(found.targets))
-        return replace(found, notes=[*cautions, *found.notes])
+        found = summaries[key]
+        overlap = await in_own_thread(plans.overlap_notes, config, list(found.targets))
+        return replace(found, notes=[*overlap, *found.notes])
 
     async def take_truth(self, target_id: str, files: Sequence[RawFile]) -> None:
-        """Store a native, a table or rivals' QA files, and evaluate. If one can't be used, none is kept."""
+        """Store a native, a table or QA files, and evaluate. If one can't be used, none is kept."""
         live = await self.season.open(target_id)
-        named = await in_own_thread(lambda: {_attachment_name(file, live.pool): file for file in files})
+        named = await in_own_thread(lambda: {attachment_name(file, live.pool): file for file in files})
         if len(named) < len(files):
             raise InputError("send one native, one table, and one QA file for each group and stage")
-        async with self._turn:
+        async with self._lock:
             await self._evaluate(target_id, named, is_upload=True)
 
     async def truth_files(self, target_id: str) -> dict[str, str]:
         """The path of each, by its name: `native`, `labels`, or `qa/` with a group and stage."""
         self.season.record(target_id)
-        files, _ = await in_own_thread(self._peek, target_id)
+        files, _ = await in_own_thread(read_attachments, self.season.config.data, target_id)
         return {name: file.path for name, file in files.items() if not name.startswith(WITHDRAWN)}
 
     async def withdraw_truth(self, target_id: str, name: str | None = None) -> None:
         """One file or all. They stay stored, but the evaluation and the track records do without them."""
-        async with self._turn:
+        async with self._lock:
             live, files = await self.season.open(target_id), await self.truth_files(target_id)
             if not (names := [each for each in files if name in (None, each)]):
                 raise NotFound(f"{target_id} has no {name or 'truth'} to withdraw")
             # First, so that a crash leaves the files in place and the target due.
-            await in_own_thread(evaluations.delete_outcome, self.season.catalogue.database, target_id)
-            self._set_outcome(target_id, None)
-            self._attempts.pop(target_id, None)
+            await self._delete_outcome(target_id)
             if {NATIVE, TABLE} & set(names):
-                await self._unlearn(target_id)
-            for number in await in_own_thread(_numbers_of_native, live.stored) if NATIVE in names else ():
+                await self._remove_results(target_id)
+            for number in await in_own_thread(numbers_of_native, live.stored) if NATIVE in names else ():
                 await self.season.exclude(target_id, number, False)  # it may have been a model after all
             for each in names:
                 await in_own_thread(
                     live.stored.file.rename_attachment, each, f"{WITHDRAWN}{each}/{files[each]}"
                 )
-            if self.season.record(target_id).state == "evaluated":
-                await self.season.update_target(target_id, state="closed")
             try:
                 await self._evaluate(target_id, {})
             except InputError as error:  # what is left can't be used alone
@@ -126,7 +111,7 @@ class Evaluator:
         """Learn track records from tables of other targets. Returns those targets."""
         results = await in_own_thread(lambda: results_in(files, plans.group_names(self.season.config)))
         results = {name: result for name, result in results.items() if name not in self.outcomes}
-        await self._learn(results)
+        await self._add_results(results)
         return list(results)
 
     async def imported_targets(self) -> list[str]:
@@ -138,18 +123,18 @@ class Evaluator:
             raise Conflict(f"{target_id} was evaluated here, so withdraw its truth instead")
         if target_id not in await self.imported_targets():
             raise NotFound(f"the track records hold no target {target_id!r}")
-        await self._unlearn(target_id)
+        await self._remove_results(target_id)
 
-    async def drop_void_outcomes(self) -> None:
+    async def drop_obsolete_outcomes(self) -> None:
         """Those of targets that were removed, or have another sequence now. Their truth stays stored."""
         for target_id in list(self.outcomes):
-            if self._is_void(target_id):
+            if self._is_obsolete(target_id):
                 await self._drop_outcome(target_id)
         for target_id in self.season.removed:
             self.failures.pop(target_id, None)
-            self._attempts.pop(target_id, None)
+            self._schedule.forget(target_id)
 
-    def _is_void(self, target_id: str) -> bool:
+    def _is_obsolete(self, target_id: str) -> bool:
         if not (outcome := self.outcomes.get(target_id)):
             return False
         summary = self.season.summaries[target_id]
@@ -158,51 +143,32 @@ class Evaluator:
         return is_other or target_id in self.season.removed
 
     async def _drop_outcome(self, target_id: str) -> None:
-        async with self._turn:
-            if not self._is_void(target_id):
+        async with self._lock:
+            if not self._is_obsolete(target_id):
                 return
-            await self._unlearn(target_id)  # first, so that a crash leaves the outcome to be dropped again
-            await in_own_thread(evaluations.delete_outcome, self.season.catalogue.database, target_id)
-            self._set_outcome(target_id, None)
-            self._attempts.pop(target_id, None)
-            if (record := self.season.records.get(target_id)) and record.state == "evaluated":
-                await self.season.update_target(target_id, state="closed")
+            await self._remove_results(
+                target_id
+            )  # first, so that a crash leaves the outcome to be dropped again
+            await self._delete_outcome(target_id)
+
+    async def _delete_outcome(self, target_id: str) -> None:
+        await in_own_thread(evaluations.delete_outcome, self.season.catalogue.database, target_id)
+        self._set_outcome(target_id, None)
+        self._schedule.forget(target_id)
+        if (record := self.season.records.get(target_id)) and record.state == "evaluated":
+            await self.season.update_target(target_id, state="closed")
 
     async def _sweep(self) -> None:
-        await self.drop_void_outcomes()
+        await self.drop_obsolete_outcomes()
         for target_id in list(self.season.records):
-            if (record := self.season.records.get(target_id)) and self._is_due(record):
+            record, outcome = self.season.records.get(target_id), self.outcomes.get(target_id)
+            if record and self._schedule.is_due(record, outcome, target_id in self.failures):
                 await self._attempt(record)
 
-    def _standing(self, record: TargetRecord) -> Hashable:
-        summary = self.season.summaries[record.id]
-        return record.state == "closed", record.pdb_codes, summary.models, summary.pool_digest
-
-    def _is_due(self, record: TargetRecord) -> bool:
-        summary, outcome = self.season.summaries[record.id], self.outcomes.get(record.id)
-        if record.cancelled or not summary.models:
-            return False
-        if record.id in self._to_repeat or (outcome is None and record.id not in self._attempts):
-            return True  # its file may hold a truth whose outcome is lost
-        standing, backoff = self._attempts.get(record.id, (None, Backoff()))
-        if standing == self._standing(record) and backoff.is_waiting:
-            return False
-        lacks_native = bool(record.pdb_codes) and (outcome is None or CORRECT not in outcome.truth)
-        if not record.is_open and outcome is None:
-            return True
-        is_stale = outcome and (
-            outcome.pool_digest != summary.pool_digest or outcome.is_outdated(self.season.registry)
-        )
-        return bool(record.state == "closed" or is_stale or lacks_native or record.id in self.failures)
-
     async def _attempt(self, record: TargetRecord) -> None:
-        longest = self.season.config.evaluation.retry_hours * 3600
-        _, backoff = self._attempts.get(record.id, (None, Backoff(FIRST_RETRY, longest)))
-        self._attempts[record.id] = self._standing(record), backoff
-        self._to_repeat.discard(record.id)
-        backoff.until = 0
+        wait = self._schedule.begin(record)
         try:
-            await self._attend(record)
+            await self._fetch_and_evaluate(record)
         except Exception as error:
             if record.id in self.season.removed:
                 return
@@ -213,13 +179,12 @@ class Evaluator:
                 self.season.holdups.report(FETCHING, error)
             elif record.id not in self.season.damaged:  # which has an alert of its own
                 self.season.holdups.report(f"Evaluating {record.id}", error, record.id)
-            backoff.failed(longest if isinstance(error, InputError) else None)
+            self._schedule.end(wait, error)
         else:
-            backoff.reset()
-            backoff.failed(longest)
+            self._schedule.end(wait)
 
-    async def _attend(self, record: TargetRecord) -> None:
-        files, target = await in_own_thread(self._peek, record.id)
+    async def _fetch_and_evaluate(self, record: TargetRecord) -> None:
+        files, target = await in_own_thread(read_attachments, self.season.config.data, record.id)
         fetched: dict[str, RawFile] = {}
         failure = None
         if codes := self._codes_to_fetch(record, files):
@@ -230,7 +195,7 @@ class Evaluator:
             if not isinstance(failure, Unavailable):
                 self.season.holdups.clear(FETCHING)
         if fetched or NATIVE in files or TABLE in files:
-            async with self._turn:
+            async with self._lock:
                 await self._evaluate(record.id, fetched)
         if isinstance(failure, Unavailable):
             raise Unavailable(f"no native: {failure}")
@@ -245,11 +210,6 @@ class Evaluator:
             return []
         withdrawn = {code_of(file) for name, file in files.items() if name.startswith(WITHDRAWN + NATIVE)}
         return [code for code in record.pdb_codes if code.lower() not in withdrawn]
-
-    def _peek(self, target_id: str) -> tuple[dict[str, RawFile], Target]:
-        """Most closed targets have no truth yet, and are not worth loading."""
-        with closing((file := TargetFile(target_path(self.season.config.data, target_id))).database):
-            return file.attachments(), file.target()
 
     def _note_failure(self, target_id: str, reason: str) -> None:
         if self.failures.get(target_id) != reason:
@@ -266,16 +226,17 @@ class Evaluator:
     async def _evaluate(
         self, target_id: str, new_files: Mapping[str, RawFile], is_upload: bool = False
     ) -> None:
-        """Call it with the turn held."""
+        """Call it with the lock held."""
         stored = (await self.season.open(target_id)).stored
         files = await in_own_thread(stored.file.attachments) | dict(new_files)
         is_checked = is_upload and bool({NATIVE, TABLE} & new_files.keys())
-        reason = None
+        reason: str | None = None
         if TABLE in files and (is_checked or NATIVE in files):
             others, groups = list(self.season.records), plans.group_names(self.season.config)
-            reason = await in_own_thread(
+            found = await in_own_thread(
                 contradiction, files[TABLE], files.get(NATIVE), stored.pool, others, groups
             )
+            reason = found.reason if found else None
         if reason and is_checked:
             raise Conflict(f"{reason}, so nothing was stored; if a stored file is the wrong one, withdraw it")
         notes = [f"{reason}, so the native is the truth"] if reason else []
@@ -283,14 +244,14 @@ class Evaluator:
         outcome = await in_own_thread(self._assess_and_store, stored, usable, new_files, notes)
         if outcome is None:
             return
-        for number in set(await in_own_thread(_numbers_of_native, stored)) - stored.excluded:
+        for number in set(await in_own_thread(numbers_of_native, stored)) - stored.excluded:
             await self.season.exclude(target_id, number)
         self._set_outcome(target_id, outcome)
         if reason:  # the native came from the PDB, and no one was there to be refused
             self.season.holdups.report(
                 f"The table of scores of {target_id}", f"{reason}; withdraw one", target_id
             )
-        await self._learn({target_id: outcome.result()})
+        await self._add_results({target_id: outcome.result()})
         # Last, so that a crash before it leaves the target due.
         if self.season.record(target_id).state == "closed":
             await self.season.update_target(target_id, state="evaluated")
@@ -323,43 +284,17 @@ class Evaluator:
         plan = plans.with_track_records(plan, stored_results(config.data))
         return assess(case_of(target_id, lambda: (pool, ()), files), plan)
 
-    async def _learn(self, results: Mapping[str, Result]) -> None:
+    async def _add_results(self, results: Mapping[str, Result]) -> None:
         await in_own_thread(store_results, self.season.config.data, results)
         self.season.reconfigure(self.season.config)
 
-    async def _unlearn(self, target_id: str) -> None:
+    async def _remove_results(self, target_id: str) -> None:
         await in_own_thread(store_results, self.season.config.data, {}, without=target_id)
         self.season.reconfigure(self.season.config)
-        self._to_repeat.update(self.outcomes)
+        self._schedule.repeat(self.outcomes)  # they were ranked with those records
 
     def _stored_outcomes(self) -> dict[str, Outcome]:
         rows = readable_rows(
             self.season.catalogue.database, "evaluations", "outcome", Outcome, is_derived=True
         )
         return {target_id: outcome for target_id, outcome in rows if target_id in self.season.summaries}
-
-
-def _numbers_of_native(stored: StoredPool) -> list[int]:
-    """The models that are the target's native, and so must not vote."""
-    models, file = stored.pool.models, stored.file.attachments().get(NATIVE)
-    try:
-        rows = native_copies(Native(file), models) if file else []
-    except InputError:  # the outcome's notes say why the native is not used
-        return []
-    return [models[row].prediction.number for row in rows]
-
-
-def _attachment_name(file: RawFile, pool: Pool) -> str:
-    """What kind of file it is. InputError if it is no good as that kind."""
-    target = pool.target
-    if QA_FILE.search(file.content):
-        submission = read_qa_file(file)
-        if plain_id(submission.target) not in ids_of(target.id, pool.names.values()):
-            raise Conflict(f"{file.path} is about {submission.target}, not {target.id}")
-        return f"{QA_FOLDER}{submission.group}/{submission.stage}"
-    if file.path.lower().endswith(TABLE_SUFFIXES):
-        return TABLE
-    if not target.is_complete:
-        raise InputError(f"{target.id} has no model to evaluate yet")
-    map_native(file, target)
-    return NATIVE

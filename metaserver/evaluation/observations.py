@@ -1,4 +1,4 @@
-"""One evaluated target's estimates beside the truth, and what it has to teach the estimators."""
+"""One evaluated target's estimates beside the truth, and the data for fitting the estimators."""
 
 from __future__ import annotations
 
@@ -118,7 +118,7 @@ def observe(
     def fold_points(rows: Indexes, measure: str) -> Iterator[FoldPoints]:
         evidence, is_known = among(rows), ~np.isnan(truth[measure][rows])
         hidden = replace(evidence, confidence=evidence.confidence * np.nan)
-        # Where pLDDT makes no other kind of pool, the pool as it came has the last word.
+        # Where pLDDT makes no other kind of pool, the version with pLDDT is kept.
         versions = {kind_of_pool(each): each for each in (hidden, evidence)}
         for kind, version in versions.items():
             fold = verdict_of(pool.engine.registry, spec, version).fold

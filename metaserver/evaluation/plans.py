@@ -1,15 +1,14 @@
-"""Turns the settings and a command's options into a plan for assessing targets."""
+"""The plan for assessing targets, made from the settings and a command's options."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError
-from metaserver.evaluation.assessment import EvaluationPlan, assess_all
 from metaserver.evaluation.cases import Case, files_in, raw_file
 from metaserver.evaluation.jury import MODES
 from metaserver.evaluation.outcome import CORRECT, MAXSUB, USUAL_TRUTH
@@ -18,11 +17,26 @@ from metaserver.evaluation.tables import read_groups
 from metaserver.registry import Registry
 from metaserver.scoring.calibration.profile import stored_profile
 from metaserver.scoring.calibration.target_groups import TargetGroup
-from metaserver.scoring.calibration.track_records import Result, Results, record_measure
+from metaserver.scoring.calibration.track_records import Results, record_measure
 from metaserver.scoring.context import RankingContext, load_context
 from metaserver.scoring.method_spec import check_method
 from metaserver.scoring.request import RankRequest
 from metaserver.structures.target import Target
+
+
+@dataclass(frozen=True)
+class EvaluationPlan:
+    """What to find out about each target."""
+
+    methods: Mapping[str, RankRequest]  # by the name to report
+    measures: Sequence[str]  # of the truth; a target without the first is skipped
+    context: Callable[[Target], RankingContext]
+    groups: Mapping[str, str] = field(default_factory=dict)  # CASP group number -> server
+    qa_files: Sequence[QaFile] = ()  # beyond those that lie with their targets
+    checks_tables: bool = True  # whether to check that a table is its target's
+    takes_any_truth: bool = False  # whether any of the measures will do, such as a table's DockQ alone
+    single_model_scores: bool = False  # whether to compute them all, beside those that the methods read
+    observes: bool = False  # whether to keep what fitting the estimators takes
 
 
 def all_methods(config: Config, registry: Registry) -> list[str]:
@@ -77,12 +91,6 @@ def with_track_records(plan: EvaluationPlan, results: Results, measure: str | No
     return replace(plan, context=context)
 
 
-def season_results(cases: Sequence[Case], plan: EvaluationPlan) -> dict[str, Result]:
-    """A pass over the truth alone, since pools are too large to keep until all of it is known."""
-    outcomes, _ = assess_all(cases, replace(plan, methods={}, measures=plan.measures[:1]))
-    return {each.target: each.result(plan.measures[0]) for each in outcomes}
-
-
 def read_qa_files(paths: Iterable[Path], cases: Sequence[Case]) -> tuple[list[QaFile], list[str]]:
     """The season's QA files among some files and folders, and a note on each other file."""
     qa_files, notes = [], []
@@ -98,8 +106,8 @@ def read_qa_files(paths: Iterable[Path], cases: Sequence[Case]) -> tuple[list[Qa
     return qa_files, notes
 
 
-def cautions(config: Config, targets: Iterable[str]) -> list[str]:
-    """What the figures owe to the season's own truth."""
+def overlap_notes(config: Config, targets: Iterable[str]) -> list[str]:
+    """A note if the stored profile was fitted on the targets that it is now tested on."""
     profile = stored_profile(config.data)
     if not profile or set(profile.targets).isdisjoint(targets):
         return []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,16 +29,24 @@ SLACK = 0.1
 FEWEST_PAIRS, SMALLEST_SHARE = 10, 0.02
 
 
+class Contradiction(NamedTuple):
+    reason: str
+    is_conclusive: bool  # False if the target's own table could give it too, by scoring a single domain
+
+
 def contradiction(
     table: RawFile, native: RawFile | None, pool: Pool, others: Collection[str], groups: Mapping[str, str]
-) -> str | None:
+) -> Contradiction | None:
     """What shows that the table is not the target's. `others` are the ids of the season's targets."""
-    rows = rows_of(pool.target.id, pool.names.values(), read_results(table))
-    named = _targets_named(table, rows, pool.target.id, others)
-    if named and ids_of(pool.target.id, pool.names.values()).isdisjoint(named):
-        return f"{table.path} is named after {next(iter(named.values()))}"
-    if reason := _by_sequence(rows, pool):
-        return f"{table.path} {reason}"
+    target_id = pool.target.id
+    rows = rows_of(target_id, pool.names.values(), read_results(table))
+    named = _targets_named(table, rows, target_id, others)
+    own_ids = ids_of(target_id, pool.names.values()) | set(map(plain_id, CASP_ID.findall(target_id)))
+    advice = "" if named.keys() & own_ids else f" (if it is right, add a column `target` with {target_id})"
+    if named and advice:
+        return Contradiction(f"{table.path} is named after {next(iter(named.values()))}{advice}", True)
+    if _gives_another_sequence(rows, pool):
+        return Contradiction(f"{table.path} gives another sequence", True)
     positions = np.array(list(pool.names))
     models = [pool.models[position] for position in positions]
     # Programs differ too much on the other measures, and on the GDT_TS of nucleic acids.
@@ -46,12 +55,23 @@ def contradiction(
     measure = next((name for name, values in columns.items() if not np.isnan(values).all()), None)
     if measure is None or _is_of_a_domain(rows):
         return None
+    scores = columns[measure]
+    scored = int(np.count_nonzero(is_scored := ~np.isnan(scores)))
+    # Wrong scores are conclusive if the table also lists other models: some that the pool lacks, and not all
+    # that it has. Servers miss different targets.
+    is_of_other_pool = not named and scored < min(len(rows), len(models))
     if native:
         true = from_native(fit_native(pool.engine, Native(native), pool.target, models), [measure])[measure]
-        if (difference := np.nanmean(np.abs(columns[measure] - true))) > LARGEST_MEAN_DIFFERENCE:
-            return f"the {measure} in {table.path} is {difference:.2f} off that against {native.path}"
-    elif not named and (reason := _by_models(columns[measure], measure, len(rows), pool, positions)):
-        return f"{table.path} {reason} (if it is right, add a column `target` with {pool.target.id})"
+        if (difference := np.nanmean(np.abs(scores - true))) > LARGEST_MEAN_DIFFERENCE:
+            reason = f"the {measure} in {table.path} is {difference:.2f} off that against {native.path}"
+            return Contradiction(reason, is_of_other_pool)
+    elif not named:
+        if measure == GDT_TS and (pairs := _impossible_pairs(scores[is_scored], pool, positions[is_scored])):
+            reason = f"gives {pairs:,} pairs of models scores that their structures rule out"
+            return Contradiction(f"{table.path} {reason}{advice}", is_of_other_pool)
+        if 2 * scored < min(len(rows), len(models)):
+            reason = f"names only {scored:,} of the {len(models):,} models in its {len(rows):,} rows"
+            return Contradiction(f"{table.path} {reason}{advice}", False)
     return None
 
 
@@ -71,26 +91,15 @@ def _targets_named(
     return {plain_id(name): name for name in names}
 
 
-def _by_sequence(rows: Sequence[Row], pool: Pool) -> str | None:
+def _gives_another_sequence(rows: Sequence[Row], pool: Pool) -> bool:
     ours = TargetGroup("target", pool.target.sequence)
     sequences = {row.sequence for row in rows if row.sequence}
-    is_foreign = any(not ours.matches(TargetGroup("table", sequence)) for sequence in sequences)
-    return "gives another sequence" if is_foreign else None
+    return any(not ours.matches(TargetGroup("table", sequence)) for sequence in sequences)
 
 
 def _is_of_a_domain(rows: Sequence[Row]) -> bool:
     """CASP's own tables name their target, and may score a part of it."""
     return any((accession := ACCESSION.fullmatch(row.model)) and accession["domain"] for row in rows)
-
-
-def _by_models(scores: Values, measure: str, rows: int, pool: Pool, positions: Indexes) -> str | None:
-    """Signs only: the table of a single domain shows them too."""
-    is_scored = ~np.isnan(scores)
-    if 2 * (scored := np.count_nonzero(is_scored)) < min(rows, len(scores)):
-        return f"names only {scored:,} of the {len(scores):,} models in its {rows:,} rows"
-    if measure == GDT_TS and (pairs := _impossible_pairs(scores[is_scored], pool, positions[is_scored])):
-        return f"gives {pairs:,} pairs of models scores that their structures rule out"
-    return None
 
 
 def _impossible_pairs(scores: Values, pool: Pool, positions: Indexes) -> int:

@@ -2,7 +2,7 @@
 
 The textbook interval takes models for independent, but those of one target err together. So the
 intervals come from the errors on molecules that were left out of the fit, and are widened until they
-cover their share of molecules that had no say in the width either.
+cover their share of molecules that were left out of the width too.
 """
 
 from __future__ import annotations

@@ -14,8 +14,9 @@ from metaserver.scoring.estimates.residues import expected_from, votes_on
 from metaserver.scoring.ranking import Ranking
 from metaserver.structures.arrays import Floats
 
-EXPECTED, PLDDT, CONSENSUS = RULES = "expected lDDT", "pLDDT", "lDDT consensus"
-RIVALS = RULES[1:]
+EXPECTED, PLDDT = "expected lDDT", "pLDDT"
+BASELINES = PLDDT, "lDDT consensus"
+RULES = EXPECTED, *BASELINES
 MOST_MODELS = 50  # of each pool, evenly down its ranking
 
 

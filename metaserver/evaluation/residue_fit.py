@@ -67,7 +67,9 @@ def _variants(ranking: Ranking) -> Iterator[Ranking]:
     entries = ranking.scored
     hidden = [replace(entry, model=replace(entry.model, confidence=None)) for entry in entries]
     if len(ranking.sources) >= MANY_SOURCES:
-        entries = hidden  # a crowd's B columns are on all sorts of scales, unlike a predictor's pLDDT
+        entries = (
+            hidden  # the B columns of many servers are on all sorts of scales, unlike a predictor's pLDDT
+        )
     elif len(entries) > 1 and any(entry.model.confidence is not None for entry in entries):
         yield replace(ranking, entries=hidden)
     several = [source.name for source in ranking.sources if 1 < source.models < len(entries)]

@@ -12,22 +12,23 @@ from typing import Any
 from metaserver.config.root import Config
 from metaserver.errors import InputError
 from metaserver.evaluation import plans
-from metaserver.evaluation.assessment import EvaluationPlan, assess_all
+from metaserver.evaluation.assessment import assess_all
 from metaserver.evaluation.cases import Case, open_season
 from metaserver.evaluation.model_table import model_rows
 from metaserver.evaluation.outcome import USUAL_TRUTH, Outcome, usual_truth_of
+from metaserver.evaluation.plans import EvaluationPlan
 from metaserver.evaluation.summary import Evaluation, summarise
 from metaserver.local_engine import PathLike, Plugins, as_config, engine_for
 from metaserver.local_pool import ProgressBar, no_bar
-from metaserver.scoring.calibration.track_records import stored_results
+from metaserver.scoring.calibration.track_records import Result, stored_results
 from metaserver.scoring.engine import Engine
 from metaserver.wording import some_of
 
 
 class NothingToEvaluate(InputError):
-    def __init__(self, seasons: Sequence[Path], skipped: Mapping[str, str]) -> None:
+    def __init__(self, season: Path, skipped: Mapping[str, str]) -> None:
         reasons = some_of([f"{target}: {reason}" for target, reason in skipped.items()], 1)
-        super().__init__(f"{', '.join(map(str, seasons))}: no target can be evaluated ({reasons})")
+        super().__init__(f"{season}: no target can be evaluated ({reasons})")
         self.skipped = skipped
 
 
@@ -78,26 +79,32 @@ def evaluate(
         with open_season(folder, engine, config.limits) as cases:
             qa_files, notes = plans.read_qa_files(qa_paths, cases)
             if track_records:
-                results = stored_results(config.data).adding(plans.season_results(cases, plan))
+                results = stored_results(config.data).adding(season_results(cases, plan))
                 plan = plans.with_track_records(plan, results, truth)
                 notes.append("Each target was ranked with track records from other molecules.")
             plan = replace(plan, qa_files=qa_files, single_model_scores=single_model_scores)
-            outcomes, skipped = assess_seasons([folder], cases, plan, bar)
-    notes += plans.cautions(config, [each.target for each in outcomes])
+            outcomes, skipped = assess_season(folder, cases, plan, bar)
+    notes += plans.overlap_notes(config, [each.target for each in outcomes])
     truth = truth or usual_truth_of(outcomes)
     summary = summarise(outcomes, names, truth, config.evaluation.bad_below, skipped, notes)
     return SeasonEvaluation(**vars(summary), outcomes=outcomes)
 
 
-def assess_seasons(
-    seasons: Sequence[Path], cases: Sequence[Case], plan: EvaluationPlan, bar: ProgressBar
+def assess_season(
+    season: Path, cases: Sequence[Case], plan: EvaluationPlan, bar: ProgressBar
 ) -> tuple[list[Outcome], dict[str, str]]:
     """At least one outcome, and why each other target was skipped."""
     with bar(len(cases)) as progress:
         outcomes, skipped = assess_all(cases, plan, progress)
     if not outcomes:
-        raise NothingToEvaluate(seasons, skipped)
+        raise NothingToEvaluate(season, skipped)
     return outcomes, skipped
+
+
+def season_results(cases: Sequence[Case], plan: EvaluationPlan) -> dict[str, Result]:
+    """A pass over the truth alone, since pools are too large to keep until all of it is known."""
+    outcomes, _ = assess_all(cases, replace(plan, methods={}, measures=plan.measures[:1]))
+    return {each.target: each.result(plan.measures[0]) for each in outcomes}
 
 
 def _as_list(one_or_more: Any) -> list[Any]:

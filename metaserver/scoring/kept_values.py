@@ -6,7 +6,9 @@ import hashlib
 import inspect
 import logging
 import os
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +22,8 @@ from metaserver.store.scores import ScoreStore
 
 log = logging.getLogger(__name__)
 
+CACHE_DAYS, CACHE_BYTES = 60, 1 << 30
+
 
 def use_checkpoint(pool: Pool, folder: Path) -> None:
     store = pool.store = open_checkpoint(folder, pool.target, pool.models)
@@ -32,6 +36,8 @@ def quality_keeper(registry: Registry) -> Callable[[Pool], Pool]:
     No one asked for that, so a plugin that was edited must not meet its old values, whatever its version.
     """
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "metaserver", "qualities")
+    with suppress(OSError):  # another command may be pruning it too
+        _prune(root)
     folders = {
         name: root / digest
         for name, quality in registry.qualities.items()
@@ -44,6 +50,19 @@ def quality_keeper(registry: Registry) -> Callable[[Pool], Pool]:
         return pool
 
     return keep
+
+
+def _prune(root: Path) -> None:
+    """Keep the files that were used most recently."""
+    files = {file: file.stat() for file in root.glob("*/pool-*.db")}
+    size, oldest = 0, time.time() - CACHE_DAYS * 24 * 3600
+    for file, status in sorted(files.items(), key=lambda each: -each[1].st_mtime):
+        size += status.st_size
+        if size > CACHE_BYTES or status.st_mtime < oldest:
+            for part in file.parent.glob(f"{file.name}*"):  # with its write-ahead log
+                part.unlink()
+            if not any(file.parent.iterdir()):
+                file.parent.rmdir()
 
 
 class _WithoutFailures(ScoreStore):
@@ -60,6 +79,7 @@ def _kept(folders: Mapping[str, Path], pool: Pool, plugin: Quality | Similarity)
         return pool.store
     try:
         store = open_checkpoint(folders[plugin.name], pool.target, pool.models)
+        store.database.path.touch()
         return _up_to_date(_WithoutFailures(store.database, store.mapping), pool, plugin)
     except (OSError, StoreError) as error:
         log.warning("The values of %s can't be kept for the next run: %s", plugin.name, error)

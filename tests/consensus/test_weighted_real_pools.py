@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from metaserver.evaluation import statistics
-from metaserver.evaluation.assessment import EvaluationPlan, assess_all
+from metaserver.evaluation.assessment import assess_all
 from metaserver.evaluation.cases import open_season
-from metaserver.evaluation.plans import season_results, with_track_records
+from metaserver.evaluation.plans import EvaluationPlan, with_track_records
+from metaserver.evaluation.season_evaluation import season_results
 from metaserver.scoring.calibration.track_records import Results
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine

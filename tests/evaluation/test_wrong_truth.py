@@ -191,7 +191,7 @@ def test_real_tables_pass_on_their_own_target_and_on_no_other():
     with open_season(shared("data/casp"), Engine(Registry(None), Threads(2)), DEFAULT_LIMITS) as cases:
         cases = [case for case in cases if case.table]
         pools = {case.id: case.load()[0] for case in cases}
-        caught_by_models = 0
+        caught_by_models = conclusive = 0
         for case, other in itertools.product(cases, repeat=2):
             bare = without_codes(other.table)
             by_codes, by_native, by_models = (
@@ -200,8 +200,11 @@ def test_real_tables_pass_on_their_own_target_and_on_no_other():
             )
             assert bool(by_codes) == bool(by_native) == (case is not other)
             assert not (by_models and case is other)
+            assert not by_codes or by_codes.is_conclusive
             caught_by_models += bool(by_models)
+            conclusive += sum(each.is_conclusive for each in (by_native, by_models) if each)
     assert len(cases) == 5 and caught_by_models >= 19
+    assert conclusive >= 38  # of 40
 
 
 def test_evaluate_names_a_table_that_contradicts_its_target(tmp_path):
@@ -221,3 +224,25 @@ def test_evaluate_names_a_table_that_contradicts_its_target(tmp_path):
     assert "off that against native.pdb" in doubts["with-native"]
     assert "their structures rule out" in doubts["alone"]
     assert not doubts["named"]
+
+
+def test_evaluate_does_not_use_the_table_of_another_target(tmp_path):
+    def labels(code, names):
+        return "".join(["model\tGDT_TS\tcode\n", *(f"{name}\t99\t{code}\n" for name in names)])
+
+    ours = [file.path for file in POOL.files]
+    tables = {
+        "T0001": labels("T0002TS001_1", ours),
+        "T0002_rerun": labels("T0002TS001_1", ours),
+        "other-pool": labels("", [*ours[1:], "omega_TS1"]),
+        "other-pool-with-native": labels("", [*ours[1:], "omega_TS1"]),
+    }
+    for target, text in tables.items():
+        POOL.write(tmp_path / target / "models")
+        (tmp_path / target / "labels.tsv").write_text(text)
+    (tmp_path / "other-pool-with-native/native.pdb").write_bytes(POOL.native.content)
+    evaluation = metaserver.evaluate(tmp_path, "refall", single_model_scores=False)
+    sources = {name: each.truth_from for name, each in evaluation.targets.items()}
+    assert sources == {"T0002_rerun": "table", "other-pool-with-native": "native"}
+    assert "named after T0002" in evaluation.skipped["T0001"]
+    assert "add a column `target` with other-pool" in evaluation.skipped["other-pool"]

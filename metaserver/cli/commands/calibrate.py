@@ -1,11 +1,10 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
-from metaserver.cli.output import note, print_table
+from metaserver.cli.output import note
 from metaserver.cli.seasons import evaluating_bar, explaining_skips, note_skipped
 from metaserver.cli.settings import (
     EXISTING_PATH,
@@ -17,11 +16,6 @@ from metaserver.cli.settings import (
     threads_option,
 )
 from metaserver.errors import InputError
-
-if TYPE_CHECKING:
-    from metaserver.evaluation.selcon_fit import ClassFit
-    from metaserver.scoring.calibration.estimators import Accuracy, Estimators, ResidueVote
-    from metaserver.scoring.calibration.profile import Regression
 
 
 @click.command()
@@ -50,11 +44,12 @@ def calibrate(
     plugin_folder: Path | None,
 ) -> None:
     """Fit the estimates, what Jscores mean and SelCon's parameters, for `rank` and the daemon to use."""
+    from metaserver.cli.calibration_output import print_calibration
     from metaserver.evaluation.calibration import calibration_plan, fit_profile, refitted_estimators
     from metaserver.evaluation.cases import open_season
     from metaserver.evaluation.outcome import GDT_TS
     from metaserver.evaluation.regression import FEWEST_MOLECULES
-    from metaserver.evaluation.season_evaluation import assess_seasons
+    from metaserver.evaluation.season_evaluation import assess_season
     from metaserver.evaluation.selcon_fit import fit_selcon
     from metaserver.scoring.calibration.json_files import write_json_file
     from metaserver.scoring.calibration.profile import profile_path, shipped_estimators
@@ -64,7 +59,7 @@ def calibrate(
     plan = calibration_plan(config, engine.registry, selcon=selcon)
     for season in seasons:
         with explaining_skips(), open_season(season, engine, config.limits) as cases:
-            assessed, skipped = assess_seasons([season], cases, plan, evaluating_bar)
+            assessed, skipped = assess_season(season, cases, plan, evaluating_bar)
         note_skipped(skipped)
         by_season.append(assessed)
     outcomes = [outcome for season in by_season for outcome in season]
@@ -76,64 +71,7 @@ def calibrate(
     source = fitted_on or ", ".join(f"the season {season.resolve().name!r}" for season in seasons)
     estimators = refitted_estimators(shipped_estimators(), by_season)
     profile = fit_profile(outcomes, fits, config, source, estimators)
-    curves = _curve_rows(estimators)
-    lines = [
-        _regression_row(method, line)
-        for method, calibration in profile.calibrations.items()
-        for line in calibration.correct_residues
-    ]
-    for rows in filter(None, ([_fit_row(fit) for fit in fits], curves, lines)):
-        print_table(rows, decimals=3)
-        click.echo()
-    if not (lines or profile.parameters or any(row["constants"] == "fitted" for row in curves)):
+    if not print_calibration(profile, estimators, fits):
         raise InputError(f"nothing could be fitted: a curve needs {FEWEST_MOLECULES} different molecules")
     write_json_file(path := output or profile_path(config.data), profile)
-    if lines:
-        note("± and the coverages are for the 90, 95 and 99% intervals; ± is a share of the target's length.")
     note(f"Wrote {path}, fitted on {len(outcomes)} targets. Reload a running daemon to apply it.")
-
-
-def _curve_rows(estimators: Estimators) -> list[dict[str, Any]]:
-    from metaserver.scoring.calibration.profile import shipped_estimators
-
-    def curves(of: Estimators) -> dict[tuple[str, str], Accuracy | ResidueVote]:
-        accuracy = {("accuracy", kind): each for kind, each in of.accuracy.items()}
-        interfaces = {("interfaces", terms): each.dockq for terms, each in of.interfaces.items()}
-        return {**accuracy, **interfaces, **{("residues", kind): each for kind, each in of.residues.items()}}
-
-    shipped = curves(shipped_estimators())
-    return [
-        {
-            "estimate": estimate,
-            "for": kind,
-            "constants": "as shipped" if fit is shipped.get((estimate, kind)) else "fitted",
-            "molecules": fit.molecules,
-        }
-        for (estimate, kind), fit in curves(estimators).items()
-    ]
-
-
-def _fit_row(fit: ClassFit) -> dict[str, Any]:
-    return {
-        "method": fit.method,
-        "class": fit.difficulty,
-        "targets": fit.targets,
-        "test pearson": fit.fitted_pearson,
-        "with defaults": fit.default_pearson,
-        "verdict": fit.verdict,
-    }
-
-
-def _regression_row(method: str, line: Regression) -> dict[str, Any]:
-    def coverage(kind: str) -> str:
-        return " ".join(f"{100 * getattr(band.coverage, kind):5.1f}" for band in line.bands.values())
-
-    fewest, most = line.servers
-    return {
-        "method": method,
-        "line": line.name,
-        "servers": f"{fewest}-{most}" if most else f"{fewest}+",
-        **line.model_dump(include={"models", "molecules", "intercept", "slope", "residual_error"}),
-        "±": " ".join(f"{band.half_width:.2f}" for band in line.bands.values()),
-        **{f"{kind} %": coverage(kind) for kind in ("textbook", "by_molecule", "widened")},
-    }

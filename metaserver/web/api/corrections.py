@@ -88,7 +88,7 @@ async def remove(request: web.Request) -> web.Response:
     """Take a target off the board, stop its jobs, cancel its queries and stop counting its truth."""
     await request.app[SEASON].remove(target_id := request.match_info["id"])
     removed = next(row for row in removed_targets(request.app) if row.id == target_id)
-    await request.app[EVALUATOR].drop_void_outcomes()
+    await request.app[EVALUATOR].drop_obsolete_outcomes()
     return json_reply(removed)
 
 
