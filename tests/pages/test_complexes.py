@@ -6,7 +6,7 @@ import gemmi
 import numpy as np
 import pytest
 
-from metaserver.testing.pools import simulated_complex
+from metaserver.demo import demo_pools
 from tests.support.browser import DESKTOP, PHONE, expect, serious_violations, settle, tab
 from tests.support.docked import ANTIGEN, HEAVY, LIGHT, antibody, as_files, three_poses
 from tests.support.pae import with_pae
@@ -17,6 +17,7 @@ CHAINS_DRAWN = """() => {
     const chainsOf = (model) => [...new Set(model.selectedAtoms({}).map((atom) => atom.chain))].sort();
     return viewer.models.map(chainsOf);
 }"""
+LABELS = "document.getElementById('leaders').viewer.labels.map((label) => label.text)"
 MARKED = "document.getElementById('structure').viewer.shapes.filter(Boolean).length"
 SPHERES = """document.getElementById("structure").viewer.selectedAtoms({})
     .filter((atom) => atom.style.sphere).map((atom) => [atom.chain, atom.resi])"""
@@ -38,9 +39,10 @@ def fab(daemon):
 
 
 def test_the_demos_complex_has_a_sure_and_a_doubtful_interface(page, daemon):
-    pool = simulated_complex(30, 6, seed=3)
+    pool = demo_pools()["SIM3"]
     daemon.add_target("BINDER", pool.sequence, stoichiometry="A2B1")
-    daemon.upload("BINDER", pool.files)
+    for server in range(6):
+        daemon.upload("BINDER", pool.files[server::6], f"server-{server}")
     daemon.ranking("BINDER", models=30)
     page.goto(f"{daemon.url}/targets/BINDER")
     settle(page)
@@ -50,6 +52,9 @@ def test_the_demos_complex_has_a_sure_and_a_doubtful_interface(page, daemon):
         [f"Probably wrong · {chances['A:C']}", f"Probably right · {chances['A:B']}"]
     )
     assert page.locator("#interfaces").bounding_box()["y"] < page.locator("#answers").bounding_box()["y"]
+    expect(page.locator("#answer-take dl")).to_contain_text(re.compile(rf"Weakest link\s*{chances['A:C']}"))
+    assert sorted(page.evaluate(LABELS)) == ["A", "B", "C"]
+    assert "–" not in page.locator("#table tbody").inner_text()  # ipTM and ipSAE are there
 
     page.get_by_role("link", name="Rank on A,B:C").click()
     expect(page.locator("#leaders-title")).to_contain_text(re.compile("[Pp]oses"))

@@ -260,6 +260,9 @@ def test_a_target_leads_to_its_evaluation_whose_methods_sort(operator, season, p
     known = [round(value, 3) for value in shown if value is not None]
     assert known == sorted(known, reverse=True) and len(set(known)) > 1
     expect(table.locator("tbody tr").first.locator("td").nth(1)).to_contain_text("★")
+    expect(operator.get_by_role("row", name="TRUE collecting").get_by_role("cell").nth(2)).to_have_text(
+        "native"
+    )
     assert_fits_and_is_accessible(operator)
     operator.goto(f"{season.url}/targets/TRUE/edit")
     press(operator, "Withdraw native.pdb")

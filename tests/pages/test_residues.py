@@ -10,6 +10,7 @@ from tests.support.browser import expect, settle
 from tests.support.daemon import eventually
 from tests.support.hinges import HALF, hinged_files
 
+COLOURS_OF = "elements => elements.map((element) => getComputedStyle(element).color)"
 COLOUR_AT = """(resi) => {
     const [atom] = document.getElementById("structure").viewer.selectedAtoms({resi, atom: "CA"});
     return atom.style.cartoon.colorfunc(atom);
@@ -59,6 +60,8 @@ def test_a_models_domains_are_coloured_and_selected_in_3d(page, daemon):
     page.get_by_label("Colour by").select_option("domain")
     first, second = (page.evaluate(COLOUR_AT, position) for position in (HALF // 2, HALF + HALF // 2))
     assert first != second
+    swatches = page.locator("[data-key-of=domain] .swatch").evaluate_all(COLOURS_OF)
+    assert [f"rgb({each >> 16}, {each >> 8 & 255}, {each & 255})" for each in (first, second)] == swatches
 
     page.get_by_role("button", name="Show domain 2").click()
     assert page.evaluate(COLOUR_AT, HALF // 2) not in (first, second)

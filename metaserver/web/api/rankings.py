@@ -217,7 +217,8 @@ def _file(
         raise Conflict(f"{view.live.id} is still being scored: ask again shortly")
     samples = rows or _table(view, rankings, listed_entries(rankings, Listing(page=1, per_page=1)), choice)[0]
     header = [*(samples[0] if samples else ("rank", "model", "server", rankings[0].spec.method)), *made]
-    name = f"{view.live.id}-ranking{'-unfinished' if warnings else ''}"
+    content = "ranking" if choice.by == "model" else f"{choice.by}s"
+    name = f"{view.live.id}-{content}{'-unfinished' if warnings else ''}"
     return table_reply(view.request, [row | made for row in rows], name, header)
 
 

@@ -1,1 +1,1 @@
-"""The HTML pages. Every module here that has `routes` is served."""
+"""The HTML pages."""

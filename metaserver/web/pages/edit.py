@@ -1,4 +1,4 @@
-"""The page on which the operator mends a target."""
+"""The page on which the operator corrects a target."""
 
 from __future__ import annotations
 

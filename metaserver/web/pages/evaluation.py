@@ -41,7 +41,8 @@ async def evaluation_page(request: web.Request) -> web.Response:
             measures=[
                 name for name in season.registry.measures if any(name in each.truth for each in outcomes)
             ],
-            records=sorted(records, key=lambda record: record.id in evaluation.targets),
+            records=sorted(records, key=lambda record: record.id in evaluator.outcomes),
+            truth_from={each.target: sorted(set(each.sources.values())) for each in outcomes},
             track_records=stored_results(season.config.data).best_first(),
             truth_files=truth_files,
             imported=imported,

@@ -105,7 +105,7 @@ def listed_targets(rows: Sequence[BoardRow], listing: Listing) -> Slice[BoardRow
     if listing.screen == NO_SCREEN:
         rows = [row for row in rows if not row.screen]
     elif listing.screen:
-        rows = sorted((row for row in rows if row.screen == listing.screen), key=_merit, reverse=True)
+        rows = sorted((row for row in rows if row.screen == listing.screen), key=_screen_order, reverse=True)
     return listing.apply(
         rows,
         lambda row: " ".join(filter(None, [row.id, row.description, row.state, row.difficulty, row.leader])),
@@ -113,7 +113,7 @@ def listed_targets(rows: Sequence[BoardRow], listing: Listing) -> Slice[BoardRow
     )
 
 
-def _merit(row: BoardRow) -> list[float]:
+def _screen_order(row: BoardRow) -> list[float]:
     fold = row.leader_expected_gdt_ts or row.leader_expected_tm_score
     scores = row.leader_probability, row.leader_ipsae, row.leader_iptm, fold
     return [-1 if score is None else score for score in scores]

@@ -36,8 +36,9 @@ def across(index: float, count: int) -> float:
 
 def residue_ticks(target: Target) -> Ticks:
     """Round residue numbers, as each chain counts them."""
-    step, ticks = max(1, round_step(target.length, 9)), list[tuple[float, str]]()
-    step = min(step, max(1, round_step(max(len(chain.sequence) for chain in target.chains), 2)))
+    longest = max(len(chain.sequence) for chain in target.chains)
+    step = max(1, min(round_step(target.length, 9), round_step(longest, 4)))
+    ticks: list[tuple[float, str]] = []
     for row, (number, code) in enumerate(target.residue_numbers):
         place = across(row, target.length)
         if not (number % step or code) and (not ticks or place - ticks[-1][0] >= TICK_GAP):

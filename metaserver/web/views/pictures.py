@@ -65,7 +65,7 @@ def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneF
     entries = entries or ranking.scored[:LEADERS_SHOWN]
     structures = [_to_draw(ranking.pool, entry) for entry in entries]
     mappings = superpose_on_first(ranking, entries, structures)
-    _turn_broadside(structures, entries[0])
+    _turn_to_principal_axes(structures, entries[0])
     to_first = ranking.matrix(MEASURE, entries[1:], entries[:1])[:, 0].tolist() if entries[1:] else []
     gdt_ts = [round(value, 3) for value in (1.0, *to_first)]
     short = short_names(ranking.pool)
@@ -81,7 +81,7 @@ def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneF
 def backbone_of(ranking: Ranking, entry: Entry) -> BackboneFile:
     """One model, whole and alone."""
     structures = [_to_draw(ranking.pool, entry)]
-    _turn_broadside(structures, entry)
+    _turn_to_principal_axes(structures, entry)
     suffix, text = as_file(structures)
     return BackboneFile(entry.name, stable_number(entry), 1.0, suffix[1:], text, entry.name, None)
 
@@ -102,7 +102,7 @@ def _pose(ranking: Ranking, entry: Entry, mapping: list[int], clusters: dict[int
     return Pose(receptor, ligand, clusters.get(entry.position), poses)
 
 
-def _turn_broadside(structures: Sequence[gemmi.Structure], first: Entry) -> None:
+def _turn_to_principal_axes(structures: Sequence[gemmi.Structure], first: Entry) -> None:
     """So that the first view is along the shortest axis of what was ranked, where least is hidden."""
     target = first.model.target
     chains = [chain for side in target.interface or [range(len(target.chains))] for chain in side]

@@ -81,8 +81,8 @@ def _names(pairs: dict[ScreenRow, tuple[Partner, Partner]]) -> dict[Partner, str
             if uses[other] > 1:
                 kept[one] &= Counter(words[one]) - Counter(words[other])
     names = {one: " ".join(own.elements()) for one, own in kept.items()}
-    namesakes = Counter(names.values())
+    uses_of_name = Counter(names.values())
     return {
-        one: name if name and namesakes[name] == 1 else " + ".join(map(describe_sequence, sorted(one)))
+        one: name if name and uses_of_name[name] == 1 else " + ".join(map(describe_sequence, sorted(one)))
         for one, name in names.items()
     }

@@ -1,0 +1,101 @@
+"""Pages leave out what says nothing, and keep long names and residue numbers readable."""
+
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from metaserver.structures.files import RawFile
+from metaserver.testing.pools import simulated_pool
+from tests.pages.test_in_the_browser import choose_files
+from tests.support.archives import tar
+from tests.support.browser import expect, settle
+from tests.support.pae import with_pae
+
+JOB = "target_with_dropout{}notemplateseed4recycles21_f0f76"
+NAME = JOB + "_unrelaxed_rank_{:03}_alphafold2_multimer_v3_model_1_seed_00{}"
+LONG_ID = "a_screen.fold_a_nanobody_8im0_on_mcherry_seed_1"
+
+
+@pytest.fixture(scope="module")
+def runs(daemon, pool):
+    """Three runs of one predictor, whose names differ in one letter, in one upload with their sequence."""
+    members = {
+        f"S{index % 3}/{NAME.format(index % 3, index // 3 + 1, index // 3)}.pdb": file.content
+        for index, file in enumerate(pool.files)
+    }
+    daemon.add_target(LONG_ID, pool.sequence, description="words " * 30)
+    fasta = RawFile("sequence.fasta", f">target\n{pool.sequence}\n".encode())
+    daemon.upload(LONG_ID, [RawFile("runs.tgz", tar(members)), fasta])
+    daemon.ranking(LONG_ID, models=12)
+    return f"{daemon.url}/targets/{LONG_ID}"
+
+
+def test_runs_with_long_names_are_told_apart_and_found_by_their_folders(page, runs):
+    page.goto(runs)
+    names = page.locator("#table tbody th")
+    found = {re.fullmatch(r"S(\d)/….*rank_00(\d).*", name).groups() for name in names.all_inner_texts()}
+    assert found == {(run, rank) for run in "012" for rank in "1234"}
+    page.get_by_label("Find a model").fill("S1/")
+    expect(names).to_have_count(4)
+
+
+def test_one_upload_of_one_source_has_no_difficulty_history_or_awaited_partners(page, daemon, runs):
+    page.goto(runs)
+    settle(page)
+    expect(page.locator("h1 .badge")).to_have_text(["collecting"])
+    for part in ("#history", "#answer-awaited", "#receipts"):
+        expect(page.locator(part)).to_be_hidden()
+    page.goto(f"{daemon.url}/targets/MONO")
+    expect(page.locator("h1 .badge")).to_have_count(2)
+    expect(page.locator("#heading")).to_contain_text("1 file not used")
+
+
+def test_the_board_fits_a_desktop_and_has_no_blank_column(page, daemon, runs):
+    page.goto(daemon.url)
+    assert page.locator("#table").evaluate("table => table.scrollWidth <= table.clientWidth")
+    page.goto(f"{daemon.url}/?q={LONG_ID}")
+    cells = page.locator("#table tbody tr > *").all_inner_texts()
+    assert "–" not in cells and len(cells) == page.locator("#table thead th").count()
+    assert re.fullmatch(r"….*model_1_seed_00\d", cells[2])
+
+
+def test_the_plot_and_the_pae_number_each_chains_residues(page, daemon):
+    dimer = simulated_pool(4, 4, residues=60, copies=2)
+    daemon.add_target("AXES", dimer.sequence, stoichiometry="A2")
+    daemon.upload("AXES", [*with_pae(dimer.files[0], 1, np.full((120, 120), 3.0)), *dimer.files[1:3]])
+    (number,) = [row["number"] for row in daemon.ranking("AXES", models=3)["models"] if "job" in row["model"]]
+    page.goto(f"{daemon.url}/targets/AXES/models/{number}")
+    settle(page)
+    expect(page.locator("#plot .chains text")).to_have_text(["A", "B"])
+    for labels in ("#plot .plot text[dy='16']", ".pae-numbers span"):
+        expect(page.locator(labels)).to_have_text(["20", "40", "60"] * 2)
+        page.locator(labels).nth(4).scroll_into_view_if_needed()
+        box = page.locator(labels).nth(4).bounding_box()
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] - 30)
+        expect(page.locator("#residue-readout")).to_contain_text(f"B:{dimer.sequence[39]}40")
+        page.get_by_role("slider").fill("0")
+
+    page.goto(f"{daemon.url}/targets/AXES")
+    page.get_by_role("button", name="Score my model").click()
+    choose_files(page, replace(dimer.files[3], path=NAME.format(0, 1, 0) + ".pdb"))
+    page.locator("#score").click()
+    expect(page.locator("#outcome thead")).to_contain_text(re.compile(r"Interface\s*Exp. DockQ"))
+    assert page.locator("#outcome tbody th").evaluate("cell => cell.scrollWidth <= cell.clientWidth")
+
+
+def test_two_tables_are_saved_under_two_names(page, daemon):
+    def saved_as(by):
+        reply = page.request.get(f"{daemon.url}/api/targets/DIMER/ranking?format=csv&by={by}")
+        return reply.headers["content-disposition"].rpartition("'")[2]
+
+    assert [saved_as("model"), saved_as("interface")] == ["DIMER-ranking.csv", "DIMER-interfaces.csv"]
+
+
+def test_the_daemon_leaves_no_import_of_scipy_to_the_threads_that_draw_a_page():
+    wanted = "{'scipy.cluster.hierarchy', 'scipy.spatial.distance', 'scipy.sparse'}"
+    script = f"import sys, metaserver.daemon; assert {wanted} <= sys.modules.keys()"
+    subprocess.run([sys.executable, "-c", script], check=True)
