@@ -140,7 +140,7 @@ def _open_as_the_daemon_does(copy: Path, original: Path) -> None:
 
 
 def _read_target(file: TargetFile) -> None:
-    file.target(), file.mapping(), file.receipts(), file.history()
+    file.target(), file.mapping(), file.receipts(), file.history(strict=True)
     file.models(predictions := file.predictions(score_files := file.score_files()))
     stored: list[Prediction | ScoreFile] = [*predictions, *score_files]
     for one in stored:

@@ -56,7 +56,7 @@ class Arrival:
             self._file.add_models(list(self.added.values()))
         receipts = [
             *_with_models(new.receipts, self.predictions.values()),
-            *_noting_revisions(self._receipts, before),
+            *_noting_revisions(self._receipts, fresh, before),
         ]
         self._file.add_receipts(receipts)
         if self.excluded:
@@ -75,6 +75,7 @@ class Arrival:
         for prediction in predictions:
             known = latest.get(origin(prediction))
             if known and (known.digest, known.facts) == (prediction.digest, prediction.facts):
+                self._file.save_text(known.number, prediction.read())  # it may have been refused as damaged
                 stored.append(replace(known, trace=prediction.trace))
             else:
                 # Its score files have no numbers yet. It is attributed again among all the stored files.
@@ -158,8 +159,10 @@ def _with_models(receipts: Sequence[Receipt], predictions: Iterable[Prediction])
     return [noted(one) if is_kept_score_file(one) else one for one in receipts]
 
 
-def _noting_revisions(receipts: Sequence[Receipt], before: Sequence[Prediction]) -> list[Receipt]:
-    paths = {receipt.path for receipt in receipts}
+def _noting_revisions(
+    receipts: Sequence[Receipt], fresh: Sequence[Prediction], before: Sequence[Prediction]
+) -> list[Receipt]:
+    paths = {one.path for one in fresh}
     replaced = {(one.server, one.path) for one in before if one.path in paths and not one.unused}
     return [
         replace(receipt, detail=f"{receipt.detail}; replaces the earlier model at this path")

@@ -1,8 +1,7 @@
-"""Mapping stored models again from their texts: those of an older reader, and those that are damaged."""
+"""Mapping stored models again from their texts, after the reader has changed."""
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -22,7 +21,6 @@ from metaserver.structures.predictors.known import KnownPredictors
 from metaserver.structures.predictors.naming import casp_identity, model_name
 from metaserver.structures.reading import READER_VERSION, map_predictions
 
-log = logging.getLogger(__name__)
 _LEARNT_FROM_THE_TEXT = ("header_score", "signature", "description", "chains", "shape")
 
 
@@ -39,7 +37,7 @@ def read_again_if_outdated(file: TargetFile, limits: Limits, predictors: KnownPr
             with suppress(InputError, DamagedFile):  # such a model stays as it was stored
                 if not prediction.facts.chains:
                     prediction = _from_format_1(prediction, servers_at[prediction.path] > 1, predictors)
-                prediction = _read_again(prediction, limits, predictors)
+                prediction = read_again(prediction, limits, predictors)
                 file.update_predictions([prediction])
                 if prediction.number in models:
                     for model in map_predictions([replace(prediction, unused=None)], target).models:
@@ -50,22 +48,6 @@ def read_again_if_outdated(file: TargetFile, limits: Limits, predictors: KnownPr
             file.start_over(target)
             file.add_models(list(updated.values()))
         file.save_reader_version(READER_VERSION)
-
-
-def map_damaged_again(file: TargetFile, limits: Limits) -> None:
-    """DamagedFile if a model's text is damaged too."""
-    with file.database.transaction():
-        target, predictions = file.target(), file.predictions(file.score_files())
-        damaged = file.damaged_models(predictions)
-        for position, prediction in damaged.items():
-            for model in map_predictions([replace(prediction, unused=None)], target, limits=limits).models:
-                file.update_models({position: model})
-        models = file.models(predictions)
-        if damaged and file.reader_version() != READER_VERSION:  # the scores may be of other coordinates
-            file.start_over(target)
-            file.add_models(models)
-    for prediction in damaged.values():
-        log.warning("%s: %s was damaged, and is mapped again from its text", target.id, prediction.path)
 
 
 def _from_format_1(prediction: Prediction, shares_path: bool, predictors: KnownPredictors) -> Prediction:
@@ -84,7 +66,7 @@ def _from_format_1(prediction: Prediction, shares_path: bool, predictors: KnownP
     return replace(prediction, facts=facts)
 
 
-def _read_again(prediction: Prediction, limits: Limits, predictors: KnownPredictors) -> Prediction:
+def read_again(prediction: Prediction, limits: Limits, predictors: KnownPredictors) -> Prediction:
     content = prediction.read()
     with parsing():
         text = open_text(content)

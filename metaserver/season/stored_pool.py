@@ -13,7 +13,8 @@ from metaserver.scoring.pool import Pool
 from metaserver.season.arrival import Arrival
 from metaserver.season.new_files import Upload, new_files, newest, origin
 from metaserver.season.regrouping import Regrouping, as_given, regrouped, succeeding
-from metaserver.season.rereading import map_damaged_again, read_again_if_outdated
+from metaserver.season.repair import map_stored, repair
+from metaserver.season.rereading import read_again_if_outdated
 from metaserver.season.target_inference import TargetInference
 from metaserver.store.database import DamagedFile
 from metaserver.store.records import TargetRecord
@@ -27,7 +28,7 @@ from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.attribution import Attributor
 from metaserver.structures.predictors.score_files import ScoreFile
-from metaserver.structures.reading import ParsedFiles, map_predictions
+from metaserver.structures.reading import ParsedFiles
 from metaserver.structures.target import Subunit, Target
 
 
@@ -51,8 +52,9 @@ class StoredPool:
         try:
             self._open()
         except DamagedFile:
-            map_damaged_again(file, limits)
+            repair(file, limits, self._predictors)
             self._open()
+            self._attribute_stored()
 
     def receive(self, parsed: ParsedFiles, upload: Upload | None = None) -> list[Receipt]:
         """Store and map what is new. All that the receipts acknowledge is on disk on return."""
@@ -104,7 +106,7 @@ class StoredPool:
             target = self.pool.target
             if record.subunits != self.record.subunits:
                 latest = newest(self.predictions.values()).values()
-                target = map_predictions(latest, record.declared, limits=self.limits).target
+                target = map_stored(latest, record.declared, self.limits).target
             with self.file.database.transaction():
                 self.file.save_record(record)
                 if target != self.pool.target:
@@ -170,7 +172,7 @@ class StoredPool:
 
     def map_anew(self, target: Target, predictions: Iterable[Prediction]) -> None:
         """In the file only."""
-        mapped = map_predictions(predictions, target, limits=self.limits)
+        mapped = map_stored(predictions, target, self.limits)
         self.file.start_over(target)
         self.file.add_models(mapped.models)
         self.file.add_receipts(mapped.receipts)
@@ -193,7 +195,10 @@ class StoredPool:
 
     def _load_mapped_anew(self) -> None:
         self._load()
-        if self.pool.models:  # those that were refused had no siblings or score files so far
+        self._attribute_stored()  # those that were refused had no siblings or score files so far
+
+    def _attribute_stored(self) -> None:
+        if self.pool.models:
             with suppress(StoreError):  # the next arrival does the same
                 self.receive(ParsedFiles([], [], [], ()))
 

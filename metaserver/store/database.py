@@ -17,12 +17,8 @@ from metaserver.errors import StoreError
 SCHEMAS = Path(__file__).with_name("schema")
 LARGEST_IDLE_LOG = 64 << 20  # bytes; one large upload would otherwise leave its size behind in the WAL
 NO_ROOM_FOR_INDEX = (sqlite3.SQLITE_IOERR_SHMSIZE, sqlite3.SQLITE_IOERR_SHMOPEN)
-UNREADABLE = (
-    ValueError,
-    LookupError,
-    TypeError,
-    zstandard.ZstdError,
-)  # raised by a damaged value
+# What unpacking a damaged value raises.
+UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, zstandard.ZstdError)
 REASONS = {
     sqlite3.SQLITE_FULL: "the disk is full, so nothing was stored",
     sqlite3.SQLITE_IOERR_WRITE: "the disk is full, over its quota or failing, so nothing was stored",

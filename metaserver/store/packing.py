@@ -14,6 +14,7 @@ import numpy as np
 from metaserver.structures.files import Receipt
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import FileFacts, Prediction
+from metaserver.structures.predictors.naming import model_name
 from metaserver.structures.predictors.score_files import ReportedScores, ScoreFile
 from metaserver.structures.target import Target
 
@@ -78,6 +79,23 @@ def unpack_prediction(
         pae_file=score_files[number] if (number := details.get("pae_file")) else None,
         confidence_unit=details["confidence_unit"],
         unused=Receipt(**unused) if (unused := details.get("unused")) else None,
+        number=row["id"],
+        digest=row["digest"],
+        received=datetime.fromisoformat(row["received"]),
+    )
+
+
+def bare_prediction(row: Row, read: Callable[[], bytes]) -> Prediction:
+    """From a row whose details are damaged."""
+    file, mark, block = row["path"].rpartition("#")
+    is_block = mark and block.isdecimal()
+    facts = FileFacts(file=file, block=int(block)) if is_block else FileFacts(file=row["path"])
+    return Prediction(
+        name=model_name(facts.file) + (mark + block if is_block else ""),
+        path=row["path"],
+        read=read,
+        facts=facts,
+        server=row["server"],
         number=row["id"],
         digest=row["digest"],
         received=datetime.fromisoformat(row["received"]),

@@ -17,6 +17,7 @@ from metaserver.errors import Conflict
 from metaserver.store.database import UNREADABLE, DamagedFile, Database
 from metaserver.store.packing import (
     Row,
+    bare_prediction,
     pack_model,
     pack_prediction,
     pack_score_file,
@@ -107,13 +108,28 @@ class TargetFile:
             rows = db.table("predictions").rows_where(order_by="id")
             return [unpack_prediction(row, partial(self.text, row["id"]), by_number) for row in rows]
 
+    def intact_and_damaged_predictions(
+        self, score_files: Iterable[ScoreFile]
+    ) -> tuple[list[Prediction], list[Prediction]]:
+        """Of the damaged, only what their other columns tell."""
+        by_number, intact, damaged = {file.number: file for file in score_files}, [], []
+        query = "SELECT id, server, path, digest, received, CAST(details AS BLOB) AS details FROM predictions"
+        with self.database.transaction() as db, self.database.decoding():
+            for row in db.query(query):
+                read = partial(self.text, row["id"])
+                try:
+                    intact.append(unpack_prediction(row, read, by_number))
+                except UNREADABLE:
+                    damaged.append(bare_prediction(row, read))
+        return intact, damaged
+
     def add_prediction(self, prediction: Prediction) -> Prediction:
         """Returns it with its number, and reading its text from here."""
         text, received = prediction.read(), now()
         row = pack_prediction(prediction) | {"digest": digest_of(text), "received": received.isoformat()}
-        with self.database.transaction() as db:
+        with self.database.transaction():
             number = self._insert("predictions", row)
-            db.execute("INSERT INTO texts VALUES (?, ?)", [number, _compressed(text)])
+            self.save_text(number, text)
         read = partial(self.text, number)
         return replace(prediction, number=number, digest=row["digest"], received=received, read=read)
 
@@ -122,7 +138,8 @@ class TargetFile:
     ) -> None:
         """With what is `stored`, by number, it is quick for the thousands whose rank a new seed shifts."""
         whole = "UPDATE predictions SET server = :server, details = :details WHERE id = :id"
-        only_order = "UPDATE predictions SET details = json_set(details, '$.order', ?) WHERE id = ?"
+        only_order = """UPDATE predictions SET details = json_set(details, '$.order', ?)
+            WHERE id = ? AND json_valid(details)"""
         rows, orders = [], []
         for one in predictions:
             if stored and vars(stored[one.number]) | {"order": one.order} == vars(one):
@@ -133,6 +150,10 @@ class TargetFile:
             db.conn.executemany(whole, rows)
             db.conn.executemany(only_order, orders)
 
+    def save_text(self, number: int, text: bytes) -> None:
+        with self.database.transaction() as db:
+            db.execute("REPLACE INTO texts VALUES (?, ?)", [number, _compressed(text)])
+
     def text(self, number: int) -> bytes:
         return self._content("SELECT zstd FROM texts WHERE prediction = ?", number)
 
@@ -140,6 +161,27 @@ class TargetFile:
         with self.database.transaction() as db, self.database.decoding():
             rows = db.query("SELECT id, sender, path, scores, digest FROM score_files ORDER BY id")
             return list(map(self._score_file, rows))
+
+    def damaged_score_files(self) -> list[ScoreFile]:
+        """Those whose scores can't be unpacked, without any."""
+        query, damaged = (
+            "SELECT id, sender, path, CAST(scores AS BLOB) AS scores, digest FROM score_files",
+            [],
+        )
+        with self.database.transaction() as db:
+            for row in db.query(query):
+                try:
+                    self._score_file(row)
+                except UNREADABLE:
+                    damaged.append(self._score_file(row | {"scores": "{}"}))
+        return damaged
+
+    def update_score_file(self, file: ScoreFile) -> None:
+        with self.database.transaction() as db:
+            db.execute(
+                "UPDATE score_files SET scores = ? WHERE id = ?",
+                [pack_score_file(file)["scores"], file.number],
+            )
 
     def add_score_file(self, file: ScoreFile) -> ScoreFile:
         content = file.read()
@@ -176,6 +218,11 @@ class TargetFile:
                 except UNREADABLE:
                     damaged[row["position"]] = prediction
         return damaged
+
+    def drop_model(self, position: int) -> None:
+        """It leaves a gap, so `start_over` must follow."""
+        with self.database.transaction() as db:
+            db.execute("DELETE FROM models WHERE position = ?", [position])
 
     def add_models(self, models: Sequence[Model]) -> None:
         with self.database.transaction() as db:
@@ -220,14 +267,19 @@ class TargetFile:
         with self.database.transaction() as db:
             db.execute("UPDATE OR REPLACE attachments SET name = ? WHERE name = ?", [new_name, name])
 
-    def history(self, last: int = -1) -> list[Snapshot]:
-        """Oldest first."""
-        query = "SELECT time, method, models, leaders FROM history ORDER BY id DESC LIMIT ?"
-        with self.database.transaction() as db, self.database.decoding():
-            return [
-                Snapshot(datetime.fromisoformat(time), method, models, list(map(tuple, json.loads(leaders))))
-                for time, method, models, leaders in reversed(db.execute(query, [last]).fetchall())
-            ]
+    def history(self, last: int = -1, *, strict: bool = False) -> list[Snapshot]:
+        """Oldest first. A damaged row is skipped, unless `strict`."""
+        query = "SELECT time, method, models, CAST(leaders AS BLOB) FROM history ORDER BY id DESC LIMIT ?"
+        with self.database.transaction() as db:
+            rows, snapshots = db.execute(query, [last]).fetchall(), []
+        for time, method, models, packed in reversed(rows):
+            try:
+                leaders = [(number, score) for number, score in json.loads(packed)]
+                snapshots.append(Snapshot(datetime.fromisoformat(time), method, models, leaders))
+            except UNREADABLE as error:
+                if strict:
+                    raise DamagedFile.at(self.database.path, error) from error
+        return snapshots
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
         with self.database.transaction() as db:

@@ -41,11 +41,11 @@ WONT_OPEN = {
     "cut": lambda file: file.write_bytes(file.read_bytes()[:20_000]),
     "page": overwrite_table("models"),
     "record": edit("UPDATE facts SET value = '{' WHERE name = 'record'"),
-    "details": edit("UPDATE predictions SET details = '[1]'"),
-    "coordinates-and-texts": lambda file: (spoil("models", "residues")(file), spoil("texts", "zstd")(file)),
     "newer": edit("PRAGMA user_version = 999"),
 }
 OPENS = {
+    "details": edit("UPDATE predictions SET details = '[1]'"),
+    "history": edit("UPDATE history SET leaders = CAST(x'7bff' AS TEXT)"),
     "scores": spoil("blocks", "pairs"),
     "texts": spoil("texts", "zstd"),
     "blocks": overwrite_table("blocks"),
@@ -94,6 +94,9 @@ def test_a_damaged_file_takes_down_its_target_alone(daemon, intact, pool):
             assert daemon.post_files(f"/api/targets/{target}/models", pool.files[4:5])[0] == 503
         assert "damaged" in daemon.request("/api/targets/texts/models/1/file")[1]["error"]
         assert scores_of(daemon, "scores") == scores_of(daemon, "sound") == intact.scores
+        assert scores_of(daemon, "details") == scores_of(daemon, "history") == intact.scores
+        assert daemon.log.count("its stored details were damaged") == 4
+        eventually(lambda: daemon.get("/api/targets/history/history"))
         eventually(lambda: b"blocks.db is damaged" in daemon.get("/"))
         assert daemon.log.count("Target rubbish is unavailable") == 1
 
