@@ -9,7 +9,7 @@ import json
 import re
 import tokenize
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -173,8 +173,8 @@ def section_in(annotation: Any) -> type | None:
     )
 
 
-def section(model: Any, path: str = "") -> Blocks:
-    """A table of the config file, and then those inside it."""
+def section(model: Any, path: str = "", shown: Collection[str] = ()) -> Blocks:
+    """A table of the config file, and then those inside it. What was just `shown` isn't repeated."""
     heads = ["Key", "Default", "Meaning"]
     yield prose(model.__doc__)
     if not hasattr(model, "model_fields"):  # a dataclass of numbers
@@ -182,11 +182,16 @@ def section(model: Any, path: str = "") -> Blocks:
         yield table(heads, ((code(key), code(f"{n:_}"), texts[key]) for key, n in vars(model()).items()))
         return
     inner = {key: kind for key, field in model.model_fields.items() if (kind := section_in(field.annotation))}
-    yield table(heads, (key_row(model, key) for key in model.model_fields if key not in inner))
+    rows = [key_row(model, key) for key in model.model_fields if key not in inner]
+    yield table(
+        heads, ((key, default, "As above." if text in shown else text) for key, default, text in rows)
+    )
+    before: list[str] = []
     for key, kind in inner.items():
         if kind is not PartnerSection:
             yield f"{'###' if path else '##'} `[{path}{key}]`"
-            yield from section(kind, f"{path}{key}.")
+            yield from section(kind, f"{path}{key}.", before)
+            before = [key_row(kind, name)[2] for name in getattr(kind, "model_fields", ())]
 
 
 def built_in(plugins: PluginTable[Any]) -> dict[str, Any]:

@@ -14,7 +14,10 @@ from metaserver.contract.fields import AllowedHost, WebAddress
 
 
 class CaspList(Section):
-    """With this table, each row of CASP's list becomes a target, and later changes to it are followed."""
+    """With this table, each row of CASP's list becomes a target, and later changes to it are followed.
+
+    Past targets are added too, but only `casp-archive` is asked about them.
+    """
 
     round: PositiveInt = Field(description="The CASP round.")
     url: WebAddress = Field("https://predictioncenter.org", description="The site with the list.")

@@ -18,7 +18,8 @@ from metaserver.structures.arrays import Floats, Indexes
 from metaserver.structures.target import Target
 
 Scores = NDArray[np.floating]  # an array of any floats
-# Names of quality measures or methods; or by name, the parameters that differ from the configured ones.
+# A list of names, or a dict such as `{"weighted": {"sharpness": 2}}` whose parameters replace the configured
+# ones. A quality score's parameter given with `--set` overrules both.
 Reads = Sequence[str] | Mapping[str, Mapping[str, Any]]
 Difficulty = Literal["hard", "medium", "easy"]
 

@@ -58,7 +58,7 @@ async def check_partner(
     """Take one target to its end and return its models, or raise `ContractBroken`.
 
     It really calls what `settings` name, for up to `patience` seconds. Given the `server` that they name,
-    it also tries an outage.
+    it also tries an outage. It has no mailbox.
     """
     check_declarations(kind)
     trial = Trial(kind.name, f"target {target.id}")
