@@ -120,14 +120,17 @@ def _has_fasta_at_top(parsed: ParsedFiles) -> bool:
 
 
 def _are_several(earlier: Sequence[Prediction], parsed: ParsedFiles, has_fasta: bool, limits: Limits) -> bool:
-    """A lone model that comes later may be a stray, unless a predictor's job made it."""
     fresh = parsed.predictions
     examples = {one.facts.chains: one for one in earlier}
     others = [one for one in fresh if not one.unused and one.facts.chains not in examples]
-    if not others or (
-        earlier and len(others) == 1 and not (others[0].facts.signature or others[0].score_files)
-    ):
+    if not others or (earlier and len(others) == 1 and _may_be_stray(others[0])):
         return False
     trace = cache(lambda chains: trace_of(examples[chains].read(), limits))
     models = [*(replace(one, trace=trace(one.facts.chains)) for one in earlier), *fresh]
     return holds_several_targets(models, has_fasta=has_fasta)
+
+
+def _may_be_stray(model: Prediction) -> bool:
+    """Of one that comes later and alone. A predictor's job is none, and a complex is judged as by `rank`."""
+    is_complex = model.trace and len({chain.sequence for chain in model.trace.chains}) > 1
+    return not (model.facts.signature or model.score_files or is_complex)

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
@@ -33,6 +33,7 @@ from metaserver.structures.file_parser import FileParser
 from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.mapping.distinct_targets import distinct_targets
 from metaserver.structures.mapping.makeup import Makeup
+from metaserver.structures.predictors.attribution import MOST_NATIVE_COPIES
 from metaserver.structures.predictors.companions import Companions
 from metaserver.structures.predictors.job_names import target_names
 from metaserver.structures.predictors.naming import model_name
@@ -167,8 +168,9 @@ class Screen:
                     doubtful.append((model, makeup))
                 else:
                     add(model, makeup)
+        alike = Counter(makeup.key for _, makeup in doubtful)
         for model, makeup in doubtful:
-            if companions.of([model.file]):
+            if companions.of([model.file]) or alike[makeup.key] > MOST_NATIVE_COPIES:
                 add(model, makeup)
         for makeup, own in models.items():
             own.sort(key=lambda model: model.file)  # batches finish in any order

@@ -104,6 +104,21 @@ def test_no_fasta_file_merges_an_inbox_screen_or_sends_it_to_a_partner(daemon):
         assert {job["state"] for job in daemon.get(f"/api/targets/{row['target']}")["jobs"]} <= {"skipped"}
 
 
+def test_single_files_that_come_one_by_one_are_a_screen(daemon):
+    def put(name):
+        write(
+            daemon.data / "inbox/singly",
+            {f"{name}.cif": job("x", PREYS[name], 0.5)["fold_x/fold_x_model_0.cif"]},
+        )
+
+    put("strong")
+    eventually(
+        lambda: daemon.request("/api/targets/singly")[0] == 200 and daemon.get("/api/targets/singly/receipts")
+    )
+    put("weak")
+    eventually(lambda: daemon.get("/api/screens").get("singly") == 2)
+
+
 def test_the_inbox_takes_files_in_any_order_and_over_a_restart(tmp_path):
     flat = {path.rpartition("/")[2]: text for path, text in jobs().items()}
 

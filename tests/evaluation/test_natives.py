@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import metaserver
 from metaserver.errors import InputError
+from metaserver.scoring.natives import fit_native
 from metaserver.structures.files import RawFile
 from metaserver.structures.mapping.native_copies import without_native
 from metaserver.structures.mapping.natives import Native
@@ -84,6 +85,35 @@ def test_chains_that_both_files_merge_under_one_id_are_one_body(tmp_path):
     assert found.scores["dockq"] < 0.05
     apart = compared(tmp_path, merged(antigen), pdb(A, PARTNER, antigen))
     assert apart.chain_mapping == [("A", "A"), ("A", "C"), ("B", "B")]
+
+
+@pytest.mark.parametrize("is_native_merged", [True, False])
+def test_a_docking_pool_keeps_its_merged_receptor(tmp_path, is_native_merged):
+    receptor, antigen = (
+        changed(A + PARTNER, chain="A", number=lambda row: row + 1),
+        strand(ANTIGEN, "B", z=4.5),
+    )
+    poses = {"right": antigen, "wrong": moved(antigen, ELSEWHERE, "B")}
+    files = {f"models/{name}.pdb": pdb(receptor, pose) for name, pose in poses.items()}
+    native = pdb(receptor, antigen) if is_native_merged else pdb(A, PARTNER, antigen)
+    write(tmp_path, files | {"native.pdb": native})
+    pool = metaserver.load_pool(tmp_path / "models")
+    assert [(one.id, one.sequence) for one in pool.target.chains] == [
+        ("A", SEQUENCE + OTHER_SEQUENCE),
+        ("B", ANTIGEN),
+    ]
+    fit = fit_native(
+        pool.pool.engine, Native(RawFile("native.pdb", native.encode())), pool.target, pool.models
+    )
+    assert fit.scores(["dockq"])["dockq"] == approx([1, 0], abs=0.05)
+    assert fit.parts[0].coverage == 1 and not fit.parts[0].notes
+
+
+def test_a_merged_receptor_is_split_if_any_model_has_it_apart(tmp_path):
+    antigen = strand(ANTIGEN, "B", z=4.5)
+    merged = pdb(changed(A + PARTNER, chain="A", number=lambda row: row + 1), antigen)
+    write(tmp_path, {"x.pdb": merged, "y.pdb": merged, "z.pdb": pdb(A, PARTNER, antigen)})
+    assert read_paths([tmp_path]).target.stoichiometry == "A1B1C1"
 
 
 def test_symmetry_mates_come_from_the_cell_where_no_assembly_is_declared(tmp_path):

@@ -34,17 +34,33 @@ def with_id(residues, id, place):
 
 
 @pytest.mark.parametrize("between", ["", "TER\n", "END\n"])
-@pytest.mark.parametrize("first_number", [1, 80])
+@pytest.mark.parametrize("first_number", [1, 80, 100])
 @pytest.mark.parametrize("place", ["before", "after", "pushing"])
-@pytest.mark.parametrize("ids", [("AA", "AB"), ("HA", "EA"), ("Da", "Db"), ("A1", "B2")])
+@pytest.mark.parametrize(
+    "ids", [("AA", "AB"), ("HA", "EA"), ("Da", "Db"), ("A1", "B2"), ("A1", "A2"), ("AA", "A1")]
+)
 def test_two_character_chain_ids(ids, place, first_number, between):
     chains = [changed(one, number=lambda row: row + first_number) for one in (HEAVY, LIGHT)]
     text = between.join(with_id(one, id, place) for one, id in zip(chains, ids, strict=True)) + "END\n"
     model = model_of(text, A1B1)
     assert_array_equal(model.ca, BOTH)
-    assert (model.chain_ids, model.notes) == (ids, ())
-    assert model.numbers.tolist() == [one.number for one in chains[0] + chains[1]]
+    numbers = [one.number for one in chains[0] + chains[1]]
+    if (place, first_number) == ("after", 100) and (ids[1] == "B2" or (ids[1], between) == ("A2", "")):
+        # Such a file keeps to the format, by which `A1100` is residue 1100 of chain A.
+        ids, numbers = ("A", ids[1][0]), np.add(numbers, [1000] * len(HEAVY) + [2000] * len(LIGHT)).tolist()
+    assert (model.chain_ids, model.notes, model.numbers.tolist()) == (ids, (), numbers)
     assert_array_equal(model.atoms, model_of(pdb(HEAVY, LIGHT), A1B1).atoms)
+
+
+def test_the_segment_tells_an_id_from_a_number():
+    text = with_id(changed(HEAVY, number=lambda row: row + 100), "A1", "after")
+    model = model_of("".join(f"{line[:72]}A1{line[74:]}" for line in text.splitlines(True)))
+    assert (model.chain_ids, model.numbers[0]) == (("A1",), 100)
+
+
+def test_a_fusion_partner_numbered_from_1001_keeps_its_chain():
+    model = model_of(pdb(HEAVY[:30], changed(HEAVY[30:], number=lambda row: row + 1101)))
+    assert (model.chain_ids, model.numbers[29:31].tolist()) == (("A",), [30, 1101])
 
 
 def fused(*chains, jump=0, id="A"):

@@ -8,7 +8,18 @@ import numpy as np
 import pytest
 
 from metaserver.structures.reading import read_paths
-from tests.structures.files import chain, changed, find, mmcif, pdb, statuses, ts, write
+from tests.structures.files import (
+    OTHER_SEQUENCE,
+    chain,
+    changed,
+    find,
+    hetero,
+    mmcif,
+    pdb,
+    statuses,
+    ts,
+    write,
+)
 from tests.support.archives import zipped
 
 
@@ -180,6 +191,22 @@ def test_native_without_a_header_needs_both_the_name_and_the_b_factors():
     models = {"T0861.pdb": predicted, "T0862.pdb": model(0), "mine.pdb": crystal, "server/T0860.pdb": crystal}
     assert statuses(find(natives | models)) == dict.fromkeys(natives, "set aside")
     assert statuses(find(natives, server="mine")) == {}
+
+
+def test_docked_models_that_keep_their_template_s_b_factors_are_models():
+    """Of a crystal's file there may be a copy or two, but not a series."""
+    template = changed(chain(), b_factor=lambda row: 30 + (row - 30) ** 2 / 20)
+
+    def docked(count):
+        water = hetero("HOH", "W", 1, "O")
+        poses = (chain(OTHER_SEQUENCE, "B", start=(300, 40 * pose, 0)) for pose in range(count))
+        return {
+            f"complex.{row}.pdb": pdb(template, changed(one, b_factor=60), [water])
+            for row, one in enumerate(poses)
+        }
+
+    assert statuses(find(docked(2))) == dict.fromkeys(docked(2), "set aside")
+    assert len(find(docked(3)).predictions) == 3
 
 
 def test_nothing_is_unpickled(tmp_path):

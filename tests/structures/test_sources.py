@@ -35,6 +35,12 @@ GROUPS = {
         {"j": 2},
     ),
     "lettered seeds": (["x_seedA.pdb", "x_seedB.pdb", "x_sample_c/m.pdb"], {"x": 3}),
+    "lettered models": (["model_a.pdb", "model_b.pdb", "modelC.pdb"], {"model": 3}),
+    "lettered runs": (["myfold_a/m.pdb", "myfold_b_1/m.pdb", "y.pdb"], {"myfold": 2, "y": 1}),
+    "lettered servers": (
+        ["server_a.pdb", "server_b_1.pdb", "server_b_2.pdb"],
+        {"server_a": 1, "server_b": 2},
+    ),
     "downloads and copies": (["x.pdb", "x (1).pdb", "x - Copy.pdb", "x_seed=4.pdb", "x#5.pdb"], {"x": 5}),
     "refined twins": (["x_1.pdb", "x_1_minimized.pdb", "x_2_refined.pdb", "x_final.pdb"], {"x": 4}),
     "anything after the seed": (["x_seed1_Jan03/m.pdb", "x_seed2_Pzqmw/m.pdb", "y.pdb"], {"x": 2, "y": 1}),

@@ -124,9 +124,10 @@ class PdbText:
             return False
         between = self._records[self._atoms[next_atom - 1] : self._atoms[next_atom]]
         starts = self._atom_starts[first_atom : next_atom + 1]
-        # An id may spill into the column on either side, but a number's first digit is no part of it.
-        chain_ids = self._words[starts + _CHAIN - 1] >> 8
-        chain_ids[self._bytes[starts + _NUMBER] < ord("A")] &= 0xFFFF00
+        # An id may spill into the column on either side. A digit there counts only if the new line has one.
+        chain_ids, spilled = self._words[starts + _CHAIN - 1] >> 8, self._bytes[starts + _NUMBER]
+        if spilled[-1] < ord("0"):
+            chain_ids[spilled < ord("A")] &= 0xFFFF00
         return _MODEL not in between and chain_ids[-1] not in chain_ids[:-1]
 
     @property
@@ -182,7 +183,10 @@ class PdbText:
         is_beyond = _BEYOND_LINE.take(self._atom_lengths[chosen], 0, mode="clip")
         rows[is_beyond | (rows > ord("~"))] = _SPACE
         _shorten_residue_names(rows)
-        _move_long_chain_ids(rows)
+        ends = chosen.searchsorted(
+            [atoms for _, record, atoms in self._marks() if record >> 8 in (_TER, _END)]
+        )
+        _move_long_chain_ids(rows, ends)
         breaks = self._chain_breaks(chosen, rows)
         # What follows the B column is often not the segment, element and charge that belong there.
         end = _ELEMENT_END if all_atoms else _B_FACTOR_END
@@ -259,15 +263,27 @@ def _shorten_residue_names(rows: Rows) -> None:
         rows[is_name & (names == _code(long)), _RESIDUE_NAME : _RESIDUE_NAME + 4] = list(short.ljust(4))
 
 
-def _move_long_chain_ids(rows: Rows) -> None:
-    """Some programs let a two-character id run into the number's first column, and gemmi wants it before."""
+def _move_long_chain_ids(rows: Rows, ends: Indexes) -> None:
+    """Some programs let a two-character id run into the number's first column, and gemmi wants it before.
+
+    `A1100` is residue 1100 of chain A, unless something else in the file shows an id A1.
+    `ends` are the rows that follow a TER or an END.
+    """
     if not rows[:, _NUMBER].tobytes().strip():
         return
     ids, first = _field(rows, _CHAIN) >> 16, rows[:, _NUMBER]
-    is_id = (first != _SPACE) & (rows[:, _NUMBER + 1] == _SPACE) & (rows[:, _NUMBER + 3] != _SPACE)
+    may_be_id = (first >= ord("0")) & (rows[:, _CHAIN] != _SPACE)
+    is_id = (rows[:, _NUMBER + 1] == _SPACE) & (rows[:, _NUMBER + 3] != _SPACE)
+    is_id |= _field(rows, _SEGMENT) == ids << 16 | _code(b"  ")
     if _code(b"9999") not in _field(rows, _NUMBER):  # after which numbers go on in letters
         is_id |= first >= ord("A")
-    is_id &= (first != ord("-")) & (rows[:, _CHAIN] != _SPACE)
+    # No other number would begin with a zero, and a chain's letter would have no digit.
+    is_number = np.isin(ids, ids[rows[:, _NUMBER + 1] == ord("0")])
+    is_number |= np.isin(rows[:, _CHAIN], rows[~may_be_id, _CHAIN])
+    ends = ends[(ends > 0) & (ends < len(rows))]
+    is_id[ends] |= ~is_number[ends] & (ids[ends] >> 8 == ids[ends - 1] >> 8) & (ids[ends] != ids[ends - 1])
+    if (is_id := is_id & may_be_id).any():  # then the numbers have three columns throughout
+        is_id |= may_be_id & ~is_number
     moved = np.isin(ids, ids[is_id]) & (rows[:, _CHAIN - 1] == _SPACE)
     rows[moved, _CHAIN - 1 : _NUMBER] = rows[moved, _CHAIN : _NUMBER + 1]
     rows[moved, _NUMBER] = _SPACE

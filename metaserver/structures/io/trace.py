@@ -33,6 +33,7 @@ class ModelChain:
 
     def __init__(self, id: str, kind: Kind, rows: Indexes, residues: ResidueTable, all_ca: Floats) -> None:
         self.id, self.kind = id, kind
+        self.ids = frozenset([id])  # more, if it was joined from several chains
         self.rows = rows  # in the file's table of residues
         self._residues, self._all_ca = residues, all_ca
         self.sequence = residues.letters[rows].tobytes().decode()
@@ -45,7 +46,9 @@ class ModelChain:
 
     def __add__(self, other: ModelChain) -> ModelChain:
         rows = np.concatenate((self.rows, other.rows))
-        return ModelChain(self.id, self.kind, rows, self._residues, self._all_ca)
+        joined = ModelChain(self.id, self.kind, rows, self._residues, self._all_ca)
+        joined.ids = self.ids | other.ids
+        return joined
 
     @property
     def ca(self) -> Floats:

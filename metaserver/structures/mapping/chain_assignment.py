@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, permutations
+from operator import itemgetter
 
 import numpy as np
 
@@ -29,6 +30,11 @@ class MappedChain:
     mismatches: int
 
 
+def ids_of(copies: Iterable[MappedChain | None]) -> set[str]:
+    """The file's chain ids that they come from."""
+    return {name for copy in copies if copy for name in copy.chain.ids}
+
+
 def find_chains(trace: Trace, subunits: Sequence[Subunit]) -> list[MappedChain]:
     sequences = [unit.letters for unit in subunits if unit.kind != "ligand"]
     copies = [copy for chain in trace.chains for copy in copies_in(chain, sequences)]
@@ -36,7 +42,29 @@ def find_chains(trace: Trace, subunits: Sequence[Subunit]) -> list[MappedChain]:
         # One chain's domains, each under an id of its own.
         whole = _joined(sorted(copies, key=lambda copy: copy.positions[0]))
         return whole if len(whole) == 1 else copies
+    if len(sequences) > 1:
+        copies = _with_parts_joined(copies, subunits)
     return _shared_out(copies, subunits) if sum(unit.is_nucleic for unit in subunits) > 1 else copies
+
+
+def _with_parts_joined(copies: list[MappedChain], subunits: Sequence[Subunit]) -> list[MappedChain]:
+    """Touching chains that cover different parts of one subunit, as a native's do of a merged receptor."""
+    for index, unit in enumerate(subunits):
+        own = [copy for copy in copies if copy.subunit == index]
+        if len(own) <= (unit.copies or 1) or 2 * min(len(one.positions) for one in own) > len(unit.sequence):
+            continue
+        pairs = [
+            (count_contacts(first.chain, second.chain), first, second)
+            for first, second in permutations(own, 2)
+            if first.positions.max() < second.positions.min()
+        ]
+        contacts, first, second = max(pairs, key=itemgetter(0), default=(0, own[0], own[0]))
+        if contacts:
+            [whole] = _joined([first, second])
+            return _with_parts_joined(
+                [whole if copy is first else copy for copy in copies if copy is not second], subunits
+            )
+    return copies
 
 
 def _shared_out(copies: list[MappedChain], subunits: Sequence[Subunit]) -> list[MappedChain]:

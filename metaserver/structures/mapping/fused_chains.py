@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 from metaserver.structures.io.trace import ModelChain, Trace
 from metaserver.structures.mapping.alignment import align
@@ -22,13 +22,39 @@ _MOST_LEFT_OVER = 0.2  # of a chain, beside its linkers, once other models' chai
 Sequences = tuple[str, ...]
 
 
-def separate_chains(traces: Mapping[str, Trace]) -> dict[str, list[ModelChain]]:
+def chains_of_pool(traces: Mapping[str, Trace]) -> dict[str, list[ModelChain]]:
+    """Each model's chains. A receptor's that were merged for docking stay one, as in `chains_of_pair`.
+
+    Copies of one molecule are split even then, so that a pose on either counts as the same.
+    """
+    separate = _separate_chains(traces)
+    merged = {path: trace for path, trace in traces.items() if len(separate[path]) > len(trace.chains)}
+    if 2 * len(merged) <= len(traces):
+        return separate
+    layouts = Counter(_layout(trace.chains) for trace in merged.values())
+    commonest = min(layouts, key=lambda layout: (-layouts[layout], layout))
+    path = min(path for path, trace in merged.items() if _layout(trace.chains) == commonest)
+    has_copies = any(
+        one.id == other.id and _is_whole_in(one, [other]) for one, other in combinations(separate[path], 2)
+    )
+    is_apart_somewhere = any(len(trace.chains) > len(commonest) for trace in traces.values())
+    alike = sum(_are_merged_alike(merged[path], trace) for trace in merged.values())
+    if has_copies or is_apart_somewhere or 2 * alike <= len(traces):
+        return separate
+    return {path: list(trace.chains) for path, trace in traces.items()}
+
+
+def _layout(chains: Iterable[ModelChain]) -> Sequences:
+    return tuple(sorted(chain.sequence for chain in chains))
+
+
+def _separate_chains(traces: Mapping[str, Trace]) -> dict[str, list[ModelChain]]:
     """Each model's chains, split where most of the pool has them apart or none has them joined."""
     marked = {
         path: [piece for chain in trace.chains for piece in chain.pieces(at_missing_residues=False)]
         for path, trace in traces.items()
     }
-    layouts = Counter(tuple(sorted(chain.sequence for chain in chains)) for chains in marked.values())
+    layouts = Counter(map(_layout, marked.values()))
     complexes = sorted((one for one in layouts if len(one) > 1), key=lambda one: (-layouts[one], one))
     everyone = [chain for chains in marked.values() for chain in chains]
 
@@ -82,18 +108,22 @@ def separate_chains(traces: Mapping[str, Trace]) -> dict[str, list[ModelChain]]:
 def chains_of_pair(reference: Trace, model: Trace) -> dict[str, list[ModelChain]]:
     """Chains that both files join under one of several ids are meant as one body, as in docking."""
     traces = {"reference": reference, "model": model}
-    separate = separate_chains(traces)
+    separate = _separate_chains(traces)
     is_split = all(len(separate[role]) > len(trace.chains) for role, trace in traces.items())
-    is_named = all(len({chain.id for chain in trace.chains} - {""}) > 1 for trace in traces.values())
-    if is_split and is_named and all(_is_whole_in(chain, reference) for chain in model.chains):
+    if is_split and _are_merged_alike(reference, model):
         return {role: list(trace.chains) for role, trace in traces.items()}
     return separate
 
 
-def _is_whole_in(chain: ModelChain, other: Trace) -> bool:
+def _are_merged_alike(reference: Trace, model: Trace) -> bool:
+    is_named = all(len({chain.id for chain in trace.chains} - {""}) > 1 for trace in (reference, model))
+    return is_named and all(_is_whole_in(chain, reference.chains) for chain in model.chains)
+
+
+def _is_whole_in(chain: ModelChain, others: Iterable[ModelChain]) -> bool:
     return any(
         align(chain, one.sequence).matches >= (1 - _MOST_LEFT_OVER) * max(len(chain), len(one))
-        for one in other.chains
+        for one in others
     )
 
 

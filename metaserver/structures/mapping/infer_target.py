@@ -20,7 +20,7 @@ from metaserver.structures.mapping.alignment import (
     may_be_same_molecule,
 )
 from metaserver.structures.mapping.chain_assignment import find_chains
-from metaserver.structures.mapping.fused_chains import chains_of_pair, separate_chains
+from metaserver.structures.mapping.fused_chains import chains_of_pair, chains_of_pool
 from metaserver.structures.mapping.kinds import with_kinds_from_models
 from metaserver.structures.mapping.to_target import describe_sequence
 from metaserver.structures.residues import UNKNOWN, Kind
@@ -72,7 +72,7 @@ def fitting_subunits(
 
 def infer_subunits(traces: Mapping[str, Trace]) -> tuple[Subunit, ...]:
     """The sequences of the protein or complex that these models, keyed by path, are of, longest first."""
-    groups = _group_by_protein(_families_of(separate_chains(traces)))
+    groups = _group_by_protein(_families_of(chains_of_pool(traces)))
     if not groups:
         return ()
     (families, paths), *others = groups

@@ -31,7 +31,7 @@ from metaserver.structures.io.formats import StructureText, open_text, parsing, 
 from metaserver.structures.io.limits import DEFAULT_LIMITS
 from metaserver.structures.io.trace import Trace, read_trace, trace_of
 from metaserver.structures.io.unpacking import unpack
-from metaserver.structures.mapping.chain_assignment import MappedChain, count_contacts, find_chains
+from metaserver.structures.mapping.chain_assignment import MappedChain, count_contacts, find_chains, ids_of
 from metaserver.structures.mapping.infer_target import infer_copies, reference_subunits
 from metaserver.structures.mapping.to_target import count_copies, map_to_target
 from metaserver.structures.model import Model
@@ -85,7 +85,7 @@ class Assembly:
         """With the copy in each of these rows as the target's chain, or none for -1. Its notes say which."""
         chosen = [self.copies[row] if row >= 0 else None for row in rows]
         copies = [copy for copy in chosen if copy]
-        names = sorted({copy.chain.id for copy in copies})
+        names = sorted(ids_of(copies))
         trace = replace(self.trace, chains=tuple(chain for chain in self.trace.chains if chain.id in names))
         model = map_to_target(self.prediction, trace, copies, target, chosen)
         if self.is_whole_file and len(copies) == len(self.copies):
@@ -124,7 +124,7 @@ class Native:
         copies = find_chains(self._trace, target.subunits)
         if not copies:
             map_structure(self._prediction, self._trace, target)
-        is_whole = len({copy.chain.id for copy in copies}) == len(self._trace.chains)
+        is_whole = len(ids_of(copies)) == len(self._trace.chains)
         return Assembly("file", "", self._prediction, self._trace, _by_subunit(copies), is_whole)
 
     def assemblies(self, target: Target) -> list[Assembly]:
@@ -187,7 +187,7 @@ class Native:
         file: Assembly,
         target: Target,
     ) -> Assembly:
-        wanted = {copy.chain.id for copy in file.copies}
+        wanted = ids_of(file.copies)
         used = [one for one in placements if one.chain_id in wanted]
         if not any(one.is_mate for one in used):
             names = {one.chain_id for one in used}

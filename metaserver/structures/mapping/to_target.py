@@ -8,7 +8,7 @@ import numpy as np
 
 from metaserver.errors import InputError
 from metaserver.structures.io.trace import Trace
-from metaserver.structures.mapping.chain_assignment import MappedChain, assign_chains
+from metaserver.structures.mapping.chain_assignment import MappedChain, assign_chains, ids_of
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.confidence import as_confidence
@@ -28,7 +28,7 @@ def own_copies(trace: Trace, copies: list[MappedChain], target: Target) -> tuple
     """
     counts = count_copies(copies, target)
     alike = [chain for chain in trace.chains if copies and chain.kind == copies[0].chain.kind]
-    if len(counts) == 1 and len({copy.chain.id for copy in copies}) < len(alike):
+    if len(counts) == 1 and len(ids_of(copies)) < len(alike):
         return (min(counts[0], 1),)
     return counts
 
@@ -106,7 +106,7 @@ def _chain_notes(
         notes.append(f"has stoichiometry {own}, not the target's {target.stoichiometry}")
     if lacking := assigned.count(None):
         notes.append(f"lacks {lacking} of {len(assigned)} chains")
-    used = {copy.chain.id for copy in assigned if copy}
+    used = ids_of(assigned)
     if unused := [chain.id or "(blank)" for chain in trace.chains if chain.id not in used]:
         notes.append(f"left out chain {', '.join(unused)}")
     return notes

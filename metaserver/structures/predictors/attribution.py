@@ -20,6 +20,8 @@ from metaserver.structures.predictors.score_files import ReportedScores, ScoreFi
 from metaserver.structures.predictors.siblings import group, grouped, snapshots
 
 BY_SENDER, BY_CASP_NAME = "the name that was given", "CASP's file names"
+# More files with the very same residues are docked or built from one structure, and keep its B-factors.
+MOST_NATIVE_COPIES = 2
 Unused = tuple[Status, str, str | None]  # the last three fields of a receipt
 
 
@@ -92,11 +94,10 @@ def _set_aside(predictions: Sequence[Prediction], known: Attributions) -> dict[i
     files = {row: one.facts for row, one in enumerate(predictions)}
     reasons = {row: f"a snapshot on the way to {final}" for row, final in snapshots(files).items()}
     reasons |= {row: one.set_aside for row, one in known.items() if one.set_aside}
-    reasons |= {
-        row: "an experimental structure, by its B-factors"
-        for row, one in enumerate(predictions)
-        if row not in known and _is_native(one)
-    }
+    suspects = [row for row, one in enumerate(predictions) if row not in known and _is_native(one)]
+    for rows in grouped(suspects, lambda row: predictions[row].facts.chains):
+        if len(rows) <= MOST_NATIVE_COPIES:
+            reasons |= dict.fromkeys(rows, "an experimental structure, by its B-factors")
     return {row: ("set aside", reason, None) for row, reason in reasons.items()}
 
 

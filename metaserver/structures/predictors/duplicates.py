@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import islice
 from math import inf
 
 import numpy as np
 
+from metaserver.structures.arrays import Floats
 from metaserver.structures.io.trace import Trace
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.naming import folder_of, model_name
@@ -94,11 +97,12 @@ class DuplicateFinder:
             name_key(all_of[own[0]].name): own
             for own in grouped(originals, lambda one: name_key(all_of[one].name))
         }
+        shapes = cache(lambda name: _Shapes(all_of, named.get(name, [])))
         for export in exports:
             namesakes, size = named.get(all_of[export].facts.export_of, []), all_of[export].facts.shape[-4:]
             # Shapes can't be compared if one is unknown, or if the export has left residues out.
             unknown = (one for one in namesakes if all_of[one].facts.shape[-4:] != size)
-            original = self._alike(export, namesakes)
+            original = next(shapes(all_of[export].facts.export_of).alike(export), None)
             if (original := next(unknown, None) if original is None else original) is not None:
                 yield export, original
 
@@ -133,11 +137,10 @@ class DuplicateFinder:
             return
         for namesakes in self._sharing(indexes, list(map(identity, indexes))):
             for first, *others in grouped(namesakes, lambda one: folder_of(all_of[one].facts.file)):
-                yield from ((other, first) for other in others if self._alike(other, [first]) is not None)
-            loose = [one for one in namesakes if not all_of[one].facts.is_archived]
-            for packed in (one for one in namesakes if all_of[one].facts.is_archived):
-                if (unpacked := self._alike(packed, loose)) is not None:
-                    yield packed, unpacked
+                alike = _Shapes(all_of, others).alike(first) if others else ()
+                yield from ((other, first) for other in alike)
+            packed = [one for one in namesakes if all_of[one].facts.is_archived]
+            yield from self._matched(packed, [one for one in namesakes if not all_of[one].facts.is_archived])
 
     def _twins(self, indexes: list[int]) -> Pairs:
         """The ranked, relaxed and unrelaxed files of one sample."""
@@ -161,24 +164,44 @@ class DuplicateFinder:
             if are_ranked and len(copies) >= len(samples):  # AlphaFold 2 ranks every sample, relaxed or not
                 yield from ((sample, None) for sample in samples)
             elif are_ranked:
-                pairs = ((self._alike(copy, samples), copy) for copy in copies)
-                yield from ((sample, copy) for sample, copy in pairs if sample is not None)
+                yield from ((sample, copy) for copy, sample in self._matched(copies, samples))
         # A copy that was sent on its own no longer lies in its run's folder.
         unranked = [one for run in in_runs for one in run if not known[one].scores.rank]
         for alike in grouped(unranked, lambda one: (self._predictions[one].facts.sender, known[one].server)):
-            kept = [one for one in alike if not known[one].may_be_copy]
-            for copy in sorted((one for one in alike if known[one].may_be_copy), key=self._preference):
-                if (sample := self._alike(copy, kept)) is None:
-                    kept.append(copy)
+            samples = [one for one in alike if not known[one].may_be_copy]
+            copies = sorted((one for one in alike if known[one].may_be_copy), key=self._preference)
+            shapes, kept = _Shapes(self._predictions, samples + copies), set(samples)
+            for copy in copies:
+                if (sample := next(filter(kept.__contains__, shapes.alike(copy)), None)) is None:
+                    kept.add(copy)
                 else:
                     yield copy, sample
 
-    def _alike(self, index: int, others: Sequence[int]) -> int | None:
-        """The first of the others that is equal but for rigid motion and the order of chains."""
-        own = self._predictions[index].facts.shape
-        others = [other for other in others if len(self._predictions[other].facts.shape) == len(own)]
-        if not others or not own:
-            return None
-        shapes = np.frombuffer(b"".join([self._predictions[other].facts.shape for other in others]), "<f4")
-        is_alike = np.abs(shapes.reshape(len(others), -1) - np.frombuffer(own, "<f4")).max(1) < _SAME_SHAPE
-        return others[int(is_alike.argmax())] if is_alike.any() else None
+    def _matched(self, indexes: Sequence[int], others: Sequence[int]) -> Iterator[tuple[int, int]]:
+        """Those that have the shape of one of the others, each with the first such."""
+        if indexes and others:
+            shapes = _Shapes(self._predictions, others)
+            yield from ((index, other) for index in indexes for other in islice(shapes.alike(index), 1))
+
+
+class _Shapes:
+    """Which of some predictions equal another, but for rigid motion and the order of chains."""
+
+    def __init__(self, predictions: Sequence[Prediction], indexes: Iterable[int]) -> None:
+        self._predictions = predictions
+        self._indexes = [index for index in indexes if predictions[index].facts.shape]
+        # The outermost radius alone rules out nearly all.
+        self._radii = np.frombuffer(
+            b"".join(predictions[one].facts.shape[-8:-4] for one in self._indexes), "<f4"
+        )
+
+    def alike(self, index: int) -> Iterator[int]:
+        if not len(own := self._shape(index)):
+            return
+        for row in (np.abs(self._radii - own[-2]) < _SAME_SHAPE).nonzero()[0].tolist():
+            other = self._shape(self._indexes[row])
+            if len(other) == len(own) and np.abs(other - own).max() < _SAME_SHAPE:
+                yield self._indexes[row]
+
+    def _shape(self, index: int) -> Floats:
+        return np.frombuffer(self._predictions[index].facts.shape, "<f4")

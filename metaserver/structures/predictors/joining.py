@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import chain, islice
 
 from metaserver.structures.predictors.score_files import Place, ScoreFile
 
@@ -20,13 +21,23 @@ def joined_elsewhere(files: FilesByPlace, asked: Collection[frozenset[Place]]) -
             wanted[place[2]].append(place)
     joined = {}
     for name in wanted:
+        spares, lacking = _by_folder(unclaimed[name]), _by_folder(wanted[name])
         for spare in unclaimed[name]:
-            places = [place for place in wanted[name] if _may_belong(spare, place)]
-            if len(places) == 1 and sum(_may_belong(one, places[0]) for one in unclaimed[name]) == 1:
+            places = _fitting(spare, lacking)
+            if len(places) == 1 and len(_fitting(places[0], spares)) == 1:
                 joined[places[0]] = files[spare]
     return joined
 
 
-def _may_belong(spare: Place, wanted: Place) -> bool:
-    """Two different folders are two runs, and two different senders are two servers."""
-    return all(own == other or not own or not other for own, other in zip(spare, wanted, strict=True))
+def _by_folder(places: Iterable[Place]) -> dict[str, list[Place]]:
+    folders: dict[str, list[Place]] = {}
+    for place in places:
+        folders.setdefault(place[1], []).append(place)
+    return folders
+
+
+def _fitting(place: Place, others: dict[str, list[Place]]) -> list[Place]:
+    """Up to two. Two different folders are two runs, and two different senders are two servers."""
+    sender, folder, _ = place
+    candidates = chain(others.get(folder, ()), others.get("", ())) if folder else chain(*others.values())
+    return list(islice((one for one in candidates if not sender or not one[0] or one[0] == sender), 2))

@@ -22,11 +22,15 @@ FEWEST_VARIANTS = 5
 _NUMBER = re.compile(r"(?i)(?<![a-z0-9])((?=[a-f]*\d)[a-f0-9]{4,}|[a-z]\d{3,})(?![a-z0-9])|\d+")  # or a code
 _UUID = re.compile(r"(?i)[a-f\d]{8}(-[a-f\d]{4}){3}-[a-f\d]{12}")
 _SAMPLE_WORD = re.compile(
-    r"(?i)(?<![a-z])((seed|sample)([ _-]?[a-z])?|rank|ranked|model|run|pred|rep|replica|idx|v"
+    r"(?i)(?<![a-z])((seed|sample)([ _-]?[a-z])?|idx|v"
+    r"|(rank|ranked|model|run|pred|rep|replica)([ _-][a-z]|(?-i:[A-Z]))?"
     r"|(un)?relaxed|minimi[sz]ed|refined|best|top|final|copy)(?![a-z])"
 )
 _UP_TO_SEED = re.compile(r"(?i)(.*?(?<![a-z])(?:seed|sample))[ _=-]?(\d+)")
-_NUMBERED_SERVER = re.compile(r"(?i)(?<![a-z])(?:server|group|team|lab|method|predictor|partner)[ _-]?(\d+)")
+_NUMBERED_SERVER = re.compile(
+    r"(?i)(?<![a-z])(?:server|group|team|lab|method|predictor|partner)[ _-]?(\d+|(?<=[ _-])[a-z](?![a-z]))"
+)
+_LAST_LETTER = re.compile(r"(?i)[ _.-][a-z]$")
 _PREDICTOR_WORD = re.compile(r"(?i)[a-z]+fold|[a-z]*rosetta")
 _SEPARATORS = re.compile(r"([ _.-])[ _.-]*")
 _PUNCTUATION = re.compile(r"[][()=#,+]")
@@ -120,8 +124,8 @@ def _group(files: Mapping[int, FileFacts], family_of: FamilyOf) -> dict[int, tup
     seeded = {row: found for row, name in names_of.items() if (found := name.seed)}
     for rows in grouped(seeded, lambda row: seeded[row][0].lower()):
         seeds = {(seeded[row][1], servers[row][0]) for row in rows}
-        if len(dict(seeds)) == len(seeds) and may_be_one_predictor(rows):
-            names = {servers[row][0] for row in rows}
+        names = {servers[row][0] for row in rows}
+        if len(names) > 1 and len(dict(seeds)) == len(seeds) and may_be_one_predictor(rows):
             rows_of_names = [row for row in files if servers[row][0] in names]
             merge(rows_of_names, stem_of(min(seeded[row][0] for row in rows)) or "samples", BY_NUMBERS)
 
@@ -179,8 +183,11 @@ def stem_of(name: str) -> str:
     """
     >>> stem_of("myfold_seed12_sample-3"), stem_of("seed_101"), stem_of("job_f0f76_fast")
     ('myfold', '', 'job_fast')
+    >>> stem_of("model_a"), stem_of("myfold_b_2")
+    ('', 'myfold')
     """
-    return _tidy(_SAMPLE_WORD.sub("", _NUMBER.sub("_", _PUNCTUATION.sub("_", _UUID.sub("", name)))))
+    words = _SAMPLE_WORD.sub("", _NUMBER.sub("_", _PUNCTUATION.sub("_", _UUID.sub("", name))))
+    return _LAST_LETTER.sub("", _tidy(words))
 
 
 def _shared_start(names: set[str]) -> str:
@@ -196,8 +203,8 @@ def _series_name(names: set[str], keeps_numbers: bool) -> str:
     """The words that all the names begin with, or else what is left of one without its numbers."""
     first, shared = min(names), _shared_start(names)
     if first[len(shared) :][:1].isalnum():
-        shared = shared.rstrip("0123456789")
+        shared = _LAST_LETTER.sub("", shared) if shared[-1:].isalpha() else shared.rstrip("0123456789")
     name = _tidy(_SAMPLE_WORD.sub("", shared))
     if not keeps_numbers and stem_of(name) != stem_of(first):
         name = ""
-    return name or stem_of(first) or _tidy(_NUMBER.sub("", first)) or "samples"
+    return name or stem_of(first) or _tidy(_NUMBER.sub("", shared or first)) or "samples"
