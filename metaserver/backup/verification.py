@@ -25,7 +25,7 @@ from metaserver.store.database import UNREADABLE, DamagedFile, Database
 from metaserver.store.jobs import JOB_JSON
 from metaserver.store.layout import CATALOGUE, PROFILE, TRACK_RECORDS
 from metaserver.store.outbox import Alert, Message
-from metaserver.store.packing import unsealed
+from metaserver.store.packing import without_checksum
 from metaserver.store.queries import Query
 from metaserver.store.records import Summary, TargetRecord
 from metaserver.store.target_file import TargetFile
@@ -55,13 +55,13 @@ CHECKS: dict[str, Mapping[str, Check]] = {
     "facts": {},
     "predictions": {"details": json.loads},
     "texts": {},
-    "models": {"details": json.loads, "residues": unsealed, "source_rows": unsealed},
+    "models": {"details": json.loads, "residues": without_checksum, "source_rows": without_checksum},
     "score_files": {"scores": json.loads},
     "receipts": {},
     "attachments": {},
     "history": {"leaders": json.loads},
-    "blocks": {"pairs": unsealed},
-    "qualities": {"per_residue": unsealed, "per_chain_pair": unsealed},
+    "blocks": {"pairs": without_checksum},
+    "qualities": {"per_residue": without_checksum, "per_chain_pair": without_checksum},
     "failed_models": {},
     "collected": {},
 }

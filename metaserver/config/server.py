@@ -39,8 +39,8 @@ class ServerConfig(Section):
     )
     anonymous_scorings_per_minute: PositiveInt = Field(
         10,
-        description="How many uploads and new residue ranges one visitor's address (or IPv6 /64) may have "
-        "scored.",
+        description="How many uploads and new ranges, interfaces or samples one visitor's address "
+        "(or IPv6 /64) may have scored.",
     )
 
     @property

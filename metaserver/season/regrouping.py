@@ -1,4 +1,4 @@
-"""The operator's word on whose models are whose, and how it carries over to models that come later."""
+"""The servers and sources that the operator assigns, and how they carry over to later models."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Regrouping(BaseModel):
     to_server: Name = ""
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Regrouping:
+    def _is_complete(self) -> Regrouping:
         if sum(map(bool, (self.source, self.server, self.models))) != 1:
             raise ValueError("choose the models by one of source, server and models")
         if not (self.to_source or self.to_server):
@@ -44,9 +44,9 @@ class Regrouping(BaseModel):
 def regrouped(
     predictions: Sequence[Prediction], wanted: Regrouping | None, families: Families
 ) -> list[Prediction]:
-    """With the operator's word noted on each. `as_given` puts it into effect."""
+    """With the operator's choice recorded on each. `as_given` applies it."""
     if wanted is None:
-        return [replace(one, is_settled=False, given_server="", given_source="") for one in predictions]
+        return [replace(one, was_regrouped=False, given_server="", given_source="") for one in predictions]
     chosen = _chosen(predictions, wanted, families)
     others = (one for one in predictions if one.number not in chosen and not one.unused)
     joined = next((family_of(one, families) for one in others if one.server == wanted.to_server), "")
@@ -58,16 +58,16 @@ def regrouped(
         given_server = wanted.to_server or one.given_server
         return replace(one, given_server=given_server, given_source=wanted.to_source or joined or kept)
 
-    return [replace(moved(one) if one.number in chosen else one, is_settled=True) for one in predictions]
+    return [replace(moved(one) if one.number in chosen else one, was_regrouped=True) for one in predictions]
 
 
 def as_given(detected: Sequence[Prediction], families: Families) -> list[Prediction]:
-    """Newly attributed predictions under the operator's names. A newcomer goes where its like have gone."""
-    if not any(one.is_settled for one in detected):
+    """Newly attributed predictions under the operator's names. A new one follows those of its server."""
+    if not any(one.was_regrouped for one in detected):
         return list(detected)
-    settled = [one for one in detected if one.is_settled and not one.unused]
-    server_by_path = _unanimous(settled, lambda one: (one.server, one.facts.server_by_path), _server)
-    server_by_name = _unanimous(settled, lambda one: one.server, _server)
+    regrouped_ones = [one for one in detected if one.was_regrouped and not one.unused]
+    server_by_path = _unanimous(regrouped_ones, lambda one: (one.server, one.facts.server_by_path), _server)
+    server_by_name = _unanimous(regrouped_ones, lambda one: one.server, _server)
 
     def source(one: Prediction) -> str:
         return family_of(replace(one, server=_server(one)), families)
@@ -76,7 +76,7 @@ def as_given(detected: Sequence[Prediction], families: Families) -> list[Predict
         return family_of(replace(one, given_source=""), families)
 
     source_by_server, source_by_source = (
-        _unanimous(settled, key, source) for key in (_server, detected_source)
+        _unanimous(regrouped_ones, key, source) for key in (_server, detected_source)
     )
 
     def following(one: Prediction) -> Prediction:
@@ -89,16 +89,16 @@ def as_given(detected: Sequence[Prediction], families: Families) -> list[Predict
 
     return [
         replace(one, server=one.given_server, grouped_by=BY_OPERATOR) if one.given_server else one
-        for one in (one if one.is_settled else following(one) for one in detected)
+        for one in (one if one.was_regrouped else following(one) for one in detected)
     ]
 
 
 def succeeding(revision: Prediction, earlier: Prediction | None) -> Prediction:
-    """A revision belongs to whom its predecessor did."""
-    if not (earlier and earlier.is_settled):
+    """A revision keeps the server and source that its predecessor was given."""
+    if not (earlier and earlier.was_regrouped):
         return revision
     return replace(
-        revision, is_settled=True, given_server=earlier.given_server, given_source=earlier.given_source
+        revision, was_regrouped=True, given_server=earlier.given_server, given_source=earlier.given_source
     )
 
 

@@ -8,23 +8,20 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from datetime import datetime
-from functools import partial
 from typing import Any
-from weakref import WeakValueDictionary
 
 from metaserver.config.root import Config
-from metaserver.errors import Conflict, NotFound, StoreError, TargetRemapped
+from metaserver.errors import Conflict, NotFound, StoreError
 from metaserver.runtime.background import CoalescingTasks, in_own_thread, uninterrupted
-from metaserver.runtime.clock import monotonic, now
+from metaserver.runtime.clock import now
 from metaserver.runtime.scheduler import Poller, Scheduler
-from metaserver.scoring.context import configured_context
 from metaserver.scoring.engine import Engine
 from metaserver.season.events import Events
 from metaserver.season.live_target import LiveTarget
 from metaserver.season.new_files import Upload
+from metaserver.season.open_targets import OpenTargets
 from metaserver.season.regrouping import LONGEST_SERVER_NAME, Regrouping
 from metaserver.season.screens import Screens
-from metaserver.season.stored_pool import StoredPool
 from metaserver.season.summary import context_digest
 from metaserver.store.catalogue import Catalogue
 from metaserver.store.database import DamagedFile
@@ -36,9 +33,7 @@ from metaserver.structures.reading import ParsedFiles, find_predictions
 from metaserver.wording import printable
 
 log = logging.getLogger(__name__)
-MOST_OPEN = 32
-IDLE_SECONDS = 600
-TIDY_INTERVAL = 2
+IDLE_CHECK_INTERVAL = 2
 CLOSING_SECONDS = 0.7
 
 
@@ -51,28 +46,25 @@ class Season:
         self.records: dict[str, TargetRecord] = {}
         self.removed: dict[str, TargetRecord] = {}  # those are not among the records
         self.summaries: dict[str, Summary] = {}
-        self.damaged: dict[str, str] = {}  # target id -> why its file can't be used
+        self._open = OpenTargets(self, self._save_summary)
+        self.open, self.loaded, self.damaged = self._open.open, self._open.loaded, self._open.damaged
         self.upgraded: datetime | None = None  # see `Catalogue.upgraded`
-        self._stalled: set[str] = set()
-        self._failing_plugins: set[str] = set()
-        # A target stays loaded while anyone holds it, so that it never has two writers.
-        self._loaded: WeakValueDictionary[str, LiveTarget] = WeakValueDictionary()
-        self._recent: dict[LiveTarget, float] = {}
-        self._opening: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._declaring: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._tasks = CoalescingTasks()
-        self._tidying: Poller | None = None
+        self._closing_idle: Poller | None = None
 
     async def start(self) -> None:
         await in_own_thread(self._read_catalogue)
         self.upgraded = await in_own_thread(self.catalogue.upgraded)
         self._tasks.request("resume", self._resume)
-        self._tidying = self.scheduler.every("Closing idle targets", TIDY_INTERVAL, self._tidy)
+        self._closing_idle = self.scheduler.every(
+            "Closing idle targets", IDLE_CHECK_INTERVAL, self._open.close_idle
+        )
 
     async def stop(self) -> None:
         """A long write is not waited for: no one has been told of it, and the next start undoes it."""
-        if self._tidying:
-            await self._tidying.stop()
+        if self._closing_idle:
+            await self._closing_idle.stop()
         self._tasks.cancel()
         for live in self.loaded():
             live.tasks.cancel()
@@ -88,9 +80,6 @@ class Season:
             raise NotFound(f"there is no target {target_id!r}")
         return self.records[target_id]
 
-    def loaded(self) -> list[LiveTarget]:
-        return list(self._loaded.values())
-
     @uninterrupted
     async def add_target(self, record: TargetRecord) -> bool:
         """Returns whether it is new. The same target again is no error, since senders repeat themselves."""
@@ -100,7 +89,7 @@ class Season:
             known = next((each for each in everyone if each.id.lower() == record.id.lower()), None)
             if known is None:
                 await in_own_thread(self._create, record)
-                self._remember(record)
+                self._announce(record)
                 return True
         if known.id != record.id:
             raise Conflict(f"target {known.id} exists, and ids may not differ by case alone")
@@ -132,14 +121,14 @@ class Season:
                     )
                 live.refresh()
                 await in_own_thread(self.catalogue.save_record, record)
-                self._remember(record)
+                self._announce(record)
         return record
 
     @uninterrupted
     async def remove(self, target_id: str) -> None:
         """Take a target off the board. Its file stays, and is backed up, so that it can be restored."""
         async with self._declaring[target_id.lower()]:
-            await self._file_under(self.record(target_id).model_copy(update={"removed": now()}))
+            await self._save_removal(self.record(target_id).model_copy(update={"removed": now()}))
         self.damaged.pop(target_id, None)
         self.holdups.clear_target(target_id)
 
@@ -148,7 +137,7 @@ class Season:
         async with self._declaring[target_id.lower()]:
             if target_id not in self.removed:
                 raise NotFound(f"there is no removed target {target_id!r}")
-            await self._file_under(self.removed[target_id].model_copy(update={"removed": None}))
+            await self._save_removal(self.removed[target_id].model_copy(update={"removed": None}))
         with suppress(StoreError):  # the board says so
             await self.open(target_id)
 
@@ -187,13 +176,13 @@ class Season:
     async def store(self, target_id: str, found: ParsedFiles, upload: Upload | None = None) -> list[Receipt]:
         """The second half of `receive`."""
         live = await self.open(target_id)
-        is_open = found.sequences and not self.record(target_id).subunits
-        if is_open and await in_own_thread(live.stored.fits, found.sequences):
+        lacks_sequence = found.sequences and not self.record(target_id).subunits
+        if lacks_sequence and await in_own_thread(live.stored.fits, found.sequences):
             await self.update_target(target_id, subunits=found.sequences)
         try:
             receipts = await in_own_thread(live.stored.receive, found, upload)
         except DamagedFile as error:
-            self._note_damage(target_id, error)
+            self._open.note_damage(target_id, error)
             raise
         self._changed(live)
         return receipts
@@ -204,14 +193,6 @@ class Season:
         live = await self.open(target_id)
         await in_own_thread(live.stored.exclude, number, excluded)
         self._changed(live)
-
-    async def open(self, target_id: str) -> LiveTarget:
-        live = await self._loaded_target(target_id)
-        self._recent.pop(live, None)
-        self._recent[live] = monotonic()
-        for stale in list(self._recent)[:-MOST_OPEN]:
-            await self._release(stale)
-        return live
 
     def reconfigure(self, config: Config) -> None:
         """Rank by new settings, or by the same ones after a profile or a track record has changed."""
@@ -228,9 +209,9 @@ class Season:
             self.summaries[record.id] = summary or Summary()
         for path in target_paths(self.config.data):
             if path.stem not in self.summaries:
-                self._adopt(TargetFile(path))
+                self._index_file(TargetFile(path))
 
-    def _adopt(self, file: TargetFile) -> None:
+    def _index_file(self, file: TargetFile) -> None:
         """Index a target file that the catalogue lacks, such as a colleague's."""
         try:
             record, path = file.record(), file.database.path
@@ -247,10 +228,10 @@ class Season:
         TargetFile.create(target_path(self.config.data, record.id), record)
         self.catalogue.save_record(record)
 
-    async def _file_under(self, record: TargetRecord) -> None:
+    async def _save_removal(self, record: TargetRecord) -> None:
         """Save a record that has been removed or restored, even if the target's own file is damaged."""
         await in_own_thread(self.catalogue.save_record, record)
-        self._remember(record)
+        self._announce(record)
         file = TargetFile(target_path(self.config.data, record.id))
         with suppress(StoreError), closing(file.database):
             await in_own_thread(file.save_record, record)
@@ -260,50 +241,13 @@ class Season:
         (self.removed if record.removed else self.records)[record.id] = record
         self.summaries.setdefault(record.id, Summary())
 
-    def _remember(self, record: TargetRecord) -> None:
+    def _announce(self, record: TargetRecord) -> None:
         self._index(record)
         self.events.publish(record.id)
 
     def _changed(self, live: LiveTarget) -> None:
         live.refresh()
         self.events.publish(live.id)
-
-    async def _loaded_target(self, target_id: str) -> LiveTarget:
-        self.record(target_id)
-        async with self._opening[target_id]:
-            return self._loaded.get(target_id) or await self._load(target_id)
-
-    async def _load(self, target_id: str) -> LiveTarget:
-        try:
-            stored = await in_own_thread(self._read_stored, self.record(target_id))
-        except StoreError as error:
-            self._note_damage(target_id, error)
-            raise
-        self.damaged.pop(target_id, None)
-        self.holdups.clear(f"All work on {target_id}")
-        on_change = partial(self.events.publish, target_id)
-        on_summary = partial(self._save_summary, target_id)
-        live = self._loaded[target_id] = LiveTarget(stored, self.config, on_change, on_summary)
-        live.refresh()
-        return live
-
-    def _read_stored(self, record: TargetRecord) -> StoredPool:
-        file = TargetFile(target_path(self.config.data, record.id))
-        with closing(file.database):
-            stored = StoredPool(file, self.engine, self.config.limits)
-            stored.families = configured_context(self.config).families
-            if stored.record.id != record.id:
-                raise StoreError(f"{file.database.path.name} holds target {stored.record.id!r}")
-            if stored.record != record:  # a change was cut short, or the file comes from a backup
-                stored.redeclare(record)
-        return stored
-
-    def _note_damage(self, target_id: str, error: StoreError) -> None:
-        if target_id not in self.damaged:
-            log.error("Target %s is unavailable: %s", target_id, error)
-            self.events.publish(target_id)
-        self.damaged[target_id] = str(error)
-        self.holdups.report(f"All work on {target_id}", error, target_id)
 
     async def _save_summary(self, target_id: str, summary: Summary) -> None:
         if summary != self.summaries[target_id]:
@@ -320,64 +264,12 @@ class Season:
         self._tasks.request(Summary, self._update_summaries)
 
     async def _update_summaries(self) -> None:
-        """Those of targets that aren't loaded, one at a time, so that no target in use loses its place."""
+        """Those of targets that aren't loaded, one at a time."""
         context = await in_own_thread(context_digest, self.config)
         for target_id in list(self.records):
             if (summary := self.summaries.get(target_id)) and summary.context_digest != context:
                 with suppress(StoreError, NotFound):
-                    live = await self._loaded_target(target_id)
-                    if live not in self._recent:
-                        await live.tasks.finished()
-                        await in_own_thread(live.stored.file.database.close)
-
-    async def _tidy(self) -> None:
-        self._report_failing_plugins()
-        for live in self.loaded():
-            if live.id in self.removed:
-                await self._release(live)
-                continue
-            last_used = self._recent.get(live)
-            self._report_stall(live)
-            if isinstance(live.stalled, DamagedFile):
-                self._note_damage(live.id, live.stalled)
-                await self._release(live)
-            elif live.stalled:
-                self._recent.setdefault(live, monotonic())
-                live.refresh()
-            elif last_used is None or monotonic() - last_used > IDLE_SECONDS:
-                await self._release(live)
-            elif not self.records[live.id].is_open and not live.tasks.busy:
-                await in_own_thread(live.stored.file.database.close)
-
-    def _report_failing_plugins(self) -> None:
-        reasons = {
-            f"Scoring by the plugin {plugin}": f"on {live.id}, {reason}"
-            for live in self.loaded()
-            for plugin, reason in live.plugin_failures.reasons().items()
-        }
-        for work in self._failing_plugins - reasons.keys():
-            self.holdups.clear(work)
-        for work, reason in reasons.items():
-            self.holdups.report(work, reason)
-        self._failing_plugins = set(reasons)
-
-    def _report_stall(self, live: LiveTarget) -> None:
-        work = f"Scoring {live.id}"
-        if live.stalled and not isinstance(live.stalled, TargetRemapped):
-            if not isinstance(live.stalled, DamagedFile):  # that holds up more than scoring
-                self.holdups.report(work, live.stalled, live.id)
-            if live.id not in self._stalled:
-                log.error("%s: scoring is held up: %s", live.id, live.stalled)
-                self._stalled.add(live.id)
-        elif not live.stalled and not live.tasks.busy and live.id in self._stalled:
-            log.info("%s: scoring has caught up", live.id)
-            self._stalled.remove(live.id)
-            self.holdups.clear(work)
-
-    async def _release(self, live: LiveTarget) -> None:
-        self._recent.pop(live, None)
-        if not live.tasks.busy:
-            await in_own_thread(live.stored.file.database.close)
+                    await self._open.summarise(target_id)
 
 
 def contradicts(record: TargetRecord, known: TargetRecord) -> bool:

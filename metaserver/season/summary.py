@@ -10,14 +10,15 @@ import numpy as np
 
 from metaserver.config.root import Config
 from metaserver.contract.consensus import difficulty
+from metaserver.runtime.clock import now
 from metaserver.scoring.context import configured_context
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking
 from metaserver.scoring.sources import family_of
 from metaserver.store.layout import PROFILE, TRACK_RECORDS
-from metaserver.store.records import Summary, now
-from metaserver.store.target_file import Snapshot, TargetFile
+from metaserver.store.records import Summary
+from metaserver.store.target_file import HistoryRow, TargetFile
 
 LEADERS_KEPT = 5
 
@@ -76,7 +77,7 @@ def context_digest(config: Config) -> str:
 
 def record_leaders(file: TargetFile, ranking: Ranking) -> None:
     leaders = [(entry.model.prediction.number, entry.score or 0.0) for entry in ranking.scored[:LEADERS_KEPT]]
-    snapshot = Snapshot(now(), ranking.spec.method, len(ranking.scored), leaders)
-    is_news = all((last.models, last.leaders) != (snapshot.models, leaders) for last in file.history(last=1))
+    row = HistoryRow(now(), ranking.spec.method, len(ranking.scored), leaders)
+    is_news = all((last.models, last.leaders) != (row.models, leaders) for last in file.history(last=1))
     if leaders and is_news:
-        file.add_snapshot(snapshot)
+        file.add_history(row)

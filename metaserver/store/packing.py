@@ -27,12 +27,12 @@ ARRAYS = RESIDUE.names or ()
 MODEL_DETAILS = ("chain_ids", "file_chain_ids", "copies", "notes")
 
 
-def sealed(numbers: bytes) -> bytes:
+def with_checksum(numbers: bytes) -> bytes:
     """Any bytes are valid numbers, so without a checksum damage would pass for coordinates or scores."""
     return numbers + zlib.crc32(numbers).to_bytes(4, "little")
 
 
-def unsealed(blob: bytes) -> memoryview:
+def without_checksum(blob: bytes) -> memoryview:
     numbers = memoryview(blob)[:-4]
     if zlib.crc32(numbers).to_bytes(4, "little") != blob[-4:]:
         raise ValueError("a checksum does not match")
@@ -44,7 +44,7 @@ def pack_prediction(prediction: Prediction) -> Row:
         "name": prediction.name,
         "family": prediction.family,
         "grouped_by": prediction.grouped_by,
-        "given": [prediction.is_settled, prediction.given_server, prediction.given_source],
+        "given": [prediction.was_regrouped, prediction.given_server, prediction.given_source],
         "order": prediction.order,
         "confidence_unit": prediction.confidence_unit,
         "reported": vars(prediction.reported),
@@ -61,7 +61,7 @@ def unpack_prediction(
 ) -> Prediction:
     details = json.loads(row["details"])
     facts = details["facts"]
-    is_settled, given_server, given_source = details.get("given", (False, "", ""))
+    was_regrouped, given_server, given_source = details.get("given", (False, "", ""))
     return Prediction(
         name=details["name"],
         path=row["path"],
@@ -70,7 +70,7 @@ def unpack_prediction(
         server=row["server"],
         family=details.get("family", ""),
         grouped_by=details.get("grouped_by", ""),
-        is_settled=is_settled,
+        was_regrouped=was_regrouped,
         given_server=given_server,
         given_source=given_source,
         order=details["order"],
@@ -125,17 +125,19 @@ def pack_model(model: Model) -> Row:
     return {
         "prediction": model.prediction.number,
         "details": json.dumps({name: getattr(model, name) for name in MODEL_DETAILS}),
-        "residues": sealed(residues.tobytes()),
-        "source_rows": sealed(model.source_rows.astype("<i4").tobytes()),
+        "residues": with_checksum(residues.tobytes()),
+        "source_rows": with_checksum(model.source_rows.astype("<i4").tobytes()),
     }
 
 
 def unpack_model(row: Row, prediction: Prediction, target: Target) -> Model:
-    residues = np.frombuffer(unsealed(row["residues"]), RESIDUE)
+    residues = np.frombuffer(without_checksum(row["residues"]), RESIDUE)
     values: dict[str, Any] = {name: residues[name].copy() for name in ARRAYS}
     if np.isnan(values["confidence"]).all():
         values["confidence"] = None
     values |= {name: tuple(value) for name, value in json.loads(row["details"]).items()}
     blob = row["source_rows"]
-    source_rows = np.frombuffer(unsealed(blob), "<i4") if blob else np.full(len(residues), -1, np.int32)
+    source_rows = (
+        np.frombuffer(without_checksum(blob), "<i4") if blob else np.full(len(residues), -1, np.int32)
+    )
     return Model(prediction=prediction, target=target, source_rows=source_rows, **values)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from metaserver.errors import TargetRemapped
 from metaserver.hookspecs import Indexes, Measurement, Similarity
-from metaserver.store.packing import sealed, unsealed
+from metaserver.store.packing import with_checksum, without_checksum
 from metaserver.structures.arrays import Floats
 
 if TYPE_CHECKING:
@@ -161,11 +161,11 @@ class ReadOnlyScores(ScoreStore):
 
 
 def _packed(values: ArrayLike) -> bytes:
-    return sealed(np.asarray(values, "<f4").tobytes())
+    return with_checksum(np.asarray(values, "<f4").tobytes())
 
 
 def _unpacked(blob: bytes) -> Floats:
-    return np.frombuffer(unsealed(blob), "<f4")
+    return np.frombuffer(without_checksum(blob), "<f4")
 
 
 def _set_pairs(

@@ -14,6 +14,7 @@ from pathlib import Path
 import zstandard
 
 from metaserver.errors import Conflict
+from metaserver.runtime.clock import now
 from metaserver.store.database import UNREADABLE, DamagedFile, Database
 from metaserver.store.packing import (
     Row,
@@ -25,7 +26,7 @@ from metaserver.store.packing import (
     unpack_prediction,
     unpack_score_file,
 )
-from metaserver.store.records import TargetRecord, now
+from metaserver.store.records import TargetRecord
 from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction, digest_of
@@ -35,7 +36,7 @@ from metaserver.structures.target import Subunit, Target
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class HistoryRow:
     """The leaders at one moment, as (number, score), best first."""
 
     time: datetime
@@ -267,23 +268,23 @@ class TargetFile:
         with self.database.transaction() as db:
             db.execute("UPDATE OR REPLACE attachments SET name = ? WHERE name = ?", [new_name, name])
 
-    def history(self, last: int = -1, *, strict: bool = False) -> list[Snapshot]:
+    def history(self, last: int = -1, *, strict: bool = False) -> list[HistoryRow]:
         """Oldest first. A damaged row is skipped, unless `strict`."""
         query = "SELECT time, method, models, CAST(leaders AS BLOB) FROM history ORDER BY id DESC LIMIT ?"
         with self.database.transaction() as db:
-            rows, snapshots = db.execute(query, [last]).fetchall(), []
+            rows, history = db.execute(query, [last]).fetchall(), []
         for time, method, models, packed in reversed(rows):
             try:
                 leaders = [(number, score) for number, score in json.loads(packed)]
-                snapshots.append(Snapshot(datetime.fromisoformat(time), method, models, leaders))
+                history.append(HistoryRow(datetime.fromisoformat(time), method, models, leaders))
             except UNREADABLE as error:
                 if strict:
                     raise DamagedFile.at(self.database.path, error) from error
-        return snapshots
+        return history
 
-    def add_snapshot(self, snapshot: Snapshot) -> None:
+    def add_history(self, row: HistoryRow) -> None:
         with self.database.transaction() as db:
-            db.table("history").insert(asdict(snapshot))
+            db.table("history").insert(asdict(row))
 
     def _receipts(self, where: str, *values: str) -> list[tuple[datetime, Receipt]]:
         columns = "time, path, server, status, detail, duplicate_of"

@@ -64,8 +64,8 @@ class Prediction:
     confidence_unit: ConfidenceUnit = "auto"  # what the B column means, where the source is known
     unused: Receipt | None = None  # why it is no part of the pool: a duplicate, or a working file
 
-    # The operator's word on whose model it is. See `season.regrouping`.
-    is_settled: bool = False  # whether it was there when they last regrouped the pool
+    # The server and source that the operator has assigned. See `season.regrouping`.
+    was_regrouped: bool = False  # whether it was there when they last regrouped the pool
     given_server: str = ""
     given_source: str = ""
 

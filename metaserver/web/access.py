@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 from metaserver.store.sign_ins import SignIns
 from metaserver.web.credentials import Credentials
 from metaserver.web.keys import SEASON
-from metaserver.web.origins import require_known_host, require_own_page, see_through_proxies, server_config
+from metaserver.web.origins import require_known_host, require_own_page, server_config, use_forwarded_client
 from metaserver.web.rate_limits import ClientRateLimit
 
 TOKEN = web.AppKey[Credentials | None]("token")  # None opens the site to all, as in the demo
@@ -71,7 +71,7 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         if not _only_gets(request):
             require_own_page(request, may_be_a_script=not has_cookie)
         if not is_signed_in(request):
-            _ration_scoring(request)
+            _limit_scoring(request)
     return await handler(request)
 
 
@@ -85,12 +85,13 @@ def _require_public(request: web.Request) -> None:
         require_sign_in(request)
 
 
-def _ration_scoring(request: web.Request) -> None:
+def _limit_scoring(request: web.Request) -> None:
     most = server_config(request).anonymous_scorings_per_minute
     if not _only_gets(request):
         request.app[SCORINGS].spend(request, most)
-    elif residues := request.query.get("range"):  # each new range has all pairs scored again
-        request.app[SCORINGS].spend(request, most, (request.match_info.get("id"), residues))
+    elif any(part := [request.query.get(key) for key in ("range", "interface", "sample")]):
+        # Each new one has pairs compared again.
+        request.app[SCORINGS].spend(request, most, (request.match_info.get("id"), *part))
 
 
 async def _add_headers(request: web.Request, reply: web.StreamResponse) -> None:
@@ -108,6 +109,6 @@ def install(app: web.Application, token: str | None) -> None:
 
     app.on_startup.append(read_sign_ins)
     app[SCORINGS] = ClientRateLimit("requests for scoring")
-    app.middlewares.insert(0, see_through_proxies)
+    app.middlewares.insert(0, use_forwarded_client)
     app.middlewares.append(guard)
     app.on_response_prepare.append(_add_headers)

@@ -26,7 +26,7 @@ def as_address(text: str) -> IPv4Address | IPv6Address | None:
 
 
 @web.middleware
-async def see_through_proxies(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def use_forwarded_client(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Make `request.remote` and `request.secure` the real client's, as far as trusted proxies tell."""
     proxies = server_config(request).trusted_proxies
 

@@ -141,10 +141,10 @@ class TargetView:
     def history(self) -> list[HistoryPoint]:
         """This blocks."""
         stored = self.live.stored
-        snapshots, names = stored.file.history(), stored.pool.names
-        leaders = {number for snapshot in snapshots for number, _ in snapshot.leaders}
+        history, names = stored.file.history(), stored.pool.names
+        leaders = {number for row in history for number, _ in row.leaders}
         return history_points(
-            snapshots,
+            history,
             {
                 number: names.get(stored.positions.get(number, -1)) or stored.predictions[number].name
                 for number in leaders & stored.predictions.keys()

@@ -144,6 +144,8 @@ def test_visitors_have_few_new_ranges_scored(public):
 
     assert [status(stop) for stop in (11, 12, 13, 14, 11)] == [200, 200, 200, 429, 200]
     assert status(14, BEARER) == 200
+    for query in ("interface=A:B", "sample=2"):
+        assert visit(public, f"{RANKING}?{query}", source="127.0.0.8").status == 429
 
 
 def test_the_demo_needs_no_token_but_refuses_other_sites(tmp_path):

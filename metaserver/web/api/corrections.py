@@ -1,4 +1,4 @@
-"""Mending mistakes: correcting, closing, removing and regrouping a target, and answering its queries now."""
+"""Correcting, closing, removing and regrouping a target, and answering its queries now."""
 
 from __future__ import annotations
 

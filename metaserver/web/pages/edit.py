@@ -30,7 +30,7 @@ async def edit(request: web.Request) -> web.Response:
             "trouble": None,
             "sources": sources_in(live),
             "models": [(each.number, name) for name, each in predictions.items()],
-            "is_regrouped": any(each.is_settled for each in predictions.values()),
+            "is_regrouped": any(each.was_regrouped for each in predictions.values()),
             "truth_files": await request.app[EVALUATOR].truth_files(record.id),
         }
     except StoreError as error:  # it can still be removed

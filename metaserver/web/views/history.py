@@ -9,7 +9,7 @@ from datetime import datetime
 
 import numpy as np
 
-from metaserver.store.target_file import Snapshot
+from metaserver.store.target_file import HistoryRow
 from metaserver.web.views.charts import Chart, across, levels_around, series, y_ticks
 
 MOST_LINES = 6
@@ -40,19 +40,16 @@ class History:
     changes: int
 
 
-def history_points(snapshots: Sequence[Snapshot], names: Mapping[int, str]) -> list[HistoryPoint]:
+def history_points(history: Sequence[HistoryRow], names: Mapping[int, str]) -> list[HistoryPoint]:
     """`names` is by model number."""
     return [
         HistoryPoint(
-            snapshot.time,
-            snapshot.method,
-            snapshot.models,
-            [
-                Leader(number, names.get(number, f"model {number}"), score)
-                for number, score in snapshot.leaders
-            ],
+            row.time,
+            row.method,
+            row.models,
+            [Leader(number, names.get(number, f"model {number}"), score) for number, score in row.leaders],
         )
-        for snapshot in snapshots
+        for row in history
     ]
 
 
