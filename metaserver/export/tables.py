@@ -44,19 +44,22 @@ def ranking_rows(rankings: Sequence[Ranking]) -> list[Row]:
     return rows
 
 
-def delimited(rows: Sequence[Row], delimiter: str = ",", header: Sequence[str] = ()) -> str:
+def delimited(
+    rows: Sequence[Row], delimiter: str = ",", header: Sequence[str] = (), *, with_header: bool = True
+) -> str:
     """CSV or TSV. Without rows, there is only the `header`."""
-    if not rows:
-        return delimited_line(header, delimiter) if header else ""
-    return "".join(
-        delimited_line(cells, delimiter) for cells in [list(rows[0]), *(list(row.values()) for row in rows)]
-    )
+    header = list(rows[0]) if rows else header
+    return _lines([*([header] if header and with_header else []), *(row.values() for row in rows)], delimiter)
 
 
 def delimited_line(cells: Iterable[object], delimiter: str) -> str:
-    line = io.StringIO()
-    csv.writer(line, delimiter=delimiter, lineterminator="\n").writerow(map(_cell, cells))
-    return line.getvalue()
+    return _lines([cells], delimiter)
+
+
+def _lines(rows: Iterable[Iterable[object]], delimiter: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(map(_cell, cells) for cells in rows)
+    return text.getvalue()
 
 
 def matrix_lines(names: Sequence[str], matrix: Iterable[Any]) -> Iterable[str]:

@@ -25,7 +25,7 @@ from metaserver.web.api import (
 )
 from metaserver.web.failures import explain_failures
 from metaserver.web.keys import COLLECTOR, RELOAD, SEASON
-from metaserver.web.pages import edit, sign_in, static
+from metaserver.web.pages import edit, outbox, sign_in, static
 from metaserver.web.pages import evaluation as evaluation_pages
 from metaserver.web.pages import season as season_pages
 from metaserver.web.pages import target as target_pages
@@ -44,7 +44,7 @@ API = (
     screens,
     targets,
 )
-PAGES = (edit, evaluation_pages, season_pages, sign_in, static, target_pages)
+PAGES = (edit, evaluation_pages, outbox, season_pages, sign_in, static, target_pages)
 
 
 def make_app(

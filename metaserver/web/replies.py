@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from urllib.parse import quote
 
 from aiohttp import web
 from pydantic_core import to_json
 
-from metaserver.errors import InputError
+from metaserver.errors import InputError, MetaserverError
 from metaserver.export.tables import Row, delimited
+from metaserver.runtime.background import in_own_thread
 from metaserver.web import access
 from metaserver.web.keys import SEASON
 from metaserver.web.templating import environment
 
+log = logging.getLogger(__name__)
 TABLES = {"csv": (",", "text/csv"), "tsv": ("\t", "text/tab-separated-values")}
 FORMAT_KEY = {"format": "json (the default), csv or tsv."}
 
@@ -75,10 +78,36 @@ def table_reply(
     return download(delimited(rows, delimiter, header), f"{file_stem}.{suffix}", content_type)
 
 
+async def streamed_table(
+    request: web.Request, batches: Iterator[Sequence[Row]], file_stem: str
+) -> web.StreamResponse:
+    """For one that may outgrow memory. Each batch is made off the event loop, and the first isn't empty."""
+    suffix = wanted_format(request)
+    delimiter, content_type = TABLES[suffix]
+    texts = (delimited(rows, delimiter, with_header=not index).encode() for index, rows in enumerate(batches))
+    reply = web.StreamResponse(headers=_attachment(f"{file_stem}.{suffix}"))
+    reply.content_type, reply.charset = content_type, "utf-8"
+    await reply.prepare(request)
+    try:
+        while (
+            request.method != "HEAD" and (text := await in_own_thread(lambda: next(texts, None))) is not None
+        ):
+            await reply.write(text)
+    except (ConnectionError, MetaserverError) as error:
+        log.warning("%s was cut short: %s", file_stem, error)
+        if request.transport:
+            request.transport.abort()  # so that no client takes the part for the whole
+    return reply
+
+
 def download(content: str | bytes, file_name: str, content_type: str = "text/plain") -> web.Response:
     return web.Response(
         body=content.encode() if isinstance(content, str) else content,
         content_type=content_type,
         charset="utf-8" if isinstance(content, str) else None,
-        headers={"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file_name, safe='')}"},
+        headers=_attachment(file_name),
     )
+
+
+def _attachment(file_name: str) -> dict[str, str]:
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file_name, safe='')}"}

@@ -1,6 +1,8 @@
 import pytest
 
 import metaserver
+from metaserver.testing.pools import simulated_pool
+from metaserver.web.ranking_file import RESIDUES_AT_ONCE
 from tests.support.daemon import Daemon
 from tests.support.docked import ANTIGEN, HEAVY, LIGHT, antibody, as_files, three_poses, written
 from tests.support.pools import tsv_rows
@@ -48,3 +50,16 @@ def test_the_pages_and_the_downloads_take_an_interface(daemon):
 @pytest.mark.parametrize("query", ["by=chain", "score=ipsea", "interface=H:X"])
 def test_a_mistake_is_a_400(daemon, query):
     assert daemon.request(f"{RANKING}?{query}")[0] == 400
+
+
+def test_a_table_that_is_sent_in_parts_is_the_whole_table(daemon):
+    pool = simulated_pool(RESIDUES_AT_ONCE // 400 + 3, residues=400)
+    daemon.add_target("LONG", pool.sequence)
+    daemon.upload("LONG", pool.files)
+    whole = daemon.ranking("LONG", "by=residue", len(pool.files))["rows"]
+    sent = tsv_rows(daemon.get("/api/targets/LONG/ranking?by=residue&format=tsv").decode())
+    assert len(sent) == 400 * len(pool.files)
+    assert [(row["model"], row["residue"]) for row in sent] == [
+        (row["model"], row["residue"]) for row in whole
+    ]
+    assert [float(row["lddt"]) for row in sent] == pytest.approx([row["lddt"] for row in whole], abs=1e-5)

@@ -9,16 +9,13 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from metaserver.answers.service import QueryService
 from metaserver.answers.status import Status, status_of
-from metaserver.runtime.background import in_own_thread
 from metaserver.store.outbox import Alert, Message
 from metaserver.web import access
 from metaserver.web.keys import QUERIES
 from metaserver.web.metrics import metrics_text
 from metaserver.web.openapi import described
-from metaserver.web.replies import download, json_reply, render
-from metaserver.web.views.mail import readable_mail
+from metaserver.web.replies import download, json_reply
 
-SHOWN = 200  # of the newest messages and alerts, on the page
 routes = web.RouteTableDef()
 
 
@@ -32,51 +29,30 @@ class OutboxListing:
 @described(Status)
 async def status(request: web.Request) -> web.Response:
     """Deadlines, queries, the health of partners, and what is at risk."""
-    return json_reply(status_of(_service(request)))
+    return json_reply(status_of(query_service(request)))
 
 
 @routes.get("/metrics")
 @described("text/plain")
 async def metrics(request: web.Request) -> web.Response:
     """The status for Prometheus."""
-    return web.Response(body=metrics_text(_service(request)), headers={"Content-Type": CONTENT_TYPE_LATEST})
+    return web.Response(
+        body=metrics_text(query_service(request)), headers={"Content-Type": CONTENT_TYPE_LATEST}
+    )
 
 
 @routes.get("/api/outbox")
 @described(OutboxListing, query={"target": "Only what concerns this target."})
 async def outbox(request: web.Request) -> web.Response:
     """Every message and alert, the newest first."""
-    return json_reply(_listing(request))
-
-
-@routes.get("/outbox")
-async def outbox_page(request: web.Request) -> web.Response:
-    service = _service(request)
-    return render(
-        request,
-        "outbox.html",
-        season=status_of(service),
-        listing=_listing(request),
-        only=request.query.get("target"),
-        shown=SHOWN,
-        answerable={state.query.id for state in service.states() if not state.why_not_now},
-        why_not_again=service.outbox.why_not_again,
-    )
-
-
-@routes.get("/outbox/{letter}")
-async def message_page(request: web.Request) -> web.Response:
-    service = _service(request)
-    message = service.outbox.message(request.match_info["letter"])
-    mail = await in_own_thread(readable_mail, message, await service.store.content(message))
-    return render(request, "mail.html", message=message, mail=mail)
+    return json_reply(outbox_listing(request))
 
 
 @routes.get("/api/outbox/{letter}")
 @described("message/rfc822")
 async def message_content(request: web.Request) -> web.Response:
     """A message exactly as it goes out."""
-    service = _service(request)
+    service = query_service(request)
     message = service.outbox.message(request.match_info["letter"])
     content = await service.store.content(message)
     if message.channel == "webhook":
@@ -88,17 +64,17 @@ async def message_content(request: web.Request) -> web.Response:
 @described(Message)
 async def retry_message(request: web.Request) -> web.Response:
     """Send a message again, unless its deadline has passed or a newer answer has replaced it."""
-    return json_reply(await _service(request).outbox.retry(request.match_info["letter"]))
+    return json_reply(await query_service(request).outbox.retry(request.match_info["letter"]))
 
 
-def _service(request: web.Request) -> QueryService:
+def query_service(request: web.Request) -> QueryService:
     """Not even on a public site is this for everyone: answers hold the group's registration code."""
     access.require_sign_in(request)
     return request.app[QUERIES]
 
 
-def _listing(request: web.Request) -> OutboxListing:
-    store, only = _service(request).store, request.query.get("target")
+def outbox_listing(request: web.Request) -> OutboxListing:
+    store, only = query_service(request).store, request.query.get("target")
     return OutboxListing(
         [message for message in reversed(store.messages.values()) if only in (None, message.target)],
         [alert for alert in reversed(store.alerts.values()) if only in (None, alert.target)],

@@ -9,22 +9,18 @@ from typing import Any
 
 from aiohttp import web
 
-from metaserver.errors import Conflict
-from metaserver.evaluation.cases import NATIVE
-from metaserver.export.provenance import provenance, unfinished
-from metaserver.export.ranking_table import Columns, table_rows
 from metaserver.export.tables import Row
 from metaserver.runtime.background import in_own_thread
-from metaserver.scoring.analysis.clusters import Cluster, cluster
+from metaserver.scoring.analysis.clusters import Cluster
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.calibration.profile import profile_in_use
 from metaserver.scoring.estimates.domains import Domain, domains
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.sources import ModelSource
-from metaserver.structures.mapping.natives import Native
 from metaserver.web.openapi import described
-from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, table_reply, wanted_format
+from metaserver.web.ranking_file import json_rows, ranking_file
+from metaserver.web.replies import FORMAT_KEY, encoded, json_reply, wanted_format
 from metaserver.web.target_view import NUMBERS_KEY, TargetView, query_of
 from metaserver.web.views.heat_map import HeatMap, heat_map
 from metaserver.web.views.history import HistoryPoint
@@ -39,12 +35,11 @@ from metaserver.web.views.query_string import (
     RANKING_KEYS,
     TABLE_KEYS,
     Listing,
-    Slice,
     TableChoice,
     ignored_keys,
 )
 from metaserver.web.views.residues import agreement_of, local_scores, rounded
-from metaserver.web.views.rows import ModelRow, RankedEntry, listed_entries, row_of, stable_number
+from metaserver.web.views.rows import ModelRow, listed_entries, row_of, stable_number
 
 routes = web.RouteTableDef()
 MOST_STRIPS = 1000
@@ -87,7 +82,7 @@ class Agreement:
 
 @routes.get("/api/targets/{id}/ranking")
 @described(RankingReply, query=RANKING_KEYS | MODEL_LISTING_KEYS | TABLE_KEYS | FORMAT_KEY)
-async def ranking(request: web.Request) -> web.Response:
+async def ranking(request: web.Request) -> web.StreamResponse:
     """The models whose pairs are known, best first. CSV and TSV add the page's other methods.
 
     It is complete when `pending_pairs` is 0. A model's `number` names it in URLs, and never changes.
@@ -99,15 +94,16 @@ async def ranking(request: web.Request) -> web.Response:
     if wanted_format(request) != "json":
         others = await view.other_rankings() if choice.by == "model" else []
         rankings = list({each.spec.method: each for each in [result, *others, *rankings]}.values())
-        return await in_own_thread(_file, view, rankings, listing, choice)
+        return await ranking_file(view, rankings, listing, choice)
     unknown = ignored_keys(query_of(request), view.rank_request)
     notes = [*result.notes, *(f"{result.spec.method} has no parameter {key}: ignored." for key in unknown)]
 
     def reply() -> bytes:
         shown = listed_entries(rankings, listing)
-        expected = expectations(result, view.live.config, [entry for _, entry in shown.items])
+        entries = [entry for _, entry in shown.items]
+        expected = expectations(result, view.live.config, entries)
         region = result.pool.region
-        rows, clusters = _table(view, [result], shown, choice) if choice.model_fields_set else (None, None)
+        rows, clusters = json_rows(view, result, entries, choice) if choice.model_fields_set else (None, None)
         return encoded(
             RankingReply(
                 target=view.live.id,
@@ -200,41 +196,6 @@ async def history(request: web.Request) -> web.Response:
     """The default method's leaders as models arrived, oldest first."""
     view = await TargetView.of(request)
     return json_reply(await in_own_thread(lambda: encoded(view.history())))
-
-
-def _file(
-    view: TargetView, rankings: Sequence[Ranking], listing: Listing, choice: TableChoice
-) -> web.Response:
-    """Each row says how it was ranked, since a spreadsheet has no place for a comment. This blocks."""
-    warnings = [sentence for each in rankings for sentence in unfinished(each)]
-    made = {
-        "ranked_by": " ".join(
-            dict.fromkeys([*warnings, *provenance(rankings[0]), listing.description])
-        ).strip()
-    }
-    rows, _ = _table(view, rankings, listed_entries(rankings, listing), choice)
-    if unfinished(rankings[0]) and not rows:  # no row would be there to say so
-        raise Conflict(f"{view.live.id} is still being scored: ask again shortly")
-    samples = rows or _table(view, rankings, listed_entries(rankings, Listing(page=1, per_page=1)), choice)[0]
-    header = [*(samples[0] if samples else ("rank", "model", "server", rankings[0].spec.method)), *made]
-    content = "ranking" if choice.by == "model" else f"{choice.by}s"
-    name = f"{view.live.id}-{content}{'-unfinished' if warnings else ''}"
-    return table_reply(view.request, [row | made for row in rows], name, header)
-
-
-def _table(
-    view: TargetView, rankings: Sequence[Ranking], shown: Slice[RankedEntry], choice: TableChoice
-) -> tuple[list[Row], Sequence[Cluster] | None]:
-    """The search, the order and the page choose models, whatever a row stands for. This blocks."""
-    for name in choice.score:
-        view.registry.quality_measures.named(name)
-    file = view.live.stored.file.attachments().get(NATIVE) if choice.native else None
-    if choice.native and not file:
-        raise Conflict(f"{view.live.id} has no native: send one to /api/targets/{view.live.id}/truth")
-    clustering = cluster(rankings[0]) if choice.clusters else None
-    columns = Columns(choice.score, {}, clustering, Native(file) if file else None)
-    rows = table_rows(rankings, choice.by, columns, [entry for _, entry in shown.items])
-    return rows, clustering.clusters if clustering else None
 
 
 def _agreement(ranking: Ranking, entries: Sequence[Entry]) -> list[Agreement]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import groupby
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,13 +18,21 @@ from metaserver.structures.target import Labels, Target
 
 LONGEST_NAME = 28
 MOST_CHAINS_NAMED = 12
+_shortened: WeakKeyDictionary[Pool, tuple[object, dict[str, str]]] = WeakKeyDictionary()
 
 
 def short_names(pool: Pool) -> dict[str, str]:
-    """Of those that are too long for a table."""
+    """Of those that are too long for a table. A page and each of its pictures ask."""
+    names, known = pool.names, _shortened.get(pool.whole)
+    if known is None or known[0] is not names:
+        known = _shortened[pool.whole] = names, _short_names(pool, names)
+    return known[1]
+
+
+def _short_names(pool: Pool, names: dict[int, str]) -> dict[str, str]:
     long = {
         name: with_folder(name, pool.models[position])
-        for position, name in pool.names.items()
+        for position, name in names.items()
         if len(name) > LONGEST_NAME
     }
     short = shortened(list(long.values()), LONGEST_NAME)
