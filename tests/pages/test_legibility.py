@@ -43,6 +43,20 @@ def test_runs_with_long_names_are_told_apart_and_found_by_their_folders(page, ru
     expect(names).to_have_count(4)
 
 
+@pytest.mark.parametrize("folder", ["", "fold_a_nanobody_on_mcherry_seed_1/", "predictions/"])
+def test_samples_of_one_job_lose_the_jobs_name(daemon, pool, folder):
+    name = f"JOB{len(folder)}"
+    members = {
+        f"{folder}fold_a_nanobody_on_mcherry_seed_1_model_{index}.pdb": file.content
+        for index, file in enumerate(pool.files[:2])
+    }
+    daemon.add_target(name, pool.sequence)
+    daemon.upload(name, [RawFile("job.tgz", tar(members))])
+    daemon.ranking(name, models=2)
+    shown = daemon.get(f"/api/targets/{name}/similarity")["short_names"]
+    assert sorted(shown.values()) == ["…model_0", "…model_1"]
+
+
 def test_one_upload_of_one_source_has_no_difficulty_history_or_awaited_partners(page, daemon, runs):
     page.goto(runs)
     settle(page)
@@ -80,6 +94,7 @@ def test_the_plot_and_the_pae_number_each_chains_residues(page, daemon):
         page.get_by_role("slider").fill("0")
 
     page.goto(f"{daemon.url}/targets/AXES")
+    expect(page.locator("#answer-unreliable .chains text")).to_have_text(["A", "B"])
     page.get_by_role("button", name="Score my model").click()
     choose_files(page, replace(dimer.files[3], path=NAME.format(0, 1, 0) + ".pdb"))
     page.locator("#score").click()

@@ -40,6 +40,7 @@ def test_dna_on_a_protein_and_a_ligand_are_drawn(page, daemon):
     settle(page)
     expect(page.locator("#heading")).to_contain_text("of protein and DNA in 3 chains")
     expect(page.locator("#sequence")).to_contain_text("|dna")
+    expect(page.locator("#answer-unreliable")).to_contain_text("No estimate: A0:1–16, B0:1–16.")
     expect(page.locator("#sequence")).to_contain_text("1 ligand, not scored|ccd\nMG")
     assert page.evaluate(STYLED, ["leaders", {"atom": "C3'", "model": 0}, "cartoon"]) == 32
 

@@ -108,7 +108,6 @@ class ModelFigures:
     lddt_references: int
     chain_map: ChainMap | None
     own_scores: dict[str, float | None]
-    chains: dict[str, Segment]
     domains: list[Segment]
     contacts: dict[str, Spans]  # by interface
     touching: Segment
@@ -154,10 +153,6 @@ def details_of(
         lddt_references=len(references_of(ranking.on_whole_target()).entries),
         chain_map=contacts,
         own_scores={name: own.get(entry.position) for name, own in own_scores(ranking, [entry]).items()},
-        chains={
-            chain.id: Segment(f"Chain {chain.id}", index % COLOURS + 1, [(chain.start, chain.stop)])
-            for index, chain in enumerate(target.chains)
-        },
         domains=segments,
         contacts={each.name: spans_of(pool, entry, each.residues) for each in contacts.contacts}
         if contacts

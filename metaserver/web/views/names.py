@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from itertools import groupby
+from posixpath import basename, commonprefix, dirname
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,6 +20,7 @@ from metaserver.structures.target import Labels, Target
 
 LONGEST_NAME = 28
 MOST_CHAINS_NAMED = 12
+_LAST_WORD = re.compile(r"[^_/]*(_\d*)?$")  # with the start of its number, such as rank_0
 _shortened: WeakKeyDictionary[Pool, tuple[object, dict[str, str]]] = WeakKeyDictionary()
 
 
@@ -30,11 +33,14 @@ def short_names(pool: Pool) -> dict[str, str]:
 
 
 def _short_names(pool: Pool, names: dict[int, str]) -> dict[str, str]:
+    """What they all start with is left out."""
     long = {
         name: with_folder(name, pool.models[position])
         for position, name in names.items()
         if len(name) > LONGEST_NAME
     }
+    if len(long) > 1 and (start := _LAST_WORD.sub("", commonprefix(list(long.values())))):
+        long = {name: GAP + text.removeprefix(start) for name, text in long.items()}
     short = shortened(list(long.values()), LONGEST_NAME)
     return {name: short[text].replace(GAP, "…") for name, text in long.items()}
 
@@ -43,7 +49,8 @@ def with_folder(name: str, model: Model) -> str:
     """Runs whose long names differ in a letter are better told apart by their folders."""
     if len(name) <= LONGEST_NAME or "/" in name:
         return name
-    return "/".join([*model.prediction.path.split("/")[-2:-1], name])
+    folder = basename(dirname(model.prediction.path))
+    return name if folder in name else f"{folder}/{name}"
 
 
 def leader_name(model: str, target: str) -> str:

@@ -19,6 +19,7 @@ from metaserver.scoring.region import ranges_of
 from metaserver.structures.arrays import Floats, Mask
 from metaserver.web.views.by_model import kept_by_model
 from metaserver.web.views.names import named_target, whole_rows
+from metaserver.web.views.tracks import Segment, chain_segments
 
 Bands = NDArray[np.intp]
 
@@ -98,16 +99,20 @@ class UnreliableRegions:
     share_confident: float | None  # of the residues with an estimate; None if there are none
     doubtful: list[str]  # with an expected lDDT under 0.7
     missing: list[str]
+    unknown: list[str]  # modelled, but without an estimate
+    chains: dict[str, Segment]  # along the strip
 
 
 def unreliable_regions(local: LocalScores, pool: Pool, entry: Entry) -> UnreliableRegions:
     bands = local.bands
     is_known, is_confident = bands > UNKNOWN, local.lddt >= CONFIDENT
     share = float(is_confident[is_known].mean()) if is_known.any() else None
-    doubtful, missing = (
-        _ranges(chosen, pool, entry) for chosen in (is_known & ~is_confident, bands == ABSENT)
+    doubtful, missing, unknown = (
+        _ranges(chosen, pool, entry)
+        for chosen in (is_known & ~is_confident, bands == ABSENT, bands == UNKNOWN)
     )
-    return UnreliableRegions(strip_of(local, 600), share, doubtful, missing)
+    chains = chain_segments(named_target(pool, entry))
+    return UnreliableRegions(strip_of(local, 600), share, doubtful, missing, unknown, chains)
 
 
 def rounded(values: Floats, decimals: int = 2) -> list[float | None]:

@@ -14,6 +14,7 @@ from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry
 from metaserver.scoring.region import parse_region
 from metaserver.structures.arrays import Indexes
+from metaserver.structures.target import Target
 from metaserver.web.views.names import chain_names, whole_rows
 
 COLOURS = 6
@@ -32,6 +33,13 @@ class Segment:
 def spans_of(pool: Pool, entry: Entry, rows: Indexes) -> Spans:
     """Where these rows of the whole target lie among the residues that are shown."""
     return [(int(start), int(stop)) for start, stop in runs(np.isin(whole_rows(pool, entry), rows))]
+
+
+def chain_segments(target: Target) -> dict[str, Segment]:
+    return {
+        chain.id: Segment(f"Chain {chain.id}", index % COLOURS + 1, [(chain.start, chain.stop)])
+        for index, chain in enumerate(target.chains)
+    }
 
 
 def domain_segments(pool: Pool, entry: Entry, domains: Sequence[Domain]) -> list[Segment]:
