@@ -10,7 +10,7 @@ from aiohttp import web
 from metaserver.runtime.background import in_own_thread
 from metaserver.scoring.local import MOST_REFERENCES
 from metaserver.structures.files import Receipt
-from metaserver.structures.intake import JOINED_TO
+from metaserver.structures.intake import JOINED_TO, is_unused
 from metaserver.web.access import changes_nothing
 from metaserver.web.api.models import score_uploads
 from metaserver.web.api.targets import facts_of
@@ -56,7 +56,7 @@ async def target(request: web.Request) -> web.Response:
                 view.rank_request, view.live.pool, view.registry, configured.get(view.rank_request.method, {})
             ),
             history=past.value,
-            receipts=receipts.value or [],
+            receipts=[each for each in receipts.value or [] if is_unused(each[1])],
             versions=picture_versions(table.ranking),
         )
 
