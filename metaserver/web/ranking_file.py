@@ -31,7 +31,8 @@ async def ranking_file(
     """Each row says how it was ranked, since a spreadsheet has no place for a comment."""
     ranking = rankings[0]
     warnings = [sentence for each in rankings for sentence in unfinished(each)]
-    name = f"{view.live.id}-ranking{'-unfinished' if warnings else ''}"
+    content = "ranking" if choice.by == "model" else f"{choice.by}s"
+    name = f"{view.live.id}-{content}{'-unfinished' if warnings else ''}"
 
     def batches(listing: Listing) -> Iterator[list[Row]]:
         made = " ".join(dict.fromkeys([*warnings, *provenance(ranking), listing.description])).strip()
