@@ -36,7 +36,7 @@ from metaserver.structures.mapping.to_target import own_copies
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.reading import parse_paths
-from metaserver.structures.target import Target, residue_label
+from metaserver.structures.target import Target
 
 CAPRI_CLASS, CAPRI_CLASSES = "capri-class", ("incorrect", "acceptable", "medium", "high")
 FIRST_COLUMNS = "dockq", CAPRI_CLASS, "fnat", "irmsd", "lrmsd", "ics", "ips"  # of an interface
@@ -75,6 +75,7 @@ def compare(  # type: ignore[misc]
     by: Level = "model",
     sequence: PathLike | None = None,
     stoichiometry: str | None = None,
+    threads: int | None = None,
     config: PathLike | Config | None = None,
     plugins: Plugins = None,
     engine: Engine | None = None,
@@ -90,7 +91,7 @@ def compare(  # type: ignore[misc]
     config, given = as_config(config), given_target(sequence, stoichiometry)
     native, skipped = Native(read_file(Path(reference))), skipped or _fail
     found: dict[int, Comparison] = {}
-    with engine_for(config, plugins=plugins, engine=engine) as engine:
+    with engine_for(config, threads, plugins, engine) as engine:
         if isinstance(model, str | os.PathLike):
             structures, skipped = [read_structure(read_file(Path(model)), "auto")], _fail
         else:
@@ -193,17 +194,13 @@ def _interface_rows(model: Model, part: Model, details: Mapping[str, Floats]) ->
 
 def _residue_rows(model: Model, part: Model, details: Mapping[str, Floats]) -> list[Row]:
     """The model's residues in its file's order, each under both files' names."""
-
-    def label(one: Model, residue: int) -> str:
-        return residue_label((int(one.numbers[residue]), one.insertion_codes[residue].decode()))
-
     chain_of = model.target.chain_of_row
     return [
         {
             "chain": model.chain_ids[chain_of[residue]],
-            "residue": label(model, residue),
+            "residue": model.residue_label(residue),
             "reference_chain": part.chain_ids[chain_of[residue]] if part.present[residue] else None,
-            "reference_residue": label(part, residue) if part.present[residue] else None,
+            "reference_residue": part.residue_label(residue) if part.present[residue] else None,
             **{name: cell_number(values[residue]) for name, values in details.items()},
         }
         for residue in sorted(model.present.nonzero()[0].tolist(), key=model.source_rows.__getitem__)

@@ -13,8 +13,8 @@ from metaserver.cli.output import note, print_json, progress_bar
 from metaserver.cli.rank_table import print_ranking
 from metaserver.export.casp import Header
 from metaserver.export.chain_names import own_names, shared_names
-from metaserver.export.ranking_table import Columns, sources_in_words, table_rows
-from metaserver.export.tables import Level, delimited
+from metaserver.export.ranking_table import Columns, lazy_rows, sources_in_words, table_rows
+from metaserver.export.tables import Level, delimited_parts
 from metaserver.local_pool import LocalPool
 from metaserver.scoring.analysis.clusters import Clustering
 from metaserver.scoring.analysis.lead import assess_lead
@@ -41,8 +41,10 @@ def print_rows(
     elif output == "json":
         print_json(_as_data(local, rankings, by, columns, entries))
     else:
-        rows = table_rows(rankings, by, columns, entries)
-        click.echo(delimited(rows, "\t" if output == "tsv" else ","), nl=False)
+        for part in delimited_parts(
+            lazy_rows(rankings, by, columns, entries), "\t" if output == "tsv" else ","
+        ):
+            click.echo(part, nl=False)
     if by != "model" and (renamed := _with_other_names(rankings[0], entries)):
         note(f"Chains and residues have the names that most models use, unlike in {some_of(renamed)}.")
 

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from metaserver.errors import InputError
-from metaserver.export.structures import separate_files
+from metaserver.export.structures import StructureFile, separate_files
 from metaserver.export.viewer_scripts import write_scripts
 from metaserver.scoring.ranking import Entry, Ranking
 
 EXPORTED_MODELS = 5
+_LONGEST_NAME = 200  # bytes
 
 
 def export_models(
@@ -26,12 +27,17 @@ def export_models(
     if not entries:
         raise InputError(f"there is no scored model to write. {' '.join(ranking.notes)}".strip())
     Path(folder).mkdir(parents=True, exist_ok=True)
-    files = []
-    for place, (entry, (suffix, text)) in enumerate(
-        zip(entries, separate_files(ranking, entries), strict=True), 1
-    ):
-        name = re.sub(r"[^\w.+-]", "_", entry.name)[-200:]
-        files.append(Path(folder, f"{place}_{name}{suffix}"))
-        files[-1].write_text(text, encoding="utf-8")
+    texts = zip(entries, separate_files(ranking, entries), strict=True)
+    files = [
+        write_model(folder, str(place), entry.name, file) for place, (entry, file) in enumerate(texts, 1)
+    ]
     write_scripts(ranking, entries, files)
     return files
+
+
+def write_model(folder: str | os.PathLike[str], place: str, name: str, file: StructureFile) -> Path:
+    """Under a name that needs no escaping, and that any file system has room for."""
+    safe = re.sub(r"[^\w.+-]", "_", name).encode()[-_LONGEST_NAME:].decode(errors="ignore")
+    suffix, text = file
+    (path := Path(folder, f"{place}_{safe}{suffix}")).write_text(text, encoding="utf-8")
+    return path

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -21,6 +20,7 @@ from metaserver.structures.arrays import Floats
 UNKNOWN = "X"
 PICKS = 5  # in mode 3
 SEPARATOR = "_"  # within a label that could otherwise be read in two ways
+_LINE = re.compile(rf"\S.{{0,{LINE_WIDTH - 1}}}(?= |$)|\S+")
 Tokens = list[list[str]]  # for each entry, what follows its score
 
 
@@ -111,13 +111,12 @@ def _interfaces(ranking: Ranking, mode: int, progress: Progress) -> Tokens:
 def _interface_residues(ranking: Ranking, entry: Entry, chances: Floats) -> list[str]:
     """Such as `A22:0.97`, or `A1_22:0.97` for chain A1, in the names and numbers of the model's own file."""
     model = entry.model
-    codes = np.strings.strip(model.insertion_codes).astype(str)
     chains = ranking.pool.target.chains
     names = [word(name or chain.id) for chain, name in zip(chains, model.chain_ids, strict=True)]
     return [
-        f"{name}{SEPARATOR * name[-1].isdigit()}{model.numbers[row]}{codes[row]}:{chances[row]:.2f}"
+        f"{name}{SEPARATOR * name[-1].isdigit()}{model.residue_label(row)}:{chances[row]:.2f}"
         for chain, name in zip(chains, names, strict=True)
-        for row in chain.start + np.flatnonzero(~np.isnan(chances[chain.span]))
+        for row in (chain.start + np.flatnonzero(~np.isnan(chances[chain.span]))).tolist()
     ]
 
 
@@ -141,9 +140,5 @@ def _numbers(values: np.ndarray, decimals: int) -> list[str]:
 
 def _wrapped(start: str, tokens: Sequence[str]) -> list[str]:
     """Mail servers refuse long lines. A row goes on until the next name."""
-    if not tokens:
-        return [start]
-    text = " ".join(tokens)
-    return textwrap.wrap(
-        text, LINE_WIDTH, initial_indent=f"{start} ", break_long_words=False, break_on_hyphens=False
-    )
+    first = " ".join([start, *tokens[:1]]).replace(" ", "\0")  # which keeps these on one line
+    return [line.replace("\0", " ") for line in _LINE.findall(" ".join([first, *tokens[1:]]))]

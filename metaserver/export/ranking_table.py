@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -54,6 +55,13 @@ def table_rows(
     entries: Sequence[Entry] | None = None,
 ) -> list[Row]:
     """Of some entries of the first ranking, or of all. The other rankings add columns to a model's row."""
+    return list(lazy_rows(rankings, by, columns, entries))
+
+
+def lazy_rows(
+    rankings: Sequence[Ranking], by: Level, columns: Columns, entries: Sequence[Entry] | None
+) -> Iterable[Row]:
+    """The same rows, to be gone through once. Those of residues are made as they are asked for."""
     ranking = rankings[0]
     check_level(by)
     if by == "interface" and not ranking.pool.target.is_complex:
@@ -69,10 +77,12 @@ def table_rows(
     fit = fit_entries(ranking, entries, columns.native) if columns.native else None
     if by == "model":
         return _model_rows(rankings, entries, scores, fit, columns.clustering)
-    rows = (_interface_rows if by == "interface" else _residue_rows)(ranking, entries, scores, fit)
+    rows: Iterable[Row] = (_interface_rows if by == "interface" else _residue_rows)(
+        ranking, entries, scores, fit
+    )
     if columns.clustering:
         labels = _cluster_labels(columns.clustering)
-        rows = [row | {"cluster": labels.get(row["model"])} for row in rows]
+        rows = (row | {"cluster": labels.get(row["model"])} for row in rows)
     return rows
 
 
@@ -162,7 +172,7 @@ def _true_dockq(fit: NativeFit) -> dict[Interface, Floats]:
 
 def _residue_rows(
     ranking: Ranking, entries: Sequence[Entry], scores: Mapping[str, QualityValues], fit: NativeFit | None
-) -> list[Row]:
+) -> Iterator[Row]:
     pool, whole = ranking.pool, ranking.on_whole_target()
     expected = expected_lddt(whole, [whole.by_position[entry.position] for entry in entries])
     if region := pool.region:
@@ -175,7 +185,7 @@ def _residue_rows(
     if fit:
         columns[f"{TRUTH_PREFIX}lddt"] = fit.by_residue("lddt")
 
-    header, rows = ["model", "chain", "residue", *columns], []
+    header = ["model", "chain", "residue", *columns]
     numbers = np.array([residue_label(number) for number in pool.target.residue_numbers])
     for row, entry in enumerate(entries):
         chains = np.repeat(shared_names(entry.model, pool.target), np.diff(pool.target.chain_starts))
@@ -183,8 +193,7 @@ def _residue_rows(
         order = order[entry.model.present[order]]
         labels = [entry.name] * len(order), chains[order].tolist(), numbers[order].tolist()
         cells = zip(*labels, *(_cells(values[row, order]) for values in columns.values()), strict=True)
-        rows += [dict(zip(header, each, strict=True)) for each in cells]
-    return rows
+        yield from map(dict, map(partial(zip, header), cells))
 
 
 def _cluster_labels(clustering: Clustering) -> dict[str, int]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import csv
 import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any, Literal, get_args
 
 from metaserver.errors import InputError
@@ -15,7 +16,8 @@ Row = dict[str, Any]
 Level = Literal["model", "interface", "residue"]  # what a row stands for
 # Of columns, since a method may have the name of either.
 TRUTH_PREFIX, SINGLE_MODEL_PREFIX = "true:", "single:"
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = frozenset("=+-@\t\r")
+_LINES_AT_ONCE = 10_000
 
 
 def check_level(by: str) -> None:
@@ -52,29 +54,34 @@ def delimited(
     return _lines([*([header] if header and with_header else []), *(row.values() for row in rows)], delimiter)
 
 
-def delimited_line(cells: Iterable[object], delimiter: str) -> str:
-    return _lines([cells], delimiter)
+def delimited_parts(rows: Iterable[Row], delimiter: str) -> Iterator[str]:
+    """The same, some lines at a time: a large pool has millions of residues."""
+    waiting = iter(rows)
+    for number, part in enumerate(iter(lambda: list(islice(waiting, _LINES_AT_ONCE)), [])):
+        yield delimited(part, delimiter, with_header=not number)
 
 
 def _lines(rows: Iterable[Iterable[object]], delimiter: str) -> str:
     text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(map(_cell, cells) for cells in rows)
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(map(_cells, rows))
     return text.getvalue()
 
 
 def matrix_lines(names: Sequence[str], matrix: Iterable[Any]) -> Iterable[str]:
     """A square TSV, line by line, since a large one is gigabytes."""
-    yield delimited_line(["model", *names], "\t")
+    yield _lines([["model", *names]], "\t")
     numbers = "\t%.6f" * len(names) + "\n"
     for name, row in zip(names, matrix, strict=True):
-        yield delimited_line([name], "\t").removesuffix("\n") + (numbers % tuple(row.tolist())).replace(
-            "nan", ""
-        )
+        yield _lines([[name]], "\t").removesuffix("\n") + (numbers % tuple(row.tolist())).replace("nan", "")
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.6f}"
-    if isinstance(value, str) and value.startswith(FORMULA_STARTS):
-        return f"'{value}"  # or a spreadsheet would run it
-    return value
+def _cells(values: Iterable[object]) -> list[object]:
+    """NaN is blank, and text that a spreadsheet would run as a formula is marked as text."""
+    cells = []
+    for value in values:
+        if isinstance(value, float):
+            value = f"{value:.6f}" if value == value else ""
+        elif isinstance(value, str) and value[:1] in _FORMULA_STARTS:
+            value = f"'{value}"
+        cells.append(value)
+    return cells

@@ -110,8 +110,7 @@ def _interfaces(ranking: Ranking, entry: Entry, place: int) -> dict[str, Residue
         is_between = np.isin(touching, sides[0]).any(axis=1) & np.isin(touching, sides[1]).any(axis=1)
         residues: Residues = {}
         for row in np.unique(contacts[is_between]).tolist():
-            number = f"{model.numbers[row]}{model.insertion_codes[row].decode('latin-1').strip()}"
-            residues.setdefault(names[target.chain_of_row[row]], []).append(number)
+            residues.setdefault(names[target.chain_of_row[row]], []).append(model.residue_label(row))
         label = "_".join("".join(sorted(names[chain] for chain in side)) for side in sides)
         name = f"interface_{place}_{re.sub('[^A-Za-z0-9]', '_', label)}"
         while name.lower() in map(str.lower, found):  # PyMOL ignores case

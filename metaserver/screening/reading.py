@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from metaserver.screening.ligands import Ligands, ligands_of
+from metaserver.structures.batches import Processes, add_all, no_processes
 from metaserver.structures.file_parser import FileParser
 from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.intake import Intake
@@ -40,6 +42,7 @@ class KeptModel:
     trace: Kept
     may_be_native: bool  # unless a predictor's score file belongs to it
     is_export: bool
+    ligands: Ligands
 
     def load(self) -> Prediction:
         return replace(self.prediction(), trace=self.trace())
@@ -52,29 +55,31 @@ class Batch:
     refused: list[Receipt] = field(default_factory=list)
 
 
-def read_batch(files: Sequence[RawFile], folder: Path, parser: FileParser) -> Batch:
+def read_batch(
+    files: Sequence[RawFile], folder: Path, parser: FileParser, processes: Processes = no_processes
+) -> Batch:
     with NamedSpool(folder) as spool:
-        makeups: dict[str, Makeup] = {}
+        found: dict[str, tuple[Kept, Makeup, Ligands]] = {}
 
         def spool_traces(_: int) -> None:
-            """One archive may hold the whole screen."""
+            """After each member, since one archive may hold the whole screen."""
             for row in reversed(range(len(intake.predictions))):
                 if (one := intake.predictions[row]).trace is None:
                     break
-                makeups[one.path] = Makeup.of(one, Kept.of(one.trace, spool))
+                trace = Kept.of(one.trace, spool)
+                found[one.path] = trace, Makeup.of(one, trace), ligands_of(one, parser.predictors)
                 intake.predictions[row] = replace(one, trace=None)
 
         intake = Intake(parser, spool_traces, spool)
-        for file in files:
-            intake.add(file)
+        add_all(intake, files, processes)
         batch = Batch(refused=[one for one in intake.receipts if one.status == "refused"])
         for one in intake.predictions:
-            is_doubtful = one.facts.may_be_native or one.facts.has_experimental_atoms
+            facts, (trace, makeup, ligands) = one.facts, found[one.path]
+            is_doubtful = facts.may_be_native or facts.has_experimental_atoms
             may_be_native = is_doubtful and attribute([one], [], parser.predictors)[0].unused is not None
-            makeup = makeups[one.path]
-            assert isinstance(makeup.trace, Kept)
-            is_export = bool(one.facts.export_of)
-            kept = KeptModel(one.facts.file, Kept.of(one, spool), makeup.trace, may_be_native, is_export)
+            kept = KeptModel(
+                facts.file, Kept.of(one, spool), trace, may_be_native, bool(facts.export_of), ligands
+            )
             batch.models.append((kept, makeup))
         batch.score_files = [(one.path, Kept.of(one, spool)) for one in intake.score_files]
         return batch

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import tempfile
 import weakref
@@ -12,11 +11,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError, NotFound
+from metaserver.export.model_files import write_model
 from metaserver.export.screen_rows import best_first, screen_row
 from metaserver.export.structures import StructureFile, separate_files
 from metaserver.local_engine import PathLike, Plugins, as_config, local_engine
@@ -26,11 +27,14 @@ from metaserver.scoring.ranking import Ranking
 from metaserver.scoring.runners import Inline, Runner, Task, all_cores, run_all
 from metaserver.scoring.runners.process_pool import ProcessPool
 from metaserver.screening.checkpoint import Checkpoint, keep, recall
+from metaserver.screening.ligands import by_ligands
 from metaserver.screening.ranker import Outcome, Ranker, Result, TargetFiles
 from metaserver.screening.reading import Batch, Kept, KeptModel, loaded, read_batch, with_contents
 from metaserver.store.records import ScreenRow
+from metaserver.structures.batches import bytes_to_parse
 from metaserver.structures.file_parser import FileParser
 from metaserver.structures.files import RawFile, Receipt
+from metaserver.structures.io.limits import MEBIBYTE
 from metaserver.structures.mapping.distinct_targets import distinct_targets
 from metaserver.structures.mapping.makeup import Makeup
 from metaserver.structures.predictors.attribution import MOST_NATIVE_COPIES
@@ -43,7 +47,7 @@ Bar = Callable[[str, int], AbstractContextManager[Progress]]  # given what is be
 
 _FILES_AT_ONCE = 40
 # Below these, starting processes takes longer than they save.
-_FEW_FILES, _FEW_MODELS = 300, 200
+_FEW_FILES, _FEW_MODELS, _FEW_BYTES = 300, 200, 128 * MEBIBYTE
 
 
 def no_bar(description: str, total: int) -> AbstractContextManager[Progress]:
@@ -103,12 +107,10 @@ class Screen:
         """Write the best model of each target, or of the `top` ones, with confidence in the B column."""
         Path(folder).mkdir(parents=True, exist_ok=True)
         places = {row.target: place for place, row in enumerate(self.rows[:top], 1)}
-        files = []
-        for name, (suffix, text) in self.summaries(places, _best_model, "Exporting"):
-            safe = re.sub(r"[^\w.+-]", "_", name).encode()[-200:].decode(errors="ignore")
-            files.append(Path(folder, f"{places[name]:0{len(str(len(places)))}}_{safe}{suffix}"))
-            files[-1].write_text(text, encoding="utf-8")
-        return sorted(files)
+        return sorted(
+            write_model(folder, f"{places[name]:0{len(str(len(places)))}}", name, file)
+            for name, file in self.summaries(places, _best_model, "Exporting")
+        )
 
     def summaries(
         self, targets: Iterable[str], summarise: Callable[[Ranking], Result], description: str
@@ -177,12 +179,12 @@ class Screen:
             makeup.trace = own[0].trace
             makeup.has_known_predictor |= bool(companions.of(model.file for model in own))
 
-        targets = [
-            sorted(
-                (model for makeup in one.makeups for model in models[makeup]), key=lambda model: model.file
+        targets = []
+        for one in distinct_targets(models):
+            own = sorted(
+                (model for makeup in one.makeups for model in models[makeup]), key=attrgetter("file")
             )
-            for one in distinct_targets(models)
-        ]
+            targets += [[own[row] for row in rows] for rows in by_ligands([model.ligands for model in own])]
         targets.sort(key=lambda own: own[0].file)
         paths = [[one.file for one in own if not one.is_export] or [own[0].file] for own in targets]
         names = [self.name] if len(targets) == 1 else target_names(paths, predictors)
@@ -192,10 +194,21 @@ class Screen:
 
     def _batches(self, files: Sequence[RawFile], server: str | None) -> Iterator[Batch]:
         parser = FileParser(self._ranker.config.limits, self._engine.registry.known_predictors, server)
-        batches = (files[start : start + _FILES_AT_ONCE] for start in range(0, len(files), _FILES_AT_ONCE))
+        sizes = [bytes_to_parse(file, parser) for file in files]
+        is_much = len(files) > _FEW_FILES or sum(sizes) > _FEW_BYTES
+        large = [
+            file for file, size in zip(files, sizes, strict=True) if size > _FEW_BYTES and self._cores > 1
+        ]
+        others = [file for file in files if file not in large]
+        step = max(1, min(_FILES_AT_ONCE, len(others) // (4 * self._cores))) if is_much else _FILES_AT_ONCE
+        batches = (others[start : start + step] for start in range(0, len(others), step))
         tasks = ((some, Task(partial(read_batch, some, self._spools, parser), "reading")) for some in batches)
         with self._bar("Reading", len(files)) as progress:
-            for some, finished in run_all(self._local_runner(len(files) > _FEW_FILES), tasks):
+            if large:  # archives, whose members are shared out
+                run = partial(self._processes.in_order, activity="reading")
+                yield read_batch(large, self._spools, parser, lambda _: run)
+                progress(len(large))
+            for some, finished in run_all(self._local_runner(is_much), tasks):
                 if isinstance(error := finished.exception(), InputError):
                     yield Batch(refused=[Receipt(file.path, "", "refused", str(error)) for file in some])
                 else:

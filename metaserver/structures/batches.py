@@ -34,7 +34,7 @@ def no_processes(size: int) -> None:
     return None
 
 
-def _bytes_to_parse(file: RawFile, parser: FileParser) -> int:
+def bytes_to_parse(file: RawFile, parser: FileParser) -> int:
     """An estimate, from its name and size."""
     if file.path.endswith(_COMPRESSED):
         return _COMPRESSION * file.size
@@ -43,7 +43,7 @@ def _bytes_to_parse(file: RawFile, parser: FileParser) -> int:
 
 def add_all(intake: Intake, files: Sequence[RawFile], processes: Processes) -> None:
     """The result is the same with processes as without."""
-    if not (run := processes(sum(_bytes_to_parse(file, intake.parser) for file in files))):
+    if not (run := processes(sum(bytes_to_parse(file, intake.parser) for file in files))):
         for file in files:
             intake.add(file)
         return
@@ -69,7 +69,7 @@ def _batches(files: Sequence[RawFile], parser: FileParser) -> Iterator[list[_Ite
 
 def _parts(file: RawFile, parser: FileParser) -> Iterator[tuple[_Part, int]]:
     """A large archive is unpacked here, so that its members can be shared out. So is a pipe."""
-    size = _bytes_to_parse(file, parser)
+    size = bytes_to_parse(file, parser)
     if file.size and (size <= _BATCH_BYTES or parser.predictors.is_score_file(file.path)):
         yield file, size
     else:

@@ -122,6 +122,10 @@ class Model:
         pairs[np.ix_(known, known)] = by_file[np.ix_(rows, rows)]
         return replace(scores, chain_pair_iptm=pairs)
 
+    def residue_label(self, row: int) -> str:
+        """As its own file numbers it, such as `27` or `111A`."""
+        return f"{self.numbers.item(row)}{self.insertion_codes.item(row).decode('latin-1').strip()}"
+
     def take(self, target: Target, rows: Indexes, chains: Sequence[int]) -> Model:
         """The part of the model that lies on a smaller target, made of these rows and chains."""
         parts = {name: whole[rows] for name in RESIDUE_ARRAYS if (whole := getattr(self, name)) is not None}

@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -14,7 +16,7 @@ from metaserver.errors import InputError
 from metaserver.scoring.runners import Task
 from metaserver.scoring.runners.process_pool import ProcessPool
 from metaserver.screening.ranker import Ranker
-from tests.structures.files import OTHER_SEQUENCE, chain, nucleic, pdb, write
+from tests.structures.files import OTHER_SEQUENCE, chain, hetero, nucleic, pdb, write
 from tests.support.archives import tar, zipped
 from tests.support.docked import antibody
 from tests.support.outside import library, unpacked
@@ -172,6 +174,38 @@ def test_processes_give_the_same_rows_from_a_script_without_a_guard(folder, tmp_
     )
     printed = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout
     assert printed.strip() == str(metaserver.screen(folder).rows)
+
+
+def test_one_large_archive_is_read_in_processes(folder, tmp_path, monkeypatch):
+    archive = shutil.make_archive(tmp_path / "all", "gztar", folder)
+    alone = metaserver.screen(archive, threads=1).rows
+    monkeypatch.setattr("metaserver.screening.run._FEW_BYTES", 0)
+    monkeypatch.setattr("metaserver.structures.batches._BATCH_BYTES", 1)
+    assert metaserver.screen(archive, threads=2).rows == alone and len(alone) == len(ORDER)
+
+
+def with_ligand(seed, name="LIG", nitrogen=0, order=1):
+    """A chain of seven atoms, of which one is nitrogen."""
+    atoms = [
+        replace(hetero(name, "L", 1, f"{'CN'[place == nitrogen]}{row}"), position=(1.5 * place, 30, 0))
+        for row, place in enumerate(range(7)[::order])
+    ]
+    return pdb(chain(seed=seed), atoms)
+
+
+def test_each_ligand_has_a_row_whatever_it_is_called(tmp_path):
+    files = {
+        "amine/x.pdb": with_ligand(0),
+        "amine/y.pdb": with_ligand(1, "l01", order=-1),
+        "isomer/x.pdb": with_ligand(2, nitrogen=3),
+        "alkane/x.pdb": with_ligand(3, nitrogen=None),
+        "apo/x.pdb": pdb(chain(seed=4)),
+    }
+    rows = metaserver.screen(write(tmp_path, files)).rows
+    assert {row.target: row.models for row in rows} == {"amine": 2, "isomer": 1, "alkane": 1, "apo": 1}
+    assert [row.models for row in metaserver.screen(tmp_path / "amine", tmp_path / "apo")] == [3]
+    servers = {"casp/One_TS1": with_ligand(0), "casp/Two_TS1": with_ligand(1, nitrogen=3)}
+    assert [row.models for row in metaserver.screen(write(tmp_path, servers) / "casp")] == [2]
 
 
 def test_a_process_that_dies_costs_one_task():

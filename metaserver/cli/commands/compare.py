@@ -17,6 +17,7 @@ from metaserver.cli.settings import (
     read_config,
     sequence_option,
     stoichiometry_option,
+    threads_option,
 )
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ WHOLE_NUMBERS = "capri-class", "jury-count"
 @sequence_option
 @stoichiometry_option
 @format_option
+@threads_option
 @config_option
 @plugins_option
 def compare(
@@ -42,6 +44,7 @@ def compare(
     fasta: Path | None,
     stoichiometry: str | None,
     output: str,
+    threads: int | None,
     config_file: Path | None,
     plugin_folder: Path | None,
 ) -> None:
@@ -60,7 +63,7 @@ def compare(
     from metaserver.export.tables import delimited
 
     config = read_config(config_file, plugins=plugin_folder)
-    engine, skipped = command_engine(config), list[str]()
+    engine, skipped = command_engine(config, threads), list[str]()
     options = {"sequence": fasta, "stoichiometry": stoichiometry, "config": config, "engine": engine}
     found = comparison.compare(model_paths, reference_file, by=by, skipped=skipped.append, **options)
     if not found:

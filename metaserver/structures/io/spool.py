@@ -78,7 +78,10 @@ class NamedSpool(Spool):
         return Path(self._path).open("xb")
 
     def keep(self, content: bytes) -> Read:
-        return _InFile(self._path, *self._write(Compressed.of(content)))
+        return self.take(Compressed.of(content))
+
+    def take(self, text: Compressed) -> Read:
+        return _InFile(self._path, *self._write(text))
 
     def __enter__(self) -> Self:
         return self

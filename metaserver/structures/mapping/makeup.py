@@ -15,7 +15,7 @@ from metaserver.structures.io.trace import ModelChain, Trace
 from metaserver.structures.mapping.alignment import LONGEST_TAG
 from metaserver.structures.mapping.chain_assignment import MappedChain, copies_in
 from metaserver.structures.prediction import Prediction
-from metaserver.structures.predictors.naming import casp_identity, model_name
+from metaserver.structures.predictors.naming import is_casp_model
 from metaserver.structures.predictors.siblings import stem_of
 from metaserver.structures.residues import UNKNOWN
 
@@ -48,13 +48,12 @@ class Makeup:
         """Of one attributed model that still has its trace."""
         assert prediction.trace
         facts = prediction.facts
-        is_casp = bool(prediction.trace.casp_target or casp_identity(model_name(facts.file)))
         return cls(
             tuple(sorted(chain.sequence for chain in prediction.trace.chains)),
             prediction.trace.casp_target,
             trace,
             1,
-            is_casp,
+            is_casp_model(prediction),
             bool(facts.signature or prediction.score_files),
             {facts.sender or stem_of(facts.server_by_path)},
         )

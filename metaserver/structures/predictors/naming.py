@@ -49,6 +49,12 @@ def casp_identity(name: str) -> tuple[str, int] | None:
     return (match[1], int(match[2])) if match else None
 
 
+def is_casp_model(prediction: Prediction) -> bool:
+    """By its name, or by its TARGET line while it has its trace."""
+    has_target_line = prediction.trace and prediction.trace.casp_target
+    return bool(has_target_line or casp_identity(model_name(prediction.facts.file)))
+
+
 def subfolder(folders: Iterable[str]) -> str | None:
     """The first of these folders or archives whose name could be a server's."""
     names = (model_name(folder) for folder in folders if folder)
