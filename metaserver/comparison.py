@@ -24,18 +24,12 @@ from metaserver.structures.files import RawFile
 from metaserver.structures.io.trace import Trace
 from metaserver.structures.mapping.chain_assignment import find_chains
 from metaserver.structures.mapping.infer_target import infer_copies
-from metaserver.structures.mapping.natives import (
-    IsArchive,
-    Native,
-    map_structure,
-    read_file,
-    read_structure,
-    read_structures,
-)
+from metaserver.structures.mapping.natives import Native, map_structure
 from metaserver.structures.mapping.to_target import own_copies
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.reading import parse_paths
+from metaserver.structures.single_files import IsArchive, read_file, read_structure, read_structures
 from metaserver.structures.target import Target
 
 CAPRI_CLASS, CAPRI_CLASSES = "capri-class", ("incorrect", "acceptable", "medium", "high")

@@ -27,10 +27,11 @@ from metaserver.scoring.sources import ModelSource, sources_of
 from metaserver.structures.arrays import Floats
 from metaserver.structures.files import Receipt
 from metaserver.structures.mapping.native_copies import without_native
-from metaserver.structures.mapping.natives import Native, read_file
+from metaserver.structures.mapping.natives import Native
 from metaserver.structures.model import Model
 from metaserver.structures.predictors.naming import unique_names
 from metaserver.structures.reading import MappingResult
+from metaserver.structures.single_files import read_file
 from metaserver.structures.target import Target
 
 ProgressBar = Callable[[int], AbstractContextManager[Progress]]  # it is given the total

@@ -19,8 +19,9 @@ from metaserver.store.layout import target_paths
 from metaserver.structures.file_parser import why_unread
 from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.io.fasta import parse_target
+from metaserver.structures.io.folders import walk
 from metaserver.structures.io.limits import Limits
-from metaserver.structures.io.unpacking import Member, unpack, walk
+from metaserver.structures.io.unpacking import Member, unpack
 from metaserver.structures.predictors.naming import model_name
 from metaserver.structures.target import Target
 
@@ -72,7 +73,7 @@ def raw_file(path: Path, name: str | None = None) -> RawFile:
 
 def files_in(path: Path) -> list[Path]:
     """The file itself, or all that a folder holds."""
-    files = map(Path, walk(str(path), set())) if path.is_dir() else [path]
+    files = map(Path, walk(str(path))) if path.is_dir() else [path]
     return [file for file in files if not file.name.startswith(".")]
 
 

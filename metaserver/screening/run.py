@@ -34,6 +34,7 @@ from metaserver.store.records import ScreenRow
 from metaserver.structures.batches import bytes_to_parse
 from metaserver.structures.file_parser import FileParser
 from metaserver.structures.files import RawFile, Receipt
+from metaserver.structures.io.folders import absolute, list_files
 from metaserver.structures.io.limits import MEBIBYTE
 from metaserver.structures.mapping.distinct_targets import distinct_targets
 from metaserver.structures.mapping.makeup import Makeup
@@ -41,7 +42,6 @@ from metaserver.structures.predictors.attribution import MOST_NATIVE_COPIES
 from metaserver.structures.predictors.companions import Companions
 from metaserver.structures.predictors.job_names import target_names
 from metaserver.structures.predictors.naming import model_name
-from metaserver.structures.reading import absolute, list_files
 
 Bar = Callable[[str, int], AbstractContextManager[Progress]]  # given what is being done, and how much
 

@@ -30,7 +30,7 @@ from metaserver.structures.mapping.makeup import Makeup
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.attribution import attribute
 from metaserver.structures.predictors.companions import Companions
-from metaserver.structures.predictors.job_names import as_if_alone, target_names, unused
+from metaserver.structures.predictors.job_names import as_if_alone, free_name, target_names
 from metaserver.structures.predictors.score_files import ScoreFile
 from metaserver.structures.reading import ParsedFiles
 
@@ -131,7 +131,7 @@ class ScreenIndex:
         used = {target_id.lower() for target_id in list(self._season.summaries)}
         for own, name in zip(new, names, strict=False):
             wanted = f"{self._screen[:LONGEST_NAME]}.{re.sub(r'[^A-Za-z0-9._-]+', '_', name)}"
-            models[unused(wanted[:LONGEST_ID], used)] = own
+            models[free_name(wanted[:LONGEST_ID], used)] = own
         return dict(models)
 
     def _scores_by_target(

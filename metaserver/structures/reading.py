@@ -17,10 +17,10 @@ from metaserver.structures.file_parser import FileParser
 from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.frozen import with_fields
 from metaserver.structures.intake import Intake
+from metaserver.structures.io.folders import absolute, list_files
 from metaserver.structures.io.limits import DEFAULT_LIMITS, Limits
 from metaserver.structures.io.sequence_kinds import without_doubt
 from metaserver.structures.io.trace import Trace, trace_of
-from metaserver.structures.io.unpacking import walk
 from metaserver.structures.mapping.chain_assignment import find_chains
 from metaserver.structures.mapping.distinct_targets import require_one_target
 from metaserver.structures.mapping.infer_target import (
@@ -40,7 +40,7 @@ from metaserver.structures.predictors.score_files import ScoreFile
 from metaserver.structures.target import Subunit, Target
 
 # Change it when a file would be mapped differently: stored models are then read again.
-READER_VERSION = "2"
+READER_VERSION = "3"
 
 
 @dataclass(frozen=True)
@@ -187,24 +187,6 @@ def _acceptance(model: Model) -> Receipt:
 
 def _refusal(prediction: Prediction, error: InputError) -> Receipt:
     return Receipt(prediction.path, prediction.server, "refused", str(error))
-
-
-def absolute(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.normpath(Path(path).absolute()))
-
-
-def list_files(paths: Sequence[Path]) -> tuple[Path, list[RawFile]]:
-    """The folder that holds all the paths, and each file once, with its path from there."""
-    if not paths:
-        raise InputError("no files or folders were given")
-    for path in paths:
-        if not os.access(path, os.F_OK):
-            raise InputError(f"{path}: no such file or folder")
-    root = os.path.commonpath([path if path.is_dir() else path.parent for path in paths])
-    files = (file for path in paths for file in (walk(str(path), set()) if path.is_dir() else [str(path)]))
-    return Path(root), [
-        RawFile.on_disk(tidy_path(file[len(root) :]), Path(file)) for file in dict.fromkeys(files)
-    ]
 
 
 def _target_id(traces: Collection[Trace], path: Path) -> str:

@@ -87,8 +87,8 @@ def test_one_thread_or_a_small_pool_stays_in_one_process():
 
 def test_a_script_needs_no_guard(folder, tmp_path):
     (script := tmp_path / "script.py").write_text(f"""
-import os, pathlib, metaserver, metaserver.local_reading, metaserver.structures.mapping.natives as natives
-metaserver.local_reading._BYTES_PER_PROCESS = natives._FILES_AT_ONCE = 1
+import os, pathlib, metaserver, metaserver.local_reading, metaserver.structures.single_files as single
+metaserver.local_reading._BYTES_PER_PROCESS = single._FILES_AT_ONCE = 1
 folder = pathlib.Path({str(folder)!r})
 for threads in (1, 2):
     before = os.times().children_user

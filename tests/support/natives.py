@@ -7,7 +7,8 @@ import numpy as np
 
 from metaserver.structures.files import RawFile
 from metaserver.structures.mapping.labels import labelled
-from metaserver.structures.mapping.natives import Native, map_native, map_structure, read_structure
+from metaserver.structures.mapping.natives import Native, map_native, map_structure
+from metaserver.structures.single_files import read_structure
 from metaserver.structures.target import Subunit, Target
 from tests.structures.files import SEQUENCE, chain, changed
 

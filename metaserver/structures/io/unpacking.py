@@ -1,4 +1,4 @@
-"""Folders and archives in, plain files out. Nothing is extracted, and no archived link is followed."""
+"""The plain files in archives and compressed files. Nothing is extracted, and no link is followed."""
 
 from __future__ import annotations
 
@@ -71,22 +71,6 @@ class CorruptArchive(Receipt):
 
 def _skipped(path: str, status: Status, reason: str) -> Receipt:
     return Receipt(path, "", status, reason)
-
-
-def walk(folder: str, entered: set[str]) -> Iterator[str]:
-    """Every file below a folder, in a fixed order. Linked folders are entered once; hidden ones are not."""
-    entered.add(os.path.realpath(folder))
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: (entry.is_symlink(), entry.name))
-    except OSError:
-        yield folder  # failing to open it again gives it a receipt
-        return
-    for entry in entries:
-        is_broken_link = entry.is_symlink() and not os.access(entry, os.F_OK)
-        if is_broken_link or entry.is_file():  # not a pipe, which would never end
-            yield entry.path
-        elif entry.is_dir() and not entry.name.startswith(".") and os.path.realpath(entry) not in entered:
-            yield from walk(entry.path, entered)
 
 
 def unpack(

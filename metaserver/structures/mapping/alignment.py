@@ -79,7 +79,7 @@ def _by_numbering(letters: str, number_bytes: bytes, sequence: str) -> tuple[Ali
         candidates.append(counted + start)
     elif (start := letters.find(sequence)) >= 0:
         candidates.append(counted - start)
-    alignments = [_judged(letters, positions, sequence, numbers) for positions in candidates or [counted]]
+    alignments = [_scored(letters, positions, sequence, numbers) for positions in candidates or [counted]]
     best = max(alignments, key=lambda alignment: alignment.matches)
     is_perfect = best.aligned_residues == min(len(letters), len(sequence)) and not best.mismatches
     return best, best if is_perfect and best.is_same_molecule else None
@@ -109,7 +109,7 @@ def _by_alignment(letters: str, number_bytes: bytes, break_bytes: bytes, sequenc
     blocks = _aligner().align(sequence, spaced.tobytes().decode())[0].aligned
     for (start, stop), (first, last) in zip(*blocks, strict=True):
         positions[first:last] = np.arange(start, stop)
-    aligned = _judged(letters, _reattached(positions[columns], is_broken), sequence, numbers)
+    aligned = _scored(letters, _reattached(positions[columns], is_broken), sequence, numbers)
     # A mutation beside a gap can be explained away by a chance match, so the numbering gets some slack.
     keeps_numbering = (
         numbered.aligned_residues >= aligned.aligned_residues and numbered.matches >= aligned.matches - 1
@@ -154,21 +154,21 @@ def _codes(sequence: str) -> NDArray[np.uint8]:
     return np.frombuffer(sequence.encode(), np.uint8)
 
 
-def _judged(letters: str, positions: Indexes, sequence: str, numbers: NDArray[np.integer]) -> Alignment:
+def _scored(letters: str, positions: Indexes, sequence: str, numbers: NDArray[np.integer]) -> Alignment:
     is_aligned = (positions >= 0) & (positions < len(sequence))
     codes, expected = _codes(letters), _codes(sequence)[np.where(is_aligned, positions, 0)]
     is_compared = is_aligned & (codes != _WILDCARD) & (expected != _WILDCARD)
     agreement = np.where(codes == expected, 1, -1) * is_compared
-    is_aligned[: _foreign_end(agreement, is_aligned)] = False
-    is_aligned[len(letters) - _foreign_end(agreement[::-1], is_aligned[::-1]) :] = False
+    is_aligned[: _tag_length(agreement, is_aligned)] = False
+    is_aligned[len(letters) - _tag_length(agreement[::-1], is_aligned[::-1]) :] = False
     matches, mismatches = (int(np.count_nonzero(is_aligned & (agreement == sign))) for sign in (1, -1))
 
-    # Any two sequences can be made to agree in scraps, so each scrap counts against them.
+    # Any two sequences can be made to agree in short pieces, so each counts against them.
     rows = is_aligned.nonzero()[0]
     cuts = ((np.diff(rows) != 1) | (np.diff(positions[rows]) != 1)).nonzero()[0] + 1
-    scraps = np.count_nonzero(np.diff([0, *cuts, len(rows)]) < 4) if len(cuts) else 0
+    short_pieces = np.count_nonzero(np.diff([0, *cuts, len(rows)]) < 4) if len(cuts) else 0
     enough = _enough_matches(min(len(letters), len(sequence)))
-    is_same = matches >= enough and matches >= _LEAST_IDENTITY * (matches + mismatches + 2 * scraps)
+    is_same = matches >= enough and matches >= _LEAST_IDENTITY * (matches + mismatches + 2 * short_pieces)
     # A modified residue has no letter to match. In a peptide that lines up whole, the others suffice.
     is_whole = not mismatches and not len(cuts) and len(rows) >= 0.7 * max(len(letters), len(sequence))
     is_same |= is_whole and matches >= max(2, len(rows) / 4)
@@ -190,7 +190,7 @@ def _is_beyond_chance(matches: int, mismatches: int, gaps: int, length: int, oth
     return evidence >= min(log(shorter * longer, 4) + _BASES_BEYOND_CHANCE, 0.7 * longer)
 
 
-def _foreign_end(agreement: NDArray[np.intp], is_aligned: Mask) -> int:
+def _tag_length(agreement: NDArray[np.intp], is_aligned: Mask) -> int:
     """How many leading residues are a tag lying over residues that the model lacks, not mutations."""
     running = np.cumsum(agreement)
     if running.min() >= 0:

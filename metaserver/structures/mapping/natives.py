@@ -9,15 +9,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import combinations, islice, starmap
-from pathlib import Path
+from itertools import combinations, starmap
 from typing import Literal
 
 import numpy as np
 
 from metaserver.errors import InputError
-from metaserver.structures.batches import Processes
-from metaserver.structures.files import RawFile, Receipt
+from metaserver.structures.files import RawFile
 from metaserver.structures.io.assemblies import (
     Placement,
     Points,
@@ -27,28 +25,21 @@ from metaserver.structures.io.assemblies import (
     declared_assemblies,
     nearest_placements,
 )
-from metaserver.structures.io.formats import StructureText, open_text, parsing, split_models
+from metaserver.structures.io.formats import open_text, parsing
 from metaserver.structures.io.limits import DEFAULT_LIMITS
-from metaserver.structures.io.trace import Trace, read_trace, trace_of
-from metaserver.structures.io.unpacking import unpack
+from metaserver.structures.io.trace import Trace, trace_of
 from metaserver.structures.mapping.chain_assignment import MappedChain, count_contacts, find_chains, ids_of
 from metaserver.structures.mapping.infer_target import infer_copies, reference_subunits
 from metaserver.structures.mapping.to_target import count_copies, map_to_target
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
-from metaserver.structures.predictors.confidence import ConfidenceUnit
 from metaserver.structures.predictors.experiments import has_experimental_atoms, is_experimental
-from metaserver.structures.predictors.naming import model_name, tidy_path
+from metaserver.structures.single_files import noting_others, read_first_model
 from metaserver.structures.target import Target
 
 _LEAST_BUILT, _BUILT_PER_CHAIN = 24, 3  # chains of a large assembly: in all, and for each of the target's
-_FILES_AT_ONCE = 30
 
 Origin = Literal["file", "assembly", "crystal"]
-
-
-class IsArchive(InputError):
-    """Where one structure is needed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,21 +93,14 @@ class Assembly:
         }[self.origin]
 
 
-def read_file(path: Path) -> RawFile:
-    try:
-        return RawFile(str(path), path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-
-
 class Native:
     """InputError if the file holds no structure."""
 
     def __init__(self, file: RawFile) -> None:
-        self._prediction, trace, self._text, others = _read_first_model(file, "none")
+        self._prediction, trace, self._text, others = read_first_model(file, "none")
         self._points = _points_of(trace)
         self._in_models = _assembly_in_models(self._points, others)
-        self._trace = trace if self._in_models else _noting_others(trace, others)
+        self._trace = trace if self._in_models else noting_others(trace, others)
         self._assemblies: dict[Target, list[Assembly]] = {}
 
     def as_it_stands(self, target: Target) -> Assembly:
@@ -227,61 +211,6 @@ def map_native(file: RawFile, target: Target) -> Model:
     """The structure on a target, with no model to choose its chains. InputError if it doesn't fit."""
     assembly = Native(file).assemblies(target)[0]
     return map_to_target(assembly.prediction, assembly.trace, list(assembly.copies), target)
-
-
-def read_structure(file: RawFile, unit: ConfidenceUnit) -> tuple[Prediction, Trace]:
-    """A file's first model."""
-    prediction, trace, _, others = _read_first_model(file, unit)
-    return prediction, _noting_others(trace, others)
-
-
-def read_structures(
-    files: Sequence[RawFile], processes: Processes
-) -> list[tuple[Prediction, Trace] | InputError]:
-    """Each file's first model, or why it has none."""
-    starts = range(0, len(files), _FILES_AT_ONCE)
-    # Other processes can't open a pipe.
-    is_shared = len(starts) > 1 and all(sizes := [file.size for file in files])
-    if not (is_shared and (run := processes(sum(sizes)))):
-        return _read_each(files)
-    calls = (partial(_read_each, files[start : start + _FILES_AT_ONCE]) for start in starts)
-    return [found for some in run(calls) for found in some]
-
-
-def _read_each(files: Sequence[RawFile]) -> list[tuple[Prediction, Trace] | InputError]:
-    found: list[tuple[Prediction, Trace] | InputError] = []
-    for file in files:
-        try:
-            found.append(read_structure(file, "auto"))
-        except InputError as error:
-            found.append(error)
-    return found
-
-
-def _read_first_model(
-    file: RawFile, unit: ConfidenceUnit
-) -> tuple[Prediction, Trace, StructureText, list[bytes]]:
-    """With the whole file, and the text of each later model."""
-    path = tidy_path(file.path)
-    try:
-        members = list(islice(unpack(replace(file, path=path), DEFAULT_LIMITS), 2))
-        if len(members) != 1:
-            raise IsArchive("an archive, where one structure is needed")
-        if isinstance(members[0], Receipt):
-            raise InputError(members[0].detail)
-        text, ((_, content), *others) = split_models(members[0].content, DEFAULT_LIMITS)
-        trace = trace_of(content, DEFAULT_LIMITS) if others else read_trace(text, DEFAULT_LIMITS)
-    except InputError as error:
-        raise type(error)(f"{file.path}: {error}") from error
-    trace = replace(trace, stops_abruptly=False)  # an experimental chain may well end in half a residue
-    name, read = model_name(path), (not others and members[0].reread) or partial(bytes, content)
-    prediction = Prediction(name=name, server=name, path=file.path, confidence_unit=unit, read=read)
-    return prediction, trace, text, [block for _, block in others]
-
-
-def _noting_others(trace: Trace, others: Sequence[bytes]) -> Trace:
-    note = f"took the first of {len(others) + 1} models"
-    return replace(trace, notes=(*trace.notes, note)) if others else trace
 
 
 def _assembly_in_models(first: Points, others: Sequence[bytes]) -> list[Placement]:

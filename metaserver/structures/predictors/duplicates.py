@@ -60,7 +60,13 @@ class DuplicateFinder:
         """Each duplicate, with the model that stands for it."""
         duplicates: dict[int, int | None] = {}
         left = list(indexes)
-        for rule in (self._exports, self._identical_files, self._other_packagings, self._twins, self._copies):
+        for rule in (
+            self._exports,
+            self._identical_files,
+            self._other_formats,
+            self._same_samples,
+            self._copies,
+        ):
             if found := dict(rule(left)):
                 duplicates |= found
                 left = [index for index in left if index not in found]
@@ -125,7 +131,7 @@ class DuplicateFinder:
             else:
                 kept[sender] = index
 
-    def _other_packagings(self, indexes: list[int]) -> Pairs:
+    def _other_formats(self, indexes: list[int]) -> Pairs:
         """One model in two formats, or both inside an archive and unpacked from it."""
         known, all_of = self._attributions, self._predictions
 
@@ -142,7 +148,7 @@ class DuplicateFinder:
             packed = [one for one in namesakes if all_of[one].facts.is_archived]
             yield from self._matched(packed, [one for one in namesakes if not all_of[one].facts.is_archived])
 
-    def _twins(self, indexes: list[int]) -> Pairs:
+    def _same_samples(self, indexes: list[int]) -> Pairs:
         """The ranked, relaxed and unrelaxed files of one sample."""
         known = self._attributions
         named = [one for one in indexes if one in known and known[one].sample]

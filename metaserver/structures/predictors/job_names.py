@@ -50,7 +50,7 @@ def target_names(files: Sequence[Sequence[str]], predictors: KnownPredictors) ->
     ]
     uses, used = Counter(name.lower() for name in short), set[str]()
     return [
-        unused(name if uses[name.lower()] == 1 else own[0], used)
+        free_name(name if uses[name.lower()] == 1 else own[0], used)
         for name, own in zip(short, jobs, strict=True)
     ]
 
@@ -70,7 +70,7 @@ def as_if_alone(predictions: Sequence[Prediction]) -> list[Prediction]:
     return list(map(alone, predictions, folders))
 
 
-def unused(name: str, used: set[str]) -> str:
+def free_name(name: str, used: set[str]) -> str:
     """With a number if need be. `used` is in lower case, and gains it."""
     names = (name if number == 1 else f"{name}-{number}" for number in count(1))
     free = next(one for one in names if one.lower() not in used)
