@@ -17,7 +17,7 @@ from aiohttp import web
 from metaserver.answers.service import QueryService
 from metaserver.collection.collector import Collector
 from metaserver.collection.mail.mailbox import Handler
-from metaserver.config.consistency import check_correspondence
+from metaserver.config.consistency import check_consistency
 from metaserver.config.root import Config
 from metaserver.config.token import Token, load_token
 from metaserver.errors import InputError
@@ -142,7 +142,7 @@ def mail_handlers(collector: Collector, queries: QueryService) -> list[Handler]:
 def check_config(config: Config, registry: Registry, runner: Runner) -> None:
     """Find the mistakes that only the plugins can tell. `Collector.connect` finds those of partners."""
     check_methods(config, registry, runner)
-    check_correspondence(config)
+    check_consistency(config)
 
 
 async def _with_cluster(workers: Workers, stack: AsyncExitStack) -> Runner:

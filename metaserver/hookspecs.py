@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 import pluggy
 
+from metaserver.contract.bounces import bounce_reason
 from metaserver.contract.consensus import (
     AssemblyEstimates,
     Consensus,
@@ -96,6 +97,7 @@ __all__ = [
     "Verdict",
     "WebAddress",
     "all_atoms",
+    "bounce_reason",
     "difficulty",
     "environment_without_secrets",
     "from_other_sources",

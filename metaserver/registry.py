@@ -89,24 +89,24 @@ class Registry:
     def __init__(
         self,
         folder: Path | None = None,
-        barred: Mapping[str, str] | None = None,
+        excluded: Mapping[str, str] | None = None,
         only: str | None = None,
         objects: Sequence[object] = (),
     ) -> None:
         self.folder = folder
         self.objects = tuple(objects)  # plugins, and modules with hooks, that a notebook hands over
         self.only = only  # the one provider that is imported beside the built-ins; None for all
-        self.barred = dict(barred or {})  # provider -> why it must not even be imported
-        self.failures = dict(self.barred)
+        self.excluded = dict(excluded or {})  # provider -> why it must not even be imported
+        self.failures = dict(self.excluded)
 
     def __reduce__(self) -> tuple[Callable[..., Registry], tuple[Any, ...]]:
         if self.objects:  # they exist in no other process
-            return Registry, (self.folder, self.barred, self.only, self.objects)
+            return Registry, (self.folder, self.excluded, self.only, self.objects)
         # Other plugins don't travel to workers: each process loads its own, once.
-        return _registry_of_this_process, (self.folder, tuple(self.barred.items()), self.only)
+        return _registry_of_this_process, (self.folder, tuple(self.excluded.items()), self.only)
 
     def confined_to(self, provider: str) -> Registry:
-        return Registry(self.folder, self.barred, provider, self.objects)
+        return Registry(self.folder, self.excluded, provider, self.objects)
 
     @cached_property
     def similarities(self) -> PluginTable[Similarity]:
@@ -126,10 +126,10 @@ class Registry:
         table = self._fill(
             PluginTable("method", "parameters", "unit", "version", "score"), "register_methods"
         )
-        self.introduce_qualities(table)
+        self.link_qualities(table)
         return table
 
-    def introduce_qualities(self, methods: Mapping[str, Consensus]) -> None:
+    def link_qualities(self, methods: Mapping[str, Consensus]) -> None:
         """Tell each `RankByQuality` the range and the parameters of the score that it ranks by."""
         for name, method in methods.items():
             if isinstance(method, RankByQuality) and name in self.quality_measures:
@@ -217,7 +217,9 @@ class Registry:
         manager = pluggy.PluginManager("metaserver")
         manager.add_hookspecs(hookspecs)
         for source in self.sources():
-            if source.provider in self.barred or (self.only and source.provider not in (self.only, BUILT_IN)):
+            if source.provider in self.excluded or (
+                self.only and source.provider not in (self.only, BUILT_IN)
+            ):
                 continue
             name = f"{source.provider}/{source.name}"
             try:
@@ -265,6 +267,6 @@ def _import_file(file: Path) -> ModuleType:
 
 @cache
 def _registry_of_this_process(
-    folder: Path | None, barred: tuple[tuple[str, str], ...], only: str | None
+    folder: Path | None, excluded: tuple[tuple[str, str], ...], only: str | None
 ) -> Registry:
-    return Registry(folder, dict(barred), only)
+    return Registry(folder, dict(excluded), only)

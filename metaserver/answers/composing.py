@@ -29,7 +29,7 @@ class Part:
 
 
 def compose(query: Query, ranking: Ranking, config: Config) -> tuple[list[Part], list[str]]:
-    """The mails, and the names of the models that are passed over as damaged. This blocks."""
+    """The mails, and the names of the models that are left out as damaged. This blocks."""
     answers = config.answers
     if query.kind == "QA":
         header = Header(query.target, answers.author or answers.server_name)

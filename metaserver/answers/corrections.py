@@ -1,4 +1,4 @@
-"""The operator's changes to a target, made so that no query is lost unawares."""
+"""The operator's changes to a target, with a warning before one ends an open query."""
 
 from __future__ import annotations
 

@@ -16,7 +16,6 @@ from metaserver.answers.archives import archive_client, unused_pool
 from metaserver.answers.parsing import Fields, QueryForm, fields_in_mail, is_query, read_form
 from metaserver.answers.state import deadline_of, expiry
 from metaserver.collection.mail.message import IncomingMail
-from metaserver.collection.target_list.follower import keeping_copies
 from metaserver.errors import Conflict, InputError, StoreError
 from metaserver.net.hosts import address_matches
 from metaserver.runtime.clock import now
@@ -25,7 +24,7 @@ from metaserver.season.season import Season
 from metaserver.store.outbox import OutboxStore
 from metaserver.store.queries import Query
 from metaserver.store.records import TargetRecord
-from metaserver.structures.target import Subunit
+from metaserver.structures.target import Subunit, keeping_copies
 from metaserver.wording import in_utc
 
 log = logging.getLogger(__name__)

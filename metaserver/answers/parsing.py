@@ -56,18 +56,18 @@ def read_form(fields: Iterable[tuple[str, str]], names: FieldNames) -> QueryForm
 
 
 def fields_in_mail(message: EmailMessage, names: FieldNames) -> Fields:
-    """Only a sequence runs on over several lines, and it stops where a greeting or a signature starts."""
+    """Only a sequence continues over several lines, and it stops where a greeting or a signature starts."""
     fields: Fields = []
-    runs_on = after_gap = False
+    continues = after_gap = False
     for line in map(str.strip, _body(message).splitlines()):
         # SMILES such as O=C=O looks like an assignment.
-        is_ligand = runs_on and _ends_in_ligand_header(fields[-1][1])
+        is_ligand = continues and _ends_in_ligand_header(fields[-1][1])
         if not is_ligand and (assignment := ASSIGNMENT.fullmatch(line)):
             fields.append((assignment[1], assignment[2]))
-            runs_on, after_gap = _key(assignment[1]) in map(_key, names.sequence), False
+            continues, after_gap = _key(assignment[1]) in map(_key, names.sequence), False
         elif not line:
             after_gap = bool(fields) and _ends_in_residues(fields[-1][1])
-        elif runs_on := runs_on and line != "--" and (not after_gap or line.startswith(">")):
+        elif continues := continues and line != "--" and (not after_gap or line.startswith(">")):
             fields[-1], after_gap = (fields[-1][0], f"{fields[-1][1]}\n{line}"), False
     return fields
 

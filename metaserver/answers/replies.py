@@ -8,6 +8,7 @@ from dataclasses import replace
 from metaserver.answers.alerts import Alerts
 from metaserver.answers.outbox import messages_quoted_in
 from metaserver.collection.mail.message import IncomingMail
+from metaserver.contract.bounces import bounce_reason
 from metaserver.net.hosts import address_matches
 from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
@@ -73,9 +74,8 @@ def _subject_and_text(mail: IncomingMail) -> str:
 
 
 def _delivery_failure(mail: IncomingMail) -> str | None:
-    """Why it wasn't delivered, if this mail reports that. A notice of delay doesn't."""
-    reports = [part for part in mail.message.walk() if "Action" in part]
-    for report in reports:
-        if str(report["Action"]).lower().startswith("failed"):
-            return str(report.get("Diagnostic-Code") or _subject_and_text(mail))
-    return _subject_and_text(mail) if not reports and mail.sender.startswith(MAIL_ROBOTS) else None
+    """Some mail servers report one in plain text only."""
+    is_plain_report = mail.sender.startswith(MAIL_ROBOTS) and all(
+        "Action" not in one for one in mail.message.walk()
+    )
+    return _subject_and_text(mail) if is_plain_report else bounce_reason(mail.message)

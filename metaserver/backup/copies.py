@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from metaserver.backup.verification import LEARNT_FILES, verify
+from metaserver.backup.verification import JSON_FILES, verify
 from metaserver.errors import InputError
 from metaserver.runtime.clock import now
 from metaserver.store.database import DamagedFile, NewerFile, explaining
@@ -114,7 +114,7 @@ def _locked(destination: Path) -> Iterator[None]:
 
 
 def _copy_all(data: Path, draft: Path) -> list[str]:
-    """A damaged file must not cost the others their copy, and what is left of it is kept too.
+    """A damaged file doesn't stop the copying, and is kept in a folder of its own.
 
     The catalogue goes first: models are stored before their job is marked as done, so every job that the
     copy calls done has its models in the copy too.
@@ -140,8 +140,8 @@ def _copy_all(data: Path, draft: Path) -> list[str]:
 
 
 def _files_of(folder: Path) -> list[Path]:
-    """Besides the catalogue. Not the token or the sign-ins, since a backup travels; nor working space."""
-    files = {*target_paths(folder), *(folder / name for name in LEARNT_FILES if (folder / name).exists())}
+    """Besides the catalogue. The token and the sign-ins are left out, since backups are kept elsewhere."""
+    files = {*target_paths(folder), *(folder / name for name in JSON_FILES if (folder / name).exists())}
     catalogue = folder / CATALOGUE
     with suppress(DamagedFile), explaining(catalogue), closing(_open_existing(catalogue)) as db:
         listed = [
@@ -172,10 +172,11 @@ def _copy_checked(source: Path, copy: Path) -> None:
     if not source.exists():
         raise DamagedFile.missing(source)
     with explaining(source):
-        if source.name in LEARNT_FILES:
+        if source.name in JSON_FILES:
             shutil.copyfile(source, copy)
         else:
             with closing(_open_existing(source)) as ours, closing(sqlite3.connect(copy)) as new:
+                new.execute("PRAGMA synchronous = OFF")  # it is flushed once, below
                 ours.backup(new)
                 new.execute("PRAGMA journal_mode = DELETE")
         verify(copy, source)

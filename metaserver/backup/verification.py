@@ -33,7 +33,7 @@ from metaserver.structures.prediction import Prediction, digest_of
 from metaserver.structures.predictors.score_files import ScoreFile
 
 Check = Callable[[Any], object]  # raises if the value is damaged
-LEARNT_FILES: dict[str, type[JsonFile]] = {PROFILE: CalibrationProfile, TRACK_RECORDS: Results}
+JSON_FILES: dict[str, type[JsonFile]] = {PROFILE: CalibrationProfile, TRACK_RECORDS: Results}
 
 # Every table is here, even one with nothing to check: a test compares the list with the schema.
 # A column called `zstd` needs no entry, since it is checked in any table.
@@ -78,8 +78,8 @@ DERIVED = {
 def verify(copy: Path, original: Path) -> None:
     """DamagedFile, which names the original, if the copy would not serve in its place."""
     try:
-        if original.name in LEARNT_FILES:
-            read_json_file(copy, LEARNT_FILES[original.name])
+        if original.name in JSON_FILES:
+            read_json_file(copy, JSON_FILES[original.name])
         else:
             _check_tables(copy)
             _open_as_the_daemon_does(copy, original)
@@ -89,8 +89,8 @@ def verify(copy: Path, original: Path) -> None:
 
 def _check_tables(copy: Path) -> None:
     with closing(sqlite3.connect(copy, isolation_level=None)) as db:
-        (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
-        if verdict != "ok" or not db.execute("PRAGMA user_version").fetchone()[0]:
+        (result,) = db.execute("PRAGMA integrity_check(1)").fetchone()
+        if result != "ok" or not db.execute("PRAGMA user_version").fetchone()[0]:
             raise ValueError("it fails its integrity check")
         db.text_factory = bytes.decode  # so that bytes which are no text raise a ValueError
         for (table,) in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'").fetchall():
@@ -132,6 +132,10 @@ def _open_as_the_daemon_does(copy: Path, original: Path) -> None:
     """On a second copy, since opening migrates a file and the backup must stay as it was."""
     with TemporaryDirectory(dir=copy.parent, suffix=".unfinished") as folder:
         scratch = Path(shutil.copyfile(copy, Path(folder, original.name)))
+        with closing(
+            sqlite3.connect(scratch)
+        ) as db:  # or opening it would make this change, and wait for the disk
+            db.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL")
         if original.name == CATALOGUE:
             with closing(Database(scratch, "catalogue", create=False)) as catalogue, catalogue.transaction():
                 return

@@ -54,7 +54,7 @@ def call_daemon(
         with build_opener(ProxyHandler({})).open(request, timeout=60) as reply:
             return json.load(reply)
     except HTTPError as error:
-        raise InputError(_complaint(base, error)) from None
+        raise InputError(_error_text(base, error)) from None
     except OSError as error:
         raise InputError(f"no daemon answers at {base}: {getattr(error, 'reason', error)}") from None
     except (ValueError, HTTPException):
@@ -66,7 +66,7 @@ def _own_address(config: Config) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{config.server.port}"
 
 
-def _complaint(base: str, error: HTTPError) -> str:
+def _error_text(base: str, error: HTTPError) -> str:
     if error.code == 401:
         return f"{base} wants its token: set METASERVER_TOKEN, or name its data folder with --data"
     if error.headers.get_content_type() == "application/json":

@@ -87,10 +87,10 @@ def _tune_for_serving() -> None:
 def _exit_soon_anyway() -> None:
     """Whatever was acknowledged is on disk, so a call that won't return need not be waited for."""
 
-    def leave() -> None:
+    def exit_now() -> None:
         log.warning("Stopped without waiting for unfinished work")
         os._exit(0)
 
-    timer = threading.Timer(LONGEST_STOP, leave)
+    timer = threading.Timer(LONGEST_STOP, exit_now)
     timer.daemon = True
     timer.start()

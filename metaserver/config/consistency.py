@@ -8,7 +8,7 @@ from metaserver.config.root import Config
 from metaserver.errors import InputError
 
 
-def check_correspondence(config: Config) -> None:
+def check_consistency(config: Config) -> None:
     mail, send = config.mail, config.answers.send
     if send == "mail" and not mail.smtp:
         raise InputError('answers.send: "mail" needs [mail.smtp]')

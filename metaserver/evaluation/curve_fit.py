@@ -75,14 +75,11 @@ def fit_accuracy(sample: Sample) -> Accuracy:
     """The intervals come from the errors on molecules left out, since a target's models err alike."""
     from scipy.stats import norm, t
 
-    folds, estimates = (
-        np.unique(sample.molecules, return_inverse=True)[1] % FOLDS,
-        np.empty(len(sample.truth)),
-    )
+    folds = np.unique(sample.molecules, return_inverse=True)[1] % FOLDS
+    estimates = np.empty(len(sample.truth))
     for fold in np.unique(folds):
-        estimates[folds == fold] = fit_curve(sample.where(folds != fold)).at(
-            sample.where(folds == fold).terms
-        )
+        is_left_out = folds == fold
+        estimates[is_left_out] = fit_curve(sample.where(~is_left_out)).at(sample.where(is_left_out).terms)
     errors, roots = stretched(sample.truth) - stretched(estimates), np.sqrt(sample.weights)
     design = np.column_stack([roots, roots * stretched(estimates)])
     intercept, slope = np.linalg.lstsq(design, roots * np.abs(errors))[0].round(DECIMALS)

@@ -141,11 +141,8 @@ def reliability(server: str, by_target: Sequence[ServerModels], mode: str, bad_b
     all_correct = np.concatenate([models.truth(CORRECT) for models in by_target])
     sign = -1 if (pearson(all_own, all_correct) or 0) < 0 else 1
     with_own = [models for models in by_target if not np.isnan(models.scores(None)).all()]
-    by_jury, by_jury_there, by_own = (
-        curve(by_target, mode),
-        curve(with_own, mode),
-        curve(with_own, None, sign),
-    )
+    by_jury, by_jury_there = curve(by_target, mode), curve(with_own, mode)
+    by_own = curve(with_own, None, sign)
     jscores, _ = _top_models(by_target, mode, 1)
     return Reliability(
         server=server,

@@ -19,16 +19,16 @@ Values = NDArray[np.float64]  # one for each model; NaN where there is none
 def values_for(
     predictions: Sequence[Prediction], by_name: Mapping[str, float], groups: Mapping[str, str]
 ) -> Values:
-    """Names are tried as paths, as file names, then as CASP's server and number. No match is a guess."""
+    """Names are tried as paths, as file names, then as CASP's server and number. Only unique ones count."""
     values = np.full(len(predictions), np.nan)
     unmatched = {name: _keys(name, groups) for name in by_name}
-    wanting = {row: _keys(each.path, groups, each) for row, each in enumerate(predictions)}
+    unscored = {row: _keys(each.path, groups, each) for row, each in enumerate(predictions)}
     for level in range(len(_keys("", {}))):
-        rows = _unambiguous({row: keys[level] for row, keys in wanting.items()})
+        rows = _unambiguous({row: keys[level] for row, keys in unscored.items()})
         names = _unambiguous({name: keys[level] for name, keys in unmatched.items()})
         for key in rows.keys() & names.keys():
             values[rows[key]] = by_name[names[key]]
-            del wanting[rows[key]], unmatched[names[key]]
+            del unscored[rows[key]], unmatched[names[key]]
     return values
 
 

@@ -100,11 +100,8 @@ def observe(
 
     Few seasons have pools of every kind, so each is also ranked in parts, and with its pLDDT hidden.
     """
-    pool, spec, is_ranked = (
-        ranking.pool,
-        ranking.spec,
-        np.isin(list(names), [each.position for each in ranking.scored]),
-    )
+    pool, spec = ranking.pool, ranking.spec
+    is_ranked = np.isin(list(names), [each.position for each in ranking.scored])
     positions = np.array(list(names))[is_ranked]
     truth = {name: values[is_ranked] for name, values in _estimated_truths(pool.target, known).items()}
     if not len(positions):

@@ -9,6 +9,7 @@ import numpy as np
 
 from metaserver.evaluation.outcome import Outcome, ResidueErrors
 from metaserver.evaluation.residue_fit import spread
+from metaserver.evaluation.statistics import mean
 from metaserver.scoring.estimates.residue_votes import Votes
 from metaserver.scoring.estimates.residues import expected_from, votes_on
 from metaserver.scoring.ranking import Ranking
@@ -93,12 +94,6 @@ def _check(
     for rule in RULES:
         errors = [target[rule].error[some].mean() for target, some in chosen]
         if errors and not np.isnan(errors).any():
-            pearson = _mean([_mean(target[rule].pearson[some]) for target, some in chosen])
+            pearson = mean([mean(target[rule].pearson[some]) for target, some in chosen])
             rules[rule] = RuleCheck(pearson, float(np.mean(errors)))
     return ResidueCheck(models, len(chosen), rules)
-
-
-def _mean(values: Sequence[float | None] | np.ndarray) -> float | None:
-    """Of those that are known."""
-    known = np.array(values, float)
-    return None if np.isnan(known).all() else float(np.nanmean(known))

@@ -41,9 +41,11 @@ def loss(scores: Values, truth: Values) -> float | None:
     return None if picked is None else float(np.nanmax(truth) - truth[picked])
 
 
-def mean(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return float(np.mean(known)) if known else None
+def mean(values: Sequence[float | None] | Values) -> float | None:
+    """Of those that are neither None nor NaN."""
+    numbers = np.array(values, float)
+    known = numbers[~np.isnan(numbers)]
+    return float(known.mean()) if len(known) else None
 
 
 def bootstrap_interval(values: Sequence[float | None]) -> tuple[float, float] | None:

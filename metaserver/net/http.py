@@ -1,4 +1,4 @@
-"""The HTTP client for whatever the daemon fetches: it can't be led astray, and its failures differ."""
+"""The HTTP client for whatever the daemon fetches. It follows links only to allowed hosts."""
 
 from __future__ import annotations
 
@@ -125,7 +125,7 @@ class HttpClient:
         return replace(request, url=url)
 
     async def _send(self, request: _Request) -> Response:
-        await self._rate.turn()
+        await self._rate.wait()
         url = request.url
         headers = request.headers if self.hosts.is_own(url) else {}
         try:
@@ -143,10 +143,8 @@ class HttpClient:
             raise Unavailable(scrubbed(f"{url.host}: {in_plain_words(error)}")) from None
 
     async def _read(self, reply: aiohttp.ClientResponse, request: _Request) -> Response:
-        response, chunks = (
-            partial(Response, str(request.url), reply.status, reply.headers),
-            self._chunks(reply),
-        )
+        response = partial(Response, str(request.url), reply.status, reply.headers)
+        chunks = self._chunks(reply)
         if request.save_in and reply.status < 300:
             body = await spilled(chunks, request.save_in, MEGABYTE)
             return response(b"", body) if isinstance(body, Path) else response(body)

@@ -11,11 +11,11 @@ class RateLimit:
 
     def __init__(self, per_minute: float | None) -> None:
         self._gap = 60 / per_minute if per_minute else 0.0
-        self._next_turn = 0.0
+        self._next_request = 0.0
         self._queue = asyncio.Lock()
 
-    async def turn(self) -> None:
+    async def wait(self) -> None:
         async with self._queue:
-            while (wait := self._next_turn - time.monotonic()) > 0:
-                await asyncio.sleep(wait)
-            self._next_turn = time.monotonic() + self._gap
+            while (left := self._next_request - time.monotonic()) > 0:
+                await asyncio.sleep(left)
+            self._next_request = time.monotonic() + self._gap

@@ -48,20 +48,20 @@ class Mailer:
         await self.send(to, bytes(self.compose(to, subject, text, reply_to)))
 
     async def send(self, to: str, content: bytes) -> None:
-        def hand_over() -> None:
+        def send_now() -> None:
             with self._connected() as server:
                 server.sendmail(self._own_address(), to, content)
 
-        await in_own_thread(hand_over)
+        await in_own_thread(send_now)
 
     async def check(self) -> None:
         """Connect and sign in, sending nothing."""
 
-        def greet() -> None:
+        def connect() -> None:
             with self._connected() as server:
                 server.noop()
 
-        await in_own_thread(greet)
+        await in_own_thread(connect)
 
     def _own_address(self) -> str:
         if not self.section.address:
@@ -87,7 +87,7 @@ class Mailer:
                 if smtp.user and smtp.password:
                     _sign_in(server, smtp.user, password_in(smtp.password))
                 yield server
-                # The mail has been accepted by now: a failed goodbye must not send it again.
+                # The mail has been accepted by now: a failed QUIT must not send it again.
                 with suppress(OSError):
                     server.quit()
         except OSError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from string import ascii_uppercase
 
@@ -201,3 +201,13 @@ def letters(index: int) -> str:
     """A, B ... Z, AA, AB ..."""
     higher, last = divmod(index, len(ascii_uppercase))
     return (letters(higher - 1) if higher else "") + ascii_uppercase[last]
+
+
+def keeping_copies(stated: tuple[Subunit, ...], known: tuple[Subunit, ...]) -> tuple[Subunit, ...]:
+    """The stated subunits, with the known copies and ligands where they give none."""
+    copies = {(unit.sequence, unit.kind): unit.copies for unit in known}
+    if stated and not any(unit.kind == "ligand" for unit in stated):
+        stated += tuple(unit for unit in known if unit.kind == "ligand")
+    return tuple(
+        replace(unit, copies=unit.copies or copies.get((unit.sequence, unit.kind))) for unit in stated
+    )

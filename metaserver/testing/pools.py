@@ -129,8 +129,8 @@ def write_season(folder: str | Path, targets: int = 5) -> Path:
 
 
 def server_name(index: int) -> str:
-    lap, place = divmod(index, len(SERVER_NAMES))
-    return f"{SERVER_NAMES[place]}{lap + 1 if lap else ''}"
+    repeat, place = divmod(index, len(SERVER_NAMES))
+    return f"{SERVER_NAMES[place]}{repeat + 1 if repeat else ''}"
 
 
 def _predictions(
@@ -139,22 +139,26 @@ def _predictions(
     """Each model's atoms, pLDDT and size of error. A server's models share part of their error."""
     residues = len(chain.sequence)
     server_errors = np.geomspace(BEST_ERROR, WORST_ERROR, servers)
-    habits = _wobble(servers, residues, random)
-    boasts = random.normal(0, 3, servers)
+    shared_noise = _smooth_noise(servers, residues, random)
+    plddt_offsets = random.normal(0, 3, servers)
     batch = max(1, RESIDUES_PER_BATCH // residues)
     for start in range(0, models, batch):
         authors = np.arange(start, min(start + batch, models)) % servers
         errors = server_errors[authors] * random.lognormal(0, 0.2, len(authors))
-        wobble = 0.6 * habits[authors] + 0.8 * _wobble(len(authors), residues, random)
-        shifts = wobble * errors[:, None, None] * chain.flexibility[:, None]
-        felt = 0.5 * lengths(shifts) + 0.8 * errors[:, None] * chain.flexibility
-        plddt = 97 / (1 + (felt / 5) ** 1.5) + boasts[authors, None] + random.normal(0, 1.5, felt.shape)
+        noise = 0.6 * shared_noise[authors] + 0.8 * _smooth_noise(len(authors), residues, random)
+        shifts = noise * errors[:, None, None] * chain.flexibility[:, None]
+        estimated_error = 0.5 * lengths(shifts) + 0.8 * errors[:, None] * chain.flexibility
+        plddt = (
+            97 / (1 + (estimated_error / 5) ** 1.5)
+            + plddt_offsets[authors, None]
+            + random.normal(0, 1.5, estimated_error.shape)
+        )
         yield from zip(
             with_beta_carbons(moved(chain.atoms, shifts)), plddt.clip(20, 98.9), errors, strict=True
         )
 
 
-def _wobble(count: int, residues: int, random: np.random.Generator) -> Array:
+def _smooth_noise(count: int, residues: int, random: np.random.Generator) -> Array:
     """Displacements of about unit variance that change slowly along the chain."""
     reach = 5
     noise = random.normal(size=(count, residues, 3))

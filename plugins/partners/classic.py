@@ -20,10 +20,11 @@ from metaserver.hookspecs import (
     Secret,
     TryLater,
     WebAddress,
+    bounce_reason,
 )
 
 from .downloads import download_new
-from .mail_contents import bounce_reason, links_in, models_in
+from .mail_contents import links_in, models_in
 from .templates import (
     filled_text,
     filled_texts,

@@ -47,14 +47,6 @@ def links_in(mail: EmailMessage, wanted: re.Pattern[str]) -> dict[str, str]:
     return links
 
 
-def bounce_reason(mail: EmailMessage) -> str | None:
-    """Why a mail couldn't be delivered, if this is the report. A notice of delay isn't one."""
-    for part in mail.walk():
-        if str(part.get("Action", "")).lower() == "failed":
-            return str(part.get("Diagnostic-Code") or mail.get("Subject", "undeliverable"))
-    return str(mail.get("Subject", "undeliverable")) if "X-Failed-Recipients" in mail else None
-
-
 def _parts(mail: EmailMessage) -> Iterator[tuple[EmailMessage, bytes]]:
     for part in mail.walk():
         if isinstance(content := part.get_payload(decode=True), bytes):

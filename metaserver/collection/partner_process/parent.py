@@ -1,4 +1,4 @@
-"""The daemon's side: it starts the process, passes calls on, and replaces a process that has stuck."""
+"""The daemon's side: it starts the process, passes calls on, and replaces a process that is blocked."""
 
 from __future__ import annotations
 
@@ -131,7 +131,7 @@ class ProcessConnection(Connection):
             raise
 
     @uninterrupted
-    async def _living_child(self) -> ChildProcess:
+    async def _running_child(self) -> ChildProcess:
         async with self._starting:
             if self._is_closed:
                 raise TryLater("its plugin has been stopped")
@@ -141,7 +141,7 @@ class ProcessConnection(Connection):
         return self._child
 
     async def _call(self, name: str, *arguments: Any) -> Any:
-        child = await self._living_child()
+        child = await self._running_child()
         try:
             return await child.channel.call(name, *arguments)
         except asyncio.CancelledError:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import replace
 from datetime import date
 from typing import Any
 
@@ -19,7 +18,7 @@ from metaserver.runtime.reasons import one_line
 from metaserver.season.season import Season
 from metaserver.store.records import TARGET_ID, TargetRecord
 from metaserver.structures.io.fasta import parse_target
-from metaserver.structures.target import Subunit
+from metaserver.structures.target import Subunit, keeping_copies
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ class ListFollower:
         self.health = Health("the CASP list", Backoff(min(10, casp.poll_interval), casp.poll_interval))
         self.skipped: dict[str, str] = {}  # target id -> why
         self._http = list_client(casp)
-        self._shapes: dict[str, tuple[str, str]] = {}  # each row's size when its sequence was fetched
+        self._sizes: dict[str, tuple[str, str]] = {}  # each row's size when its sequence was fetched
         self._poller = season.scheduler.every(
             "Reading the CASP list", casp.poll_interval, self.poll, self.health
         )
@@ -57,7 +56,7 @@ class ListFollower:
         listing = read_target_list((await self._http.request("GET", list_address(self.casp))).content)
         for target_id, reason in listing.unreadable.items():
             self._skip(target_id, reason)
-        for row in sorted(listing.rows, key=self._urgency):
+        for row in sorted(listing.rows, key=self._priority):
             await self._follow(row)
 
     def _expiry(self, row: Row) -> date | None:
@@ -65,7 +64,7 @@ class ListFollower:
             return row.human_expiry or row.server_expiry
         return row.server_expiry or row.human_expiry
 
-    def _urgency(self, row: Row) -> tuple[bool, date]:
+    def _priority(self, row: Row) -> tuple[bool, date]:
         """Targets that can still be answered come first."""
         deadline = self.casp.deadline_on(self._expiry(row))
         return not deadline or deadline < now(), self._expiry(row) or date.max
@@ -106,7 +105,7 @@ class ListFollower:
                 **self._facts(row),
             )
         )
-        self._shapes[row.id] = row.residues, row.stoichiometry
+        self._sizes[row.id] = row.residues, row.stoichiometry
         log.info("%s: new on the CASP list", row.id)
 
     async def _update(self, row: Row, known: TargetRecord) -> None:
@@ -115,17 +114,17 @@ class ListFollower:
             facts["extended"] = facts["deadline"] > known.deadline
             log.info("%s: its deadline has moved to %s", row.id, facts["deadline"])
         await self._change(row.id, facts)
-        shape = row.residues, row.stoichiometry
+        size = row.residues, row.stoichiometry
         # After a restart, only open targets are worth asking about again.
-        fetched = self._shapes.get(row.id, None if known.is_open else shape)
-        if fetched != shape and not row.cancelled:
+        fetched = self._sizes.get(row.id, None if known.is_open else size)
+        if fetched != size and not row.cancelled:
             sequence = await self._sequence(row)
             sequence["subunits"] = keeping_copies(sequence["subunits"], known.subunits)
             if self._was_stored_without_nucleic_acid(known, sequence["subunits"]):
                 log.warning("%s was stored without its nucleic acid; correct its sequence to add it", row.id)
             else:
                 await self._change(row.id, sequence)
-        self._shapes[row.id] = shape
+        self._sizes[row.id] = size
 
     def _was_stored_without_nucleic_acid(self, known: TargetRecord, subunits: tuple[Subunit, ...]) -> bool:
         """Completing it would end its running jobs, which an upgrade alone must not do."""
@@ -175,13 +174,3 @@ class ListFollower:
 
 def _as_listed(record: TargetRecord) -> TargetRecord:
     return record.as_listed.model_copy(update={"state": record.state}) if record.as_listed else record
-
-
-def keeping_copies(stated: tuple[Subunit, ...], known: tuple[Subunit, ...]) -> tuple[Subunit, ...]:
-    """A query may tell the stoichiometry or the ligands that the list withholds, or the other way round."""
-    copies = {(unit.sequence, unit.kind): unit.copies for unit in known}
-    if stated and not any(unit.kind == "ligand" for unit in stated):
-        stated += tuple(unit for unit in known if unit.kind == "ligand")
-    return tuple(
-        replace(unit, copies=unit.copies or copies.get((unit.sequence, unit.kind))) for unit in stated
-    )

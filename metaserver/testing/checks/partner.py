@@ -19,7 +19,7 @@ from metaserver.config.mail import MailSection
 from metaserver.config.partners import PartnerSetup
 from metaserver.hookspecs import Feed, Job, Offer, Partner, PartnerSettings, RawFile, Reply, Target, TryLater
 from metaserver.net.smtp import Mailer
-from metaserver.store.records import now
+from metaserver.runtime.clock import now
 from metaserver.structures.files import Receipt
 from metaserver.structures.model import Model
 from metaserver.structures.reading import find_predictions, map_predictions
@@ -67,7 +67,7 @@ async def check_partner(
     with TemporaryDirectory(prefix="metaserver-") as folder:
         runner = _Runner(trial, setup, target, Path(folder))
         if server:
-            await runner.meet_outage(server)
+            await runner.check_outage(server)
         with trial.calling(RESULTS):
             try:
                 await asyncio.wait_for(
@@ -113,7 +113,7 @@ class _Runner:
                 await feed.sweep(deliver)
                 await asyncio.sleep(PAUSE)
 
-    async def meet_outage(self, server: LoopbackPartner) -> None:
+    async def check_outage(self, server: LoopbackPartner) -> None:
         async def submit() -> Reply:
             async with self._fresh_partner() as partner:
                 return await partner.submit(self.job)

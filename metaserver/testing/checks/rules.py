@@ -167,6 +167,6 @@ def engine_with(*plugins: object) -> Iterator[Engine]:
         for name, plugin in {**theirs, **given}.items():
             table.add(name, plugin, theirs.providers.get(name, "the check"))
         setattr(registry, attribute, table)
-    registry.introduce_qualities(registry.methods)
+    registry.link_qualities(registry.methods)
     with closing(Threads(THREADS)) as runner:
         yield Engine(registry, runner)
