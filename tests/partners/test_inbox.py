@@ -94,17 +94,18 @@ async def test_a_file_overwritten_while_it_is_stored_keeps_text_and_coordinates_
     tmp_path, monkeypatch
 ):
     other = POOL.files[1].content
+    monkeypatch.setattr("metaserver_plugins.partners.inbox.RETRY", 0.1)
     async with collecting(tmp_path, inbox=INBOX) as run:
         await run.add()
         live = await run.season.open("T1")
         receive = live.stored.receive
 
         def overwrite_first(*arguments, **options):
-            monkeypatch.undo()
+            del live.stored.receive
             put(tmp_path, "inbox/T1/model.pdb", other)
             return receive(*arguments, **options)
 
-        monkeypatch.setattr(live.stored, "receive", overwrite_first)
+        live.stored.receive = overwrite_first
         put(tmp_path, "inbox/T1/model.pdb", MODEL)
         assert [each.read() for each in await run.holds(1)] == [other]
         first_ca = next(line for line in other.splitlines() if line[12:16] == b" CA ")
