@@ -30,6 +30,7 @@ from metaserver.contract.fields import AllowedHost, ConfigPath, MailAddress, Mai
 from metaserver.contract.measure import Measure
 from metaserver.contract.partner import Deliver, Feed, Job, Offer, Partner, PartnerSettings, Reply
 from metaserver.contract.quality import Judgement, Measurement, Quality
+from metaserver.contract.sample import Sample, similarity_sums
 from metaserver.contract.secrets import Secret, environment_without_secrets
 from metaserver.contract.shortcuts import PairSimilarity, RankByQuality, RankBySimilarity
 from metaserver.contract.similarity import PairBatch, Similarity
@@ -84,6 +85,7 @@ __all__ = [
     "Reads",
     "Reply",
     "Response",
+    "Sample",
     "ScoreLayout",
     "Scores",
     "Secret",
@@ -103,6 +105,7 @@ __all__ = [
     "from_other_sources",
     "hookimpl",
     "is_score_file",
+    "similarity_sums",
 ]
 
 hookspec = pluggy.HookspecMarker("metaserver")

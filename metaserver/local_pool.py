@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +16,13 @@ from metaserver.export.tables import Level, Row
 from metaserver.local_engine import PathLike, Plugins, as_config, given_target, local_engine
 from metaserver.local_reading import read_pool
 from metaserver.scoring.analysis.clusters import cluster
-from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.context import load_context
 from metaserver.scoring.engine import Engine, Progress, ignore_progress
+from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, rank
 from metaserver.scoring.request import RankRequest
+from metaserver.scoring.sampling import SamplePlan, rank_sampled
 from metaserver.scoring.sources import ModelSource, sources_of
 from metaserver.structures.arrays import Floats
 from metaserver.structures.files import Receipt
@@ -113,17 +113,23 @@ class LocalPool:
         residues: str | None = None,
         interface: str | float | None = None,
         sample: int | None = None,
+        exact: Any = None,
         **parameters: Any,
     ) -> Ranking:
         """Rank by one method, such as `rank("jury", models="all", cutoff=30, residues="10-120")`.
 
         `interface` names one, such as `"H,L:A"`. A number is the method's own parameter of that name.
+        With `exact=True` all pairs are compared, even where the default method would take a sample.
         """
         if isinstance(interface, int | float):
             parameters["interface"], interface = interface, None
-        return self.rankings(
-            [RankRequest(method or self.config.scoring.method, parameters, residues, sample, interface)]
-        )[0]
+        method = method or self.config.scoring.method
+        if (
+            exact is not None
+            and "exact" in self.pool.engine.registry.methods.named(method).parameters.model_fields
+        ):
+            parameters["exact"], exact = exact, None
+        return self.rankings([RankRequest(method, parameters, residues, sample, interface, bool(exact))])[0]
 
     def table(
         self,
@@ -147,27 +153,35 @@ class LocalPool:
 
         One that fails has no entries and says why in its notes, unless it is the first.
         """
-        first = requests[0]
         if len({(each.residue_range, each.interface, each.sample) for each in requests}) > 1:
             raise InputError("methods side by side need the same range, interface and sample")
         pools, specs = zip(*(each.resolve(self.pool, self._context) for each in requests), strict=True)
-        pool, measures = pools[0], tuple(name for spec in specs for name in spec.needs.measures)
-        sampler = None if first.sample is None else Sampler(pool, first.sample, measures)
-        if sampler and sampler.saves_work:
-            rank_by, total = sampler.rank, sampler.expected_pairs * pool.passes(measures)
-        else:
-            qualities = tuple({name for spec in specs for name in spec.needs.qualities})
-            rank_by, total = partial(rank, pool), pool.pending(Needs(measures, qualities))
+        pool = pools[0]
+        plans = [_plan_that_saves_work(each, pool, spec) for each, spec in zip(requests, specs, strict=True)]
         rankings: list[Ranking] = []
-        with bar(total) as progress:
-            for spec in specs:
+        with bar(_expected_pairs(pool, specs, plans)) as progress:
+            for spec, plan in zip(specs, plans, strict=True):
                 try:
-                    rankings.append(rank_by(spec, progress))
+                    rankings.append(
+                        rank_sampled(pool, spec, plan, progress) if plan else rank(pool, spec, progress)
+                    )
                 except PluginFailed as failure:
                     if not rankings:
                         raise
                     rankings.append(Ranking(pool, spec, [], [str(failure)]))
         return rankings
+
+
+def _plan_that_saves_work(request: RankRequest, pool: Pool, spec: MethodSpec) -> SamplePlan | None:
+    plan = request.plan(pool, spec)
+    return None if plan and request.sample and 3 * request.sample >= len(pool.names) else plan
+
+
+def _expected_pairs(pool: Pool, specs: Sequence[MethodSpec], plans: Sequence[SamplePlan | None]) -> int:
+    planned = list(zip(specs, plans, strict=True))
+    in_full = [Needs(qualities=spec.needs.qualities) if plan else spec.needs for spec, plan in planned]
+    sampled = [plan.expected_pairs(pool, spec) for spec, plan in planned if plan]
+    return pool.pending(Needs.union(in_full)) + max(sampled, default=0)
 
 
 def load_pool(

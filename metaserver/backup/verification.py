@@ -61,6 +61,7 @@ CHECKS: dict[str, Mapping[str, Check]] = {
     "attachments": {},
     "history": {"leaders": json.loads},
     "blocks": {"pairs": without_checksum},
+    "column_blocks": {"columns": without_checksum, "pairs": without_checksum},
     "qualities": {"per_residue": without_checksum, "per_chain_pair": without_checksum},
     "failed_models": {},
     "collected": {},
@@ -68,6 +69,8 @@ CHECKS: dict[str, Mapping[str, Check]] = {
 # The daemon computes these again, so damage to one is only left out of the copy.
 DERIVED = {
     ("blocks", "pairs"): "DELETE FROM blocks WHERE rowid = ?",
+    ("column_blocks", "columns"): "DELETE FROM column_blocks WHERE rowid = ?",
+    ("column_blocks", "pairs"): "DELETE FROM column_blocks WHERE rowid = ?",
     ("qualities", "per_residue"): "DELETE FROM qualities WHERE rowid = ?",
     ("qualities", "per_chain_pair"): "DELETE FROM qualities WHERE rowid = ?",
     ("evaluations", "outcome"): "DELETE FROM evaluations WHERE rowid = ?",

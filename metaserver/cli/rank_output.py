@@ -51,8 +51,6 @@ def print_rows(
 
 def print_clusters(ranking: Ranking, clustering: Clustering) -> None:
     """Each binding pose, with who supports it."""
-    if len(clustering.entries) < len(ranking.scored):
-        note(f"In a sampled ranking only the best {len(clustering.entries)} models are clustered.")
     if not (ranking.pool.region and ranking.pool.region.interface):
         return
     poses = clustering.clusters
@@ -62,8 +60,7 @@ def print_clusters(ranking: Ranking, clustering: Clustering) -> None:
         note(f"  cluster {pose.cluster}: {count(pose.size, 'model')} from {sources_in_words(pose.sources)}")
     if len(poses) > MOST_POSES_LISTED:
         note(f"  and {len(poses) - MOST_POSES_LISTED} that are no larger; --format json lists them all")
-    with_self = zip(clustering.entries, clustering.similarity.diagonal(), strict=True)
-    if apart := [entry.name for entry, own in with_self if not own]:
+    if apart := [entry.name for entry in clustering.apart]:
         note(f"No contact between the sides, so a cluster for each: {some_of(apart)}.")
 
 
@@ -89,6 +86,8 @@ def print_notes(rankings: Sequence[Ranking]) -> None:
             methods.setdefault(text, []).append(ranking.spec.method)
     for text, names in methods.items():
         note(f"{', '.join(names)}: {text}")
+    if any(ranking.is_sampled_by_default for ranking in rankings):
+        note("--exact compares all pairs instead.")
 
 
 def print_lead(ranking: Ranking) -> None:

@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from metaserver.contract.descriptions import FROM_DOCSTRING
 from metaserver.contract.measure import Measure
+from metaserver.contract.sample import Sample
 from metaserver.structures.arrays import Floats, Indexes
 from metaserver.structures.target import Target
 
@@ -54,6 +55,7 @@ class AssemblyEstimates:
     agreement: Scores  # how well its pose agrees with the references', from 0 to 1; NaN for a lone model
     basis: NDArray[np.str_]  # what the estimate rests on, such as "agreement and confidence"
     own_dockq: Scores  # the DockQ expected from its ipTM or ipSAE alone; NaN without them
+    lead: Scores | None = None  # how much of its probability no reference with the same pose has
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +89,7 @@ class Evidence:
     reported: Mapping[str, Floats] = field(default_factory=dict)
     predictors: Sequence[str] = ()  # (N,) the program that made each model if it is known, or else the server
     assembly: AssemblyEstimates | None = None  # of a complex, for a method that `reads_assembly`
+    sample: Sample | None = None  # of a very large pool, for a method that `takes_sample`
 
     @cached_property
     def is_self(self) -> NDArray[np.bool_]:
@@ -147,6 +150,8 @@ class Consensus(ABC):
     # Whether a score of NaN means "does not apply", and comes last; otherwise it is a fault.
     may_be_blank = False
     reads_assembly = False  # whether `score` reads `evidence.assembly`
+    # Whether `score` heeds `evidence.sample`, as `similarity_sums` does. Over 500 models, it then gets one.
+    takes_sample = False
 
     def similarities(self, parameters: Any, target: Target) -> Sequence[str]:
         """The measures that `score` will read: by default the `similarity` parameter, or else gdt-ts."""

@@ -24,7 +24,7 @@ def provenance(ranking: Ranking) -> list[str]:
 
 def unfinished(ranking: Ranking) -> list[str]:
     """One sentence, or none."""
-    if not ranking.pending_pairs or ranking.sample:
+    if not ranking.pending_pairs or (ranking.sample and not ranking.is_sampled_by_default):
         return []
     total = count(max(len(ranking.pool.names), len(ranking.entries)), "model")
     return [f"UNFINISHED: {ranking.spec.method} has scored {len(ranking.entries):,} of {total} so far."]
@@ -35,4 +35,5 @@ def _jury(ranking: Ranking) -> str:
     servers = sorted({entry.server for entry in references}, key=str.lower)
     is_everyone = len(servers) > 3 and {entry.server for entry in ranking.entries} == set(servers)
     names = f"all {len(servers)} servers" if is_everyone else ", ".join(servers) or "no server"
-    return f"{'a sample of ' if ranking.sample else ''}{count(len(references), 'model')} of {names}"
+    sample = f", through a sample of {len(ranking.compared)}" if ranking.sample else ""
+    return f"{count(len(references), 'model')} of {names}{sample}"

@@ -40,7 +40,8 @@ def ranking_rows(rankings: Sequence[Ranking]) -> list[Row]:
             ranking.spec.method: twin.score if twin else None
             for ranking, twin in zip(rankings, twins, strict=True)
         }
-        if any(ranking.sample for ranking in rankings):
+        # Where no one asked for a sample, scripts expect the usual columns whatever the pool's size.
+        if any(ranking.sample and not ranking.is_sampled_by_default for ranking in rankings):
             row["references"] = "sample" if any(twin and twin.sampled for twin in twins) else "all"
         rows.append(row)
     return rows

@@ -16,6 +16,7 @@ from metaserver.scoring.engine import Engine
 from metaserver.scoring.quality_scores import QualityValues
 from metaserver.scoring.runners import Task
 from metaserver.scoring.sources import family_of
+from metaserver.scoring.stand_ins import sample_of
 
 REPORTED = ("ptm", "iptm", "protein_iptm", "ranking_score")
 
@@ -28,20 +29,17 @@ def gather_evidence(
     references: Indexes,
     matrices: Mapping[str, Floats],
     qualities: Mapping[str, QualityValues],
+    sample: Indexes | None = None,
 ) -> Evidence:
-    """The models are in the order of the matrices' rows."""
+    """The matrices have a row for each model, and a column for each of the `sample` or the references."""
     names, models = zip(*named_models, strict=True)
     predictions = [model.prediction for model in models]
-    present = np.array([model.present for model in models])
     no_confidence = np.full(target.length, np.nan, np.float32)
-    return Evidence(
+    evidence = Evidence(
         target=target,
         names=names,
         references=references,
-        similarity={
-            name: as_similarity(engine, name, values, present, references)
-            for name, values in matrices.items()
-        },
+        similarity={},
         quality={name: values.per_model for name, values in qualities.items()},
         # A function might not reach a worker.
         measures={
@@ -63,9 +61,25 @@ def gather_evidence(
         confidence=np.array(
             [no_confidence if each.confidence is None else each.confidence for each in models]
         ),
-        present=present,
+        present=np.array([model.present for model in models]),
         default_servers=context.default_servers,
         track_records=context.track_records,
+    )
+    return with_similarities(evidence, engine, matrices, sample)
+
+
+def with_similarities(
+    evidence: Evidence, engine: Engine, matrices: Mapping[str, Floats], sample: Indexes | None = None
+) -> Evidence:
+    columns = evidence.references if sample is None else sample
+    similarity = {
+        name: as_similarity(engine, name, values, evidence.present, columns)
+        for name, values in matrices.items()
+    }
+    return replace(
+        evidence,
+        similarity=similarity,
+        sample=None if sample is None else sample_of(similarity.values(), sample),
     )
 
 

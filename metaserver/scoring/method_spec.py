@@ -43,6 +43,7 @@ class MethodSpec:
     # Its own, and then whatever it reads that has parameters or a later version than the first.
     version: str = FIRST_VERSION
     reads_assembly: bool = False  # or a method that it reads does; `needs` then has what that takes
+    takes_sample: bool = False  # as do all methods that it reads
 
     def with_those_it_reads(self) -> Iterator[MethodSpec]:
         yield self
@@ -120,7 +121,10 @@ class _Resolver:
         if len({spec.measure for spec in needs.qualities}) < len(needs.qualities):
             raise InputError(f"{name} reads a quality score with two different sets of parameters")
         version = "; ".join([plugin.version, *self._versions(qualities, methods)])
-        return MethodSpec(name, parameters, needs, self.context, own, methods, version, reads_assembly)
+        takes_sample = plugin.takes_sample and all(each.takes_sample for each in methods)
+        return MethodSpec(
+            name, parameters, needs, self.context, own, methods, version, reads_assembly, takes_sample
+        )
 
     def quality(self, measure: str, overrides: Mapping[str, Any]) -> QualitySpec:
         name = self.registry.quality_of(measure).name

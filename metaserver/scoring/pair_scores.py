@@ -15,13 +15,14 @@ import numpy as np
 from metaserver.errors import PluginFailed
 from metaserver.hookspecs import Similarity
 from metaserver.scoring.chain_mappings import ChainMappings
+from metaserver.scoring.column_table import ColumnTable
 from metaserver.scoring.engine import Engine, Progress
 from metaserver.scoring.failed_models import FailedModels
 from metaserver.scoring.pair_table import PairTable
 from metaserver.scoring.pair_tasks import Pairs, PairTasks
 from metaserver.scoring.revised_models import RevisedModels
 from metaserver.scoring.runners import Label
-from metaserver.store.scores import Block, ScoreStore
+from metaserver.store.scores import Block, ColumnBlock, ScoreStore
 from metaserver.structures.arrays import Floats, Indexes
 from metaserver.structures.model import Model
 from metaserver.structures.target import Target
@@ -39,6 +40,12 @@ class _Job(Generic[Label]):
 
 def _keys(first: Indexes, second: Indexes) -> Indexes:
     return first << 32 | second
+
+
+def _cut(block: ColumnBlock, pairs_each: int) -> Iterator[ColumnBlock]:
+    height = max(1, pairs_each // len(block.columns))
+    for top in range(block.first_row, block.stop_row, height):
+        yield ColumnBlock(top, min(top + height, block.stop_row), block.columns)
 
 
 class PairScores:
@@ -60,8 +67,9 @@ class PairScores:
         self._chain_mappings, self._revised = chain_mappings, revised
         self._needs_pae = "pae" in similarity.needs
         self._tables: dict[str, PairTable] = {}
+        self._columns: dict[str, ColumnTable] = {}
         self._lock = threading.RLock()
-        self._filling = threading.Lock()
+        self._filling, self._filling_columns = threading.Lock(), threading.Lock()
 
     def known(self, measure: str) -> Indexes:
         """The positions among which every pair is known."""
@@ -82,12 +90,33 @@ class PairScores:
             while self.pending(measure) and not self._fill_once(measure, progress):
                 pass
 
+    def columns(
+        self, measures: Sequence[str], rows: Indexes, columns: Indexes, progress: Progress
+    ) -> dict[str, Floats]:
+        """A few models' pairs with all. They are kept, though the rest of the matrix may never be."""
+        with self._filling_columns:
+            while True:
+                mark = self._revised.mark()
+                with self._lock:
+                    blocks = self._missing_column_blocks(measures, columns, int(rows.max()) + 1)
+                    if not blocks:
+                        return {name: self._columns[name].among(rows, columns) for name in measures}
+                tasks = self._tasks(
+                    sum(len(block.columns) * (block.stop_row - block.first_row) for block in blocks)
+                )
+                parts = (part for block in blocks for part in _cut(block, tasks.pairs_each()))
+                for part, values in self._compute(tasks, ((part, part.pairs()) for part in parts), progress):
+                    if not self._unless_revised(mark, partial(self._keep_columns, part, values)):
+                        break
+
     def forget(self, positions: Collection[int]) -> None:
         """The models were revised, which matters only to a similarity that needs PAE."""
         if self._needs_pae:
             with self._lock:
                 for table in self._tables.values():
                     table.forgotten |= {position for position in positions if position < table.size}
+                if positions:
+                    self._columns = {}
             self.failed_models.forget(positions)
 
     def _fill_once(self, measure: str, progress: Progress) -> bool:
@@ -169,6 +198,36 @@ class PairScores:
         with self._lock:
             for name in values.keys() & self._tables.keys():
                 self._table(name).put(block, values[name])
+
+    def _keep_columns(self, block: ColumnBlock, values: Mapping[str, Floats]) -> None:
+        if self.store:
+            self.store.add_column_block(block, values, self.similarity.version)
+        with self._lock:
+            for name in values.keys() & self._columns.keys():
+                self._columns[name].put(block, values[name])
+
+    def _missing_column_blocks(
+        self, measures: Sequence[str], columns: Indexes, size: int
+    ) -> list[ColumnBlock]:
+        """Those of the first measure that lacks any. What the whole matrix has is copied from there."""
+        tables = [(self._column_table(name), self._table(name)) for name in measures]
+        for table, whole in tables:
+            known = int(np.append(whole.complete_rows(), False).argmin())
+            for first, stop, own in table.missing_blocks(columns[columns < known], min(known, size)):
+                table.put(ColumnBlock(first, stop, own), whole.among(np.arange(first, stop), own))
+            if missing := list(table.missing_blocks(columns, size)):
+                return missing
+        return []
+
+    def _column_table(self, measure: str) -> ColumnTable:
+        if measure not in self._columns:
+            table = ColumnTable()
+            for block, pairs in (
+                self.store.column_blocks(measure, self.similarity.version) if self.store else ()
+            ):
+                table.put(block, pairs)
+            self._columns[measure] = table
+        return self._columns[measure]
 
     def _keep_again(self, position: int, others: Indexes, values: Mapping[str, Floats]) -> None:
         if self.store:

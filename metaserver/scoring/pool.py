@@ -214,15 +214,23 @@ class Pool:
             return np.full((len(rows), len(columns)), np.nan, np.float32)
         return self.pairs(measure).among(measure, rows, columns)
 
+    def columns(
+        self, measures: Iterable[str], rows: Indexes, columns: Indexes, progress: Progress = ignore_progress
+    ) -> dict[str, Floats]:
+        """Against the sample of a very large pool. It computes and keeps what is missing."""
+        by_plugin: dict[PairScores, list[str]] = {}
+        for measure in measures:
+            by_plugin.setdefault(self.pairs(measure), []).append(measure)
+        found = (scores.columns(own, rows, columns, progress) for scores, own in by_plugin.items())
+        return {name: values for some in found for name, values in some.items()}
+
     def ready(self, needs: Needs) -> Indexes:
         """The positions of the models for which all that is needed is known, in order of name."""
         positions = np.array(list(self.names), np.intp)
         known = [self.pairs(measure).known(measure) for measure in filter(self.applies, needs.measures)]
         for some in [*known, *(self.quality(spec).known() for spec in needs.qualities)]:
             positions = positions[np.isin(positions, some)]
-        for failed_models in self.failed_models(needs):
-            positions = positions[~np.isin(positions, list(failed_models.reasons))]
-        return positions
+        return positions[~np.isin(positions, list(self.failed(needs)))]
 
     def pending(self, needs: Needs) -> int:
         """How many pairs are still to be compared. A model still to be judged counts as one."""
@@ -249,6 +257,10 @@ class Pool:
             self.pairs(measure).fill(measure, progress)
         for spec in needs.qualities:
             self.quality(spec).fill(progress)
+
+    def failed(self, needs: Needs) -> set[int]:
+        """The positions of the models that any plugin involved fails on."""
+        return {position for each in self.failed_models(needs) for position in each.reasons}
 
     def failed_models(self, needs: Needs) -> Sequence[FailedModels]:
         """For each plugin involved, the models that it fails on."""

@@ -69,6 +69,7 @@ class Ranking:
     notes: Sequence[str] = ()  # what the reader should know about it
     pending_pairs: int = 0
     sample: int | None = None  # how many references were drawn, if the scores are not all exact
+    is_sampled_by_default: bool = False
     kind: str | None = None  # of pool, which says which curve gives its expected accuracy
     derived: dict[str, Ranking] = field(
         default_factory=dict, compare=False, repr=False
@@ -91,6 +92,22 @@ class Ranking:
         return sorted(shown, key=lambda entry: entry.name)
 
     @cached_property
+    def compared(self) -> Sequence[Entry]:
+        """The members that were compared with all the others: the sample, or else all."""
+        return [entry for entry in self.members if not entry.sampled]
+
+    def matrices(self, rows: Sequence[Entry]) -> dict[str, Floats]:
+        """What the method read of some members, with a column for each of `compared`."""
+        measures, (own, columns) = self.spec.needs.measures, map(positions_of, (rows, self.compared))
+        if self.sample:
+            return self.pool.columns(measures, own, columns)
+        return {name: self.matrix(name, rows, self.compared) for name in measures}
+
+    def sample_among(self, rows: Sequence[Entry]) -> Indexes | None:
+        """Where `compared` stand among these rows, if the ranking is sampled."""
+        return np.flatnonzero([not entry.sampled for entry in rows]) if self.sample else None
+
+    @cached_property
     def sources(self) -> list[ModelSource]:
         """The groups of the pool's scored models that count as one source each, and why."""
         predictions = (entry.model.prediction for entry in self.scored if entry.position >= 0)
@@ -111,7 +128,7 @@ class Ranking:
     def matrix(self, measure: str, rows: Sequence[Entry], columns: Sequence[Entry] | None = None) -> Floats:
         """A measure among some entries: looked up if it is known, or else computed for them alone."""
         pool, sides = self.pool, (rows, rows if columns is None else columns)
-        positions = [np.array([entry.position for entry in side], np.intp) for side in sides]
+        positions = list(map(positions_of, sides))
         if np.isin(np.concatenate(positions), pool.ready(Needs((measure,)))).all():
             return pool.matrix(measure, *positions)
         first, second = ([entry.model for entry in side] for side in sides)
@@ -135,6 +152,10 @@ class Ranking:
                 f"({self.scored[-1].score:g} to {self.scored[0].score:g} here): choose another method"
             )
         return min(max(entry.score / self.full_score, 0.0), 1.0)
+
+
+def positions_of(entries: Sequence[Entry]) -> Indexes:
+    return np.array([entry.position for entry in entries], np.intp)
 
 
 def rank(pool: Pool, spec: MethodSpec, progress: Progress = ignore_progress) -> Ranking:
@@ -165,14 +186,18 @@ def rank_ready(
 
 
 def evidence_among(
-    pool: Pool, spec: MethodSpec, models: NamedModels, matrices: Mapping[str, Floats]
+    pool: Pool,
+    spec: MethodSpec,
+    models: NamedModels,
+    matrices: Mapping[str, Floats],
+    sample: Indexes | None = None,
 ) -> Evidence:
     """The evidence when these models are each other's references."""
     positions = np.array(list(models))
     qualities = {each.measure: pool.quality_values(each, positions) for each in spec.needs.qualities}
     references = np.arange(len(models))
     return gather_evidence(
-        pool.engine, spec.context, pool.target, models.values(), references, matrices, qualities
+        pool.engine, spec.context, pool.target, models.values(), references, matrices, qualities, sample
     )
 
 
@@ -187,14 +212,13 @@ def rank_evidence(pool: Pool, spec: MethodSpec, models: NamedModels, evidence: E
     folds = [None] * len(models) if verdict.fold is None else verdict.fold.tolist()
     assemblies: Sequence[AssemblyEstimate | None] = [None] * len(models)
     if evidence.assembly:
-        assemblies = list(
-            map(AssemblyEstimate, *(each.tolist() for each in vars(evidence.assembly).values()))
-        )
-    rows = zip(models.items(), scores, weights.tolist(), folds, assemblies, strict=True)
-    entries = [
-        Entry(position, name, model, score, weight, fold=fold, assembly=assembly)
-        for (position, (name, model)), score, weight, fold, assembly in rows
-    ]
+        columns = (getattr(evidence.assembly, name).tolist() for name in AssemblyEstimate._fields)
+        assemblies = list(map(AssemblyEstimate, *columns))
+    is_estimate = np.full(len(models), evidence.sample is not None)
+    if evidence.sample:
+        is_estimate[evidence.sample.rows] = False
+    rows = zip(models.items(), scores, weights.tolist(), is_estimate.tolist(), folds, assemblies, strict=True)
+    entries = [Entry(position, name, model, *rest) for (position, (name, model)), *rest in rows]
     entries.sort(key=lambda entry: (entry.score is None, -(entry.score or 0), entry.name))
     cautions = _cautions(evidence) if spec.needs.measures else []  # otherwise it is no consensus
     ranking = Ranking(pool, spec, entries, kind=kind_of_pool(evidence))

@@ -10,6 +10,7 @@ from metaserver.errors import InputError
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.method_spec import MethodSpec, resolve_method
 from metaserver.scoring.pool import Pool
+from metaserver.scoring.sampling import SamplePlan, default_plan, plan_of_size
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,21 @@ class RankRequest:
     residue_range: str | None = None
     sample: int | None = None  # how many references may stand for all, where that saves work
     interface: str | None = None  # such as H,L:A
+    exact: bool = False  # compare all pairs, even of a pool that would be sampled by default
+
+    def __post_init__(self) -> None:
+        if self.exact and self.sample is not None:
+            raise InputError("a ranking is either exact or sampled: choose one")
 
     def with_method(self, method: str) -> RankRequest:
         """The same residues by another method, as it is configured."""
         return self if method == self.method else replace(self, method=method, parameters={})
+
+    def plan(self, pool: Pool, spec: MethodSpec) -> SamplePlan | None:
+        """How to sample what `resolve` gave. None where all pairs are to be compared."""
+        if self.sample is not None:
+            return plan_of_size(pool, spec, self.sample)
+        return None if self.exact else default_plan(pool, spec)
 
     def resolve(self, pool: Pool, context: RankingContext) -> tuple[Pool, MethodSpec]:
         """The part of the pool to rank, and the method with its parameters checked."""

@@ -26,9 +26,16 @@ def verdict_of(
 ) -> Verdict:
     """Each method is a task of its own, and sees only what it asked for. Without a runner, they run here."""
     measures, qualities = spec.own_needs.measures, [each.measure for each in spec.own_needs.qualities]
+    similarity, sample = _only(evidence.similarity, measures), evidence.sample
+    if sample and not spec.takes_sample:
+        similarity = {
+            name: sample.expanded(values, evidence.references) for name, values in similarity.items()
+        }
+        sample = None
     own = replace(
         evidence,
-        similarity=_only(evidence.similarity, measures),
+        similarity=similarity,
+        sample=sample,
         quality=_only(evidence.quality, qualities),
         quality_per_residue=_only(evidence.quality_per_residue, qualities),
         quality_per_chain_pair=_only(evidence.quality_per_chain_pair, qualities),
@@ -39,7 +46,7 @@ def verdict_of(
     call = partial(run_method, registry, spec.method, own, spec.parameters)
     if runner is None:
         return call()
-    is_small = len(evidence.names) * len(evidence.references) <= INSTANT_CELLS
+    is_small = len(evidence.names) * len(sample.rows if sample else evidence.references) <= INSTANT_CELLS
     provider = registry.methods.providers[spec.method]
     return runner.submit(
         Task(call, spec.method, provider, priority or ("instant" if is_small else "bulk"))

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from time import monotonic
+from typing import TypeVar
 
 from metaserver.config.root import Config
 from metaserver.errors import InputError, PluginFailed, StoreError, TargetRemapped
@@ -16,7 +17,6 @@ from metaserver.registry import BUILT_IN, Registry
 from metaserver.runtime.background import CoalescingTasks, in_own_thread
 from metaserver.runtime.cache import ResultCache
 from metaserver.runtime.lru import LruDict
-from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.context import RankingContext, configured_context, load_context
 from metaserver.scoring.failed_models import FailedModels
 from metaserver.scoring.method_spec import MethodSpec
@@ -24,12 +24,16 @@ from metaserver.scoring.pool import Needs, Pool, PoolSnapshot
 from metaserver.scoring.ranking import Ranking, rank_ready
 from metaserver.scoring.request import RankRequest
 from metaserver.scoring.runners.process import PluginHung
+from metaserver.scoring.sampling import default_plan
 from metaserver.season.plugin_failures import PluginFailures
+from metaserver.season.sampling import Sampling
 from metaserver.season.stored_pool import StoredPool
 from metaserver.season.summary import context_digest, record_leaders, summarise
 from metaserver.store.records import Summary
 from metaserver.structures.frozen import with_fields
 from metaserver.structures.target import Target
+
+Result = TypeVar("Result")
 
 PROGRESS_INTERVAL = 1.0  # seconds between notices during a long computation
 RANKINGS_KEPT = 32
@@ -60,6 +64,7 @@ class LiveTarget:
         self._context: dict[str, RankingContext] = {}  # by the target's sequence
         self._rankings = ResultCache(RANKINGS_KEPT)
         self._last: LruDict[RankRequest, tuple[Ranking, int]] = LruDict(RANKINGS_KEPT)  # with `Pool.revision`
+        self._samplings: LruDict[tuple[Pool, RankRequest], Sampling] = LruDict(RANKINGS_KEPT)
 
     @property
     def pool(self) -> Pool:
@@ -100,38 +105,65 @@ class LiveTarget:
 
     async def _ranking(self, request: RankRequest) -> Ranking:
         # Taken first, so that a ranking by old settings never enters a new cache.
-        cache, last, asked = self._rankings, self._last, request
-        spec, snapshot = await self._snapshot(request)
-        if request.sample and snapshot.pending <= len(snapshot.names) * request.sample:
-            request = replace(request, sample=None)
-        # A sample is compared afresh, whatever pairs the pool knows.
-        revision = snapshot.pool_revision if request.sample else snapshot.revision
+        cache, last = self._rankings, self._last
+        pool, spec, snapshot = await self._start_scoring(request)
+        if snapshot is None or (request.sample and snapshot.pending > len(snapshot.names) * request.sample):
+            ranking, revision = await self._sampled(request, pool, spec)
+            pending = snapshot.pending if snapshot else ranking.pending_pairs
+        else:
 
-        async def compute() -> tuple[Ranking, PoolSnapshot]:
-            with self.plugin_failures.attempt(request):
-                return await in_own_thread(_rank, snapshot, spec, request.sample), snapshot
+            async def compute() -> tuple[Ranking, PoolSnapshot]:
+                with self.plugin_failures.attempt(request):
+                    ready = snapshot.ready, snapshot.names
+                    return await in_own_thread(rank_ready, pool, spec, *ready), snapshot
 
-        ranking, ranked = await cache.at_least(request, revision, compute)
-        pending = (ranked if ranked.revision > snapshot.revision else snapshot).pending
+            ranking, ranked = await cache.at_least(replace(request, sample=None), snapshot.revision, compute)
+            pending = (ranked if ranked.revision > snapshot.revision else snapshot).pending
+            revision = ranked.pool_revision
         held_up = [f"Scoring is held up: {self.stalled}"] if self.stalled and pending else []
         if pending:
             ranking = with_fields(ranking, pending_pairs=pending, notes=[*ranking.notes, *held_up])
-        last[asked] = ranking, ranked.pool_revision
+        last[request] = ranking, revision
         return ranking
 
-    async def _snapshot(self, request: RankRequest) -> tuple[MethodSpec, PoolSnapshot]:
-        """See what is pending, and start on it."""
+    async def _start_scoring(self, request: RankRequest) -> tuple[Pool, MethodSpec, PoolSnapshot | None]:
+        """See what is pending, and start on it. A pool that is sampled by default has no snapshot."""
 
-        def take() -> tuple[MethodSpec, PoolSnapshot]:
+        def take() -> tuple[Pool, MethodSpec, PoolSnapshot | None]:
             whole = self.pool
             pool, spec = request.resolve(whole, self._context_for(whole.target))
-            return spec, pool.snapshot(spec.needs)
+            is_sampled = not request.exact and default_plan(pool, spec)
+            return pool, spec, None if is_sampled else pool.snapshot(spec.needs)
 
         with self.plugin_failures.attempt((MethodSpec, request)):
-            spec, snapshot = await in_own_thread(take)
-        if snapshot.pending:
-            self._start_filling(snapshot.pool, spec.needs)
-        return spec, snapshot
+            pool, spec, snapshot = await in_own_thread(take)
+        if snapshot and snapshot.pending:
+            self._start_filling(pool, spec.needs)
+        return pool, spec, snapshot
+
+    async def _sampled(self, request: RankRequest, pool: Pool, spec: MethodSpec) -> tuple[Ranking, int]:
+        """With the pool's revision. Only a caller who asked for a sample waits for it however long."""
+        cache, revision = self._rankings, pool.revision
+        sampling = self._samplings.recall((pool, request)) or Sampling(pool, self.last_ranking(request))
+        self._samplings[pool, request] = sampling
+        plan = request.plan(pool, spec)
+        assert plan
+
+        async def compute() -> tuple[Ranking, int]:
+            run = partial(sampling.run, spec, plan)
+            ranking = await self._watched(request, pool, spec.needs, run, sampling.start())
+            self._on_change()
+            self._summarise_soon()
+            return ranking, revision
+
+        result = partial(cache.at_least, (Sampling, request), revision, compute)
+        if request.sample:
+            return await result()
+        self.tasks.request((Sampling, request), partial(self._in_background, result))
+        self.plugin_failures.check(request)
+        with suppress(TimeoutError, StoreError):
+            return await asyncio.wait_for(result(), sampling.patience)
+        return sampling.so_far(spec, plan), revision
 
     def _context_for(self, target: Target) -> RankingContext:
         sequence = target.sequence
@@ -143,7 +175,9 @@ class LiveTarget:
     async def _prepare(self, method: str) -> None:
         # Whoever asks for this ranking is told what is wrong with it.
         with suppress(InputError, PluginFailed, StoreError):
-            await self._snapshot(RankRequest(method))
+            pool, spec, snapshot = await self._start_scoring(request := RankRequest(method))
+            if snapshot is None:
+                await self._sampled(request, pool, spec)
 
     def _start_filling(self, pool: Pool, needs: Needs) -> None:
         """A task for each need, so that a slow or broken plugin holds up no other."""
@@ -157,32 +191,42 @@ class LiveTarget:
             self.plugin_failures.check(_work(pool, need))
 
     async def _fill(self, pool: Pool, need: Needs) -> None:
-        work = _work(pool, need)
         steps: list[int] = []
-        try:
-            with self.plugin_failures.attempt(work):
-                (failed_models,) = await in_own_thread(pool.failed_models, need)
-                reporter = asyncio.create_task(self._report(work, steps, failed_models))
-                try:
-                    await in_own_thread(pool.fill, need, steps.append)
-                finally:
-                    reporter.cancel()
-        except (PluginFailed, TargetRemapped):
-            pass  # the one is remembered, and after the other a refresh follows
-        except StoreError as error:
-            self.stalled = error
-            return
+        fill = partial(pool.fill, need, steps.append)
+        await self._in_background(partial(self._watched, _work(pool, need), pool, need, fill, steps))
         if steps:
             self._on_change()
             self._summarise_soon()
 
-    async def _report(self, work: Hashable, steps: Sequence[int], failed_models: FailedModels) -> None:
+    async def _in_background(self, job: Callable[[], Awaitable[object]]) -> None:
+        try:
+            await job()
+        except (InputError, PluginFailed, TargetRemapped):
+            pass  # whoever asks is told of the first two, and after the last a refresh follows
+        except StoreError as error:
+            self.stalled = error
+
+    async def _watched(
+        self, work: Hashable, pool: Pool, needs: Needs, run: Callable[[], Result], steps: Sequence[int]
+    ) -> Result:
+        """`run` adds to `steps` as it gets on."""
+        with self.plugin_failures.attempt(work):
+            failed_models = await in_own_thread(pool.failed_models, needs)
+            reporter = asyncio.create_task(self._report(work, steps, failed_models))
+            try:
+                return await in_own_thread(run)
+            finally:
+                reporter.cancel()
+
+    async def _report(
+        self, work: Hashable, steps: Sequence[int], failed_models: Sequence[FailedModels]
+    ) -> None:
         """Tell viewers of progress, and name a hung plugin at once rather than after all its trials."""
         told = 0
         while True:
             await asyncio.sleep(PROGRESS_INTERVAL)
-            if isinstance(hang := failed_models.bisecting, PluginHung):
-                self.plugin_failures.note(work, hang)
+            if hangs := [each.bisecting for each in failed_models if isinstance(each.bisecting, PluginHung)]:
+                self.plugin_failures.note(work, hangs[0])
             elif len(steps) > told:
                 told = len(steps)
                 self.plugin_failures.clear(work)
@@ -213,12 +257,6 @@ async def _then_rest(job: Callable[[], Awaitable[None]]) -> None:
     started = monotonic()
     await job()
     await asyncio.sleep(min(REST_PER_SECOND * (monotonic() - started), LONGEST_REST))
-
-
-def _rank(snapshot: PoolSnapshot, spec: MethodSpec, sample: int | None) -> Ranking:
-    if sample:
-        return Sampler(snapshot.pool, sample, spec.needs.measures, snapshot.names).rank(spec)
-    return rank_ready(snapshot.pool, spec, snapshot.ready, snapshot.names)
 
 
 def _work(pool: Pool, need: Needs) -> Hashable:

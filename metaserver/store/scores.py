@@ -52,6 +52,19 @@ class Block(NamedTuple):
         return np.tri(len(self.rows), len(self.columns), self.first_row - self.columns.start, dtype=bool)
 
 
+class ColumnBlock(NamedTuple):
+    """Some rows of a similarity matrix, against some models of a very large pool's sample."""
+
+    first_row: int
+    stop_row: int
+    columns: Indexes  # ascending
+
+    def pairs(self) -> Indexes:
+        """(P, 2) positions, in the order of the block's values."""
+        rows = np.arange(self.first_row, self.stop_row)
+        return np.column_stack([rows.repeat(len(self.columns)), np.tile(self.columns, len(rows))])
+
+
 @dataclass(frozen=True)
 class ScoreStore:
     database: Database
@@ -83,6 +96,26 @@ class ScoreStore:
                 row = [measure, version, self.region, *block, _packed(pairs)]
                 db.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
+    def column_blocks(self, measure: str, version: str) -> Iterator[tuple[ColumnBlock, Floats]]:
+        query = (
+            "SELECT first_row, stop_row, columns, pairs FROM column_blocks "
+            "WHERE (measure, version, region) = (?, ?, ?)"
+        )
+        with self._transaction() as db:
+            for first, stop, columns, pairs in db.execute(query, [measure, version, self.region]):
+                with suppress(ValueError):  # as for a block
+                    yield (
+                        ColumnBlock(first, stop, np.frombuffer(without_checksum(columns), "<i4")),
+                        _unpacked(pairs),
+                    )
+
+    def add_column_block(self, block: ColumnBlock, values: Mapping[str, Floats], version: str) -> None:
+        place = block.first_row, block.stop_row, with_checksum(block.columns.astype("<i4").tobytes())
+        with self._transaction() as db:
+            for measure, pairs in values.items():
+                row = [measure, version, self.region, *place, _packed(pairs)]
+                db.execute("INSERT INTO column_blocks VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
     def replace_pairs(
         self, position: int, others: Indexes, values: Mapping[str, Floats], version: str
     ) -> None:
@@ -111,6 +144,7 @@ class ScoreStore:
                     db.execute(query, [position, similarity.name])
                     for measure in similarity.measures:
                         _set_pairs(db, "measure = ?", [measure.name], position, None)
+                        db.execute("DELETE FROM column_blocks WHERE measure = ?", [measure.name])
 
     def has_qualities(self, name: str) -> bool:
         with self._transaction() as db:
@@ -157,7 +191,7 @@ class ReadOnlyScores(ScoreStore):
     def add_block(self, *block: object, **named: object) -> None:
         pass
 
-    add_qualities = add_failed_model = replace_pairs = forget = add_block
+    add_column_block = add_qualities = add_failed_model = replace_pairs = forget = add_block
 
 
 def _packed(values: ArrayLike) -> bytes:

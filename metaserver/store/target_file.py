@@ -90,7 +90,7 @@ class TargetFile:
         with self.database.transaction() as db:
             self._save_fact("subunits", json.dumps([asdict(subunit) for subunit in target.subunits]))
             self._save_fact("mapping", uuid.uuid4().hex)
-            for table in ("models", "blocks", "qualities", "failed_models"):
+            for table in ("models", "blocks", "column_blocks", "qualities", "failed_models"):
                 db.table(table).delete_where()
 
     def reader_version(self) -> str | None:

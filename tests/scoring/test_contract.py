@@ -27,7 +27,6 @@ from metaserver.scoring import pair_tasks, stack
 from metaserver.scoring.analysis.external_models import score_external_models
 from metaserver.scoring.analysis.lead import assess_lead
 from metaserver.scoring.analysis.qualities import quality_values
-from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.estimates.interfaces import interface_estimates
@@ -37,6 +36,7 @@ from metaserver.scoring.method_spec import resolve_method
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.quality_scores import QualitySpec
 from metaserver.scoring.ranking import rank
+from metaserver.scoring.sampling import plan_of_size, rank_sampled
 from metaserver.store.checkpoint import open_checkpoint
 from metaserver.store.database import SCHEMAS, Database
 from metaserver.store.scores import TILE, ScoreStore
@@ -280,7 +280,8 @@ def test_a_sampled_ranking_sets_a_failing_model_aside():
         qualities=lambda *_: ["q"],
     )
     pool = pool_with([score, product], *simulated_models(models=40, residues=20))
-    ranking = Sampler(pool, 10, ["gdt-ts"]).rank(spec_for(pool, "product"))
+    spec = spec_for(pool, "product")
+    ranking = rank_sampled(pool, spec, plan_of_size(pool, spec, 10))
     assert (len(ranking.scored), ranking.entries[-1].name) == (39, "beta_TS1")
 
 

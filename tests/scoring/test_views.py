@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.stats import spearmanr
 
 from metaserver.scoring.analysis.clusters import MOST_COMPUTED_AFRESH, cluster, diverse
 from metaserver.scoring.analysis.external_models import score_external_models
 from metaserver.scoring.analysis.lead import assess_lead
-from metaserver.scoring.analysis.sampling import Sampler
 from metaserver.scoring.local import estimated_error, local_confidence, local_consensus, member_agreement
-from tests.support.pools import REGISTRY, pool_of, ranked, scores, simulated_models, spec_of
+from tests.support.pools import REGISTRY, pool_of, ranked, scores, simulated_models
 
 
 def variant(model, server, number=1, shifted=slice(0), by=30.0):
@@ -110,22 +108,3 @@ def test_clusters_and_the_diverse_pick_find_each_fold(one):
     assert cluster(ranking).labels == [1] * 4 + [2] * 3 + [3] * 2
     assert [entry.name for entry in diverse(ranking, 3)] == ["a0", "b0", "c0"]
     assert len({entry.name for entry in diverse(ranking, 20)}) == 9
-
-
-@pytest.mark.parametrize("method", ["refall", "pcons", "3jac", "weighted"])
-def test_a_sample_finds_the_exact_winner_with_fewer_pairs(method):
-    target, models = simulated_models(models=400, servers=8, residues=80)
-    exact, pool = ranked(pool_of(target, models), method), pool_of(target, models)
-    spec = spec_of(pool, method)
-    sampled = Sampler(pool, 60, spec.needs.measures).rank(spec)
-    assert max(pool.engine.runner.pairs.values()) < 400 * 401 // 2 * 0.7
-    assert sampled.entries[0].name == exact.entries[0].name
-    assert sampled.entries[0].score == pytest.approx(
-        exact.entries[0].score, abs=0.005 if method == "weighted" else 0
-    )
-    assert (
-        spearmanr([(entry.score, exact.by_position[entry.position].score) for entry in sampled.entries])[0]
-        > 0.99
-    )
-    assert sampled.notes[0].startswith("Sampled")
-    assert not sampled.entries[0].sampled and sum(entry.sampled for entry in sampled.entries) > 250

@@ -72,6 +72,11 @@ FORMATS = ["table", "tsv", "csv", "json", "casp-qa", "casp-ts"]
     help="Score against N references (200 is good), then the leaders against all.",
 )
 @click.option(
+    "--exact",
+    is_flag=True,
+    help="Compare all pairs. Otherwise, above 500 models, the default method compares them with a sample.",
+)
+@click.option(
     "--export",
     "export_folder",
     type=click.Path(file_okay=False, path_type=Path),
@@ -93,6 +98,7 @@ def rank(
     clusters: bool,
     diverse: int | None,
     sample: int | None,
+    exact: bool,
     export_folder: Path | None,
     report: Path | None,
 ) -> None:
@@ -135,7 +141,7 @@ def rank(
     )
     local = options.load(native)
     requests = [
-        RankRequest(method, parameters, options.residues, sample, options.interface)
+        RankRequest(method, parameters, options.residues, sample, options.interface, exact)
         for method, parameters in wanted.items()
     ]
     rankings = local.rankings(requests, partial(progress_bar, "Comparing"))

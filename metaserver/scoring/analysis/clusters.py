@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from metaserver.scoring.native_chains import ACCEPTABLE_DOCKQ
 from metaserver.scoring.pool import Needs
-from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.structures.arrays import Floats
+from metaserver.scoring.ranking import Entry, Ranking, positions_of
+from metaserver.structures.arrays import Floats, Indexes
 
 MEASURE, POSE = "gdt-ts", "pose"
 SAME_ANSWER = 0.15  # models closer than this, in 1 - GDT_TS, tell the same story
@@ -34,36 +35,68 @@ class Clustering:
     entries: Sequence[Entry]  # the models, best first
     labels: Sequence[int]  # each entry's cluster; 1 holds the leader, 2 the best model outside it, and so on
     order: Sequence[int]  # indexes into `entries` that put similar models side by side
-    similarity: Floats  # the matrix of their similarities
-    measure: str  # its measure: GDT_TS, or pose where the ranking is on an interface
+    measure: str  # of their similarity: GDT_TS, or pose where the ranking is on an interface
     clusters: Sequence[Cluster]  # each one's `size`, `sources` and `best` model, in order of label
+    apart: Sequence[Entry]  # the models in which the sides of the interface don't touch
+    _matrix: Callable[[], Floats] = field(repr=False)  # that of a sampled ranking is large and unknown
+
+    @cached_property
+    def similarity(self) -> Floats:
+        """The matrix among the entries."""
+        return self._matrix()
 
 
 def cluster(ranking: Ranking, most: int | None = None) -> Clustering:
-    """Group a ranking's models: all, or the `most` best. Of a sampled ranking, only the leaders.
+    """Group a ranking's models: all, or the `most` best.
 
     It is average linkage on 1 - GDT_TS, cut where groups are as far apart as a typical pair of the pool. On
     an interface it groups poses, and cuts where DockQ would call one wrong if the other were the native.
+    Of a sampled ranking it groups the sample, and each other model goes with the one that is most like it.
     """
+    pool, measure = ranking.pool, _measure(ranking)
+    if most is None and ranking.sample:
+        entries, linked = ranking.scored, np.flatnonzero([not entry.sampled for entry in ranking.scored])
+        positions = positions_of(entries)
+        similarity = np.nan_to_num(pool.columns([measure], positions, positions[linked])[measure])
+    else:
+        if most is None:
+            pool.fill(Needs((measure,)))
+        entries = _candidates(ranking)[:most]
+        similarity, linked = _similarity(ranking, entries), np.arange(len(entries))
+    labels, order = [1] * len(entries), list(range(len(entries)))
+    if len(linked) > 1:
+        groups, order = _linkage(similarity, linked, measure)
+        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups), 1)}
+        labels = [numbers[group] for group in groups]
+    apart = [entry for entry, row in zip(entries, similarity, strict=True) if not row.any()]
+
+    def matrix() -> Floats:
+        return similarity if len(linked) == len(entries) else _similarity(ranking, entries)
+
+    return Clustering(entries, labels, order, measure, _clusters(ranking, entries, labels), apart, matrix)
+
+
+def _linkage(similarity: Floats, linked: Indexes, measure: str) -> tuple[list[int], list[int]]:
+    """Each row's group, and an order of the rows. The columns are the `linked` rows."""
     from scipy.cluster import hierarchy
     from scipy.spatial.distance import squareform
 
-    measure = _measure(ranking)
-    if most is None and not ranking.sample:
-        ranking.pool.fill(Needs((measure,)))
-    entries = _candidates(ranking)[:most]
-    similarity = ranking.matrix(measure, entries)
-    if measure == POSE:  # it is blank where the sides touch in neither model
-        similarity = np.nan_to_num(similarity)
-    labels, order = [1] * len(entries), list(range(len(entries)))
-    if len(entries) > 1:
-        distances = 1 - squareform(similarity, checks=False)
-        tree = hierarchy.linkage(distances, "average")
-        cut = 1 - ACCEPTABLE_DOCKQ if measure == POSE else max(distances.mean(), SAME_ANSWER)
-        groups = hierarchy.fcluster(tree, cut, "distance").tolist()
-        numbers = {group: number for number, group in enumerate(dict.fromkeys(groups), 1)}
-        labels, order = [numbers[group] for group in groups], hierarchy.leaves_list(tree).tolist()
-    return Clustering(entries, labels, order, similarity, measure, _clusters(ranking, entries, labels))
+    rows = np.arange(len(similarity))
+    distances = 1 - squareform(similarity if len(linked) == len(rows) else similarity[linked], checks=False)
+    tree = hierarchy.linkage(distances, "average")
+    cut = 1 - ACCEPTABLE_DOCKQ if measure == POSE else max(distances.mean(), SAME_ANSWER)
+    nearest = similarity.argmax(axis=1)
+    is_alone = 1 - similarity[rows, nearest] > cut
+    nearest[linked], is_alone[linked] = np.arange(len(linked)), False
+    groups = np.where(is_alone, ~rows, hierarchy.fcluster(tree, cut, "distance")[nearest])
+    places = np.argsort(hierarchy.leaves_list(tree))[nearest]
+    return groups.tolist(), np.argsort(places, kind="stable").tolist()
+
+
+def _similarity(ranking: Ranking, entries: Sequence[Entry]) -> Floats:
+    """That of poses is blank where the sides touch in neither model."""
+    similarity = ranking.matrix(_measure(ranking), entries)
+    return np.nan_to_num(similarity) if _measure(ranking) == POSE else similarity
 
 
 def _clusters(ranking: Ranking, entries: Sequence[Entry], labels: Sequence[int]) -> list[Cluster]:
@@ -84,12 +117,17 @@ def diverse(ranking: Ranking, count: int) -> list[Entry]:
     each pose comes first.
     """
     if ranking.pool.target.interface:
-        poses = cluster(ranking)
-        entries, similarity = poses.entries, poses.similarity
-        firsts = [poses.labels.index(each.cluster) for each in poses.clusters]
+        bests = {pose.best for pose in cluster(ranking).clusters[:count]}
+        eligible = bests | {entry.name for entry in _candidates(ranking)}
     else:
-        entries = _candidates(ranking)[: max(len(ranking.scored) // 2, ALWAYS_ELIGIBLE, count)]
-        similarity, firsts = ranking.matrix(MEASURE, entries), []
+        better = ranking.scored[: max(len(ranking.scored) // 2, ALWAYS_ELIGIBLE, count)]
+        bests, eligible = (
+            set(),
+            {entry.name for entry in better} & {entry.name for entry in _candidates(ranking)},
+        )
+    entries = [entry for entry in ranking.scored if entry.name in eligible]
+    similarity = _similarity(ranking, entries)
+    firsts = [row for row, entry in enumerate(entries) if entry.name in bests]
     own = similarity.diagonal()  # a model's coverage: what a copy of it would score
     nearest = np.full(len(entries), np.inf)
     chosen: list[int] = []
@@ -109,6 +147,9 @@ def _measure(ranking: Ranking) -> str:
 
 
 def _candidates(ranking: Ranking) -> Sequence[Entry]:
+    """All, if their pairs are known. Otherwise the leaders and then any sample, which holds every cluster."""
+    leaders, rest = ranking.scored[:MOST_COMPUTED_AFRESH], ranking.scored[MOST_COMPUTED_AFRESH:]
+    if ranking.sample:
+        return [*leaders, *(entry for entry in rest if not entry.sampled)]
     known = ranking.pool.ready(Needs((_measure(ranking),)))
-    is_known = np.isin([entry.position for entry in ranking.scored], known).all()
-    return ranking.scored if is_known else ranking.scored[:MOST_COMPUTED_AFRESH]
+    return ranking.scored if np.isin(positions_of(ranking.scored), known).all() else leaders

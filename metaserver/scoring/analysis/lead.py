@@ -26,7 +26,7 @@ MOST_TRIALS = 100
 class Lead:
     near_ties: Sequence[Entry]  # runners-up within NEAR_TIE of the leader
     overturned_by: Mapping[str, Entry]  # server -> who leads once that server has no vote
-    servers_tried: int  # of `servers`; none where there are too few, or the ranking is sampled
+    servers_tried: int  # of `servers`; none where there are too few
     servers: int
     independent_servers: int  # a family counts once
 
@@ -43,8 +43,9 @@ def assess_lead(ranking: Ranking) -> Lead:
     ][1:]
 
     # Of two servers, the one left on the jury would merely be judging itself.
-    is_testable = len(votes) >= FEWEST_INDEPENDENT_SOURCES and not ranking.sample
-    trials = min(MOST_TRIALS, max(1, MOST_CELLS // len(shares) ** 2)) if is_testable else 0
+    is_testable = len(votes) >= FEWEST_INDEPENDENT_SOURCES
+    columns = len(ranking.compared) if ranking.spec.takes_sample else len(shares)
+    trials = min(MOST_TRIALS, max(1, MOST_CELLS // (len(shares) * columns))) if is_testable else 0
     tried = [server for server, _ in votes.most_common(trials)]
     return Lead(
         near_ties, _other_winners(ranking, tried) if tried else {}, len(tried), len(votes), len(families)
@@ -56,9 +57,7 @@ def _other_winners(ranking: Ranking, servers: Sequence[str]) -> dict[str, Entry]
     entries = ranking.members
     leader = next(row for row, entry in enumerate(entries) if entry is ranking.scored[0])
     models = {entry.position: (entry.name, entry.model) for entry in entries}
-    evidence = evidence_among(
-        pool, spec, models, {name: ranking.matrix(name, entries) for name in spec.needs.measures}
-    )
+    evidence = evidence_among(pool, spec, models, ranking.matrices(entries), ranking.sample_among(entries))
     registry, runner = pool.engine.registry, pool.engine.runner
     run_trials = partial(_scores_without_each, servers, registry, spec, evidence)
     # One task spares sending the matrices for each trial, but an added method has a deadline to keep.
@@ -82,7 +81,9 @@ def _scores_without_each(
 ) -> list[np.ndarray]:
     def without(server: str) -> Evidence:
         kept = np.flatnonzero(evidence.servers != server)
-        similarity = {name: values.take(kept, axis=1) for name, values in evidence.similarity.items()}
+        similarity = evidence.similarity  # a sample's columns stay, since they stand for other servers too
+        if not evidence.sample:
+            similarity = {name: values.take(kept, axis=1) for name, values in similarity.items()}
         return with_assembly(replace(evidence, references=kept, similarity=similarity), spec)
 
     verdicts = (verdict_of(registry, spec, without(server), runner, "bulk") for server in servers)

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from metaserver.contract.sample import CELLS_AT_ONCE
 from metaserver.geometry.arrays import Doubles
 from metaserver.geometry.interfaces.confidence import weakest_link
-from metaserver.hookspecs import AssemblyEstimates, Evidence, Floats, Indexes, Target
+from metaserver.hookspecs import AssemblyEstimates, Evidence, Floats, Indexes, Sample, Target
 from metaserver.scoring.calibration.estimators import Estimators, logistic
 from metaserver.scoring.estimates.pose_votes import Jury, PoseVotes
 
@@ -28,7 +29,6 @@ FEW_SOURCES = 4  # the most in any pool that the curves were fitted on
 MOST_FROM_SAMPLES = log(6)  # in log-odds, on top of what a model's confidence says
 DOUBTERS_BELOW = 3  # references that are this many times less likely than a model begin to lose their say
 SAME_POSE = 0.3  # a model this similar to a right one is as likely to be right as not
-CELLS_AT_ONCE = 250_000
 
 Terms = Mapping[str, Doubles]
 
@@ -141,56 +141,57 @@ class AssemblyEvidence:
     sources: NDArray[np.str_]
     predictors: Sequence[str]
     own_scores: Terms  # ipTM, ipSAE and interface pLDDT, from 0 to 1
+    sample: Sample | None = None  # which the columns of `pose` then are
 
     @classmethod
     def of(cls, evidence: Evidence) -> AssemblyEvidence:
         pairs = own_scores_by_chain_pair(evidence)
         own = {name: of_assembly(values, evidence.target) for name, values in pairs.items()}
         return cls(
-            evidence.similarity[POSE], evidence.references, evidence.families, evidence.predictors, own
+            evidence.similarity[POSE],
+            evidence.references,
+            evidence.families,
+            evidence.predictors,
+            own,
+            evidence.sample,
         )
 
     def estimates(self, estimators: Estimators) -> AssemblyEstimates:
         terms = self.terms(estimators)
         alone = estimate_alone(terms, estimators)
         jury = PoseVotes(self.sources, self.references, alone.probability).jury(np.arange(len(self.pose)))
-        found = self._shared_within_poses(estimate_before(jury, terms, estimators))
+        found = estimate_before(jury, terms, estimators)
+        probability, dockq = self._shared_within_poses(found)
         return AssemblyEstimates(
-            found.probability,
-            found.dockq,
+            np.maximum(found.probability, probability),
+            np.maximum(found.dockq, dockq),
             terms[AGREEMENT] ** 2,
             np.array([key_of(names) for names in TERMS])[found.known],
             np.where(np.isnan(terms[CONFIDENCE]), np.nan, alone.dockq),
+            np.maximum(found.probability - probability, 0),
         )
 
     def terms(self, estimators: Estimators) -> dict[str, Doubles]:
         own = own_terms(self.own_scores, self.predictors, estimators)
         votes = PoseVotes(self.sources, self.references, estimate(own, estimators).probability)
-        rows, columns = np.arange(len(self.pose)), np.arange(len(self.references))
-        sums = [
-            np.einsum("kmr,mr->km", votes.weights(some[:, None], columns), self.pose[some])
-            for some in self._blocks()
-        ]
-        agreement = votes.agreement(rows, np.hstack(sums))
+        agreement = votes.agreement(np.arange(len(self.pose)), votes.sums(self.pose, self.sample))
         # A lone model's only pair is with itself, and scores 0 if its chains don't hold together.
         agreement[np.isnan(agreement) & (self.pose[:, :1] == 0).any(axis=1)] = 0
         return own | {AGREEMENT: agreement_term(agreement)}
 
-    def _shared_within_poses(self, found: Estimated) -> Estimated:
+    def _shared_within_poses(self, found: Estimated) -> tuple[Doubles, Doubles]:
         """Models with one pose are right or wrong together, so each shares in the best support for it."""
-        probability, dockq = found.probability.copy(), found.dockq.copy()
-        probabilities, dockqs = (each[self.references].astype(np.float32) for each in (probability, dockq))
-        for some in self._blocks():
+        columns = self.sample.rows if self.sample else self.references
+        votes = np.isin(columns, self.references)
+        probabilities, dockqs = ((each[columns] * votes).astype(np.float32) for each in found[:2])
+        probability, dockq = np.empty((2, len(self.pose)))
+        for some in np.array_split(np.arange(len(self.pose)), 1 + self.pose.size // CELLS_AT_ONCE):
             pose = self.pose[some]
             is_same = np.square(np.square(pose))
             is_same /= is_same + SAME_POSE**4
-            probability[some] = np.maximum(probability[some], (is_same * probabilities).max(axis=1))
-            dockq[some] = np.maximum(dockq[some], (is_same * np.minimum(pose, dockqs)).max(axis=1))
-        return found._replace(probability=probability, dockq=dockq)
-
-    def _blocks(self) -> list[Indexes]:
-        """Rows of some models at a time."""
-        return np.array_split(np.arange(len(self.pose)), 1 + self.pose.size // CELLS_AT_ONCE)
+            probability[some] = (is_same * probabilities).max(axis=1)
+            dockq[some] = (is_same * np.minimum(pose, dockqs)).max(axis=1)
+        return probability, dockq
 
 
 def agreement_term(agreement: Doubles) -> Doubles:
@@ -200,6 +201,6 @@ def agreement_term(agreement: Doubles) -> Doubles:
 
 def with_assembly(evidence: Evidence, spec: MethodSpec) -> Evidence:
     """The evidence with its `assembly` filled in, if the method reads that."""
-    if not spec.reads_assembly:
+    if evidence.assembly or not spec.reads_assembly:
         return evidence
     return replace(evidence, assembly=AssemblyEvidence.of(evidence).estimates(spec.context.estimators))

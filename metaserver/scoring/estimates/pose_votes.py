@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from metaserver.geometry.arrays import Doubles
-from metaserver.hookspecs import Indexes
+from metaserver.hookspecs import Floats, Indexes, Sample, similarity_sums
 
 FULL_VOTE = 5  # models. A source with fewer has that much less weight, and one with many up to twice as much.
 LEAST_WEIGHT = 0.001
@@ -45,6 +45,14 @@ class PoseVotes:
         references = self._references[columns]
         is_other = self._codes[rows] != self._codes[references]
         return np.array([is_other, ~is_other & (rows != references)]) * self._weights[columns]
+
+    def sums(self, pose: Floats, sample: Sample | None) -> Doubles:
+        """(2, N) of pose similarity by those weights, over all references."""
+        of_others, of_all = (
+            similarity_sums(pose, self._references, self._weights, groups, sample)
+            for groups in (self._codes, np.arange(len(pose)))
+        )
+        return np.array([of_others, np.maximum(of_all - of_others, 0)])
 
     def agreement(self, rows: Indexes, sums: Doubles) -> Doubles:
         """From (2, rows, ...) sums of pose similarity by those weights. NaN for a model that is alone."""

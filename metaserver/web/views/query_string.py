@@ -28,6 +28,7 @@ RANKING_KEYS = {
     "range": "Residues to rank on, such as 10-120 or A:10-120,B.",
     "interface": "The one interface to rank on, such as H,L:A.",
     "sample": "While many pairs are pending, rank against this many references.",
+    "exact": "true compares all pairs. Otherwise, above 500 models, the default method takes a sample.",
 }
 LISTING_KEYS = {
     "q": "Only what contains this text.",
@@ -59,7 +60,7 @@ def to_query(request: RankRequest, **more: object) -> str:
     """For a link to the same ranking."""
     keys = {"method": request.method, **_parameter_keys(request)}
     keys |= {"range": request.residue_range, "interface": request.interface, "sample": request.sample}
-    return _encoded(keys | more)
+    return _encoded(keys | {"exact": "true" if request.exact else None} | more)
 
 
 def key_of(parameter: str) -> str:
@@ -69,6 +70,7 @@ def key_of(parameter: str) -> str:
 
 class _Sample(BaseModel):
     sample: PositiveInt | None = None
+    exact: bool = False
 
 
 def read_rank_request(query: QueryPairs, registry: Registry, default_method: str) -> RankRequest:
@@ -82,10 +84,12 @@ def read_rank_request(query: QueryPairs, registry: Registry, default_method: str
             parameters[name] = _list_at(query, key) if schema.get("type") == "array" else filled[key]
         elif key + EXCEPT in filled and schema.get("choices") == "servers":
             parameters[name] = AllServersBut(_list_at(query, key + EXCEPT))
-    sample, interface = _Sample.model_validate(filled).sample, filled.get("interface")
+    if "exact" in schemas and "exact" in filled:  # the method's own
+        parameters["exact"] = filled.pop("exact")
+    sampling, interface = _Sample.model_validate(filled), filled.get("interface")
     if interface and "interface" in schemas and re.fullmatch(r"[\d.]+", interface):  # the method's own
         parameters["interface"], interface = interface, None
-    return RankRequest(method, parameters, filled.get("range"), sample, interface)
+    return RankRequest(method, parameters, filled.get("range"), sampling.sample, interface, sampling.exact)
 
 
 def ignored_keys(query: QueryPairs, rank_request: RankRequest) -> list[str]:

@@ -15,6 +15,7 @@ from metaserver.scoring.estimates.residue_references import MOST_REFERENCES
 from metaserver.scoring.estimates.wording import PoolVerdict
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import FEWEST_INDEPENDENT_SOURCES, Entry, Ranking
+from metaserver.scoring.sampling import DEFAULT_PLAN
 from metaserver.web.views.chain_map import ChainMap
 from metaserver.web.views.interface_columns import Column
 from metaserver.web.views.query_string import Slice
@@ -88,6 +89,8 @@ class RankingTable:
             return 0
         passes = self.pool.passes(self.ranking.spec.needs.measures)
         pairs = passes * math.comb(len(self.pool.names) + 1, 2)
+        if self.ranking.is_sampled_by_default:
+            pairs = DEFAULT_PLAN.expected_pairs(self.pool, self.ranking.spec)
         return max(0, 1 - self.ranking.pending_pairs / max(pairs, 1))
 
     @property

@@ -45,7 +45,7 @@ class Weighted(Consensus):
     description = "Consensus with one vote per source, plus confidence, track records and sure interfaces."
     parameters = WeightedParameters
     version = "2"
-    reads_assembly = True
+    reads_assembly = takes_sample = True
 
     def similarities(self, parameters: WeightedParameters, target: Target) -> Sequence[str]:
         close = [parameters.close_similarity] if _has_close_similarity(parameters, target) else []

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from metaserver.hookspecs import AssemblyEstimates, Floats
+from metaserver.hookspecs import AssemblyEstimates, Floats, similarity_sums
 
 from .references import Doubles, References
 
@@ -15,6 +15,6 @@ def pose_factor(pose: Floats, assembly: AssemblyEstimates, references: Reference
     The probability chooses between poses, and counts for little among likely ones. The best version of a
     pose is the one nearest to all the rest, fellow samples included, unless its own ipTM promises more.
     """
-    nearness = np.einsum("mr,r->m", pose, references.pose_weights)
+    nearness = similarity_sums(pose, references.rows, references.pose_weights, sample=references.sample)
     closeness = np.fmax(nearness, assembly.own_dockq).clip(WRONG_BELOW, CLOSE_FROM) / CLOSE_FROM
     return np.asarray((1 - (1 - assembly.probability) ** 2) * closeness)

@@ -1,12 +1,11 @@
 """Which references count for which model, and with what weight."""
 
-from collections.abc import Iterator
 from statistics import median_low
 
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.hookspecs import Evidence, Floats
+from metaserver.hookspecs import Evidence, Floats, similarity_sums
 
 Doubles = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -22,7 +21,7 @@ class References:
     """Each family has the same total weight. Given enough families, none counts for its own models."""
 
     def __init__(self, evidence: Evidence) -> None:
-        self.rows = evidence.references
+        self.rows, self.sample = evidence.references, evidence.sample
         family = np.unique(evidence.families, return_inverse=True)[1]
         sizes = np.bincount(family[self.rows])
         self.families = int(np.count_nonzero(sizes))
@@ -52,26 +51,20 @@ class References:
 
     def mean_similarity(self, similarity: Floats, weights: Doubles) -> Doubles:
         """(N,) each model's weighted mean similarity to the references that count for it."""
-        means = np.full(len(similarity), LONE_MODEL_CONSENSUS)
-        for rows, counts in self._counted():
-            totals = np.einsum("mr,r->m", similarity[rows] * counts, weights)
-            total_weights = np.einsum("mr,r->m", counts, weights)
-            np.divide(totals, total_weights, out=means[rows], where=total_weights > 0)
-        return means
+        totals = similarity_sums(similarity, self.rows, weights, self._groups, self.sample)
+        own = np.bincount(self._groups[self.rows], weights, self._groups.max() + 1)
+        # Summed from both ends, since subtracting a group's own weight could leave only rounding errors.
+        before, after = np.cumsum(np.append(0, own[:-1])), np.cumsum(np.append(0, own[:0:-1]))[::-1]
+        others = (before + after)[self._groups]
+        return np.divide(totals, others, out=np.full(len(totals), LONE_MODEL_CONSENSUS), where=others > 0)
 
     def of_closest(self, similarity: Floats, values: Doubles) -> Doubles:
         """(R,) for each reference, the value of the most similar one that counts for it. Ties share."""
+        columns = self.sample.rows if self.sample else self.rows
+        by_column = np.bincount(self.rows, values, len(similarity))[columns]
         closest = np.empty(len(similarity))
-        for rows, counts in self._counted():
-            candidates = similarity[rows] * counts
+        for rows in np.array_split(np.arange(len(similarity)), 1 + similarity.size // CELLS_AT_ONCE):
+            candidates = similarity[rows] * (self._groups[rows, None] != self._groups[columns])
             is_closest = candidates == candidates.max(axis=1, keepdims=True)
-            closest[rows] = np.einsum("mr,r->m", is_closest, values) / is_closest.sum(axis=1)
+            closest[rows] = np.einsum("mr,r->m", is_closest, by_column) / is_closest.sum(axis=1)
         return closest[self.rows]
-
-    def _counted(self) -> Iterator[tuple[slice, Mask]]:
-        """Some models at a time, with a mask of the references that count for each."""
-        groups = self._groups[self.rows]
-        height = max(1, CELLS_AT_ONCE // len(groups))
-        for start in range(0, len(self._groups), height):
-            rows = slice(start, start + height)
-            yield rows, self._groups[rows, None] != groups
