@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, m
 
 from metaserver.errors import NotFound
 from metaserver.scoring.sources import BY_OPERATOR, family_of
+from metaserver.structures.frozen import with_fields
 from metaserver.structures.prediction import Prediction
 from metaserver.wording import printable
 
@@ -65,30 +66,30 @@ def as_given(detected: Sequence[Prediction], families: Families) -> list[Predict
     """Newly attributed predictions under the operator's names. A new one follows those of its server."""
     if not any(one.was_regrouped for one in detected):
         return list(detected)
-    regrouped_ones = [one for one in detected if one.was_regrouped and not one.unused]
-    server_by_path = _unanimous(regrouped_ones, lambda one: (one.server, one.facts.server_by_path), _server)
-    server_by_name = _unanimous(regrouped_ones, lambda one: one.server, _server)
+    earlier = [one for one in detected if one.was_regrouped and not one.unused]
+    server_by_path = _unanimous(earlier, lambda one: (one.server, one.facts.server_by_path), _server)
+    server_by_name = _unanimous(earlier, lambda one: one.server, _server)
 
     def source(one: Prediction) -> str:
-        return family_of(replace(one, server=_server(one)), families)
+        return family_of(with_fields(one, server=_server(one)), families)
 
     def detected_source(one: Prediction) -> str:
-        return family_of(replace(one, given_source=""), families)
+        return family_of(with_fields(one, given_source=""), families)
 
     source_by_server, source_by_source = (
-        _unanimous(regrouped_ones, key, source) for key in (_server, detected_source)
+        _unanimous(earlier, key, source) for key in (_server, detected_source)
     )
 
     def following(one: Prediction) -> Prediction:
         server = server_by_path.get((one.server, one.facts.server_by_path)) or server_by_name.get(
             one.server, ""
         )
-        one = replace(one, given_server=server if server != one.server else "", given_source="")
+        one = with_fields(one, given_server=server if server != one.server else "", given_source="")
         given = source_by_server.get(_server(one)) or source_by_source.get(detected_source(one), "")
-        return replace(one, given_source=given if given != source(one) else "")
+        return with_fields(one, given_source=given if given != source(one) else "")
 
     return [
-        replace(one, server=one.given_server, grouped_by=BY_OPERATOR) if one.given_server else one
+        with_fields(one, server=one.given_server, grouped_by=BY_OPERATOR) if one.given_server else one
         for one in (one if one.was_regrouped else following(one) for one in detected)
     ]
 

@@ -92,7 +92,7 @@ class StoredPool:
             ]
             current = list(newest([*before, *fresh]).values())
             positions = {
-                self.pool.models[position].prediction.number: position for position in self.pool.names
+                number: place for number, place in self.positions.items() if place in self.pool.names
             }
             positions |= {one.number: one.number for one in fresh}
             attributed = self._attributed(current, [*self.score_files, *new.score_files])
