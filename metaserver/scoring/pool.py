@@ -49,6 +49,7 @@ class PoolSnapshot:
 
     pool: Pool
     pool_revision: int
+    last_edit: int
     names: Mapping[int, str]
     ready: Indexes
     pending: int
@@ -57,7 +58,7 @@ class PoolSnapshot:
     @property
     def revision(self) -> tuple[int, int, int]:
         """It grows whenever a ranking of the ready models could change."""
-        return self.pool_revision, self.failed, len(self.ready)
+        return self.last_edit, self.failed, len(self.ready)
 
 
 class Pool:
@@ -88,11 +89,15 @@ class Pool:
     def update(self, new_models: Iterable[Model] = (), masked: Iterable[int] = ()) -> None:
         """Add models, and say which positions take no part: the revised and the excluded."""
         with self._lock:
+            size, before = len(self.models), self.names
             self.models.extend(new_models)
             positions = sorted(set(range(len(self.models))).difference(masked))
             names = unique_names([self.models[position].prediction for position in positions])
             self.names = {position: name for name, position in sorted(zip(names, positions, strict=True))}
             self.revision = next(_revisions)
+            # Models that only join change no ranking until they are ready.
+            if not before or before != {place: name for place, name in self.names.items() if place < size}:
+                self.last_edit = self.revision
 
     def revise(self, models: Mapping[int, Model]) -> None:
         """Swap in, by position, models whose coordinates are the same and whose other details are new.
@@ -114,6 +119,7 @@ class Pool:
             for scores in self._qualities.values():
                 scores.forget(outdated)
             self.update(masked=set(range(len(self.models))).difference(self.names))
+            self.last_edit = self.revision
             self.forget_stored(outdated)
 
     def outdated(self, models: Mapping[int, Model]) -> dict[int, Model]:
@@ -142,7 +148,7 @@ class Pool:
             self._regions[region.key] = part
             part.region, part.target = region, region.target  # their labels follow the pool's
             part.models.extend([region.cut(model) for model in self.models[len(part.models) :]])
-            part.names, part.revision = self.names, self.revision
+            part.names, part.revision, part.last_edit = self.names, self.revision, self.last_edit
             return part
 
     @property
@@ -248,7 +254,7 @@ class Pool:
         with self._lock:
             pending, ready = self.pending(needs), self.ready(needs)
             failed = sum(len(each.reasons) for each in self.failed_models(needs))
-            return PoolSnapshot(self, self.revision, self.names, ready, pending, failed)
+            return PoolSnapshot(self, self.revision, self.last_edit, self.names, ready, pending, failed)
 
     def fill(self, needs: Needs, progress: Progress = ignore_progress) -> None:
         """Compute whatever is needed and not yet known."""

@@ -151,5 +151,6 @@ def test_a_snapshots_revision_grows_with_whatever_changes_a_ranking():
         (3, 3, 0),
     ]
     revisions = [each.revision for each in [*seen, pool_of(target, []).snapshot(GDT)]]
+    assert revisions.pop(2) == revisions[1]  # a model that isn't ready changes nothing yet
     assert revisions == sorted(set(revisions))
     assert pool.within("1-20").revision == pool.revision
