@@ -22,7 +22,7 @@ from metaserver.structures.io.trace import trace_of
 from metaserver.structures.mapping.distinct_targets import holds_several_targets
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.score_files import ScoreFile
-from metaserver.structures.reading import ParsedFiles, traces_by_path
+from metaserver.structures.reading import ParsedFiles
 
 SUFFIX = ".screen"  # of a folder that is one, however few jobs it holds so far
 
@@ -103,16 +103,8 @@ class ScreenDeliveries:
 
 
 def without_job_input(parsed: ParsedFiles) -> ParsedFiles:
-    """A job's own input declares no target. It would go to the partners, though a screen may follow."""
-    if not parsed.sequences or _has_fasta_at_top(parsed):
-        return parsed
-    modelled = {
-        chain.sequence for trace in traces_by_path(parsed.predictions).values() for chain in trace.chains
-    }
-    says_more = modelled and any(
-        one.sequence not in modelled for one in parsed.sequences if one.entity_type != "ligand"
-    )
-    return parsed if says_more else replace(parsed, sequences=())
+    """Only a FASTA file at the top declares the target, and so sends it to the partners."""
+    return parsed if _has_fasta_at_top(parsed) else replace(parsed, sequences=())
 
 
 def _has_fasta_at_top(parsed: ParsedFiles) -> bool:

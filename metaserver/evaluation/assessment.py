@@ -67,6 +67,7 @@ class _Assessment:
             )
         if not self.pool.names:
             raise InputError("; ".join(["it has no usable model", *self.notes]))
+        self.context = plan.context(self.pool.target)
         self.rankings: dict[str, Ranking] = {}
         self.truth = TargetTruth(case, self.pool, plan, self.notes)
         self.names, self.models = self.truth.names, self.truth.models
@@ -130,22 +131,22 @@ class _Assessment:
 
     def _resolve_methods(self) -> dict[str, tuple[Pool, MethodSpec]]:
         """A plugin that can't say what it needs costs only its own row."""
-        context, resolved = self.plan.context(self.pool.target), {}
+        resolved = {}
         for label, request in self.plan.methods.items():
             try:
-                resolved[label] = request.resolve(self.pool, context)
+                resolved[label] = request.resolve(self.pool, self.context)
             except (InputError, PluginFailed) as failure:
                 self.notes.append(str(failure))
         return resolved
 
     def _quality_scores(self, measures: Iterable[str], methods: Iterable[MethodSpec]) -> dict[str, Values]:
         """With the parameters that a method used, or else as configured."""
-        pool, context, scores = self.pool, self.plan.context(self.pool.target), {}
+        pool, scores = self.pool, {}
         used = {spec.measure: spec for method in methods for spec in method.needs.qualities}
         for name in measures:
             try:
                 spec = used.get(name) or resolve_quality(
-                    pool.engine.registry, context, name, None, pool.engine.runner
+                    pool.engine.registry, self.context, name, None, pool.engine.runner
                 )
                 scores[name] = pool.quality_values(spec, self.positions).per_model.astype(float)
             except (InputError, PluginFailed) as failure:

@@ -227,3 +227,11 @@ async def test_a_target_with_a_deadline_never_becomes_a_screen(tmp_path):
         write(tmp_path / "inbox/T1", jobs())
         await run.holds(6)
         assert list(run.season.records) == ["T1"] and run.season.record("T1").asks_partners
+
+
+async def test_a_jobs_own_input_is_not_declared_even_if_it_is_longer_than_its_models(tmp_path):
+    put(tmp_path, "inbox/T1/job/input.fasta", f">tagged\nMHHHHHH{POOL.sequence}\n".encode())
+    put(tmp_path, "inbox/T1/job/model.pdb", MODEL)
+    async with collecting(tmp_path, inbox=INBOX) as run:
+        await run.holds(1)
+        assert run.season.record("T1").subunits == ()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 
@@ -89,18 +90,22 @@ class Results(JsonFile):
             ]
         return sorted(records, key=lambda record: (record.measure, record.gap, record.server))
 
+    @cached_property
+    def _groups(self) -> dict[str, TargetGroup]:
+        """Kept, since each caches its sequence's words, and an evaluation asks once for every target."""
+        return {name: TargetGroup(name, result.sequence) for name, result in self.targets.items()}
+
     def _others(self, molecule: TargetGroup | None) -> Iterable[Result]:
         if molecule is None:
             return self.targets.values()
         if not molecule.sequence and molecule.id in self.targets:
             molecule = TargetGroup(molecule.id, self.targets[molecule.id].sequence)
-        known = {name: TargetGroup(name, result.sequence) for name, result in self.targets.items()}
         # A table may name no sequences, so a variant's namesakes go too.
-        stems = {each.stem for each in known.values() if molecule.matches(each)}
+        stems = {each.stem for each in self._groups.values() if molecule.matches(each)}
         # Skill with proteins says nothing about skill with RNA.
         return [
             self.targets[name]
-            for name, each in known.items()
+            for name, each in self._groups.items()
             if each.stem not in stems and each.is_nucleic == molecule.is_nucleic
         ]
 
