@@ -3,7 +3,8 @@
     python -m benchmarks.pages [--viewers 200] [--seconds 20] [--large 5000] [--targets 1000] [--finish]
 
 Viewers do what a browser does: they hold an event stream and fetch the page after each event. Meanwhile
-a model joins their target every second, and a large target is scored. They run on the daemon's machine.
+a model joins their target every second, and all pairs of a large target are compared.
+All run on the daemon's machine.
 """
 
 import argparse
@@ -22,7 +23,8 @@ from metaserver.testing.pools import server_name, simulated_pool
 from tests.support.daemon import TOKEN, Daemon
 
 MODELS, SERVERS, RESIDUES = 300, 60, 174
-LARGE_RESIDUES = 60
+LARGE_RESIDUES, LATE_MODELS = 60, 30
+LARGE_BY_REFALL = "/api/targets/LARGE/ranking?method=refall&page=1"
 UPLOAD_BATCH = 500
 THINKING = 0.2  # seconds between one reader's requests
 LIMITS_MS = {"ranking, API": 50, "ranking, page": 50, "changed jury, API": 100, "changed jury, page": 100}
@@ -54,9 +56,9 @@ async def watch(stopwatch):
                 await stopwatch.get("a viewer's refresh", "/targets/LIVE", headers={"X-Revision": revision})
 
 
-async def feed(daemon, files):
+async def feed(daemon, target, files):
     for file in files:
-        await asyncio.gather(asyncio.to_thread(daemon.upload, "LIVE", [file]), asyncio.sleep(1))
+        await asyncio.gather(asyncio.to_thread(daemon.upload, target, [file]), asyncio.sleep(1))
 
 
 async def read(stopwatch, seconds):
@@ -73,17 +75,20 @@ async def read(stopwatch, seconds):
             await asyncio.sleep(THINKING)
 
 
-async def page_through(stopwatch, label, path, sort):
+async def page_through(stopwatch, label, path, sort, **more):
     for page in range(1, 11):
-        await stopwatch.get(label, path, params={"page": page, "sort": sort})
+        await stopwatch.get(label, path, params={"page": page, "sort": sort} | more)
         await asyncio.sleep(THINKING)
 
 
 def start_large(daemon, models):
-    pool = simulated_pool(models, SERVERS, LARGE_RESIDUES)
+    """Returns the files that are still to arrive. A paper's method keeps all its pairs being compared."""
+    pool = simulated_pool(models + LATE_MODELS, SERVERS, LARGE_RESIDUES)
     daemon.add_target("LARGE", pool.sequence)
     for start in range(0, models, UPLOAD_BATCH):
-        daemon.upload("LARGE", pool.files[start : start + UPLOAD_BATCH])
+        daemon.upload("LARGE", pool.files[start : min(start + UPLOAD_BATCH, models)])
+    daemon.get(LARGE_BY_REFALL)
+    return pool.files[models:]
 
 
 async def measure(daemon, options):
@@ -94,7 +99,7 @@ async def measure(daemon, options):
     daemon.upload("LIVE", pool.files[:MODELS])
     for query in ("", "method=jury", "method=pcons"):
         daemon.ranking("LIVE", query, MODELS)
-    start_large(daemon, options.large)
+    late = start_large(daemon, options.large)
 
     session = aiohttp.ClientSession(
         daemon.url, headers={"Authorization": f"Bearer {TOKEN}"}, connector=aiohttp.TCPConnector(limit=0)
@@ -104,13 +109,19 @@ async def measure(daemon, options):
         await stopwatch.get("first view of the page", "/targets/LIVE")
         viewers = [asyncio.create_task(watch(stopwatch)) for _ in range(options.viewers)]
         await asyncio.sleep(2)
-        await asyncio.gather(feed(daemon, pool.files[MODELS:]), read(stopwatch, options.seconds))
+        await asyncio.gather(feed(daemon, "LIVE", pool.files[MODELS:]), read(stopwatch, options.seconds))
         assert all(viewer.cancel() for viewer in viewers), "a viewer lost its stream"
-        pending = daemon.get("/api/targets/LARGE/ranking?page=1")["pending_pairs"]
         await page_through(stopwatch, f"a page of {options.targets:,} targets", "/", "-id")
         await page_through(stopwatch, f"a page of {options.large:,} models", "/targets/LARGE", "model")
+        await page_through(
+            stopwatch, "the same, by a paper's method", "/targets/LARGE", "model", method="refall"
+        )
+        feeding = asyncio.create_task(feed(daemon, "LARGE", late))
+        await page_through(stopwatch, "the same, gaining a model every second", "/targets/LARGE", "-model")
+        feeding.cancel()
+        pending = daemon.get(LARGE_BY_REFALL)["pending_pairs"]
         if options.finish:
-            await asyncio.to_thread(daemon.ranking, "LARGE", "page=1")
+            await asyncio.to_thread(daemon.ranking, "LARGE", "method=refall&page=1")
             await page_through(stopwatch, "the same, all scored", "/targets/LARGE", "-refall")
     print(
         f"{MODELS} models, {options.viewers} viewers; {pending:,} of the large target's pairs left at the end"

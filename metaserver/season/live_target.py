@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +29,7 @@ from metaserver.scoring.sampling import default_plan
 from metaserver.season.plugin_failures import PluginFailures
 from metaserver.season.sampling import Sampling
 from metaserver.season.stored_pool import StoredPool
-from metaserver.season.summary import context_digest, record_leaders, summarise
+from metaserver.season.summary import LARGE_POOL, context_digest, record_leaders, summarise
 from metaserver.store.records import Summary
 from metaserver.structures.frozen import with_fields
 from metaserver.structures.target import Target
@@ -37,14 +38,23 @@ Result = TypeVar("Result")
 
 PROGRESS_INTERVAL = 1.0  # seconds between notices during a long computation
 RANKINGS_KEPT = 32
-REST_PER_SECOND, LONGEST_REST = 4, 1.0  # seconds, after work in the background that no one waits for
+PAUSE_PER_SECOND, LONGEST_PAUSE = 4, 1.0  # seconds, after work in the background that no one waits for
+MANY_PAIRS, GROWTH = (
+    1_000_000,
+    1.2,
+)  # while so many are pending, the ready models are ranked as they grow by this
 
 
-def maintained_methods(config: Config, registry: Registry) -> list[str]:
-    """The methods that every target is kept ranked by, the default first."""
+def maintained_methods(config: Config, registry: Registry, models: int = 0) -> list[str]:
+    """The methods that a target is kept ranked by, the default first.
+
+    A large pool goes without the built-in columns, which would have all its pairs compared.
+    """
     added = [name for name, provider in registry.methods.providers.items() if provider != BUILT_IN]
-    wanted = dict.fromkeys([config.scoring.method, *config.scoring.columns, *added])
-    return [name for name in wanted if name in registry.methods]
+    columns = config.scoring.columns if models <= LARGE_POOL else ()
+    return [
+        name for name in dict.fromkeys([config.scoring.method, *columns, *added]) if name in registry.methods
+    ]
 
 
 class LiveTarget:
@@ -70,6 +80,10 @@ class LiveTarget:
     def pool(self) -> Pool:
         return self.stored.pool
 
+    @property
+    def methods(self) -> list[str]:
+        return maintained_methods(self.config, self.stored.engine.registry, len(self.pool.names))
+
     async def ranking(self, request: RankRequest | None = None) -> Ranking:
         """Rank the models whose pairs are known, and start on the rest. Equal requests share one result.
 
@@ -93,8 +107,8 @@ class LiveTarget:
     def refresh(self) -> None:
         """Bring the maintained methods and the summary up to date, in the background."""
         self.stalled = None
-        for method in maintained_methods(self.config, self.stored.engine.registry):
-            self.tasks.request(method, partial(_then_rest, partial(self._prepare, method)))
+        for method in self.methods:
+            self.tasks.request(method, partial(_then_pause, partial(self._prepare, method)))
         self._summarise_soon()
 
     def reconfigure(self, config: Config) -> None:
@@ -117,9 +131,9 @@ class LiveTarget:
                     ready = snapshot.ready, snapshot.names
                     return await in_own_thread(rank_ready, pool, spec, *ready), snapshot
 
-            ranking, ranked = await cache.at_least(replace(request, sample=None), snapshot.revision, compute)
+            ranking, ranked = await cache.at_least(replace(request, sample=None), _coarse(snapshot), compute)
             pending = (ranked if ranked.revision > snapshot.revision else snapshot).pending
-            revision = ranked.pool_revision
+            revision = max(snapshot.pool_revision, ranked.pool_revision)
         held_up = [f"Scoring is held up: {self.stalled}"] if self.stalled and pending else []
         if pending:
             ranking = with_fields(ranking, pending_pairs=pending, notes=[*ranking.notes, *held_up])
@@ -233,7 +247,7 @@ class LiveTarget:
                 self._on_change()
 
     def _summarise_soon(self) -> None:
-        self.tasks.request(Summary, partial(_then_rest, self._summarise))
+        self.tasks.request(Summary, partial(_then_pause, self._summarise))
 
     async def _summarise(self) -> None:
         try:
@@ -252,11 +266,19 @@ class LiveTarget:
             self.stalled = error
 
 
-async def _then_rest(job: Callable[[], Awaitable[None]]) -> None:
-    """The busier the daemon, the longer the rest, and so the more arrivals share the next run."""
+async def _then_pause(job: Callable[[], Awaitable[None]]) -> None:
+    """The busier the daemon, the longer the pause, and so the more arrivals share the next run."""
     started = monotonic()
     await job()
-    await asyncio.sleep(min(REST_PER_SECOND * (monotonic() - started), LONGEST_REST))
+    await asyncio.sleep(min(PAUSE_PER_SECOND * (monotonic() - started), LONGEST_PAUSE))
+
+
+def _coarse(snapshot: PoolSnapshot) -> tuple[int, ...]:
+    """Its revision. Ranking thousands of models after each block would take longer than comparing them."""
+    *rest, ready = snapshot.revision
+    if snapshot.pending > MANY_PAIRS and ready:
+        ready = min(ready, int(GROWTH ** int(math.log(ready, GROWTH))))
+    return *rest, ready
 
 
 def _work(pool: Pool, need: Needs) -> Hashable:

@@ -1,4 +1,4 @@
-"""The plugins that have failed on a target. Each rests a while before it is tried again."""
+"""The plugins that have failed on a target. Each is tried again after a wait."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from metaserver.runtime.clock import monotonic
 from metaserver.runtime.lru import LruDict
 
 log = logging.getLogger(__name__)
-# The rest follows the time that was lost: a plugin that raises is tried at once, and one that hangs seldom.
-REST_PER_SECOND_LOST = 5
-LONGEST_REST = 300
+# The wait follows the time that was lost: a plugin that raises is tried at once, and one that hangs seldom.
+WAIT_PER_SECOND_LOST = 5
+LONGEST_WAIT = 300
 MOST_KEPT = 100
 
 
@@ -33,22 +33,22 @@ class PluginFailures:
 
     @contextmanager
     def attempt(self, work: Hashable) -> Iterator[None]:
-        """Remember how the work inside ends. While it rests, its last failure is raised instead."""
+        """Remember how the work inside ends. During the wait, its last failure is raised instead."""
         started = monotonic()
         if work in self._failures and self._failures[work].backoff.is_waiting:
             self.check(work)
         try:
             yield
         except PluginFailed as failure:
-            rest = min(REST_PER_SECOND_LOST * (monotonic() - started), LONGEST_REST)
-            self.note(work, failure, rest)
+            wait = min(WAIT_PER_SECOND_LOST * (monotonic() - started), LONGEST_WAIT)
+            self.note(work, failure, wait)
             raise
         self.clear(work)
 
-    def note(self, work: Hashable, failure: PluginFailed, rest: float = 0) -> None:
+    def note(self, work: Hashable, failure: PluginFailed, wait: float = 0) -> None:
         is_news = failure.plugin not in self.reasons()
         known = Failure(failure.plugin, failure.reason, Backoff())
-        known.backoff.failed(rest)
+        known.backoff.failed(wait)
         self._failures[work] = known
         if is_news:
             log.warning("%s: %s", self.target_id, failure)

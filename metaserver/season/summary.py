@@ -5,11 +5,15 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
+from heapq import nsmallest
+from operator import attrgetter
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from metaserver.config.root import Config
 from metaserver.contract.consensus import difficulty
+from metaserver.errors import PluginFailed
 from metaserver.runtime.clock import now
 from metaserver.scoring.context import configured_context
 from metaserver.scoring.estimates.expectations import expectations
@@ -19,8 +23,13 @@ from metaserver.scoring.sources import family_of
 from metaserver.store.layout import PROFILE, TRACK_RECORDS
 from metaserver.store.records import Summary
 from metaserver.store.target_file import HistoryRow, TargetFile
+from metaserver.structures.arrays import Floats
 
 LEADERS_KEPT = 5
+LARGE_POOL = 1500  # models. Above it, all pairs are compared only on request.
+DIFFICULTY_SAMPLE = 60
+
+_samples: WeakKeyDictionary[Pool, tuple[list[int], Floats]] = WeakKeyDictionary()
 
 
 def summarise(pool: Pool, ranking: Ranking | None, families: Mapping[str, str], context: str) -> Summary:
@@ -50,11 +59,25 @@ def summarise(pool: Pool, ranking: Ranking | None, families: Mapping[str, str], 
             }
         if leader.model.confidence is not None:
             facts["leader_confidence"] = float(np.nanmean(leader.model.confidence))
-    compared = pool.ready(Needs(("gdt-ts",)))
-    if len(compared) > 1 and not pool.target.is_mostly_nucleic:  # the classes were made for proteins
-        level, mean = difficulty(pool.matrix("gdt-ts", compared), np.arange(len(compared)))
-        facts |= {"difficulty": level, "mean_pair_gdt_ts": mean}
+    with suppress(PluginFailed):
+        # The classes were made for proteins.
+        if not pool.target.is_mostly_nucleic and len(gdt_ts := _pair_gdt_ts(pool)) > 1:
+            level, mean = difficulty(gdt_ts, np.arange(len(gdt_ts)))
+            facts |= {"difficulty": level, "mean_pair_gdt_ts": mean}
     return Summary.model_validate(facts)
+
+
+def _pair_gdt_ts(pool: Pool) -> Floats:
+    """What is known so far. Of a large pool, that of a random sample, which an arrival seldom changes."""
+    if len(pool.names) <= LARGE_POOL:
+        return pool.matrix("gdt-ts", pool.ready(Needs(("gdt-ts",))))
+    models = nsmallest(
+        DIFFICULTY_SAMPLE, map(pool.models.__getitem__, pool.names), key=attrgetter("fingerprint")
+    )
+    drawn = [model.fingerprint for model in models]
+    if pool not in _samples or _samples[pool][0] != drawn:
+        _samples[pool] = drawn, pool.engine.compare(pool.target, models, models, ["gdt-ts"])["gdt-ts"]
+    return _samples[pool][1]
 
 
 def pool_digest(pool: Pool) -> str:

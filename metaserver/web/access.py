@@ -89,7 +89,7 @@ def _limit_scoring(request: web.Request) -> None:
     most = server_config(request).anonymous_scorings_per_minute
     if not _only_gets(request):
         request.app[SCORINGS].spend(request, most)
-    elif any(part := [request.query.get(key) for key in ("range", "interface", "sample")]):
+    elif any(part := [request.query.get(key) for key in ("range", "interface", "sample", "exact")]):
         # Each new one has pairs compared again.
         request.app[SCORINGS].spend(request, most, (request.match_info.get("id"), *part))
 

@@ -10,6 +10,7 @@ from metaserver.config.root import Config
 from metaserver.runtime.background import in_own_thread
 from metaserver.runtime.cache import Latest, Timeouts
 from metaserver.scoring.analysis.lead import assess_lead
+from metaserver.scoring.calibration.estimators import METHOD
 from metaserver.scoring.estimates.calibrated import calibrated
 from metaserver.scoring.estimates.expectations import Expectation, expectations
 from metaserver.scoring.estimates.verdicts import verdict_on
@@ -55,7 +56,8 @@ async def _add_late_parts(view: TargetView, table: RankingTable, ranking: Rankin
         table.own_scores = await part(listing, own_scores, entries) or {}
     table.unreliable = await part(leader.position, leaders_unreliable_regions)
     table.strips = await part(listing, strips, entries) or {}
-    table.lead = await part(leader.position, assess_lead)
+    if not (view.is_large and ranking.pending_pairs):
+        table.lead = await part(leader.position, assess_lead)
     table.domains = await part(leader.position, domains_of, leader) or ()
     table.errors = errors
 
@@ -68,6 +70,8 @@ async def _estimates(
     if await view.share_estimates(ranking, PART_TIMEOUTS):
         default, (its_leader,) = calibrated(ranking, [leader])
         return expectations(ranking, config, entries), verdict_in_words(default, its_leader)
+    if view.is_large and METHOD in view.live.methods:  # the page changes when that ranking is finished
+        return {}, None
     found = await _when_ready(
         view, (listing, leader.position), _estimates_of, ranking, config, entries, timeouts=PART_TIMEOUTS
     )

@@ -22,7 +22,8 @@ from metaserver.scoring.estimates.calibrated import adopt_default
 from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.request import RankRequest
-from metaserver.season.live_target import LiveTarget, maintained_methods
+from metaserver.season.live_target import LiveTarget
+from metaserver.season.summary import LARGE_POOL
 from metaserver.web.keys import SEASON
 from metaserver.web.revisions import REVISIONS, epoch
 from metaserver.web.views.history import HistoryPoint, history_points
@@ -38,7 +39,7 @@ Value = TypeVar("Value")
 ORDER_TIMEOUTS = Timeouts(2, 0.012)
 PART_TIMEOUTS = Timeouts(0.5, 0.005)
 FILE_TIMEOUTS = Timeouts(5, 5)
-LARGE_POOL, LARGE_POOL_TIMEOUTS = 1500, Timeouts(0.02, 0.005)
+LARGE_POOL_TIMEOUTS = Timeouts(0.02, 0.005)
 
 MODEL_PATH = r"/targets/{id}/models/{number:\d{1,12}}"
 NUMBERS_KEY = {"numbers": "Particular models, such as 12,7, in place of the leaders."}
@@ -85,7 +86,7 @@ class TargetView:
         return await self.cache.results.result((work, self.rank_request, *more), ranking.entries, compute)
 
     async def columns(self, timeouts: Timeouts = PART_TIMEOUTS) -> list[MethodColumn]:
-        """The chosen method, then the maintained ones as far as they are ready."""
+        """The chosen method, then the maintained ones and the one to sort by, as far as they are ready."""
         registry = self.registry
 
         async def column(method: str) -> MethodColumn:
@@ -95,7 +96,9 @@ class TargetView:
             ranking = latest.value or (None if latest.error else self.live.last_ranking(request))
             return MethodColumn(registry.methods[method], ranking, latest.error)
 
-        methods = dict.fromkeys([self.rank_request.method, *maintained_methods(self.live.config, registry)])
+        sorted_by = self.request.query.get("sort", "").removeprefix("-")
+        wanted = [self.rank_request.method, *self.live.methods, sorted_by]
+        methods = [name for name in dict.fromkeys(wanted) if name in registry.methods]
         return await asyncio.gather(*map(column, methods))
 
     async def other_rankings(self) -> list[Ranking]:
@@ -116,8 +119,9 @@ class TargetView:
 
     def paced(self, timeouts: Timeouts) -> Timeouts:
         """A large pool's parts would be late anyway, so its page doesn't wait for them."""
-        is_large = len(self.live.pool.names) > LARGE_POOL
-        return LARGE_POOL_TIMEOUTS if is_large and timeouts in (ORDER_TIMEOUTS, PART_TIMEOUTS) else timeouts
+        return (
+            LARGE_POOL_TIMEOUTS if self.is_large and timeouts in (ORDER_TIMEOUTS, PART_TIMEOUTS) else timeouts
+        )
 
     async def short_names(self) -> Mapping[str, str]:
         names = self.live.pool.names
@@ -167,6 +171,10 @@ class TargetView:
         return await self.cache.results.result(key, revision, compute)
 
     @property
+    def is_large(self) -> bool:
+        return len(self.live.pool.names) > LARGE_POOL
+
+    @property
     def registry(self) -> Registry:
         return self.request.app[SEASON].registry
 
@@ -197,7 +205,7 @@ class TargetView:
         """Let it use those of the default method, if that is maintained. False if they aren't at hand."""
         if is_calibrated(ranking.spec):
             return True
-        if METHOD not in maintained_methods(self.live.config, self.registry):
+        if METHOD not in self.live.methods:
             return False
         request = replace(self.rank_request, method=METHOD, parameters={})
         default = (await self.latest(request, partial(self.live.ranking, request), timeouts)).value

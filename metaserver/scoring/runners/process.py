@@ -28,6 +28,7 @@ BUILT_IN_TIMEOUT = 1800.0  # their first call may have to compile a kernel on a 
 BUILT_IN_MEMORY_MB = 4096
 CHECK_INTERVAL = 0.05
 BULK_NICENESS = 10
+LARGEST_INLINE_ARRAY = 1 << 20  # bytes
 COPIES_OF_INPUT = 6  # a call may hold this many, besides its allowance of memory
 
 
@@ -60,10 +61,12 @@ class Worker:
         return not self.is_stopped and self._process.is_alive()
 
     def run(self, task: Task[Result], timeout: float, memory: int) -> Result:
-        message = _pickled(task)
-        memory += COPIES_OF_INPUT * len(message)
+        message, arrays = _pickled(task)
+        memory += COPIES_OF_INPUT * (len(message) + sum(map(len, arrays)))
         try:
-            self._connection.send_bytes(message)
+            self._connection.send((message, list(map(len, arrays))))
+            for array in arrays:
+                self._connection.send_bytes(array)
             self._reply(task.plugin, START_TIMEOUT, memory)
             result, problem = self._reply(task.plugin, timeout, memory)
         except (EOFError, OSError, psutil.Error) as error:
@@ -96,15 +99,24 @@ class Worker:
         return self._connection.recv()
 
 
-def _pickled(task: Task[Any]) -> bytes:
-    """With a registry that imports no one else's plugins, so that they can't spoil this process."""
-    message = io.BytesIO()
-    pickler = pickle.Pickler(message, pickle.HIGHEST_PROTOCOL)
+def _pickled(task: Task[Any]) -> tuple[bytes, list[memoryview]]:
+    """With a registry that imports no one else's plugins, so that they can't spoil this process.
+
+    Large arrays are sent apart, since copying them would hold the GIL.
+    """
+    message, arrays = io.BytesIO(), []
+
+    def is_inline(buffer: pickle.PickleBuffer) -> bool:
+        if is_large := (raw := buffer.raw()).nbytes > LARGEST_INLINE_ARRAY:
+            arrays.append(raw)
+        return not is_large
+
+    pickler = pickle.Pickler(message, pickle.HIGHEST_PROTOCOL, buffer_callback=is_inline)
     pickler.dispatch_table = copyreg.dispatch_table | {
         Registry: lambda registry: registry.confined_to(task.provider).__reduce__()
     }
     pickler.dump(task.call)
-    return message.getvalue()
+    return message.getvalue(), arrays
 
 
 def _cause_of_death(exit_code: int | None) -> str:
@@ -125,7 +137,11 @@ def _serve(connection: Connection, priority: Priority) -> None:
 
 
 def _outcome(connection: Connection) -> tuple[Any, MetaserverError | str | None]:
-    call = connection.recv()
+    message, sizes = connection.recv()
+    arrays = list(map(bytearray, sizes))
+    for array in arrays:
+        connection.recv_bytes_into(array)
+    call = pickle.loads(message, buffers=arrays)
     connection.send("started")
     try:
         return call(), None
