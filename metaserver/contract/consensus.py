@@ -48,7 +48,7 @@ ServerNames = Annotated[
 
 @dataclass(frozen=True)
 class AssemblyEstimates:
-    """What is expected of each model's weakest interface, or of the one that is ranked on. All are (N,)."""
+    """What is expected of each model's weakest link, or of the one that is ranked on. All are (N,)."""
 
     probability: Scores  # the probability of a DockQ of 0.23 or more, by curves that were fitted on proteins
     dockq: Scores  # the expected DockQ

@@ -153,8 +153,10 @@ def _measurement(found: float | Measurement | None, measure: Measure, target: Ta
         return checked(values, shape)
 
     value, chains = found.value if isinstance(found, Measurement) else found, len(target.chains)
+    if not (isinstance(value, float) and measure.low < value < measure.high):  # or else it needs no array
+        value = nan if value is None else float(checked(value, (), measure.may_be_blank))
     return Measurement(
-        nan if value is None else float(checked(value, (), measure.may_be_blank)),
+        float(np.float32(value)),
         detail("per_residue", target.length),
         detail("per_chain_pair", chains, chains),
     )

@@ -15,6 +15,7 @@ from metaserver.scoring.pair_tasks import Call, Pairs, PairTasks
 from metaserver.scoring.runners import Runner
 from metaserver.scoring.stack import Stack
 
+Details = Callable[..., Floats]
 Progress = Callable[[int], None]  # told how many more pairs are done
 
 
@@ -35,6 +36,17 @@ class Engine:
             return partial(compare, stack, pairs.first, pairs.second, against_native, pairs.mappings)
 
         return similarity, call
+
+    def details(
+        self, compare: Details, measure: str, against_native: bool = False
+    ) -> tuple[Similarity, Call]:
+        """The same for `compare_residues` or `compare_chain_pairs`, which give a row for each pair."""
+
+        def call(stack: Stack, pairs: Pairs, _: Pairs) -> Callable[[], Floats]:
+            arguments = pairs.first, pairs.second, pairs.mappings, against_native
+            return partial(compare, self.registry, measure, stack, *arguments)
+
+        return self.registry.source_of(measure), call
 
     def compare(
         self,

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from metaserver.geometry.interfaces.confidence import chain_pair_cutoffs, contacts_among
 from metaserver.structures.arrays import Indexes
 from metaserver.structures.model import Model
 
@@ -19,12 +20,12 @@ def chain_contacts(model: Model) -> Indexes:
 
 
 def residue_contacts(model: Model) -> Indexes:
-    """(N, 2) residues of different chains that touch, the earlier first."""
-    from metaserver.geometry.interfaces.confidence import chain_pair_cutoffs, contacts_between_chains
+    """(N, 2) residues of different chains that touch, the earlier first. The daemon calls it: no kernel."""
+    from scipy.spatial import KDTree
 
-    chain_of = np.where(model.present, model.target.chain_of_row, -1)
-    cutoffs = chain_pair_cutoffs(model.target.nucleic_chains)
-    return contacts_between_chains(model.cb, chain_of, cutoffs)
+    cutoffs, present = chain_pair_cutoffs(model.target.nucleic_chains), np.flatnonzero(model.present)
+    near = present[KDTree(model.cb[present]).query_pairs(cutoffs.max(), output_type="ndarray")]
+    return contacts_among(near, model.cb, model.target.chain_starts, cutoffs)
 
 
 def copies_in_order(model: Model) -> list[int]:

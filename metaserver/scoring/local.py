@@ -14,7 +14,7 @@ from metaserver.scoring.calls import compare_residues
 from metaserver.scoring.engine import Progress, ignore_progress
 from metaserver.scoring.pair_tasks import Pairs, PairTasks
 from metaserver.scoring.pool import Pool
-from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.scoring.ranking import Entry, Ranking, positions_of
 from metaserver.scoring.stack import Stack, spread_mappings
 from metaserver.structures.arrays import Floats, Indexes
 
@@ -62,7 +62,7 @@ def weighted_means(
     """(entries, width) values from 0 to 1, averaged over the references; NaN for an entry that has none."""
     references, weights = reference_weights(ranking, entries, most_references)
     registry, totals = ranking.pool.engine.registry, np.zeros((len(entries), width))
-    tasks, columns = _tasks_among(ranking.pool, entries, references), len(references)
+    tasks, columns = tasks_among(ranking.pool, entries, references), len(references)
 
     def call(stack: Stack, within: Pairs, pairs: Pairs) -> Callable[[], Floats]:
         own_weights = weights[pairs.first - columns, pairs.second].reshape(len(np.unique(pairs.first)), -1)
@@ -107,21 +107,17 @@ def compare_by_residue(
 
     With `as_natives`, each row is scored as if the column were the truth.
     """
-    registry, length = pool.engine.registry, pool.target.length
+    length = pool.target.length
     values = np.empty((len(rows), len(columns), length), np.float32)
     residues = np.broadcast_to(np.arange(length), values.shape)
     if pool.target.has_equal_chains:
         residues = residues.copy()
 
-    def call(stack: Stack, within: Pairs, _: Pairs) -> Callable[[], Floats]:
-        pairs = within.first, within.second, within.mappings
-        return partial(compare_residues, registry, measure, stack, *pairs, as_natives)
-
-    tasks = _tasks_among(pool, rows, columns)
+    tasks = tasks_among(pool, rows, columns)
     # In one task, since measuring a model's distances costs more than comparing them.
     grid = Pairs.grid(len(columns) + np.arange(len(rows)), np.arange(len(columns)))
     jobs = [(None, grid)] if len(grid) else []
-    for _, pairs, finished in tasks.run(jobs, [(registry.source_of(measure), call)]):
+    for _, pairs, finished in tasks.run(jobs, [pool.engine.details(compare_residues, measure, as_natives)]):
         cells = pairs.first - len(columns), pairs.second
         values[cells] = finished.result()
         if pairs.mappings is not None:
@@ -157,7 +153,8 @@ def _require_per_residue(ranking: Ranking, measure: str) -> None:
         raise InputError(f"{measure} has no per-residue values")
 
 
-def _tasks_among(pool: Pool, rows: Sequence[Entry], columns: Sequence[Entry]) -> PairTasks:
+def tasks_among(pool: Pool, rows: Sequence[Entry], columns: Sequence[Entry]) -> PairTasks:
+    """Its models are the columns and then the rows. It shares the pool's chain mappings."""
     everyone = [*columns, *rows]
     return PairTasks(
         pool.engine.registry,
@@ -166,7 +163,7 @@ def _tasks_among(pool: Pool, rows: Sequence[Entry], columns: Sequence[Entry]) ->
         [entry.model for entry in everyone],
         len(rows) * len(columns),
         known_mappings=pool.chain_mappings,
-        positions=np.array([entry.position for entry in everyone], np.intp),
+        positions=positions_of(everyone),
     )
 
 

@@ -14,10 +14,10 @@ from metaserver.hookspecs import Floats, Indexes, Model, Target
 from metaserver.scoring.calls import compare_chain_pairs, compare_residues
 from metaserver.scoring.engine import Engine
 from metaserver.scoring.native_chains import ChainChoice, choose_chains
-from metaserver.scoring.pair_tasks import Pairs, PairTasks
+from metaserver.scoring.pair_tasks import PairTasks
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.runners import Task, run_all
-from metaserver.scoring.stack import Stack, models_at_once
+from metaserver.scoring.stack import models_at_once
 from metaserver.structures.mapping.native_copies import native_copies
 from metaserver.structures.mapping.natives import Assembly, Native
 
@@ -68,15 +68,13 @@ class NativeFit:
         if not registry.measures.named(measure).applies_to(self.target) or not width:
             return values
 
-        def call(stack: Stack, pairs: Pairs, _: Pairs) -> Callable[[], Floats]:
-            return partial(compare, registry, measure, stack, pairs.first, pairs.second, pairs.mappings, True)
-
+        calls = [self.engine.details(compare, measure, against_native=True)]
         for part, rows in self.by_part():
             models = [part, *(self.models[row] for row in rows)]
             tasks = PairTasks(
                 registry, self.engine.runner, self.target, models, len(rows), True, is_matched=True
             )
-            for _, pairs, finished in tasks.run(tasks.grids(1, width), [(registry.source_of(measure), call)]):
+            for _, pairs, finished in tasks.run(tasks.grids(1, width), calls):
                 values[np.array(rows)[pairs.first - 1]] = finished.result()
         return values
 

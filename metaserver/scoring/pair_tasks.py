@@ -20,7 +20,7 @@ from metaserver.scoring.stack import Stack, models_at_once
 from metaserver.store.scores import TILE
 
 # Of all models in one task. A kernel's lists of contacts take far more memory than the coordinates do.
-COMPLEX_RESIDUES_AT_ONCE = 130_000
+COMPLEX_RESIDUES_AT_ONCE = 500_000
 # A task's size, in pairs times residues: worth sending, yet done in about a second.
 LEAST_WORK, MOST_WORK = 200_000, 20_000_000
 TASKS_PER_THREAD = 6  # enough for threads to finish together

@@ -10,6 +10,7 @@ from metaserver.structures.prediction import Prediction
 from metaserver.wording import count, some_of
 
 BY_OPERATOR = "the operator's choice"
+FULL_SOURCE = 5  # models, as CASP asks of a server. A source with fewer has that much less weight.
 
 
 @dataclass(frozen=True)

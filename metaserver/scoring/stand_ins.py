@@ -8,8 +8,7 @@ import numpy as np
 
 from metaserver.geometry.arrays import Doubles
 from metaserver.hookspecs import Floats, Indexes, Sample
-
-FULL_SOURCE = 5  # models. A source with fewer has less weight in a ranking, and so in the draw.
+from metaserver.scoring.sources import FULL_SOURCE
 
 
 def sample_of(similarities: Collection[Floats], rows: Indexes) -> Sample:

@@ -13,7 +13,6 @@ PEPTIDE_STEP = 2.7, 4.3  # Å; a cis peptide spans 2.9 and a trans one 3.8
 NUCLEOTIDE_STEP = 3.8, 7.7  # Å; in experimental structures, neighbouring C3' atoms are 4.0 to 7.5 apart
 DISORDERED_BELOW = 50  # pLDDT
 LEAST_ORDERED = 0.25  # a model with less of itself ordered is judged whole
-ATOMS_AT_ONCE = 128
 
 
 class Geometry(Quality):
@@ -21,10 +20,12 @@ class Geometry(Quality):
     description = "The share of residues with no Cα or C3' clash or chain break, disordered ones aside."
 
     def judge(self, model: Model, target: Target) -> float:
+        from metaserver.geometry.close_pairs import close_pairs
+
         judged = _ordered(model)
         ca = np.where(judged[:, None], model.ca, np.nan)
         faulty = _before_break(ca, target)
-        faulty[judged] |= _clashing(ca[judged], np.flatnonzero(judged))
+        faulty[close_pairs(ca, np.arange(len(ca)) + 2, CLASH)] = True
         return float(1 - faulty.sum() / max(judged.sum(), 1))
 
 
@@ -43,23 +44,3 @@ def _before_break(ca: Floats, target: Target) -> NDArray[np.bool_]:
     broken = np.append((steps < shortest) | (steps > longest), False)
     broken[target.chain_starts[1:] - 1] = False
     return broken
-
-
-def _clashing(ca: Floats, residues: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """Sweeps along x, so that each atom meets only those in a thin slab ahead of it.
-
-    SciPy's KDTree is no quicker, and importing it would add a fifth of a second to every ranking command.
-    """
-    order = np.argsort(ca[:, 0])
-    points, residues = ca[order].astype(float), residues[order]
-    squares = np.einsum("ij,ij->i", points, points)
-    reach = np.searchsorted(points[:, 0], points[:, 0] + CLASH)
-    clashing = np.zeros(len(ca), bool)
-    for start in range(0, len(ca), ATOMS_AT_ONCE):
-        block = slice(start, start + ATOMS_AT_ONCE)
-        slab = slice(start, reach[block][-1])
-        close = squares[slab] - 2 * points[block] @ points[slab].T < (CLASH**2 - squares[block, None])
-        pairs = start + np.array(np.divmod(np.flatnonzero(close), close.shape[1]))
-        unbonded = np.abs(residues[pairs[0]] - residues[pairs[1]]) > 1
-        clashing[order[pairs[:, unbonded]]] = True
-    return clashing

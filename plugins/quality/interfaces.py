@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, model_validator
 
 from metaserver.geometry.interfaces import confidence
-from metaserver.geometry.interfaces.confidence import Sides
+from metaserver.geometry.interfaces.confidence import ModelContacts, Sides
 from metaserver.hookspecs import Measure, Measurement, Model, Parameters, Quality, Target
 
 Chains = tuple[NonNegativeInt, ...]
@@ -87,13 +87,11 @@ def _measurements(
     count = len(model.target.chains)
     if parameters.sides and max(map(max, parameters.sides)) >= count:
         raise ValueError(f"sides: the target's chains count from 0 to {count - 1}")
-    chain_of = np.where(model.present, model.target.chain_of_row, -1)
-    is_nucleic = model.target.nucleic_chains
-    cutoffs = confidence.chain_pair_cutoffs(is_nucleic, parameters.contact)
-    contacts = confidence.contacts_between_chains(model.cb, chain_of, cutoffs)
+    target = model.target
+    contacts = ModelContacts(model.cb, target.chain_starts, target.nucleic_chains, parameters.contact)
 
     def values(chains: tuple[Chains, Chains]) -> list[float]:
-        sides = Sides.of(chains, is_nucleic, chain_of, contacts)
+        sides = contacts.between(*chains)
         return [score(sides) if len(sides.one) and len(sides.other) else np.nan for score in scores.values()]
 
     pairs = np.full((len(scores), count, count), np.nan, np.float32)

@@ -89,6 +89,11 @@ def test_the_notes_say_why_the_leader_leads():
     ]
 
 
+def test_the_notes_admit_what_speaks_against_the_leader():
+    (note,) = verdict(evidence_of(TRIO, "abc", [30, 30, 95]), sharpness=0).notes
+    assert note == "m2 leads on own confidence 0.95 (median 0.30), despite consensus 0.30 (median 0.50)."
+
+
 def test_a_short_entry_gets_less_weight():
     weights = verdict(evidence_of(np.ones((7, 7)), "aabbbbc")).weights
     assert weights == pytest.approx([1, 1, 0.5, 0.5, 0.5, 0.5, 1])

@@ -74,7 +74,7 @@ def screen(
 ) -> None:
     """Rank a screen: a row for each distinct target, best first.
 
-    A row describes the target's best model: the `probability` that its weakest interface is right, its
+    A row describes the target's best model: the `probability` that its weakest link is right, its
     `agreement` with the other models, its expected `dockq`, and as `accuracy` its expected GDT_TS or, for
     RNA, TM-score. JSON has the rows under `targets`, with their `sequences`, and lists the `failures` and the
     `refused` files.

@@ -1,4 +1,4 @@
-"""What a model's own pLDDT and PAE say of an interface, in plain NumPy.
+"""What a model's own pLDDT and PAE say of an interface.
 
 Each side of an interface is a group of chains that counts as one body. Directed scores become symmetric as in
 the ipsae program: the higher direction for ipSAE and pDockQ2, and the mean for LIS.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise, product
 from math import exp, log10, nan
 
 import numpy as np
@@ -17,6 +18,7 @@ from metaserver.geometry.arrays import Doubles, Floats, Indexes
 
 CB_CUTOFF = 8.0  # Å between Cβ atoms, as CASP defines an interface residue
 _BEYOND_C3 = 3.5  # Å more for each nucleotide, whose C3' lies further from its partners than a Cβ does
+_ROUNDING = 0.001  # Å
 _SHORTEST_FOR_D0 = 27  # residues; TM-score's formula gives about 1 Å there
 _LEAST_NUCLEIC_D0 = 2.0  # Å
 _PDOCKQ2_D0 = 10.0  # Å
@@ -31,23 +33,39 @@ class Sides:
     contacts: Indexes  # (N, 2) residues, in either order
     has_nucleic_acid: bool
 
-    @classmethod
-    def of(
-        cls, chains: Sequence[Sequence[int]], is_nucleic: Sequence[bool], chain_of: Indexes, contacts: Indexes
-    ) -> Sides:
-        """`is_nucleic` is by chain. `chain_of` has each residue's chain, or -1 where the model lacks it."""
-        side_of = np.zeros(len(chain_of), np.int8)
-        for side, group in enumerate(chains, 1):
-            for chain in group:
-                side_of[chain_of == chain] = side
-        is_between = side_of[contacts[:, 0]] * side_of[contacts[:, 1]] == 2
-        nucleic = any(is_nucleic[chain] for group in chains for chain in group)
-        return cls(np.flatnonzero(side_of == 1), np.flatnonzero(side_of == 2), contacts[is_between], nucleic)
-
     def directions(self, pae: Floats) -> tuple[Floats, Floats]:
         """The errors of the other side when superposed on one, and the reverse."""
         one, other = _as_slice(self.one), _as_slice(self.other)
         return pae[one][:, other], pae[other][:, one]
+
+
+class ModelContacts:
+    """One model's residues and contacts, sorted by chain once for all its interfaces."""
+
+    def __init__(self, cb: Floats, chain_starts: Indexes, is_nucleic: Sequence[bool], cutoff: float) -> None:
+        from metaserver.geometry.close_pairs import close_pairs
+
+        self._is_nucleic, present = is_nucleic, np.flatnonzero(~np.isnan(cb[:, 0]))
+        self._residues = [present[start:stop] for start, stop in pairwise(present.searchsorted(chain_starts))]
+        cutoffs, next_chains = (
+            chain_pair_cutoffs(is_nucleic, cutoff),
+            chain_starts[1:].repeat(np.diff(chain_starts)),
+        )
+        near = close_pairs(cb, next_chains, cutoffs.max() + _ROUNDING)
+        contacts = contacts_among(near, cb, chain_starts, cutoffs)
+        one, other = chain_starts[1:].searchsorted(contacts.T, "right")
+        chain_pairs = one * len(is_nucleic) + other
+        order = chain_pairs.argsort(kind="stable")
+        self._contacts = contacts[order]
+        self._starts = chain_pairs[order].searchsorted(np.arange(len(is_nucleic) ** 2 + 1)).tolist()
+
+    def between(self, one: Sequence[int], other: Sequence[int]) -> Sides:
+        """Two groups of chains."""
+        pairs = (min(pair) * len(self._is_nucleic) + max(pair) for pair in product(set(one), set(other)))
+        first, second = ([self._residues[chain] for chain in sorted(set(side))] for side in (one, other))
+        contacts = [self._contacts[self._starts[pair] : self._starts[pair + 1]] for pair in pairs]
+        is_nucleic = any(self._is_nucleic[chain] for chain in (*one, *other))
+        return Sides(np.concatenate(first), np.concatenate(second), np.concatenate(contacts), is_nucleic)
 
 
 def chain_pair_cutoffs(is_nucleic: Sequence[bool], cutoff: float = CB_CUTOFF) -> Doubles:
@@ -56,20 +74,19 @@ def chain_pair_cutoffs(is_nucleic: Sequence[bool], cutoff: float = CB_CUTOFF) ->
     return cutoff + np.add.outer(further, further)
 
 
-def contacts_between_chains(cb: Floats, chain_of: Indexes, cutoffs: Doubles) -> Indexes:
-    """(N, 2) residues of different chains that are within their chains' cutoff."""
-    from scipy.spatial import KDTree
-
-    present = np.flatnonzero(chain_of >= 0)
-    pairs = present[KDTree(cb[present]).query_pairs(cutoffs.max(), output_type="ndarray")]
-    pairs = pairs[chain_of[pairs[:, 0]] != chain_of[pairs[:, 1]]]
-    one, other = pairs.T
-    return pairs[np.linalg.norm(cb[one] - cb[other], axis=1) <= cutoffs[chain_of[one], chain_of[other]]]
+def contacts_among(pairs: Indexes, cb: Floats, chain_starts: Indexes, cutoffs: Doubles) -> Indexes:
+    """Those of (N, 2) residues that are in different chains, and within their chains' cutoff."""
+    one, other = chain_starts[1:].searchsorted(pairs.T, "right")
+    distances = np.linalg.norm(cb[pairs[:, 0]] - cb[pairs[:, 1]], axis=1)
+    return pairs[(one != other) & (distances <= cutoffs[one, other])]
 
 
 def interface_plddt(sides: Sides, plddt: Floats) -> float:
     """The mean over the residues of both sides that have a contact; NaN if there are none."""
-    return float(plddt[np.unique(sides.contacts)].mean()) if len(sides.contacts) else nan
+    if not len(sides.contacts):
+        return nan
+    values = plddt[: sides.contacts.max() + 1][np.bincount(sides.contacts.ravel()) > 0]
+    return float(values.sum()) / len(values)
 
 
 def pdockq(sides: Sides, plddt: Floats) -> float:

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from metaserver.scoring.engine import Progress, ignore_progress
 from metaserver.scoring.method_spec import resolve_quality
 from metaserver.scoring.quality_scores import QualityValues
-from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.scoring.ranking import Entry, Ranking, positions_of
 
 
 def quality_values(
@@ -26,9 +24,7 @@ def quality_values(
     parameters, by `quality.key`; otherwise they are those that the ranking's method used, or as configured.
     """
     pool, engine = ranking.pool, ranking.pool.engine
-    positions = np.array(
-        [entry.position for entry in (ranking.entries if entries is None else entries)], np.intp
-    )
+    positions = positions_of(ranking.entries if entries is None else entries)
     used = {} if overrides else {spec.measure: spec for spec in ranking.spec.needs.qualities}
     values = {}
     for measure in measures:

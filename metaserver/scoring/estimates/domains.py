@@ -8,11 +8,12 @@ from functools import cache, partial
 
 import numpy as np
 
-from metaserver.scoring.estimates.residue_references import FULL_SOURCE, references_of
+from metaserver.scoring.estimates.residue_references import references_of
 from metaserver.scoring.estimates.residues import CONFIDENT, expected_from, votes_on
 from metaserver.scoring.estimates.rigid_units import distances, rigid_units
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.scoring.region import first_copies, ranges_of
+from metaserver.scoring.sources import FULL_SOURCE
 from metaserver.structures.arrays import Floats, Indexes
 
 # Of a reference's standing. The vote's own power would silence it for the very hinge that it shows.

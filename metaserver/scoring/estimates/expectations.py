@@ -32,7 +32,7 @@ class Expectation:
     j0: float | None = None  # no model of this server was bad at or above this Jscore
     clears_j0: bool | None = None
     tm_score: Estimate | None = None  # of RNA
-    dockq: Estimate | None = None  # of the weakest interface, or of the one that is ranked on
+    dockq: Estimate | None = None  # of the weakest link, or of the one that is ranked on
     probability: float | None = None  # that this interface is right
 
 

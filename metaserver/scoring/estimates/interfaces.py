@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import combinations
-from math import nan
+from math import comb, nan
 
 import numpy as np
 
 from metaserver.geometry.arrays import Doubles
 from metaserver.geometry.interfaces.confidence import weakest_link
-from metaserver.hookspecs import Floats
 from metaserver.scoring.calls import compare_chain_pairs
 from metaserver.scoring.engine import Progress, ignore_progress
 from metaserver.scoring.estimates import assembly
@@ -20,11 +18,12 @@ from metaserver.scoring.estimates.assembly import AGREEMENT, POSE, is_between_pr
 from metaserver.scoring.estimates.calibrated import MOST_REFERENCES, calibrated, representatives
 from metaserver.scoring.estimates.pose_votes import PoseVotes
 from metaserver.scoring.evidence import gather_evidence
-from metaserver.scoring.pair_tasks import Pairs, PairTasks
+from metaserver.scoring.local import tasks_among
+from metaserver.scoring.pair_tasks import Pairs
 from metaserver.scoring.ranking import Entry, Ranking
-from metaserver.scoring.stack import Stack
 
 Sides = tuple[tuple[int, ...], tuple[int, ...]]
+EQUAL_LINKS = 0.9  # of the weakest one. A ring holds without its last link, which is still like the others.
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ def _raise_links(by_pair: Doubles, of_assemblies: Doubles, chains: int) -> None:
     """
     links, (one, other) = np.full((len(by_pair), chains, chains), nan), np.triu_indices(chains, 1)
     links[:, one, other] = links[:, other, one] = by_pair[..., 0]
-    holds = by_pair[..., 0] >= weakest_link(links)[:, None]
+    holds = by_pair[..., 0] >= EQUAL_LINKS * weakest_link(links)[:, None]
     np.maximum(by_pair, of_assemblies[:, None], out=by_pair, where=holds[..., None])
 
 
@@ -136,26 +135,10 @@ def _pose_sums(
     progress: Progress,
 ) -> tuple[Doubles, np.ndarray]:
     """(2, rows, K) as `PoseVotes.agreement` takes them, and (rows, K) whether the chains touch."""
-    pool, registry = ranking.pool, ranking.pool.engine.registry
-    chains = len(pool.target.chains)
-    width, compared = chains * (chains - 1) // 2, [*everyone[:references], *(everyone[row] for row in rows)]
-    tasks = PairTasks(
-        registry,
-        pool.engine.runner,
-        pool.target,
-        [entry.model for entry in compared],
-        len(rows) * references,
-        known_mappings=pool.chain_mappings,
-        positions=np.array([entry.position for entry in compared], np.intp),
-    )
-
-    def call(stack: Stack, within: Pairs, _: Pairs) -> Callable[[], Floats]:
-        return partial(
-            compare_chain_pairs, registry, POSE, stack, within.first, within.second, within.mappings
-        )
-
+    pool, width = ranking.pool, comb(len(ranking.pool.target.chains), 2)
+    tasks = tasks_among(pool, [everyone[row] for row in rows], everyone[:references])
+    calls = [pool.engine.details(compare_chain_pairs, POSE)]
     sums, touches = np.zeros((2, len(rows), width)), np.zeros((len(rows), width), bool)
-    calls = [(registry.source_of(POSE), call)]
     for _, pairs, finished in tasks.run(tasks.grids(references, width), calls):
         own = pairs.first - references
         weighted = votes.weights(rows[own], pairs.second)[..., None] * np.nan_to_num(finished.result())

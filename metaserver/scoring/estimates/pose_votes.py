@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from metaserver.geometry.arrays import Doubles
 from metaserver.hookspecs import Floats, Indexes, Sample, similarity_sums
+from metaserver.scoring.sources import FULL_SOURCE
 
-FULL_VOTE = 5  # models. A source with fewer has that much less weight, and one with many up to twice as much.
 LEAST_WEIGHT = 0.001
 
 
@@ -33,7 +33,8 @@ class PoseVotes:
         self._codes, self._references = np.unique(sources, return_inverse=True)[1], references
         voters = self._codes[references]
         sizes = np.bincount(voters)[voters]
-        self._shares = 1 / np.maximum((sizes + FULL_VOTE) / 2, FULL_VOTE)
+        # A source with many models has tried more poses, and gets up to twice the weight.
+        self._shares = 1 / np.maximum((sizes + FULL_SOURCE) / 2, FULL_SOURCE)
         self._weights = np.maximum(own_probabilities[references], LEAST_WEIGHT) * self._shares
         own = np.bincount(voters, self._weights, self._codes.max() + 1)[self._codes]
         self._others = (self._weights.sum() - own).round(12)

@@ -14,10 +14,10 @@ from metaserver.scoring.local import compare_by_residue
 from metaserver.scoring.pair_tasks import MOST_VALUES
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import Entry, Ranking
+from metaserver.scoring.sources import FULL_SOURCE
 from metaserver.structures.arrays import Floats, Indexes
 
 MOST_REFERENCES = 40
-FULL_SOURCE = 5  # models, as CASP asks of a server
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def verdict_in_words(ranking: Ranking, leader: Entry) -> PoolVerdict:
 
 def _on_assembly(ranking: Ranking, leader: Entry) -> tuple[Level, str]:
     target = ranking.pool.target
-    subject = "the interface" if target.interface or len(target.chains) == 2 else "the weakest interface"
+    subject = "the interface" if target.interface or len(target.chains) == 2 else "the weakest link"
     if leader.assembly is None:
         return "unknown", f"{leader.name} could not be compared with the others"
     if not is_between_proteins(target):

@@ -64,7 +64,7 @@ class Workers:
         return 1 if task.provider == BUILT_IN else ADDED_PLUGIN_WORKERS
 
     def _run(self, task: Task[Result]) -> Result:
-        worker = self._hire((task.provider, task.priority))
+        worker = self._take_worker((task.provider, task.priority))
         try:
             return worker.run(task, *allowance(self.config, task.provider))
         except PluginFailed:
@@ -76,7 +76,7 @@ class Workers:
                 self._busy.remove(worker)
                 self._idle[worker] = task.provider, task.priority
 
-    def _hire(self, key: tuple[str, Priority]) -> Worker:
+    def _take_worker(self, key: tuple[str, Priority]) -> Worker:
         with self._lock:
             if self._closed:
                 raise CancelledError

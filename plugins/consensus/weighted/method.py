@@ -14,6 +14,7 @@ from .references import Doubles, References
 
 GDT_TS, S_SCORE, TM_SCORE, POSE = "gdt-ts", "s-score", "tm-score", "pose"
 LONG_TAILS = 0.25  # of the target; from here on, `tail_similarity` alone compares folds
+NOTABLE_TAILS = 0.1  # of LONG_TAILS; from here on, leaving them out shifts the mean pLDDT visibly
 CLOSE_FROM, CLOSE_AT = 0.8, 0.9  # of a pool's mean consensus; from here on `close_similarity` alone orders it
 LEAST_FIRST_PASS = 0.01  # so that no reference's weight is zero
 RECORD_ON_WEIGHT = 10  # a server that is usually 0.07 further from the best model has half the weight
@@ -105,9 +106,8 @@ class Weighted(Consensus):
         # The finer similarity and track records order a pool, but say nothing of its accuracy as a whole.
         level = (1 - blend.confidence_weight) * references.mean(coarse - consensus)
         fold = (blend.estimate + level) * geometry_factor * record_factor / references.mean(record_factor)
-        return Verdict(
-            scores, weights / weights.max(), explain(evidence, references, scores, blend, factors), fold
-        )
+        notes = explain(evidence, references, scores, blend, factors, tails >= NOTABLE_TAILS)
+        return Verdict(scores, weights / weights.max(), notes, fold)
 
 
 def _fold_similarities(parameters: WeightedParameters, target: Target) -> list[str]:

@@ -19,25 +19,28 @@ def explain(
     scores: Doubles,
     fold: Blend,
     factors: Mapping[str, Doubles],
+    has_tails: bool,
 ) -> list[str]:
     """`factors` multiply the scores, and are keyed by what to say of a leader that they favour."""
     if len(evidence.references) == 1:
         return ["A lone model has nothing to be compared with."]
     tied = np.flatnonzero(scores.round(6) == scores.max().round(6)).tolist()  # as a ranking rounds them
     leader = min(tied, key=lambda row: evidence.names[row])
-    reasons = _reasons(fold, leader)
+    reasons: list[str] = []
+    despite: list[str] = []
+    for name, values in _parts(fold, leader, has_tails).items():
+        known = np.sort(values[~np.isnan(values)])
+        own, median = values[leader].round(2), known[(len(known) - 1) // 2].round(2)
+        (reasons if own >= median else despite).append(f"{name} {own:.2f} (median {median:.2f})")
     reasons += [
         name for name, factor in factors.items() if factor[leader] > references.mean(factor) + LEAST_EDGE
     ]
-    return [f"{evidence.names[leader]} leads on {', '.join(reasons)}."]
+    clauses = [f"{word} {', '.join(own)}" for word, own in (("on", reasons), ("despite", despite)) if own]
+    return [f"{evidence.names[leader]} leads {', '.join(clauses)}."]
 
 
-def _reasons(blend: Blend, leader: int) -> list[str]:
-    def against_median(name: str, values: Doubles) -> str:
-        known = np.sort(values[~np.isnan(values)])
-        return f"{name} {values[leader]:.2f} (median {known[(len(known) - 1) // 2]:.2f})"
-
-    reasons = [against_median("consensus", blend.consensus)]
+def _parts(blend: Blend, leader: int, has_tails: bool) -> dict[str, Doubles]:
+    parts = {"consensus": blend.consensus}
     if blend.confidence_weight >= WORTH_MENTIONING and not np.isnan(blend.confidence[leader]):
-        reasons.append(against_median("own confidence", blend.confidence))
-    return reasons
+        parts["own confidence without disordered tails" if has_tails else "own confidence"] = blend.confidence
+    return parts
