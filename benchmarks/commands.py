@@ -1,66 +1,56 @@
-"""Whole `rank` commands: against Pcons, on more threads, and on 10,000 models.
+"""Whole `rank` commands on single chains: against Pcons, and on one thread and two.
 
-python -m benchmarks.commands [--pcons-on-1000] [--large]
+python -m benchmarks.commands [--pcons-on-1000]
 """
 
 import argparse
 import csv
 import os
-import subprocess
 import sys
 import tarfile
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from scipy.stats import spearmanr
+import psutil
 
-import metaserver
 from benchmarks import peers
 from benchmarks.perturbed import SHARED, write_perturbed_pool
 
 THREADS = 2
-SAMPLE = 200
 
 
 class Timing(NamedTuple):
     seconds: float
-    peak_gigabytes: float
-    scores: dict[str, float]  # best first
+    cpu_seconds: float  # with the processes that read
+    peak_gigabytes: float  # of all those processes together
+    rows: list[dict[str, str]]
+    notes: str
 
 
 def time_rank(folder: Path, *options: str, threads: int = THREADS, runs: int = 1) -> Timing:
-    """The quickest of some runs, by the wall clock, from starting Python to the last row."""
-    command = [
-        sys.executable,
-        "-m",
-        "metaserver",
-        "rank",
-        folder,
-        "--format=tsv",
-        f"--threads={threads}",
-        *options,
-    ]
-    timings = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-        rows = list(csv.reader(process.stdout, delimiter="\t"))[1:]
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, command
-        scores = {row[1]: float(row[3]) for row in rows}
-        timings.append(Timing(time.perf_counter() - start, usage.ru_maxrss / 1e6, scores))
-    return min(timings, key=lambda timing: timing.seconds)
+    """The quickest of some runs, from starting Python to the last row."""
+    arguments = ["-m", "metaserver", "rank", str(folder), "--format=tsv", f"--threads={threads}", *options]
+    return min((_run([sys.executable, *arguments]) for _ in range(runs)), key=lambda timing: timing.seconds)
 
 
-def time_scoring(folder: Path, threads: int) -> float:
-    """Seconds for `rank` in Python, once the pool is read and the kernels are loaded."""
-    metaserver.load_pool(next(folder.iterdir())).rank()
-    pool = metaserver.load_pool(folder, threads=threads)
-    start = time.perf_counter()
-    pool.rank()
-    return time.perf_counter() - start
+def _run(command: list[str]) -> Timing:
+    with tempfile.TemporaryFile("w+") as table, tempfile.TemporaryFile("w+") as notes:
+        start, before, peak = time.perf_counter(), os.times(), 0
+        process = psutil.Popen(command, stdout=table, stderr=notes)
+        while True:
+            with suppress(psutil.TimeoutExpired):
+                assert process.wait(0.1) == 0, command
+                break
+            with suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(True)]))
+        seconds, after = time.perf_counter() - start, os.times()
+        cpu = after.children_user + after.children_system - before.children_user - before.children_system
+        table.seek(0)
+        notes.seek(0)
+        return Timing(seconds, cpu, peak / 1e9, list(csv.DictReader(table, delimiter="\t")), notes.read())
 
 
 def against_pcons(label: str, folder: Path, ours: Timing, pcons: str | None) -> None:
@@ -80,33 +70,9 @@ def in_one_folder(source: Path, folder: Path) -> Path:
     return folder
 
 
-def microseconds_per_pair(timing: Timing) -> float:
-    models = len(timing.scores)
-    return 1e6 * timing.seconds / (models * (models - 1) / 2)
-
-
-def large_pool(scratch: Path, thousand: Timing) -> None:
-    folder = write_perturbed_pool(scratch / "large", 10_000)
-    exact, sampled = time_rank(folder), time_rank(folder, f"--sample={SAMPLE}")
-    cost = microseconds_per_pair(exact) / microseconds_per_pair(thousand)
-    print(
-        f"10,000 x 300, exact: {exact.seconds:.0f} s, {exact.peak_gigabytes:.2f} GB; "
-        f"a pair costs {cost:.2f} times as much as among 1,000"
-    )
-    agreement = spearmanr(
-        list(exact.scores.values()), [sampled.scores[name] for name in exact.scores]
-    ).statistic
-    winner = "the same" if next(iter(exact.scores)) == next(iter(sampled.scores)) else "another"
-    print(
-        f"10,000 x 300, --sample {SAMPLE}: {sampled.seconds:.0f} s, {sampled.peak_gigabytes:.2f} GB; "
-        f"{sampled.seconds / exact.seconds:.3f} of the time, Spearman {agreement:.4f}, {winner} winner"
-    )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pcons-on-1000", action="store_true", help="adds about five minutes")
-    parser.add_argument("--large", action="store_true", help="10,000 models: ten minutes, 2 GB of disk")
     options = parser.parse_args()
     pcons = peers.find("pcons")
     with tempfile.TemporaryDirectory() as name:
@@ -120,15 +86,9 @@ def main() -> None:
         thousand, one_thread = time_rank(folder, runs=2), time_rank(folder, threads=1, runs=2)
         flat = in_one_folder(folder, scratch / "flat")
         against_pcons("1,000 x 300", flat, thousand, pcons if options.pcons_on_1000 else None)
-        whole, scoring = (
-            one_thread.seconds / thousand.seconds,
-            time_scoring(folder, 1) / time_scoring(folder, THREADS),
-        )
-        print(
-            f"{THREADS} threads against one: {scoring:.2f} times in scoring, {whole:.2f} in the whole command"
-        )
-        if options.large:
-            large_pool(scratch, thousand)
+        print(f"{THREADS} threads against one: {one_thread.seconds / thousand.seconds:.2f} times")
+        exact = time_rank(folder, "--exact")
+        print(f"1,000 x 300, --exact: {exact.seconds:.2f} s, {exact.peak_gigabytes:.2f} GB")
 
 
 if __name__ == "__main__":

@@ -55,15 +55,23 @@ class Parent:
         return (self.template % tuple((self.positions + shifts[self.residue_of]).ravel().tolist())).encode()
 
 
-def parents_in(archive: Path, folder: str) -> list[Parent]:
-    """The PDB files of an archive whose path holds `folder`, in order of name."""
+def parents_in(archive: Path, folder: str) -> dict[str, Parent]:
+    """By name, in order, the PDB files of an archive whose path holds `folder`."""
     with tarfile.open(archive) as tar:
         texts = {
-            member.name: tar.extractfile(member).read().decode()
+            Path(member.name).stem: tar.extractfile(member).read().decode()
             for member in tar
             if member.isfile() and folder in member.name and not member.name.endswith((".json", ".fasta"))
         }
-    return [Parent(texts[name]) for name in sorted(texts)]
+    return {name: Parent(texts[name]) for name in sorted(texts)}
+
+
+def labels_in(archive: Path, table: str) -> dict[str, float]:
+    """The first score of each model, from the table whose path ends so."""
+    with tarfile.open(archive) as tar:
+        member = next(member for member in tar if member.name.endswith(table))
+        rows = [line.split("\t") for line in tar.extractfile(member).read().decode().splitlines()[1:]]
+    return {name: float(score) for name, score, *_ in rows}
 
 
 def write_samples(folder: Path, parents: Sequence[Parent], models: int, seed: int = 0) -> Path:
