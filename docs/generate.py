@@ -36,10 +36,10 @@ CONTRACT = {
     "Writing a similarity": "PairSimilarity RankBySimilarity Similarity PairBatch Measure",
     "Writing a quality score": "Quality Measurement Judgement RankByQuality",
     "Writing a method": "Consensus Evidence Verdict AssemblyEstimates Parameters SimilarityName ServerNames "
-    "Reads from_other_sources difficulty",
+    "Reads Sample similarity_sums from_other_sources difficulty",
     "Writing a partner": "Partner Job Reply RawFile Tools Http Response Feed Offer Secret PartnerSettings "
     "TryLater CredentialsRefused JobRejected Unsuitable Deliver WebAddress AllowedHost MailAddress "
-    "MailPattern ConfigPath environment_without_secrets is_score_file",
+    "MailPattern ConfigPath environment_without_secrets is_score_file bounce_reason",
     "Describing a predictor": "Predictor ModelLayout ScoreLayout",
 }
 RESULTS = {

@@ -11,7 +11,8 @@ class ScoringConfig(Section):
     method: str = Field("weighted", description="The method that orders a ranking unless another is chosen.")
     columns: tuple[str, ...] = Field(
         ("refall", "3j1a", "pcons", "selcon-band"),
-        description="Built-in methods shown beside it. Methods from added plugins are always shown.",
+        description="Built-in methods shown beside it, for up to 1,500 models, since they need all pairs. "
+        "Methods from added plugins are always shown.",
     )
     default_servers: tuple[str, ...] = Field(
         (), description="The jury of `3j1a` and `3jaa`; empty means all."
