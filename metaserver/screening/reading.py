@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from metaserver.screening.ligands import Ligands, ligands_of
 from metaserver.structures.batches import Processes, add_all, no_processes
 from metaserver.structures.file_parser import FileParser
 from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.intake import Intake
 from metaserver.structures.io.spool import NamedSpool
+from metaserver.structures.mapping.ligands import Ligands, ligands_of
 from metaserver.structures.mapping.makeup import Makeup
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.attribution import attribute
@@ -83,12 +83,6 @@ def read_batch(
             batch.models.append((kept, makeup))
         batch.score_files = [(one.path, Kept.of(one, spool)) for one in intake.score_files]
         return batch
-
-
-def loaded(
-    models: Sequence[KeptModel], score_files: Sequence[Kept]
-) -> tuple[list[Prediction], list[ScoreFile]]:
-    return [one.load() for one in models], [one() for one in score_files]
 
 
 def with_contents(

@@ -6,12 +6,9 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
-from dataclasses import dataclass
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -27,20 +24,15 @@ from metaserver.scoring.ranking import Ranking
 from metaserver.scoring.runners import Inline, Runner, Task, all_cores, run_all
 from metaserver.scoring.runners.process_pool import ProcessPool
 from metaserver.screening.checkpoint import Checkpoint, keep, recall
-from metaserver.screening.ligands import by_ligands
 from metaserver.screening.ranker import Outcome, Ranker, Result, TargetFiles
-from metaserver.screening.reading import Batch, Kept, KeptModel, loaded, read_batch, with_contents
+from metaserver.screening.reading import Batch, read_batch, with_contents
+from metaserver.screening.targets import KeptTarget, find_targets
 from metaserver.store.records import ScreenRow
 from metaserver.structures.batches import bytes_to_parse
 from metaserver.structures.file_parser import FileParser
 from metaserver.structures.files import RawFile, Receipt
 from metaserver.structures.io.folders import absolute, list_files
 from metaserver.structures.io.limits import MEBIBYTE
-from metaserver.structures.mapping.distinct_targets import distinct_targets
-from metaserver.structures.mapping.makeup import Makeup
-from metaserver.structures.predictors.attribution import MOST_NATIVE_COPIES
-from metaserver.structures.predictors.companions import Companions
-from metaserver.structures.predictors.job_names import target_names
 from metaserver.structures.predictors.naming import model_name
 
 Bar = Callable[[str, int], AbstractContextManager[Progress]]  # given what is being done, and how much
@@ -52,19 +44,6 @@ _FEW_FILES, _FEW_MODELS, _FEW_BYTES = 300, 200, 128 * MEBIBYTE
 
 def no_bar(description: str, total: int) -> AbstractContextManager[Progress]:
     return nullcontext(ignore_progress)
-
-
-@dataclass(frozen=True, slots=True)
-class _Files:
-    models: Sequence[KeptModel]
-    score_files: Sequence[tuple[str, Kept]]
-
-    @property
-    def paths(self) -> list[str]:
-        return [*(one.file for one in self.models), *(path for path, _ in self.score_files)]
-
-    def __call__(self) -> TargetFiles:
-        return loaded(self.models, [kept for _, kept in self.score_files])
 
 
 class Screen:
@@ -82,7 +61,7 @@ class Screen:
         self._ranker = Ranker(config, engine.registry, interface)
         self._cores = threads or config.scoring.threads or all_cores()
         self._processes = ProcessPool(self._cores)
-        self._files: dict[str, _Files] = {}
+        self._files: dict[str, KeptTarget] = {}
         self._spools = Path(tempfile.mkdtemp(prefix="metaserver-screen-"))
         weakref.finalize(self, shutil.rmtree, self._spools, True)
 
@@ -124,7 +103,12 @@ class Screen:
 
     def _run(self, paths: Sequence[PathLike], server: str | None, checkpoint: PathLike | None) -> None:
         given = list(map(absolute, paths))
-        root = self._find_targets(given, server)
+        root, listed = list_files(given)
+        self.name = model_name((given[0] if len(given) == 1 else root).name) or "screen"
+        predictors = self._engine.registry.known_predictors
+        self._files = find_targets(
+            self._noting_refusals(self._batches(listed, server)), predictors, self.name
+        )
         folder = str(root) if any(Path(path).is_absolute() for path in paths) else os.path.relpath(root)
         folder = "" if folder == "." else os.path.join(folder, "")  # noqa: PTH118
         kept = Checkpoint(Path(checkpoint), self._ranker, root, server, folder) if checkpoint else None
@@ -146,51 +130,10 @@ class Screen:
         if not self.rows:
             raise NoUsableModels(self.refused)
 
-    def _find_targets(self, given: Sequence[Path], server: str | None) -> Path:
-        """Returns the folder that the files' paths start from."""
-        root, files = list_files(given)
-        self.name = model_name((given[0] if len(given) == 1 else root).name) or "screen"
-        predictors = self._engine.registry.known_predictors
-        companions: Companions[tuple[str, Kept]] = Companions(predictors)
-        makeups: dict[object, Makeup] = {}
-        models: dict[Makeup, list[KeptModel]] = defaultdict(list)
-        doubtful = []
-
-        def add(model: KeptModel, makeup: Makeup) -> None:
-            if (first := makeups.setdefault(makeup.key, makeup)) is not makeup:
-                first.absorb(makeup)
-            models[first].append(model)
-
-        for batch in self._batches(files, server):
+    def _noting_refusals(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
             self.refused += batch.refused
-            for score_file in batch.score_files:
-                companions.add(score_file[0], score_file)
-            for model, makeup in batch.models:
-                if model.may_be_native:
-                    doubtful.append((model, makeup))
-                else:
-                    add(model, makeup)
-        alike = Counter(makeup.key for _, makeup in doubtful)
-        for model, makeup in doubtful:
-            if companions.of([model.file]) or alike[makeup.key] > MOST_NATIVE_COPIES:
-                add(model, makeup)
-        for makeup, own in models.items():
-            own.sort(key=lambda model: model.file)  # batches finish in any order
-            makeup.trace = own[0].trace
-            makeup.has_known_predictor |= bool(companions.of(model.file for model in own))
-
-        targets = []
-        for one in distinct_targets(models):
-            own = sorted(
-                (model for makeup in one.makeups for model in models[makeup]), key=attrgetter("file")
-            )
-            targets += [[own[row] for row in rows] for rows in by_ligands([model.ligands for model in own])]
-        targets.sort(key=lambda own: own[0].file)
-        paths = [[one.file for one in own if not one.is_export] or [own[0].file] for own in targets]
-        names = [self.name] if len(targets) == 1 else target_names(paths, predictors)
-        for name, own, own_paths in zip(names, targets, paths, strict=True):
-            self._files[name] = _Files(own, companions.of(own_paths))
-        return root
+            yield batch
 
     def _batches(self, files: Sequence[RawFile], server: str | None) -> Iterator[Batch]:
         parser = FileParser(self._ranker.config.limits, self._engine.registry.known_predictors, server)

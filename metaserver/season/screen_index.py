@@ -1,4 +1,4 @@
-"""Which target of a screen each arriving file belongs to, by its sequences."""
+"""Which target of a screen each arriving file belongs to, by its sequences and ligands."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ from metaserver.structures.mapping.distinct_targets import (
     makeups_of,
     merged,
 )
+from metaserver.structures.mapping.ligands import Ligands, by_ligands, commonest_ligands, ligands_of
 from metaserver.structures.mapping.makeup import Makeup
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.attribution import attribute
@@ -60,6 +61,8 @@ class ScreenIndex:
         self._index = TargetIndex()
         self._ids: dict[DistinctTarget, str] = {}
         self._by_chains: dict[str, str] = {}  # target id by `FileFacts.chains`
+        self._by_ligands: dict[str, dict[Ligands, str]] = {}  # for each target, those with its sequences
+        self._of_sequences: dict[object, dict[Ligands, str]] = defaultdict(dict)
         self.files: dict[str, list[str]] = {}  # each target's model files
         self.lock = asyncio.Lock()
 
@@ -71,9 +74,12 @@ class ScreenIndex:
                 stored = file.predictions(file.score_files())
                 used = [one for one in stored if not one.unused]
                 if used and not self.files.get(target_id):
-                    first = replace(used[0], trace=trace_of(used[0].read(), limits))
-                    makeup = Makeup.of(first, partial(_stored_trace, path, first.number, limits))
+                    firsts = {one.facts.signature: one for one in reversed(used)}.values()
+                    examples = [replace(one, trace=trace_of(one.read(), limits)) for one in firsts]
+                    makeup = Makeup.of(examples[0], partial(_stored_trace, path, examples[0].number, limits))
                     self._ids[self._index.open(makeup)] = target_id
+                    self._by_ligands[target_id] = alike = self._of_sequences[makeup.key]
+                    alike.setdefault(commonest_ligands(self._ligands(examples)), target_id)
                 self._by_chains = (
                     dict.fromkeys((one.facts.chains for one in used), target_id) | self._by_chains
                 )
@@ -110,19 +116,17 @@ class ScreenIndex:
 
     def _models_by_target(self, predictions: Sequence[Prediction]) -> dict[str, list[Prediction]]:
         models: dict[str, list[Prediction]] = defaultdict(list)
-        unknown: list[Prediction] = []
-        for one in (one for one in predictions if not _is_set_aside(one)):
-            target_id = self._by_chains.get(one.facts.chains)
-            (models[target_id] if target_id else unknown).append(one)
-        makeups, by_key, new = makeups_of(unknown), defaultdict(list), []
-        for makeup, one in zip(makeups, unknown, strict=True):
-            by_key[makeup.key].append(one)
-        for target in distinct_targets(merged(makeups)):
-            own = [one for makeup in target.makeups for one in by_key[makeup.key]]
-            if known := self._index.compare(target.total)[0]:
-                models[self._ids[known]] += own
-            else:
-                new.append(own)
+        new = []
+        for target_id, same in self._by_sequences(predictions):
+            alike, ligands = self._by_ligands.get(target_id or "", {}), self._ligands(same)
+            groups = by_ligands(ligands)
+            for rows in groups:
+                key = commonest_ligands(ligands[row] for row in rows)
+                is_only_target = len(groups) == 1 and len(alike) <= 1
+                if found := target_id if is_only_target and not key.formula else alike.get(key):
+                    models[found] += [same[row] for row in rows]
+                else:
+                    new.append([same[row] for row in rows])
 
         paths = [[one.facts.file for one in own] for own in new]
         names = target_names(
@@ -133,6 +137,27 @@ class ScreenIndex:
             wanted = f"{self._screen[:LONGEST_NAME]}.{re.sub(r'[^A-Za-z0-9._-]+', '_', name)}"
             models[free_name(wanted[:LONGEST_ID], used)] = own
         return dict(models)
+
+    def _by_sequences(self, predictions: Sequence[Prediction]) -> list[tuple[str | None, list[Prediction]]]:
+        """The models of each distinct set of sequences, after a target that has those."""
+        known: dict[str, list[Prediction]] = defaultdict(list)
+        unknown: list[Prediction] = []
+        for one in (one for one in predictions if not _is_set_aside(one)):
+            target_id = self._by_chains.get(one.facts.chains)
+            (known[target_id] if target_id else unknown).append(one)
+        makeups, by_key, new = makeups_of(unknown), defaultdict(list), []
+        for makeup, one in zip(makeups, unknown, strict=True):
+            by_key[makeup.key].append(one)
+        for target in distinct_targets(merged(makeups)):
+            own = [one for makeup in target.makeups for one in by_key[makeup.key]]
+            if same := self._index.compare(target.total)[0]:
+                known[self._ids[same]] += own
+            else:
+                new.append(own)
+        return [*known.items(), *((None, own) for own in new)]
+
+    def _ligands(self, predictions: Iterable[Prediction]) -> list[Ligands]:
+        return [ligands_of(one, self._season.registry.known_predictors) for one in predictions]
 
     def _scores_by_target(
         self,

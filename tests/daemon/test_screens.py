@@ -8,7 +8,7 @@ from tests.support.archives import tar
 from tests.support.browser import chromium, expect, serious_violations, tab
 from tests.support.daemon import Daemon, eventually
 from tests.support.pools import command, tsv_rows
-from tests.support.screens import PREYS, job, jobs
+from tests.support.screens import PREYS, job, jobs, with_ligand
 
 PARTNER = """
 [partners.echo]
@@ -60,6 +60,13 @@ def test_later_seeds_join_their_targets_and_the_board_filters(daemon):
     board = tsv_rows(daemon.get("/api/targets?screen=seeds&format=tsv").decode())
     assert [row["id"] for row in board] == [f"seeds.fold_bait_{name}" for name in ("strong", "weak", "none")]
     assert not any(row["screen"] for row in daemon.get("/api/targets?screen=-")["targets"])
+
+
+def test_each_ligand_is_a_target_that_later_seeds_join(daemon):
+    first = {"amine/x.pdb": with_ligand(0), "isomer/x.pdb": with_ligand(1, nitrogen=3)}
+    assert sorted(upload(daemon, "ligands", first)["targets"]) == ["ligands.amine", "ligands.isomer"]
+    later = {"again/y.pdb": with_ligand(2, "l01", 3, order=-1), "alkane/x.pdb": with_ligand(3, nitrogen=None)}
+    assert sorted(upload(daemon, "ligands", later)["targets"]) == ["ligands.alkane", "ligands.isomer"]
 
 
 def test_partners_get_only_what_the_operator_sends(daemon):

@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -16,12 +15,12 @@ from metaserver.errors import InputError
 from metaserver.scoring.runners import Task
 from metaserver.scoring.runners.process_pool import ProcessPool
 from metaserver.screening.ranker import Ranker
-from tests.structures.files import OTHER_SEQUENCE, chain, hetero, nucleic, pdb, write
+from tests.structures.files import OTHER_SEQUENCE, chain, nucleic, pdb, write
 from tests.support.archives import tar, zipped
 from tests.support.docked import antibody
 from tests.support.outside import library, unpacked
 from tests.support.pools import command, tsv_rows
-from tests.support.screens import PREYS, job, jobs
+from tests.support.screens import PREYS, job, jobs, with_ligand
 
 ORDER = ["fold_bait_strong", "fold_bait_weak", "fold_bait_none"]
 RNA = "GGCAUCGAUUGCAGUCCAUGAGCUACGGUA"
@@ -182,15 +181,6 @@ def test_one_large_archive_is_read_in_processes(folder, tmp_path, monkeypatch):
     monkeypatch.setattr("metaserver.screening.run._FEW_BYTES", 0)
     monkeypatch.setattr("metaserver.structures.batches._BATCH_BYTES", 1)
     assert metaserver.screen(archive, threads=2).rows == alone and len(alone) == len(ORDER)
-
-
-def with_ligand(seed, name="LIG", nitrogen=0, order=1):
-    """A chain of seven atoms, of which one is nitrogen."""
-    atoms = [
-        replace(hetero(name, "L", 1, f"{'CN'[place == nitrogen]}{row}"), position=(1.5 * place, 30, 0))
-        for row, place in enumerate(range(7)[::order])
-    ]
-    return pdb(chain(seed=seed), atoms)
 
 
 def test_each_ligand_has_a_row_whatever_it_is_called(tmp_path):

@@ -1,10 +1,11 @@
 """A made-up screen in AlphaFold Server's layout: one bait, and preys that it is more or less sure of."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 
-from tests.structures.files import OTHER_SEQUENCE, SEQUENCE, mmcif
+from tests.structures.files import OTHER_SEQUENCE, SEQUENCE, chain, hetero, mmcif, pdb
 from tests.support.docked import ANTIGEN, rod
 
 PREYS = {"strong": OTHER_SEQUENCE, "weak": ANTIGEN, "none": OTHER_SEQUENCE[::-1]}
@@ -30,3 +31,12 @@ def jobs():
     for name, prey in PREYS.items():
         files |= job(f"bait_{name}", prey, IPTM[name])
     return files
+
+
+def with_ligand(seed, name="LIG", nitrogen=0, order=1):
+    """A chain of seven atoms, of which one is nitrogen."""
+    atoms = [
+        replace(hetero(name, "L", 1, f"{'CN'[place == nitrogen]}{row}"), position=(1.5 * place, 30, 0))
+        for row, place in enumerate(range(7)[::order])
+    ]
+    return pdb(chain(seed=seed), atoms)

@@ -134,7 +134,8 @@ class _Fit:
 def _is_changed(copy: MappedChain, chain: ModelChain, sequence: str) -> bool:
     """By a mutation, by a deletion that the chain closes, or by an end where each goes on in its own way."""
     letters, positions = chain.sequence, copy.positions
-    rows = np.isin(chain.rows, copy.chain.rows).nonzero()[0]
+    is_whole = len(chain) == len(copy.chain)
+    rows = np.arange(len(chain)) if is_whole else np.isin(chain.rows, copy.chain.rows).nonzero()[0]
     pairs = enumerate(zip(copy.chain.sequence, positions.tolist(), strict=True))
     is_different = np.zeros(len(rows), bool)
     is_different[

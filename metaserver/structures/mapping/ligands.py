@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import gemmi
@@ -60,6 +60,12 @@ def by_ligands(models: Sequence[Ligands]) -> list[list[int]]:
     if len(set(targets.values()) - {Ligands()}) < 2:
         return [list(range(len(models)))]
     return grouped(range(len(models)), lambda index: targets[models[index]])
+
+
+def commonest_ligands(models: Iterable[Ligands]) -> Ligands:
+    """Of one target's models, without those that lack any."""
+    counts = Counter(one for one in models if one.formula)
+    return max(sorted(counts), key=counts.__getitem__, default=Ligands())
 
 
 def _surroundings(atoms: Sequence[gemmi.Atom]) -> list[int]:
