@@ -26,6 +26,7 @@ SMALLEST_SAMPLE = 10
 ROUND, MOST_ROUNDS = 64, 4  # models that join the sample at a time
 SETTLED = 0.998  # the correlation of the ranks in two rounds, from which on the sample grows no more
 LEADERS, EXACT_LEADERS = 12, 3  # that join at a time, until this many at the top are in the sample
+SAMPLED = "Sampled:"  # starts the note of such a ranking
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ def _best_of_poses(evidence: Evidence) -> Indexes:
 
 def _with_note(ranking: Ranking, plan: SamplePlan) -> Ranking:
     note = (
-        f"Sampled: {len(ranking.compared)} of the {len(ranking.members):,} models were compared with all, "
+        f"{SAMPLED} {len(ranking.compared)} of the {len(ranking.members):,} models were compared with all, "
         "and stand for the rest. They are the leaders, and models of every source and cluster."
     )
     return replace(

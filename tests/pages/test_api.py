@@ -166,7 +166,9 @@ def test_a_displaced_stretch_shows_in_the_alignment_and_on_the_page(daemon, targ
     assert all(member["letters"][70:].islower() for member in details["jury"])
     assert details["jury"][0]["agreeing"] > 60
     page = daemon.get(f"/targets/{target}/models/{number}").decode()
-    assert re.search(r"Doubtful: .*\b(6\d|7[01])–80.*\s+Not modelled: 81–90\.", page)
+    assert re.search(
+        r"Doubtful: .*\b(6\d|7[01])–80.*\s+Not modelled: 81–90\.", re.sub("</?span.*?>", "", page)
+    )
 
 
 def test_a_complex_has_chains_and_interfaces(daemon):

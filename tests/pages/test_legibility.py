@@ -102,6 +102,20 @@ def test_the_plot_and_the_pae_number_each_chains_residues(page, daemon):
     assert page.locator("#outcome tbody th").evaluate("cell => cell.scrollWidth <= cell.clientWidth")
 
 
+def test_a_sampled_ranking_says_so_and_offers_all_pairs(page, daemon):
+    large = simulated_pool(510, 6, residues=24)
+    daemon.add_target("MANY", large.sequence)
+    daemon.upload("MANY", [RawFile("all.tgz", tar({file.path: file.content for file in large.files}))])
+    sample = daemon.ranking("MANY", models=510)["sample"]
+    page.goto(f"{daemon.url}/targets/MANY?page=5")
+    expect(page.locator("#sampled")).to_contain_text(re.compile(rf"{sample} of the 510 .* marked \*", re.S))
+    expect(page.locator("#table .estimated").first).to_have_text("*")
+    page.get_by_role("link", name="Compare all pairs").click()
+    expect(page.locator("#sampled, #behind, #table .estimated")).to_have_count(0)
+    wanted = daemon.ranking("MANY", "exact=true", 510)["models"][:50]
+    expect(page.locator("td.ordering")).to_have_text([f"{row['score']:.3f}" for row in wanted])
+
+
 def test_two_tables_are_saved_under_two_names(page, daemon):
     def saved_as(by):
         reply = page.request.get(f"{daemon.url}/api/targets/DIMER/ranking?format=csv&by={by}")

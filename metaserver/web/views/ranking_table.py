@@ -15,7 +15,7 @@ from metaserver.scoring.estimates.residue_references import MOST_REFERENCES
 from metaserver.scoring.estimates.wording import PoolVerdict
 from metaserver.scoring.pool import Pool
 from metaserver.scoring.ranking import FEWEST_INDEPENDENT_SOURCES, Entry, Ranking
-from metaserver.scoring.sampling import DEFAULT_PLAN
+from metaserver.scoring.sampling import DEFAULT_PLAN, SAMPLED
 from metaserver.web.views.chain_map import ChainMap
 from metaserver.web.views.interface_columns import Column
 from metaserver.web.views.query_string import Slice
@@ -130,9 +130,14 @@ class RankingTable:
         return f"No model is likely to have {subject} right"
 
     @property
-    def notes(self) -> str:
-        """The ranking's, less the verdict if that stands above the table."""
+    def sample_note(self) -> str | None:
         notes = self.ranking.notes if self.ranking else []
+        return next((note for note in notes if note.startswith(SAMPLED)), None)
+
+    @property
+    def notes(self) -> str:
+        """The ranking's, less those that have a place of their own: the sample's and the verdict."""
+        notes = [note for note in self.ranking.notes if note != self.sample_note] if self.ranking else []
         if self.verdict and self.verdict.level != "unknown":
             notes = [note for note in notes if not note.startswith(self.verdict.headline)]
         text = " ".join(notes)
