@@ -19,7 +19,7 @@ from metaserver.scoring.evidence import with_similarities
 from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, evidence_among, rank_evidence, with_models_set_aside
-from metaserver.scoring.stand_ins import best_of_each, draw
+from metaserver.scoring.stand_ins import best_of_each, draw, new_structures
 
 LARGEST_EXACT_POOL = 500  # models. Up to here, all pairs cost no more than the largest sample.
 SMALLEST_SAMPLE = 10
@@ -102,29 +102,26 @@ class _Rounds:
         self.sources = np.unique(self.evidence.families, return_inverse=True)[1]
 
     def run(self, plan: SamplePlan, on_round: Callable[[Ranking], None]) -> Ranking:
-        sample = draw(self.fingerprints, self.sources, np.empty(0, np.intp), plan.drawn)
-        rounds, before = 1, None
+        fingerprints, rounds, before = self.fingerprints, 1, None
+        sample = np.sort(draw(fingerprints, self.sources, np.empty(0, np.intp), plan.drawn))
         while True:
-            evidence = self._against(np.sort(sample))
-            assert evidence.sample
-            ranking = rank_evidence(self.pool, self.spec, self.models, evidence)
+            evidence = self._against(sample)
+            ranking = _with_note(rank_evidence(self.pool, self.spec, self.models, evidence), plan)
             order = np.array([self.row_of[entry.position] for entry in ranking.entries])
-            places = np.argsort(order)
+            places, leaders = np.argsort(order), best_of_each(order, fingerprints)
             grows = rounds < plan.rounds and (before is None or np.corrcoef(places, before)[0, 1] < SETTLED)
-            if (
-                not grows
-                and np.isin(order[: plan.leaders if rounds == 1 else plan.exact_leaders], sample).all()
-            ):
-                return _with_note(ranking, plan)
-            on_round(_with_note(ranking, plan))
-            size = len(sample) + ROUND
-            sample = np.union1d(sample, order[: plan.leaders if rounds == 1 else LEADERS])
+            needed = leaders[: plan.leaders if rounds == 1 else plan.exact_leaders]
+            if not (grows or len(new_structures(needed, fingerprints, sample))):
+                return ranking
+            on_round(ranking)
+            joining = leaders[: plan.leaders if rounds == 1 else LEADERS]
             if grows or rounds == 1:
-                sample = np.union1d(sample, _best_of_poses(evidence)[: ROUND // 2])
-            if grows:
-                more = draw(
-                    self.fingerprints, self.sources, sample, size - len(sample), evidence.sample.distances
-                )
+                poses = new_structures(_best_of_poses(evidence), fingerprints, sample)
+                joining = np.append(joining, poses[: ROUND // 2])
+            size = len(sample) + ROUND
+            sample = np.union1d(sample, new_structures(joining, fingerprints, sample))
+            if grows and evidence.sample:
+                more = draw(fingerprints, self.sources, sample, size - len(sample), evidence.sample.distances)
                 sample = np.union1d(sample, more)
             rounds, before = rounds + 1, places
 
@@ -149,7 +146,7 @@ def _best_of_poses(evidence: Evidence) -> Indexes:
 def _with_note(ranking: Ranking, plan: SamplePlan) -> Ranking:
     note = (
         f"{SAMPLED} {len(ranking.compared)} of the {len(ranking.members):,} models were compared with all, "
-        "and stand for the rest. They are the leaders, and models of every source and cluster."
+        "and stand for the rest: the leaders, and others chosen to represent each source and cluster."
     )
     return replace(
         ranking,

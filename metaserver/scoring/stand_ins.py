@@ -43,13 +43,19 @@ def draw(
     chances: Doubles = 1 / np.maximum(np.bincount(sources)[sources], FULL_SOURCE)
     if distances is not None:
         chances *= distances + 1e-9
+    structures = np.unique(fingerprints, return_inverse=True)[1]
+    # One of several copies stands for them all.
+    chances = np.bincount(structures, chances).astype(float)[structures]
     # In a race of exponential waiting times, the first to finish are a draw by those chances.
     waits = -np.log((fingerprints % (1 << 32) + 0.5) / (1 << 32)) / chances
     order = np.argsort(waits, kind="stable")
-    order = order[~np.isin(order, taken)]
-    firsts = best_of_each(order, sources)
-    firsts = firsts[~np.isin(sources[firsts], sources[taken])]
-    return np.concatenate([firsts, order[~np.isin(order, firsts)]])[:count]
+    firsts = best_of_each(order[~np.isin(sources[order], sources[taken])], sources)
+    return new_structures(np.concatenate([firsts, order]), fingerprints, taken)[:count]
+
+
+def new_structures(order: Indexes, fingerprints: Indexes, taken: Indexes) -> Indexes:
+    """The rows in `order`, less the copies of an earlier one and of those that are `taken`."""
+    return best_of_each(order[~np.isin(fingerprints[order], fingerprints[taken])], fingerprints)
 
 
 def best_of_each(order: Indexes, groups: Indexes) -> Indexes:

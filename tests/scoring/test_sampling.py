@@ -100,6 +100,18 @@ def test_five_good_models_of_a_second_source_are_found_among_many_poor_ones(larg
     assert sum(entry.server == "few" for entry in ranking.compared) == 5
 
 
+def test_copies_of_a_model_take_one_place_in_the_sample(large):
+    target, models, _ = large
+    copies = [
+        replace(model, prediction=replace(model.prediction, name=f"{number}-{copy}", path=f"{number}-{copy}"))
+        for number, model in enumerate(models[:80])
+        for copy in range(7)
+    ]
+    ranking = sampled(pool_of(target, copies))
+    assert len({entry.model.fingerprint for entry in ranking.compared}) == len(ranking.compared) == 80
+    assert_close(ranking, ranked(pool_of(target, copies), "weighted"))
+
+
 def test_a_complex_keeps_its_probabilities():
     target, models = simulated_models(models=520, servers=2, residues=40, copies=2)
     ranking, exact = sampled(pool_of(target, models)), ranked(pool_of(target, models), "weighted")

@@ -59,7 +59,7 @@ class PoseVotes:
         """From (2, rows, ...) sums of pose similarity by those weights. NaN for a model that is alone."""
         lacking, (from_others, from_samples) = self._lacking[rows], sums.swapaxes(1, -1)
         with np.errstate(invalid="ignore", divide="ignore"):
-            filled = lacking * np.nan_to_num(from_samples / self._samples[rows]) ** 2
+            filled = lacking * np.fmin(from_samples / self._samples[rows], 1) ** 2
             return np.asarray((from_others + filled) / (self._others[rows] + lacking)).swapaxes(0, -1)
 
     def jury(self, rows: Indexes) -> Jury:
