@@ -259,3 +259,15 @@ async def test_archives_come_only_from_allowed_hosts_even_by_redirect(tmp_path, 
         await running.ask(TARBALL_LOCATION=f"{site.url}/moved.tgz")
         await running.alerted("held up")
         assert site.visits and not other.visits
+
+
+async def test_a_missed_query_gets_its_alert_then_costs_nothing_until_its_deadline_is_extended(tmp_path):
+    async with serving(tmp_path) as running:
+        await running.ask(hours_ago=100)
+        await until(lambda: not running.service.answering.unfinished())
+        assert running.season.record("T1").state == "closed"
+        assert any("was missed" in text for text in running.alerts())
+
+        await running.season.update_target("T1", deadline="2099-01-01T00:00Z", extended=True)
+        assert [state.is_live for state in running.service.answering.unfinished()] == [True]
+        await until(lambda: running.season.record("T1").is_open)
