@@ -2,8 +2,9 @@
 
     python -m benchmarks.pairs [ARCHIVE]
 
-The archive holds a `models` folder, and is CASP's T0644 by default. All times are CPU time. For AVX2 on a
-processor with AVX-512, set NUMBA_CPU_NAME=haswell and NUMBA_CPU_FEATURES=+avx,+avx2,+fma.
+The archive holds a `models` folder, and is CASP's T0644 by default. Pools of near-identical models
+follow, and then chains of two lengths. All times are CPU time. For AVX2 on a processor with AVX-512,
+set NUMBA_CPU_NAME=haswell and NUMBA_CPU_FEATURES=+avx,+avx2,+fma.
 """
 
 import argparse
@@ -23,11 +24,18 @@ from metaserver_plugins.similarity.superposition import Superposition
 TMSCORE_PAIRS = 200
 CHAIN_MODELS = 60
 SHORT, LONG = 200, 2000
+DATA = T0644.parents[2]
+NEAR_IDENTICAL = {
+    "ASCT2, in two states": ("other/two-states-ASCT2.tar.xz", "ASCT2"),
+    "One run's samples of 7l1d": ("suites/tcr-pmhc.tar.xz", "7l1d"),
+}
+LEAST_PAIRS = 5000
 
 
 def time_all_pairs(ca: Floats) -> float:
-    """Microseconds per pair."""
-    return time_plugin(Superposition(), ca, *np.triu_indices(len(ca), 1))
+    """Microseconds per pair. A small pool's are repeated, as if it were a large one of such models."""
+    pairs = np.triu_indices(len(ca), 1)
+    return time_plugin(Superposition(), ca, *np.tile(pairs, -(-LEAST_PAIRS // len(pairs[0]))))
 
 
 def report_peers(folder: Path, ca: Floats) -> None:
@@ -42,6 +50,14 @@ def report_peers(folder: Path, ca: Floats) -> None:
         sample = (random.choice(ca, 2, replace=False) for _ in range(TMSCORE_PAIRS))
         theirs = np.mean([peers.run_tmscore(tmscore, *pair, folder)[0].cpu_seconds for pair in sample]) * 1e6
         print(f"  TMscore, a process for each: {theirs:.0f} µs a pair, so {theirs / ours:.0f} times as long")
+
+
+def report_near_identical(folder: Path) -> None:
+    for name, (archive, target) in NEAR_IDENTICAL.items():
+        shutil.unpack_archive(DATA / archive, folder / target, filter="data")
+        (models,) = (folder / target).rglob(f"{target}/models")
+        ca = np.stack([model.ca for model in read_paths([models]).models])
+        print(f"{name}, {ca.shape[1]} residues: {time_all_pairs(ca):.2f} µs a pair")
 
 
 def end_to_end(ca: Floats, length: int) -> Floats:
@@ -65,6 +81,7 @@ def main() -> None:
         shutil.unpack_archive(parser.parse_args().archive, folder, filter="data")
         ca = np.stack([model.ca for model in read_paths([folder]).models])
         report_peers(Path(folder), ca)
+        report_near_identical(Path(folder))
     report_lengths(ca)
 
 

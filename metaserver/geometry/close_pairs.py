@@ -24,7 +24,7 @@ def _close_pairs(points: Floats, firsts: Indexes, limit: float) -> Indexes:
     found = []
     for one, first in enumerate(firsts):
         for block in range(first, len(firsts), LANES):
-            near = less_bits(squared_distances(points, one, block), limit)
+            near = less_bits(squared_distances(points, one, points, block), limit)
             while near:
                 found.append(one)
                 found.append(block + lowest_bit(near))

@@ -20,7 +20,7 @@ _OPTIONS = {"nogil": True, "fastmath": set(FAST_MATH), "error_model": "numpy", "
 _GEOMETRY_IMPORT = re.compile(rb"^from (metaserver\.geometry\.[\w.]+) import", re.MULTILINE)
 
 
-def njit(function: Kernel) -> Kernel:
+def njit(function: Kernel, **options: bool) -> Kernel:
     """Compile a function that Python calls.
 
     The machine code is kept beside the source, or else in the user's cache folder. Where neither can be
@@ -30,9 +30,17 @@ def njit(function: Kernel) -> Kernel:
     # It files the code under the function's name, so that name stands for the helpers too.
     function.__qualname__ += "_" + _source_digest(function.__code__.co_filename).hex()[:12]
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **_OPTIONS, **options)(function)
     except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**_OPTIONS, **options)(function)
+
+
+def njit_in_place(function: Kernel) -> Kernel:
+    """Compile a kernel that makes no arrays, nor do its helpers: they fill in those that it is given.
+
+    That spares the counting of references to arrays, an atomic operation wherever one is handed on.
+    """
+    return njit(function, _nrt=False)
 
 
 def inlined(function: Kernel) -> Kernel:

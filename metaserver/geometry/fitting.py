@@ -6,8 +6,9 @@ Its eigenvalue is the largest root of a quartic, which Newton's method finds (Th
 
 from typing import NamedTuple
 
+from metaserver.geometry.arrays import Doubles, Floats
 from metaserver.geometry.compiling import inlined
-from metaserver.geometry.simd import Vector, absolute, if_less, maximum, sqrt
+from metaserver.geometry.simd import Vector, absolute, if_less, lane_sums, lane_value, load, maximum, sqrt
 
 _TINY = 1e-30  # keeps 0 / 0 away when there is nothing to fit
 _ROOT_OF_3 = 3**0.5
@@ -62,6 +63,11 @@ def cross(a: Point, b: Point) -> Point:
 
 
 @inlined
+def plus(a: Point, b: Point) -> Point:
+    return Point(a.x + b.x, a.y + b.y, a.z + b.z)
+
+
+@inlined
 def minus(a: Point, b: Point) -> Point:
     return Point(a.x - b.x, a.y - b.y, a.z - b.z)
 
@@ -88,6 +94,56 @@ def inner_product(a: Matrix, b: Matrix) -> Vector:
 
 
 @inlined
+def position(points: Floats | Doubles, row: int) -> Point:
+    """One of (N, 3)."""
+    return Point(points[row, 0], points[row, 1], points[row, 2])
+
+
+@inlined
+def load_points(table: Floats | Doubles, row: int, column: int) -> Point:
+    """A vector of them, from three rows."""
+    return Point(load(table, row, column), load(table, row + 1, column), load(table, row + 2, column))
+
+
+@inlined
+def load_matrices(table: Floats | Doubles, row: int, column: int) -> Matrix:
+    x, y = load_points(table, row, column), load_points(table, row + 3, column)
+    return Matrix(x, y, load_points(table, row + 6, column))
+
+
+@inlined
+def no_moments(zero: Vector) -> Moments:
+    origin = Point(zero, zero, zero)
+    return Moments(zero, origin, origin, Matrix(origin, origin, origin))
+
+
+@inlined
+def add_points(moments: Moments, weight: Vector, mobile: Point, fixed: Point) -> Moments:
+    """Their weight is 1, or else it is 0 and so are they."""
+    x, y, z = moments.products
+    products = Matrix(
+        plus(x, scaled(fixed, mobile.x)), plus(y, scaled(fixed, mobile.y)), plus(z, scaled(fixed, mobile.z))
+    )
+    return Moments(
+        moments.weight + weight, plus(moments.mobile, mobile), plus(moments.fixed, fixed), products
+    )
+
+
+@inlined
+def store_totals(moments: Moments, totals: Floats | Doubles) -> None:
+    """Add up the lanes into 16 numbers: the weight, the mobile and the fixed points, and the products."""
+    weight, mobile, fixed, (x, y, z) = moments
+    fours = (
+        lane_sums((weight, mobile.x, mobile.y, mobile.z)),
+        lane_sums((fixed.x, fixed.y, fixed.z, x.x)),
+        lane_sums((x.y, x.z, y.x, y.y)),
+        lane_sums((y.z, z.x, z.y, z.z)),
+    )
+    for index in range(16):
+        totals[index] = lane_value(fours[index // 4], index % 4)
+
+
+@inlined
 def fit(moments: Moments) -> Transform:
     """The transform that brings the mobile points closest to the fixed ones. It never mirrors.
 
@@ -99,7 +155,7 @@ def fit(moments: Moments) -> Transform:
 
 @inlined
 def fit_exactly(moments: Moments) -> Transform:
-    """The same for one set, from float64 moments, and good enough for an RMSD."""
+    """The same from float64 moments, and good enough for an RMSD."""
     return _fit(moments, _MANY_STEPS)
 
 

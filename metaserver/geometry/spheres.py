@@ -7,41 +7,38 @@ import numpy as np
 
 from metaserver.geometry.arrays import Floats, Indexes
 from metaserver.geometry.compiling import inlined
-from metaserver.geometry.simd import LANES, Vector, less_bits, load, lowest_bit
+from metaserver.geometry.fitting import Point, dot, minus, plus, scaled
+from metaserver.geometry.simd import LANES, Vector, less_bits, load, load_one, lowest_bit, maximum
 
 
 @inlined
-def squared_distances(points: Floats, column: int, block: int) -> Vector:
+def squared_distances(own: Floats, column: int, points: Floats, block: int) -> Vector:
     """From one point to each of the LANES points from column `block` on; NaN where either is missing."""
-    x = load(points, 0, block) - points[0, column]
-    y = load(points, 1, block) - points[1, column]
-    z = load(points, 2, block) - points[2, column]
+    x = load(points, 0, block) - load_one(own, 0, column)
+    y = load(points, 1, block) - load_one(own, 1, column)
+    z = load(points, 2, block) - load_one(own, 2, column)
     return x * x + y * y + z * z
 
 
 @inlined
-def bounding_spheres(points: Floats, starts: Indexes) -> Floats:
-    """(4, runs + LANES): x, y, z and radius of each run. An empty run is NaN, so nothing is near it."""
-    spheres = np.full((4, len(starts) - 1 + LANES), np.nan, np.float32)
+def enclose(points: Floats, starts: Indexes, spheres: Floats) -> None:
+    """Fill (4, runs + LANES) with each run's centre and radius. An empty run is NaN: nothing is near it."""
     for run in range(len(starts) - 1):
-        x = y = z = count = farthest = 0.0
-        for column in range(starts[run], starts[run + 1]):
+        columns = range(np.uintp(starts[run]), np.uintp(starts[run + 1]))
+        total, count, farthest = Point(0.0, 0.0, 0.0), 0, 0.0
+        for column in columns:
             if not np.isnan(points[0, column]):
-                x, y, z, count = (
-                    x + points[0, column],
-                    y + points[1, column],
-                    z + points[2, column],
-                    count + 1,
-                )
-        x, y, z = x / count, y / count, z / count
-        for column in range(starts[run], starts[run + 1]):
-            squared = (
-                (points[0, column] - x) ** 2 + (points[1, column] - y) ** 2 + (points[2, column] - z) ** 2
-            )
-            if squared > farthest:
-                farthest = squared
+                total, count = plus(total, _point(points, column)), count + 1
+        x, y, z = centre = scaled(total, 1 / count)
+        for column in columns:
+            gap = minus(_point(points, column), centre)
+            farthest = maximum(dot(gap, gap), farthest)
         spheres[0, run], spheres[1, run], spheres[2, run], spheres[3, run] = x, y, z, np.sqrt(farthest)
-    return spheres
+
+
+@inlined
+def _point(points: Floats, column: int) -> Point:
+    return Point(points[0, column], points[1, column], points[2, column])
 
 
 @inlined
@@ -49,12 +46,18 @@ def near_spheres(
     own: Floats, run: int, spheres: Floats, start: int, stop: int, cutoff: float, found: Indexes
 ) -> int:
     """Fill `found` with those of `spheres[:, start:stop]` within `cutoff` of `own[:, run]`; count them."""
-    count, margin = 0, own[3, run] + np.float32(cutoff)
+    count = 0
     for block in range(start, stop, LANES):
-        x, y = load(spheres, 0, block) - own[0, run], load(spheres, 1, block) - own[1, run]
-        z, limit = load(spheres, 2, block) - own[2, run], load(spheres, 3, block) + margin
-        near = less_bits(x * x + y * y + z * z, limit * limit) & ((1 << min(LANES, stop - block)) - 1)
+        near = near_bits(own, run, spheres, block, stop, cutoff)
         while near:
             found[count] = block + lowest_bit(near)
             near, count = near & (near - 1), count + 1
     return count
+
+
+@inlined
+def near_bits(own: Floats, run: int, spheres: Floats, block: int, stop: int, cutoff: float) -> int:
+    """The same for one vector of spheres, with a bit for each."""
+    limit = load(spheres, 3, block) + (load_one(own, 3, run) + cutoff)
+    near = less_bits(squared_distances(own, run, spheres, block), limit * limit)
+    return near & ((1 << min(LANES, stop - block)) - 1)

@@ -30,17 +30,16 @@ class Lddt(Similarity):
     )
 
     def compare(self, batch: PairBatch) -> Mapping[str, Floats]:
-        references, models = batch.directions()
-        kept = np.fmax(self._kept(batch, references, models, per_residue=False), 0)  # 0 without distances
+        kept = np.fmax(self._kept(batch, per_residue=False), 0)  # 0 without distances
         if batch.against_native:
             return {self.name: kept}
         coverage = _present(batch).mean(axis=1).astype(np.float32)
-        one_way, other_way = np.split(kept * coverage[references], 2)
+        one_way, other_way = np.split(kept * coverage[batch.directions()[0]], 2)
         return {self.name: (one_way + other_way) / 2}
 
     def per_residue(self, batch: PairBatch, measure: str) -> Floats:
         """The same over each residue's own distances, without the factor for coverage."""
-        kept = self._kept(batch, *batch.directions(), per_residue=True)
+        kept = self._kept(batch, per_residue=True)
         if not batch.against_native:
             one_way, other_way = np.split(kept, 2)
             kept = (np.fmax(one_way, 0) + np.fmax(other_way, 0)) / 2
@@ -50,10 +49,12 @@ class Lddt(Similarity):
         kept[~present[batch.first]] = np.nan
         return kept
 
-    def _kept(self, batch: PairBatch, references: Indexes, models: Indexes, per_residue: bool) -> Floats:
+    def _kept(self, batch: PairBatch, per_residue: bool) -> Floats:
+        """For each of the batch's directions."""
         from metaserver.geometry.distances.lddt import lddt, lddt_per_residue
 
-        return (lddt_per_residue if per_residue else lddt)(batch.ca, references, models)
+        both_ways = (lddt_per_residue if per_residue else lddt)(batch.ca, batch.second, batch.first)
+        return both_ways[0] if batch.against_native else np.concatenate(both_ways)
 
 
 class AtomLddt(Lddt):
@@ -78,7 +79,7 @@ class AtomLddt(Lddt):
         chains = target.chain_of_row
         residues, (unique, equivalent) = target.atoms.residues, _counted_atoms(target)
         kept = np.full((len(models), len(interfaces)), np.nan, np.float32)
-        for column, contacts in enumerate(find_contacts(batch).by_interface(interfaces)):
+        for column, contacts in enumerate(find_contacts(batch, interfaces).by_interface()):
             if len(pairs := np.flatnonzero(np.isin(references, contacts.models))):
                 is_in = np.isin(chains[residues], interfaces[column])
                 counted = unique[is_in[unique]], equivalent[is_in[equivalent[:, 0]]]
@@ -87,11 +88,11 @@ class AtomLddt(Lddt):
                 )
         return over_directions(measure, kept.reshape(-1, len(batch.first), len(interfaces)))
 
-    def _kept(self, batch: PairBatch, references: Indexes, models: Indexes, per_residue: bool) -> Floats:
+    def _kept(self, batch: PairBatch, per_residue: bool) -> Floats:
         from metaserver.geometry.distances.atom_lddt import atom_lddt
 
         residues, counted = batch.target.atoms.residues, _counted_atoms(batch.target)
-        return atom_lddt(batch.atoms, residues, *counted, references, models, per_residue)
+        return atom_lddt(batch.atoms, residues, *counted, *batch.directions(), per_residue)
 
 
 def _counted_atoms(target: Target) -> tuple[Indexes, Indexes]:

@@ -82,8 +82,8 @@ class Dockq(InterfaceSimilarity):
         shape = 1 if batch.against_native else 2, len(batch.first), len(interfaces)
         # Between models, the order of chains in a file has no say.
         order = batch.chain_order if batch.against_native else None
-        starts = batch.target.chain_starts
-        scores = dockq(batch.atoms, axis.names, axis.starts, starts, *batch.directions(), interfaces, order)
+        layout, pairs = (axis.names, axis.starts, batch.target.chain_starts), (batch.second, batch.first)
+        scores = dockq(batch.atoms, *layout, *pairs, interfaces, order, both_ways=not batch.against_native)
         return {
             measure.name: part.reshape(shape) for measure, part in zip(self.measures, scores, strict=True)
         }
@@ -132,20 +132,20 @@ class ContactScores(InterfaceSimilarity):
         return values
 
     def per_interface(self, batch: PairBatch, measure: str, interfaces: Sequence[Interface]) -> Floats:
-        parts = find_contacts(batch).by_interface(interfaces)
+        parts = find_contacts(batch, interfaces).by_interface()
         return np.column_stack([_contact_score(measure, contacts, batch) for contacts in parts])
 
 
-def find_contacts(batch: PairBatch) -> ResiduePairs:
+def find_contacts(batch: PairBatch, interfaces: Sequence[Interface] | None) -> ResiduePairs:
     from metaserver.geometry.interfaces.contacts import ResiduePairs
 
-    return ResiduePairs.find(batch.atoms, batch.target.atoms.starts, batch.target.chain_starts)
+    target = batch.target
+    return ResiduePairs.find(batch.atoms, target.atoms.starts, target.chain_starts, interfaces=interfaces)
 
 
 def _ranked_contacts(batch: PairBatch) -> ResiduePairs:
     """All of them, unless the target is ranked on one interface."""
-    contacts, interface = find_contacts(batch), batch.target.interface
-    return next(contacts.by_interface([interface])) if interface else contacts
+    return find_contacts(batch, [batch.target.interface] if batch.target.interface else None)
 
 
 def _contact_score(measure: str, contacts: ResiduePairs, batch: PairBatch) -> Floats:

@@ -50,13 +50,15 @@ def _dockq(batch: PairBatch, interfaces: Sequence[tuple[Sequence[int], Sequence[
 
     target = batch.target
     scores = dockq(
-        np.stack([batch.ca, batch.cb], axis=2).reshape(len(batch.ca), -1, 3),
+        np.concatenate([batch.ca, batch.cb], axis=2).reshape(len(batch.ca), -1, 3),
         np.tile(["CA", "CB"], target.length),
         2 * np.arange(target.length + 1),
         target.chain_starts,
-        *batch.directions(),
+        batch.second,
+        batch.first,
         interfaces,
         cutoffs=NUCLEIC_CUTOFFS if target.has_nucleic_acid else PROTEIN_CUTOFFS,
+        both_ways=not batch.against_native,
     )
     return over_directions("dockq", scores.dockq.reshape(-1, len(batch.first), len(interfaces)))
 

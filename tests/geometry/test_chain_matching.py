@@ -4,7 +4,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import pdist
 
 from metaserver.geometry.chain_matching import match_chains
-from metaserver.geometry.chain_matching.assignment import cheapest_assignment
+from metaserver.geometry.chain_matching.assignment import new_assignment, solve
 from tests.support.assemblies import RESIDUES, cage, disturbed, filament, ring, shuffled_order, without
 
 ASSEMBLIES = {
@@ -114,7 +114,9 @@ def test_models_with_nothing_in_common_still_get_a_permutation(copies):
 @pytest.mark.parametrize("size", [1, 2, 5, 24])
 def test_assignments_are_as_cheap_as_scipys(size):
     for costs in np.random.default_rng(size).random((50, size, size)):
-        assert cheapest_assignment(costs).tolist() == linear_sum_assignment(costs)[1].tolist()
+        assignment = new_assignment(costs)
+        solve(assignment)
+        assert assignment.column_of.tolist() == linear_sum_assignment(costs)[1].tolist()
 
 
 def count_mismatched(chains, copies, noise, trials=40):

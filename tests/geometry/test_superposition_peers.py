@@ -4,7 +4,9 @@ Run with `-s` to see the figures of docs/accuracy.md.
 """
 
 import csv
+import tempfile
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,7 +30,7 @@ PAIRS = {
     "T0974s1": 300,
     "T1006": 300,
     "ASCT2": 60,
-    "CASP15": 92,  # two from each target
+    "CASP15": 276,  # all six of each target
 }
 MEASURES = ["gdt-ts", "tm-score", "gdt-ha", "maxsub"]
 
@@ -58,19 +60,36 @@ def random_batches(pool):
     for path in paths:
         ca = coordinates(reading(path).models)
         all_pairs = np.argwhere(~np.eye(len(ca), dtype=bool))
+        if pool == "CASP15":
+            all_pairs = random.permuted(np.transpose(np.triu_indices(len(ca), 1)), axis=1)
         batches.append(batch(ca, *random.choice(all_pairs, PAIRS[pool] // len(paths), replace=False).T))
     return batches
 
 
-def gains_on_tmscore(pairs, folder):
-    """(P, MEASURES) our scores minus TMscore's."""
-    program = outside.program("TMscore")
-    ours = SUPERPOSITION.compare(pairs)
-    theirs = [
-        run_tmscore(program, first, second, folder)[1]
-        for first, second in zip(pairs.ca[pairs.first], pairs.ca[pairs.second], strict=True)
-    ]
-    return np.transpose([ours[name] - [scores[name] for scores in theirs] for name in MEASURES])
+def tmscores(pairs):
+    """(P, MEASURES)"""
+    program, models = (
+        outside.program("TMscore"),
+        zip(pairs.ca[pairs.first], pairs.ca[pairs.second], strict=True),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        runs = [run_tmscore(program, first, second, Path(folder))[1] for first, second in models]
+    return np.array([[scores[name] for name in MEASURES] for scores in runs])
+
+
+def own_scores(pairs):
+    scores = SUPERPOSITION.compare(pairs)
+    return np.transpose([scores[name] for name in MEASURES])
+
+
+def gains_on_tmscore(pairs):
+    return own_scores(pairs) - tmscores(pairs)
+
+
+@cache
+def both_scores(pool):
+    """For each target, ours and TMscore's."""
+    return [(own_scores(pairs), tmscores(pairs)) for pairs in random_batches(pool)]
 
 
 def share_much_lower(gains):
@@ -78,11 +97,8 @@ def share_much_lower(gains):
     return (gains[:, :2] < -0.015).any(axis=1).mean()
 
 
-def test_scores_are_level_with_tmscore(tmp_path):
-    gains = {
-        pool: np.concatenate([gains_on_tmscore(pairs, tmp_path) for pairs in random_batches(pool)])
-        for pool in PAIRS
-    }
+def test_scores_are_level_with_tmscore():
+    gains = {pool: np.concatenate([ours - theirs for ours, theirs in both_scores(pool)]) for pool in PAIRS}
     gains["All"] = np.concatenate(list(gains.values()))
     print("\nPool", "Pairs", *MEASURES, "Over 0.015 lower", sep=" | ")
     for pool, values in gains.items():
@@ -95,17 +111,32 @@ def test_scores_are_level_with_tmscore(tmp_path):
         assert (values.mean(axis=0) >= [-0.002, -0.002, -0.005, -0.005]).all(), pool
 
 
-def test_mirror_images_score_as_in_tmscore(tmp_path):
+def test_pools_of_four_have_tmscores_leader():
+    """With three partners to a model, one poor search could decide a ranking."""
+    losses, gains = [], []
+    for pairs, (ours, theirs) in zip(random_batches("CASP15"), both_scores("CASP15"), strict=True):
+        is_in_pair = np.eye(4)[pairs.first] + np.eye(4)[pairs.second]
+        own_means, their_means = (is_in_pair.T @ scores[:, :2] / 3 for scores in (ours, theirs))
+        losses.append(their_means.max(axis=0) - their_means[own_means.argmax(axis=0), [0, 1]])
+        gains.append(ours - theirs)
+    print(f"\nPools of four: the worst pair is {np.vstack(gains)[:, :2].min():+.4f}")
+    for name, loss in zip(MEASURES, np.transpose(losses), strict=False):
+        print(f"{name}: same leader in {(loss == 0).sum()} of {len(loss)}, at most {loss.max():.4f} behind")
+    assert share_much_lower(np.vstack(gains)) <= 0.01
+    assert np.max(losses) <= 0.005
+
+
+def test_mirror_images_score_as_in_tmscore():
     ca = random_batches("T0951")[0].ca[:20]
-    gains = gains_on_tmscore(batch([*ca, *-ca], range(20), range(20, 40)), tmp_path)
+    gains = gains_on_tmscore(batch([*ca, *-ca], range(20), range(20, 40)))
     assert abs(gains.mean(axis=0)).max() < 0.005
 
 
 @pytest.mark.parametrize("length", [300, 600])
-def test_long_models_with_no_fold_in_common_are_level_with_tmscore(length, tmp_path):
+def test_long_models_with_no_fold_in_common_are_level_with_tmscore(length):
     ca = [pairs.ca[0, :length] for pairs in random_batches("CASP15") if pairs.target.length >= length]
     first, second = np.triu_indices(len(ca), 1)
-    gains = gains_on_tmscore(batch(ca, first[:40], second[:40]), tmp_path)
+    gains = gains_on_tmscore(batch(ca, first[:40], second[:40]))
     print(
         f"\nUnrelated, {length} residues",
         len(gains),

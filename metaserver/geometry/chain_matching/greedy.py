@@ -13,22 +13,16 @@ from metaserver.geometry.chain_matching.matches import (
     measure_deviations,
     superposable,
 )
+from metaserver.geometry.chain_matching.rigid import closeness
 from metaserver.geometry.compiling import inlined, njit
 
 _MAX_EXTENSIONS = 8
-_HALF_CLOSE = 5.0**2  # Å²
 _CLEARLY_BETTER = 1.05
-
-
-@inlined
-def closeness(deviation: float) -> float:
-    """From 1 for chains that coincide towards 0."""
-    return _HALF_CLOSE / (_HALF_CLOSE + deviation)
 
 
 @njit
 def extend_greedily(
-    matches: Matches, table: Floats, seeds: list[int], coverage: Doubles, mapping: Indexes
+    matches: Matches, table: Floats, seeds: Indexes, coverage: Doubles, mapping: Indexes
 ) -> Indexes:
     """The best mapping grown from the most promising seeds, if it clearly beats the one given."""
     best = _CLEARLY_BETTER * _agreement(matches, _local_deviations(matches, table, mapping))

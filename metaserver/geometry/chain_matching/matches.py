@@ -8,28 +8,48 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metaserver.geometry.arrays import Doubles, Floats, Indexes
-from metaserver.geometry.chain_matching.assignment import cheapest_assignment
-from metaserver.geometry.compiling import inlined, njit
+from metaserver.geometry.arrays import Doubles, Floats, Indexes, aligned_zeros, read_only
+from metaserver.geometry.chain_matching.assignment import Assignment, solve
+from metaserver.geometry.compiling import inlined, njit_in_place
 from metaserver.geometry.fitting import (
     Matrix,
     Moments,
     Point,
     Transform,
+    add_points,
     dot,
     fit,
     fit_exactly,
     inner_product,
+    load_matrices,
+    load_points,
     minus,
+    no_moments,
+    plus,
+    position,
     rotated,
+    scaled,
+    store_totals,
     transposed,
 )
-from metaserver.geometry.simd import LANES, Vector, absolute, if_less, load, maximum, splat, store
+from metaserver.geometry.simd import (
+    LANES,
+    Vector,
+    absolute,
+    if_less,
+    lane_sums,
+    lane_value,
+    load,
+    maximum,
+    splat,
+    store,
+    whole_vectors,
+)
 
-# Rows of the table. All but the first and the rotation are means over the residues that both chains have.
-_SHARED, _SPREAD, _MOBILE, _FIXED, _COVARIANCE, _ROTATION, _ROWS = 0, 1, 2, 5, 8, 17, 26
+# Rows of the table. Between the first and the rotation are means over the residues that both chains have.
+_SHARED, _MOBILE, _FIXED, _COVARIANCE, _SPREAD, _ROTATION, _ROWS = 0, 1, 4, 7, 16, 17, 26
+_PRESENT = 3
 _UNRELATED = 1e8  # Å², the deviation of a match that shares no residue
-FORBIDDEN = 1e12
 _FULL_WEIGHT = 100  # residues: longer chains count no more than this, as in OpenStructure
 
 
@@ -39,7 +59,7 @@ class Matches(NamedTuple):
     mobile: Indexes  # (N,) the chain of the first model
     fixed: Indexes  # (N,) the chain of the second
     starts: Indexes  # (C + 1,) each chain's first match
-    chain_starts: Indexes  # (C + 1,) each chain's first residue
+    columns: Indexes  # (C + 1,) each chain's first in `Models.residues`
     weights: Doubles  # (C,) each chain's share of a mean deviation
 
 
@@ -47,95 +67,92 @@ def list_matches(chain_starts: Indexes, chain_subunits: Indexes) -> Matches:
     mobile, fixed = np.array(np.nonzero(chain_subunits[:, None] == chain_subunits))
     weights = np.minimum(np.diff(chain_starts), _FULL_WEIGHT)
     starts = np.searchsorted(mobile, np.arange(len(chain_starts)))
-    return Matches(mobile, fixed, starts, chain_starts, weights / weights.sum())
+    return Matches(
+        mobile, fixed, starts, np.cumsum([0, *whole_vectors(np.diff(chain_starts))]), weights / weights.sum()
+    )
 
 
-@njit
-def centred_chains(ca: Floats, chain_starts: Indexes) -> tuple[Floats, Floats]:
-    """Residues and chains, as (M, 4, L) and (M, C, 4).
+class Models(NamedTuple):
+    residues: Floats  # (M, 4, columns) x, y, z about the chain's centre and 1; zeros in gaps and in padding
+    chains: Floats  # (M, C, 4) each one's centre and size
 
-    A residue is x, y, z about its chain's centre and 1, or zeros if missing. A chain is its centre and size.
-    """
-    residues = np.zeros((len(ca), 4, ca.shape[1]), np.float32)
+
+def centre_chains(ca: Floats, chain_starts: Indexes, matches: Matches) -> Models:
     chains = np.zeros((len(ca), len(chain_starts) - 1, 4), np.float32)
+    models = Models(aligned_zeros(len(ca), 4, matches.columns[-1]), chains)
+    _centre_chains(read_only(ca, np.float32), read_only(chain_starts), matches.columns, models)
+    return models
+
+
+@njit_in_place
+def _centre_chains(ca: Floats, chain_starts: Indexes, columns: Indexes, models: Models) -> None:
     for model in range(len(ca)):
-        for chain, centre in enumerate(chains[model]):
-            span = range(chain_starts[chain], chain_starts[chain + 1])
-            present = [residue for residue in span if not np.isnan(ca[model, residue, 0])]
-            centre[3] = len(present)
-            for residue in present:
-                for axis in range(3):
-                    centre[axis] += ca[model, residue, axis] / len(present)
-            for residue in present:
-                residues[model, 3, residue] = 1
-                for axis in range(3):
-                    residues[model, axis, residue] = ca[model, residue, axis] - centre[axis]
-    return residues, chains
+        for chain in range(len(chain_starts) - 1):
+            points, centre = (
+                ca[model, chain_starts[chain] : chain_starts[chain + 1]],
+                models.chains[model, chain],
+            )
+            total, count = Point(0.0, 0.0, 0.0), 0
+            for residue in range(len(points)):
+                if not np.isnan(points[residue, 0]):
+                    total, count = plus(total, position(points, residue)), count + 1
+            centre[0], centre[1], centre[2] = scaled(total, 1 / max(count, 1))
+            centre[3] = count
+            for residue in range(len(points)):
+                if not np.isnan(points[residue, 0]):
+                    models.residues[model, _PRESENT, columns[chain] + residue] = 1
+                    for axis in range(3):
+                        models.residues[model, axis, columns[chain] + residue] = (
+                            points[residue, axis] - centre[axis]
+                        )
 
 
-@njit
-def measure_matches(
-    matches: Matches, mobile: Floats, mobile_chains: Floats, fixed: Floats, fixed_chains: Floats
-) -> Floats:
-    """The table of two models, each as `centred_chains` gives it."""
-    table = np.zeros((_ROWS, -(-len(matches.mobile) // LANES) * LANES), np.float32)
-    starts = matches.chain_starts
+def new_table(matches: Matches, rows: int = _ROWS) -> Floats:
+    return aligned_zeros(rows, whole_vectors(len(matches.mobile)))
+
+
+@inlined
+def measure_matches(matches: Matches, models: Models, mobile: int, fixed: int, table: Floats) -> None:
+    """Fill in the table of two models."""
+    own, others, columns = models.residues[mobile], models.residues[fixed], matches.columns
     for match, chain in enumerate(matches.mobile):
-        partner, length = matches.fixed[match], starts[chain + 1] - starts[chain]
-        _take_moments(table[:, match], mobile, fixed, starts[chain], starts[partner], length)
-        _centre_moments(table[:, match], mobile_chains[chain], fixed_chains[partner])
-    _superpose(table)
-    return table
-
-
-@inlined
-def _take_moments(
-    column: Floats, mobile: Floats, fixed: Floats, start: int, other_start: int, length: int
-) -> None:
-    shared = spread = mx = my = mz = fx = fy = fz = np.float32(0)
-    xx = xy = xz = yx = yy = yz = zx = zy = zz = np.float32(0)
-    for offset in range(length):
-        i, j = (
-            np.uintp(start + offset),
-            np.uintp(other_start + offset),
-        )  # unsigned, so that the loop vectorises
-        both = mobile[3, i] * fixed[3, j]
-        x, y, z = mobile[0, i] * both, mobile[1, i] * both, mobile[2, i] * both
-        u, v, w = fixed[0, j] * both, fixed[1, j] * both, fixed[2, j] * both
-        shared, spread = shared + both, spread + (x * x + y * y + z * z + u * u + v * v + w * w)
-        mx, my, mz, fx, fy, fz = mx + x, my + y, mz + z, fx + u, fy + v, fz + w
-        xx, xy, xz = xx + x * u, xy + x * v, xz + x * w
-        yx, yy, yz = yx + y * u, yy + y * v, yz + y * w
-        zx, zy, zz = zx + z * u, zy + z * v, zz + z * w
-    column[_SHARED] = shared
-    share = np.float32(1) / max(shared, np.float32(1))
-    for row, total in enumerate((spread, mx, my, mz, fx, fy, fz, xx, xy, xz, yx, yy, yz, zx, zy, zz)):
-        column[_SPREAD + row] = total * share
-
-
-@inlined
-def _centre_moments(column: Floats, mobile_centre: Floats, fixed_centre: Floats) -> None:
-    """Take the moments about the shared residues' centres, and put those back in the models' frames."""
-    for i in range(3):
-        column[_SPREAD] -= column[_MOBILE + i] ** 2 + column[_FIXED + i] ** 2
-        for j in range(3):
-            column[_COVARIANCE + 3 * i + j] -= column[_MOBILE + i] * column[_FIXED + j]
-    for i in range(3):
-        column[_MOBILE + i] += mobile_centre[i]
-        column[_FIXED + i] += fixed_centre[i]
-
-
-@inlined
-def _superpose(table: Floats) -> None:
-    origin = Point(splat(0), splat(0), splat(0))
+        partner, column = matches.fixed[match], table[:, match]
+        spread, moments = splat(0), no_moments(splat(0))
+        for here in range(columns[chain], columns[chain + 1], LANES):
+            there = here - columns[chain] + columns[partner]
+            both = load(own, _PRESENT, here) * load(others, _PRESENT, there)
+            one, other = scaled(load_points(own, 0, here), both), scaled(load_points(others, 0, there), both)
+            spread, moments = (
+                spread + dot(one, one) + dot(other, other),
+                add_points(moments, both, one, other),
+            )
+        store_totals(moments, column)
+        column[_SPREAD] = lane_value(lane_sums((spread,)), 0)
     for block in range(0, table.shape[1], LANES):
-        rotation = fit(Moments(splat(1), origin, origin, _matrices(table, _COVARIANCE, block))).rotation
-        for i, row in enumerate(rotation):
-            for j, value in enumerate(row):
-                store(table, _ROTATION + 3 * i + j, block, value)
+        _centre_and_superpose(table, block)
+    for match, chain in enumerate(matches.mobile):
+        for axis in range(3):  # back into the models' frames
+            table[_MOBILE + axis, match] += models.chains[mobile, chain, axis]
+            table[_FIXED + axis, match] += models.chains[fixed, matches.fixed[match], axis]
 
 
-@njit
+@inlined
+def _centre_and_superpose(table: Floats, block: int) -> None:
+    """Turn sums into means about the centres of the shared residues, and fill in the rotations."""
+    share = 1 / maximum(load(table, _SHARED, block), 1)
+    for row in range(_MOBILE, _ROTATION):
+        store(table, row, block, load(table, row, block) * share)
+    mobile, fixed = load_points(table, _MOBILE, block), load_points(table, _FIXED, block)
+    products = load_matrices(table, _COVARIANCE, block)
+    store(table, _SPREAD, block, load(table, _SPREAD, block) - dot(mobile, mobile) - dot(fixed, fixed))
+    rotation = fit(Moments(splat(1), mobile, fixed, products)).rotation
+    for i in range(3):
+        for j in range(3):
+            store(table, _COVARIANCE + 3 * i + j, block, products[i][j] - mobile[i] * fixed[j])
+            store(table, _ROTATION + 3 * i + j, block, rotation[i][j])
+
+
+@njit_in_place
 def measure_deviations(table: Floats, seed: int, deviations: Floats) -> None:
     """Fill `deviations[0]` with each match's mean squared deviation when the match `seed` is superposed."""
     rotation = _matrix(table, _ROTATION, seed)
@@ -154,7 +171,7 @@ def measure_under(table: Floats, transform: Transform, deviations: Floats) -> No
 def measure_errors(table: Floats, transform: Transform, errors: Floats) -> None:
     """Fill two rows with the parts of each match's deviation that shifting and turning would remove."""
     for block in range(0, table.shape[1], LANES):
-        best = _overlap(table, block, _matrices(table, _ROTATION, block))
+        best = _overlap(table, block, load_matrices(table, _ROTATION, block))
         _store_cost(table, errors, 0, block, _offset(table, block, transform))
         _store_cost(
             table, errors, 1, block, 2 * maximum(best - _overlap(table, block, transform.rotation), 0)
@@ -163,14 +180,14 @@ def measure_errors(table: Floats, transform: Transform, errors: Floats) -> None:
 
 @inlined
 def _overlap(table: Floats, block: int, rotation: Matrix) -> Vector:
-    return inner_product(rotation, transposed(_matrices(table, _COVARIANCE, block)))
+    return inner_product(rotation, transposed(load_matrices(table, _COVARIANCE, block)))
 
 
 @inlined
 def _offset(table: Floats, block: int, transform: Transform) -> Vector:
     """The squared distance between the two chains' centres."""
-    aim = minus(_points(table, _FIXED, block), transform.translation)
-    gap = minus(rotated(_points(table, _MOBILE, block), transform.rotation), aim)
+    aim = minus(load_points(table, _FIXED, block), transform.translation)
+    gap = minus(rotated(load_points(table, _MOBILE, block), transform.rotation), aim)
     return dot(gap, gap)
 
 
@@ -198,15 +215,12 @@ def superpose_all(matches: Matches, table: Floats, mapped: list[int]) -> Transfo
 
 
 @inlined
-def assign(matches: Matches, match_costs: Floats, gap_costs: Doubles) -> tuple[Indexes, float]:
-    """The mapping of least weighted mean cost, and that mean."""
-    costs = np.full((len(matches.weights), len(matches.weights)), FORBIDDEN)
+def assign(matches: Matches, match_costs: Floats, gap_costs: Doubles, assignment: Assignment) -> float:
+    """Solve for the mapping of least weighted mean cost, and return that mean."""
     for match, chain in enumerate(matches.mobile):
-        costs[chain, matches.fixed[match]] = matches.weights[chain] * cost_of(match_costs, gap_costs, match)
-    mapping, total = cheapest_assignment(costs), 0.0
-    for chain, partner in enumerate(mapping):
-        total += costs[chain, partner]
-    return mapping, total
+        cost = matches.weights[chain] * cost_of(match_costs, gap_costs, match)
+        assignment.costs[chain, matches.fixed[match]] = cost
+    return solve(assignment)
 
 
 @inlined
@@ -237,13 +251,3 @@ def _point(table: Floats, row: int, match: int) -> Point:
 @inlined
 def _matrix(table: Floats, row: int, match: int) -> Matrix:
     return Matrix(_point(table, row, match), _point(table, row + 3, match), _point(table, row + 6, match))
-
-
-@inlined
-def _points(table: Floats, row: int, block: int) -> Point:
-    return Point(load(table, row, block), load(table, row + 1, block), load(table, row + 2, block))
-
-
-@inlined
-def _matrices(table: Floats, row: int, block: int) -> Matrix:
-    return Matrix(_points(table, row, block), _points(table, row + 3, block), _points(table, row + 6, block))

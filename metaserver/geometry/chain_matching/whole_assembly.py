@@ -10,7 +10,7 @@ likeliest mapping if the two errors are independent and of unknown size.
 
 import numpy as np
 
-from metaserver.geometry.arrays import Doubles, Floats, Indexes
+from metaserver.geometry.arrays import Floats, Indexes
 from metaserver.geometry.chain_matching.matches import (
     Matches,
     assign,
@@ -20,6 +20,7 @@ from metaserver.geometry.chain_matching.matches import (
     superposable,
     superpose_all,
 )
+from metaserver.geometry.chain_matching.rigid import Search
 from metaserver.geometry.compiling import inlined, njit
 
 _MAX_STARTS, _MAX_ROUNDS = 12, 8
@@ -28,17 +29,15 @@ _LEAST_ERROR = 1.0  # Å², so that an exact agreement of one kind does not sile
 
 
 @njit
-def refit_on_all_chains(
-    matches: Matches, table: Floats, gap_costs: Doubles, seeds: list[int], coverage: Doubles
-) -> tuple[Indexes, float]:
+def refit_on_all_chains(matches: Matches, search: Search, seed_count: int) -> tuple[Indexes, float]:
     """The likeliest mapping that the seeds of most coverage lead to, and its mean squared deviation."""
-    mapping, lowest, untried = np.arange(len(matches.weights)), np.inf, coverage.copy()
-    deviations = np.empty((1, table.shape[1]), np.float32)
-    for _ in range(min(len(seeds), _MAX_STARTS)):
+    table, deviations, untried = search.table, search.deviations, search.coverage[:seed_count].copy()
+    mapping, lowest = np.arange(len(matches.weights)), np.inf
+    for _ in range(min(seed_count, _MAX_STARTS)):
         index = untried.argmax()
         untried[index] = -1
-        measure_deviations(table, seeds[index], deviations)
-        candidate, error = _iterate(matches, table, gap_costs, assign(matches, deviations, gap_costs)[0])
+        measure_deviations(table, search.seeds[index], deviations)
+        candidate, error = _iterate(matches, search, _assigned(matches, deviations, search))
         if error < lowest * _CLEARLY_LESS:
             mapping, lowest = candidate, error
     mapped = superposable(matches, table, mapping)
@@ -47,8 +46,9 @@ def refit_on_all_chains(
 
 
 @njit
-def _iterate(matches: Matches, table: Floats, gap_costs: Doubles, mapping: Indexes) -> tuple[Indexes, float]:
+def _iterate(matches: Matches, search: Search, mapping: Indexes) -> tuple[Indexes, float]:
     """The mapping at which the product of the two mean errors stops falling, and that product."""
+    table = search.table
     errors, costs = np.empty((2, table.shape[1]), np.float32), np.empty((1, table.shape[1]), np.float32)
     best, lowest = mapping, np.inf
     for _ in range(_MAX_ROUNDS):
@@ -60,8 +60,14 @@ def _iterate(matches: Matches, table: Floats, gap_costs: Doubles, mapping: Index
         best, lowest = mapping, position * orientation
         for match in range(len(matches.mobile)):
             costs[0, match] = errors[0, match] / position + errors[1, match] / orientation
-        mapping = assign(matches, costs, gap_costs)[0]
+        mapping = _assigned(matches, costs, search)
     return best, lowest
+
+
+@inlined
+def _assigned(matches: Matches, costs: Floats, search: Search) -> Indexes:
+    assign(matches, costs, search.gap_costs, search.assignment)
+    return search.assignment.column_of.copy()
 
 
 @inlined

@@ -17,10 +17,10 @@ from metaserver.geometry.arrays import Doubles, Floats, Indexes, read_only
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.distances.blocks import BLOCK_SIZE, Cells, distance, plan_cells, position
 from metaserver.geometry.distances.local import LocalDistances, count_cell, list_local, room_for_lists
-from metaserver.geometry.distances.thresholds import RADIUS, THRESHOLDS, count_kept, total_kept
+from metaserver.geometry.distances.thresholds import ALL_LANES, RADIUS, THRESHOLDS, count_kept, total_kept
 from metaserver.geometry.fitting import Point
 from metaserver.geometry.simd import LANES, if_bit, less_bits, load, maximum, splat, store
-from metaserver.geometry.spheres import bounding_spheres, near_spheres
+from metaserver.geometry.spheres import enclose, near_spheres
 
 _UNIQUE, _EQUIVALENT = 0, 1
 
@@ -81,10 +81,7 @@ def atom_lddt(
 def _residue_spheres(atoms: Floats, references: Indexes, residue_starts: Indexes) -> Floats:
     spheres = np.empty((len(references), 4, len(residue_starts) - 1 + LANES), np.float32)
     for index, model in enumerate(references):
-        own = bounding_spheres(atoms[model].T, residue_starts)
-        for row in range(4):
-            for residue in range(own.shape[1]):
-                spheres[index, row, residue] = own[row, residue]
+        enclose(atoms[model].T, residue_starts, spheres[index])
     return spheres
 
 
@@ -192,8 +189,8 @@ def _count_after_swaps(
             there = _after_swap(
                 coordinates, atoms, columns[column], swaps[atoms.residues[columns[column]], cell]
             )
-            counter = count_kept(counter, distance(here, there) - lists.lengths[reference, index])
-        store(sums, cell, 0, load(sums, cell, 0) + total_kept(counter, lists.counts[reference]))
+            counter = count_kept(counter, distance(here, there) - lists.lengths[reference, index], ALL_LANES)
+        store(sums, cell, 0, load(sums, cell, 0) + total_kept(counter))
 
 
 @inlined

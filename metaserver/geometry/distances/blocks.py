@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from metaserver.geometry.arrays import Floats, Indexes
+from metaserver.geometry.arrays import Floats, Indexes, aligned_zeros
 from metaserver.geometry.compiling import inlined
-from metaserver.geometry.fitting import Point, dot, minus
-from metaserver.geometry.simd import LANES, Vector, load, sqrt, store
+from metaserver.geometry.fitting import Point, dot, load_points, minus
+from metaserver.geometry.simd import LANES, Vector, sqrt, store
 
 BLOCK_ROWS, BLOCK_COLUMNS = 16, 32
 BLOCK_SIZE = BLOCK_ROWS * BLOCK_COLUMNS
@@ -22,7 +22,7 @@ BLOCK_SIZE = BLOCK_ROWS * BLOCK_COLUMNS
 class Cells(NamedTuple):
     """The cells that a list of (reference, model) pairs needs, group by group."""
 
-    coordinates: Floats  # (groups, 3 L, LANES): x, y and z of each residue in turn
+    coordinates: Floats  # as `in_lanes` gives them
     tables: Floats  # (groups, BLOCK_SIZE, LANES): room for the distances of one block
     groups: Indexes  # (cells,)
     references: Indexes  # (cells,) as group * LANES + lane
@@ -35,7 +35,7 @@ def plan_cells(ca: Floats, references: Indexes, others: Indexes) -> Cells:
     used = np.zeros(len(ca), bool)
     used[references] = used[others] = True
     place = np.cumsum(used) - 1
-    coordinates = _in_lanes(ca[used])
+    coordinates = in_lanes(ca[used])
     group_count, model_count = len(coordinates), len(coordinates) * LANES
 
     references = place[references]
@@ -47,7 +47,7 @@ def plan_cells(ca: Floats, references: Indexes, others: Indexes) -> Cells:
     cell_starts[cell_keys] = np.arange(len(cell_keys)) * LANES
     return Cells(
         coordinates,
-        _empty_vectors(group_count, BLOCK_SIZE),
+        aligned_zeros(group_count, BLOCK_SIZE, LANES),
         cell_keys // model_count,
         cell_keys % model_count,
         references,
@@ -55,22 +55,15 @@ def plan_cells(ca: Floats, references: Indexes, others: Indexes) -> Cells:
     )
 
 
-def _in_lanes(ca: Floats) -> Floats:
+def in_lanes(ca: Floats) -> Floats:
+    """(groups, 3 L, LANES): x, y and z of each residue in turn, NaN in the lanes that are left over."""
     models = ca.reshape(len(ca), 3 * ca.shape[1])
-    coordinates = _empty_vectors(-(-len(models) // LANES), models.shape[1])
+    coordinates = aligned_zeros(-(-len(models) // LANES), models.shape[1], LANES)
     coordinates[-1:] = np.nan
     for group, vectors in enumerate(coordinates):
         members = models[group * LANES : (group + 1) * LANES]
         vectors[:, : len(members)] = members.T
     return coordinates
-
-
-def _empty_vectors(groups: int, rows: int) -> Floats:
-    """A (groups, rows, LANES) array in which no vector straddles two cache lines."""
-    size = groups * rows * LANES
-    room = np.empty(size + LANES, np.float32)
-    start = -room.ctypes.data // room.itemsize % LANES
-    return room[start : start + size].reshape(groups, rows, LANES)
 
 
 def all_blocks(length: int) -> Indexes:
@@ -79,16 +72,6 @@ def all_blocks(length: int) -> Indexes:
     row, column = np.nonzero(row_starts[:, None] < column_starts + BLOCK_COLUMNS)
     rows, columns = row_starts[row], column_starts[column]
     return np.column_stack([rows, rows + BLOCK_ROWS, columns, columns + BLOCK_COLUMNS]).clip(max=length)
-
-
-def blocks_of_residue(residue: int, length: int) -> Indexes:
-    """Blocks that hold each pair of one residue once."""
-    itself = (residue, residue + 1)
-    before = [(start, min(start + BLOCK_SIZE, residue), *itself) for start in range(0, residue, BLOCK_SIZE)]
-    after = [
-        (*itself, start, min(start + BLOCK_SIZE, length)) for start in range(residue, length, BLOCK_SIZE)
-    ]
-    return np.array(before + after, np.intp)
 
 
 @inlined
@@ -105,14 +88,15 @@ def measure_block(coordinates: Floats, block: Indexes, table: Floats) -> int:
 
 @inlined
 def position(coordinates: Floats, point: int) -> Point:
-    return Point(
-        load(coordinates, 3 * point, 0),
-        load(coordinates, 3 * point + 1, 0),
-        load(coordinates, 3 * point + 2, 0),
-    )
+    return load_points(coordinates, 3 * point, 0)
+
+
+@inlined
+def squared_distance(one: Point, other: Point) -> Vector:
+    gap = minus(one, other)
+    return dot(gap, gap)
 
 
 @inlined
 def distance(one: Point, other: Point) -> Vector:
-    gap = minus(one, other)
-    return sqrt(dot(gap, gap))
+    return sqrt(squared_distance(one, other))

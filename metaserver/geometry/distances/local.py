@@ -1,4 +1,4 @@
-"""What both kinds of lDDT do with a block: list each reference's local distances, and count those kept.
+"""What lDDT on atoms does with a block: list each reference's local distances, and count those kept.
 
 A *local distance* is one under 15 Å in the reference.
 """
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined
 from metaserver.geometry.distances.blocks import BLOCK_SIZE
-from metaserver.geometry.distances.thresholds import RADIUS, count_kept, total_kept
+from metaserver.geometry.distances.thresholds import ALL_LANES, RADIUS, count_kept, total_kept
 from metaserver.geometry.simd import LANES, Vector, if_less, lane_value, load, splat
 
 _LIST_SIZE = BLOCK_SIZE + 16  # not a power of two, or all models' lists would compete for the same cache sets
@@ -58,5 +58,5 @@ def count_cell(tables: Floats, group: int, lists: LocalDistances, reference: int
     table, model, counter = tables[group], np.uintp(reference), splat(0)
     for index in range(lists.counts[model]):
         error = load(table, lists.places[model, index] ^ swap, 0) - lists.lengths[model, index]
-        counter = count_kept(counter, error)
-    return total_kept(counter, lists.counts[model])
+        counter = count_kept(counter, error, ALL_LANES)
+    return total_kept(counter)

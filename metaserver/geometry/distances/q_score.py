@@ -3,7 +3,7 @@
 import numpy as np
 
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
-from metaserver.geometry.compiling import inlined, njit
+from metaserver.geometry.compiling import inlined, njit_in_place
 from metaserver.geometry.distances.blocks import all_blocks, measure_block, plan_cells
 from metaserver.geometry.exponential import exp_minus
 from metaserver.geometry.simd import LANES, Vector, if_less, load, splat, store
@@ -31,7 +31,7 @@ def q_sums(ca: Floats, first: Indexes, second: Indexes) -> Doubles:
     return sums.take(cells.pair_places)
 
 
-@njit
+@njit_in_place
 def _add_up(
     coordinates: Floats,
     tables: Floats,

@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import types
 from numba.extending import intrinsic
 
-from metaserver.geometry.simd import LANES, VECTOR, Typed, lanewise
+from metaserver.geometry.simd import LANES, VECTOR, Typed, as_flags, call, lanewise
 
 RADIUS = np.float32(15)
 THRESHOLDS = (0.5, 1.0, 2.0, 4.0)
+ALL_LANES = -1
 
 _WORDS = ir.VectorType(ir.IntType(32), LANES)
-_UNDER_ALL, _UNDER_NONE = 125, 129  # the stored exponents of 0.25 and 4
+_BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
+_UNDER_NONE = 129  # the stored exponent of 4
 
 
 def _words(number: int) -> Any:
@@ -23,24 +26,28 @@ def _words(number: int) -> Any:
 
 
 @intrinsic
-def count_kept(_: Any, counter: Any, error: Any) -> Typed:
-    """Add an error of either sign to each lane's count. NaN is under no threshold. Start from `splat(0)`."""
+def count_kept(_: Any, counter: Any, error: Any, lanes: Any) -> Typed:
+    """Add an error of either sign to the count of each lane whose bit is set. Start from `splat(0)`.
 
-    def emit(builder: Any, counter: Any, error: Any) -> Any:
-        exponent = builder.lshr(builder.shl(builder.bitcast(error, _WORDS), _words(1)), _words(24))
-        for comparison, limit in (">", _words(_UNDER_ALL)), ("<", _words(_UNDER_NONE)):
-            exponent = builder.select(builder.icmp_signed(comparison, exponent, limit), exponent, limit)
-        return builder.bitcast(builder.add(builder.bitcast(counter, _WORDS), exponent), counter.type)
+    NaN is under no threshold.
+    """
 
-    return VECTOR(counter, error), lanewise(emit)
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        counts, errors = (builder.bitcast(vector, _WORDS) for vector in arguments[:2])
+        exponent = builder.lshr(errors, _words(23))
+        # Subtracting byte by byte, with 0 for a negative result, also clears the sign.
+        both = (builder.bitcast(words, _BYTES) for words in (_words(_UNDER_NONE), exponent))
+        below = builder.bitcast(call(builder, f"llvm.usub.sat.v{4 * LANES}i8", *both), _WORDS)
+        kept = call(builder, f"llvm.umin.v{LANES}i32", below, _words(len(THRESHOLDS)))
+        counts = builder.select(as_flags(builder, arguments[2], LANES), builder.add(counts, kept), counts)
+        return builder.bitcast(counts, arguments[0].type)
+
+    return VECTOR(VECTOR, VECTOR, types.int64), generate
 
 
 @intrinsic
-def total_kept(_: Any, counter: Any, errors: Any) -> Typed:
-    """As ordinary numbers, the thresholds passed by the `errors` errors that each lane has counted."""
-
-    def emit(builder: Any, counter: Any, errors: Any) -> Any:
-        most = builder.mul(builder.fptosi(errors, _WORDS), _words(_UNDER_NONE))
-        return builder.sitofp(builder.sub(most, builder.bitcast(counter, _WORDS)), counter.type)
-
-    return VECTOR(counter, errors), lanewise(emit)
+def total_kept(_: Any, counter: Any) -> Typed:
+    """A counter as ordinary numbers."""
+    return VECTOR(counter), lanewise(
+        lambda builder, bits: builder.sitofp(builder.bitcast(bits, _WORDS), bits.type)
+    )

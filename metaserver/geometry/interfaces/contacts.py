@@ -5,17 +5,17 @@ A contact is two residues of different chains that have heavy atoms less than 5 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, product
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from metaserver.geometry.arrays import Floats, Indexes, read_only
-from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.simd import LANES, if_less, lane_numbers, largest_lane, minimum, splat
-from metaserver.geometry.spheres import bounding_spheres, near_spheres, squared_distances
+from metaserver.geometry.compiling import njit_in_place
+from metaserver.geometry.interfaces.near_residues import Residues, find_near_residues
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -23,53 +23,72 @@ if TYPE_CHECKING:
 CONTACT_CUTOFF = 5.0
 
 Interface = tuple[Sequence[int], Sequence[int]]  # the chains of each side
+Counts = NDArray[np.int32]
 
 
 @dataclass(frozen=True)
 class ResiduePairs:
-    """Residues of different chains that lie near each other, in order of model, `lower` and `upper`."""
+    """Residues that lie near each other across each of K interfaces, in order of model and interface."""
 
-    model_count: int
-    chain_starts: Indexes  # (C + 1,) each chain's first residue
-    models: Indexes  # (N,)
-    lower: Indexes  # (N,) the residue that comes first in the target
-    upper: Indexes
+    length: int  # of the target
+    interface_count: int
+    starts: Indexes  # (M K + 1,) the first pair of each model's each interface
+    lower: Residues  # (N,) the residue that comes first in the target
+    upper: Residues
     distances: Floats  # (N,) between their nearest atoms
 
     @classmethod
     def find(
-        cls, atoms: Floats, residue_starts: Indexes, chain_starts: Indexes, cutoff: float = CONTACT_CUTOFF
+        cls,
+        atoms: Floats,
+        residue_starts: Indexes,
+        chain_starts: Indexes,
+        cutoff: float = CONTACT_CUTOFF,
+        *,
+        interfaces: Sequence[Interface] | None = None,
     ) -> ResiduePairs:
-        """In (M, A, 3) atoms. `residue_starts` (L + 1,) gives each residue's first atom."""
-        found = _find(
-            read_only(atoms, np.float32), read_only(residue_starts), read_only(chain_starts), cutoff
-        )
-        return cls(len(atoms), chain_starts, *found)
+        """In (M, A, 3) atoms. `residue_starts` (L + 1,) gives each residue's first atom.
 
-    def take(self, rows: Indexes) -> ResiduePairs:
-        columns = self.models[rows], self.lower[rows], self.upper[rows], self.distances[rows]
-        return ResiduePairs(self.model_count, self.chain_starts, *columns)
+        Without `interfaces`, all pairs of chains count as one.
+        """
+        if interfaces is None:
+            chain_pairs = [list(combinations(range(len(chain_starts) - 1), 2))]
+        else:
+            chain_pairs = [list(product(*sides)) for sides in interfaces]
+        found = find_near_residues(atoms, residue_starts, chain_starts, chain_pairs, cutoff)
+        return cls(int(chain_starts[-1]), len(chain_pairs), *found)
 
-    def by_interface(self, interfaces: Iterable[Interface]) -> Iterator[ResiduePairs]:
-        """For each interface, the pairs with one residue on each side."""
-        chains = len(self.chain_starts) - 1
-        chain_of = np.repeat(np.arange(chains), np.diff(self.chain_starts))
-        chain_pairs = chain_of[self.lower] * chains + chain_of[self.upper]
-        order = np.argsort(chain_pairs, kind="stable")
-        starts = np.searchsorted(chain_pairs[order], np.arange(chains**2 + 1))
-        for sides in interfaces:
-            wanted = [min(pair) * chains + max(pair) for pair in product(*sides)]
-            rows = np.concatenate([order[starts[pair] : starts[pair + 1]] for pair in wanted])
-            yield self.take(np.sort(rows, kind="stable"))
+    @property
+    def sizes(self) -> Indexes:
+        """(M, K) how many pairs each model has."""
+        return np.diff(self.starts).reshape(-1, self.interface_count)
 
-    def model_starts(self) -> Indexes:
-        """(M + 1,) each model's first pair."""
-        return np.searchsorted(self.models, np.arange(self.model_count + 1))
+    @property
+    def models(self) -> Indexes:
+        """(N,) each pair's."""
+        sizes = self.sizes.sum(axis=1)
+        return np.repeat(np.arange(len(sizes)), sizes)
 
-    def count_shared(self, first: Indexes, second: Indexes) -> tuple[Indexes, Indexes]:
-        """(M,) how many pairs each model has, and (P,) how many both `first` and `second` have."""
-        members = self.lower * self.chain_starts[-1] + self.upper
-        return _set_sizes(members, self.model_starts(), first, second)
+    def closer_than(self, cutoff: float) -> ResiduePairs:
+        rows = np.flatnonzero(self.distances < cutoff)
+        return self._taken(rows, self.interface_count, np.searchsorted(rows, self.starts))
+
+    def by_interface(self) -> Iterator[ResiduePairs]:
+        for interface, sizes in enumerate(self.sizes.T):
+            starts = np.concatenate([[0], np.cumsum(sizes)])
+            shifts = self.starts[interface : -1 : self.interface_count] - starts[:-1]
+            yield self._taken(np.arange(starts[-1]) + np.repeat(shifts, sizes), 1, starts)
+
+    def _taken(self, rows: Indexes, interface_count: int, starts: Indexes) -> ResiduePairs:
+        columns = self.lower[rows], self.upper[rows], self.distances[rows]
+        return ResiduePairs(self.length, interface_count, starts, *columns)
+
+    def count_shared(self, first: Indexes, second: Indexes) -> Counts:
+        """(P, K) how many pairs both models have."""
+        return _count_shared(self._keys(), self.starts, self.interface_count, first, second)
+
+    def _keys(self) -> Indexes:
+        return self.lower.astype(np.intp) * self.length + self.upper
 
     def as_matrices(self) -> tuple[csr_array, csr_array]:
         """Of the K distinct pairs: (M, K) which of them each model has, and (K, L) their residues."""
@@ -78,30 +97,27 @@ class ResiduePairs:
         def ones(rows: Indexes, columns: Indexes, shape: tuple[int, int]) -> csr_array:
             return csr_array((np.ones(len(rows), np.float32), (rows, columns)), shape)
 
-        length = self.chain_starts[-1]
-        distinct, which = np.unique(self.lower * length + self.upper, return_inverse=True)
-        count, residues = len(distinct), np.concatenate(np.divmod(distinct, length))
+        distinct, which = np.unique(self._keys(), return_inverse=True)
+        count, residues = len(distinct), np.concatenate(np.divmod(distinct, self.length))
         return (
-            ones(self.models, which, (self.model_count, count)),
-            ones(np.tile(np.arange(count), 2), residues, (count, length)),
+            ones(self.models, which, (len(self.sizes), count)),
+            ones(np.tile(np.arange(count), 2), residues, (count, self.length)),
         )
 
 
 def ics(contacts: ResiduePairs, first: Indexes, second: Indexes) -> Floats:
     """(P,) interface contact similarity: the F1 score of the contacts. NaN where neither model has one."""
-    sizes, shared = contacts.count_shared(first, second)
+    sizes, shared = contacts.sizes.sum(axis=1), contacts.count_shared(first, second).sum(axis=1)
     with np.errstate(invalid="ignore"):
         return (2 * shared / (sizes[first] + sizes[second])).astype(np.float32)
 
 
 def ips(contacts: ResiduePairs, first: Indexes, second: Indexes) -> Floats:
     """(P,) interface patch similarity: the Jaccard index of the residues in contacts. NaN without any."""
-    length = contacts.chain_starts[-1]
-    models, residues = np.divmod(
-        np.unique(contacts.models * length + [contacts.lower, contacts.upper]), length
-    )
-    starts = np.searchsorted(models, np.arange(contacts.model_count + 1))
-    sizes, shared = _set_sizes(residues, starts, first, second)
+    in_contacts = np.unique(contacts.models * contacts.length + [contacts.lower, contacts.upper])
+    models, residues = np.divmod(in_contacts, contacts.length)
+    starts = np.searchsorted(models, np.arange(len(contacts.sizes) + 1))
+    sizes, shared = np.diff(starts), _count_shared(residues, starts, 1, first, second)[:, 0]
     with np.errstate(invalid="ignore"):
         return (shared / (sizes[first] + sizes[second] - shared)).astype(np.float32)
 
@@ -121,62 +137,36 @@ def ips_per_residue(contacts: ResiduePairs, first: Indexes, second: Indexes) -> 
     return np.where(touches[first] | touches[second], touches[first] & touches[second], np.float32(np.nan))
 
 
-def _set_sizes(members: Indexes, starts: Indexes, first: Indexes, second: Indexes) -> tuple[Indexes, Indexes]:
-    return np.diff(starts), _intersect(members, starts, read_only(first), read_only(second))
-
-
-@njit
-def _intersect(members: Indexes, starts: Indexes, first: Indexes, second: Indexes) -> Indexes:
-    """How many members each pair shares. Model m's are `members[starts[m] : starts[m + 1]]`, sorted."""
-    shared = np.empty(len(first), np.intp)
-    for pair in range(len(first)):
-        here, here_end = np.uintp(starts[first[pair]]), np.uintp(starts[first[pair] + 1])
-        there, there_end = np.uintp(starts[second[pair]]), np.uintp(starts[second[pair] + 1])
-        count = 0
-        while here < here_end and there < there_end:
-            one, other = members[here], members[there]
-            count += one == other
-            here += np.uintp(one <= other)
-            there += np.uintp(other <= one)
-        shared[pair] = count
+def _count_shared(members: Indexes, starts: Indexes, sets: int, first: Indexes, second: Indexes) -> Counts:
+    """(P, sets) how many members a pair shares. `starts` says where each set of each model begins."""
+    shared, order = np.zeros((len(first), sets), np.int32), np.argsort(first, kind="stable")
+    marks = np.zeros(members.max(initial=0) // 8 + 1, np.uint8)
+    _intersect(members, starts, read_only(first), read_only(second), order, marks, shared)
     return shared
 
 
-@njit
-def _find(
-    atoms: Floats, residue_starts: Indexes, chain_starts: Indexes, cutoff: float
-) -> tuple[Indexes, Indexes, Indexes, Floats]:
-    length = chain_starts[-1]
-    points = np.full((3, atoms.shape[1] + LANES), np.nan, np.float32)
-    near = np.empty(length, np.intp)
-    models = []
-    lower = []
-    upper = []
-    distances = []
-    for model in range(len(atoms)):
-        for atom in range(atoms.shape[1]):
-            for axis in range(3):
-                points[axis, atom] = atoms[model, atom, axis]
-        spheres = bounding_spheres(points, residue_starts)
-        for chain in range(len(chain_starts) - 2):
-            later = chain_starts[chain + 1]
-            for residue in range(chain_starts[chain], later):
-                for index in range(near_spheres(spheres, residue, spheres, later, length, cutoff, near)):
-                    distance = _nearest_atoms(points, residue_starts, residue, near[index])
-                    if distance < cutoff:
-                        models.append(model)
-                        lower.append(residue)
-                        upper.append(near[index])
-                        distances.append(distance)
-    return np.array(models), np.array(lower), np.array(upper), np.array(distances)
-
-
-@inlined
-def _nearest_atoms(points: Floats, starts: Indexes, residue: int, other: int) -> float:
-    nearest = splat(np.inf)
-    for block in range(starts[other], starts[other + 1], LANES):
-        squared = splat(np.inf)
-        for atom in range(starts[residue], starts[residue + 1]):
-            squared = minimum(squared_distances(points, np.uintp(atom), block), squared)
-        nearest = if_less(lane_numbers(), starts[other + 1] - block, minimum(squared, nearest), nearest)
-    return np.sqrt(-largest_lane(-nearest))
+@njit_in_place
+def _intersect(
+    members: Indexes,
+    starts: Indexes,
+    first: Indexes,
+    second: Indexes,
+    order: Indexes,
+    marks: NDArray[np.uint8],
+    shared: Counts,
+) -> None:
+    """`marks` has a bit for each member of the first model, which the `order` of pairs seldom changes."""
+    sets, marked = shared.shape[1], range(0)
+    for pair in order:
+        own = range(starts[first[pair] * sets], starts[(first[pair] + 1) * sets])
+        if own.start != marked.start or own.stop != marked.stop:
+            for index in marked:
+                marks[members[index] // 8] = 0
+            for index in own:
+                marks[members[index] // 8] |= 1 << members[index] % 8
+            marked = own
+        for column in range(sets):
+            place, count = second[pair] * sets + column, 0
+            for member in members[starts[place] : starts[place + 1]]:
+                count += marks[np.uintp(member // 8)] >> member % 8 & 1
+            shared[pair, column] = count

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
 from metaserver.geometry.compiling import inlined, njit
 from metaserver.geometry.simd import LANES, Vector, if_less, lane_value, splat
-from metaserver.geometry.spheres import bounding_spheres, near_spheres, squared_distances
+from metaserver.geometry.spheres import enclose, near_spheres, squared_distances
 
 
 def in_blocks(points: Floats, chain_starts: Indexes) -> tuple[Floats, Indexes, Indexes]:
@@ -67,7 +67,9 @@ def _touching(models: Floats, starts: Indexes, cutoffs: Doubles) -> NDArray[np.b
 
 @inlined
 def block_spheres(model: Floats) -> Floats:
-    return bounding_spheres(model, np.arange(0, model.shape[1] + 1, LANES))
+    spheres = np.empty((4, model.shape[1] // LANES + LANES), np.float32)
+    enclose(model, np.arange(0, model.shape[1] + 1, LANES), spheres)
+    return spheres
 
 
 @inlined
@@ -91,6 +93,6 @@ def near_strips(
 def _nearest_squared(model: Floats, block: int, other_block: int) -> Vector:
     nearest = splat(np.inf)
     for column in range(other_block, other_block + LANES):
-        squared = squared_distances(model, column, block)
+        squared = squared_distances(model, column, model, block)
         nearest = if_less(squared, nearest, squared, nearest)
     return nearest

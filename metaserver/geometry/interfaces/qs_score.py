@@ -135,7 +135,7 @@ def _find_contacts(model: Floats, starts: Indexes) -> Contacts:
                 strips.extend(found)
     values = np.empty((len(strips), 2 * LANES), np.float32)
     for strip, (column, block) in enumerate(strips):
-        distance = sqrt(squared_distances(model, column, block))
+        distance = sqrt(squared_distances(model, column, model, block))
         store(values, strip, 0, distance)
         store(values, strip, LANES, _weight(distance))
     return strips, values, interfaces
@@ -151,7 +151,7 @@ def _add_shared(contacts: Contacts, model: Floats, groups: Indexes, sums: Double
         for strip in range(start, stop):
             column, block = strips[strip]
             distance, weight = load(values, strip, 0), load(values, strip, LANES)
-            other_distance = sqrt(squared_distances(model, column, block))
+            other_distance = sqrt(squared_distances(model, column, model, block))
             other_weight = _weight(other_distance)
             lesser, greater = minimum(weight, other_weight), maximum(weight, other_weight)
             similarity = 1 - absolute(distance - other_distance) * (1 / CONTACT_CUTOFF)

@@ -2,8 +2,8 @@
 
 Coordinates are in Å, with NaN where a model lacks the residue. Row i is the same residue in every model.
 
-Each SIMD lane holds one candidate. `seeding` fits stretches of the chain, `refinement` improves the best of
-those fits, and each score is the best that any candidate reaches.
+`seeding` fits stretches of the chain. `refinement` improves the best of those fits that differ, and then each
+goal's best once more, for as long as there is something to gain. Each score is the best that any fit reaches.
 
 Arithmetic is float32. A residue within 0.0001 Å of a cutoff may fall on either side, and a straight tail
 beyond about 4,000 Å begins to blur the fit of the domain at its end. Swapping or moving the models, or
@@ -17,8 +17,10 @@ from numpy.typing import ArrayLike
 
 from metaserver.geometry.arrays import Doubles, Floats, read_only
 from metaserver.geometry.superposition.goals import GOALS, Goal, tm_scale
+from metaserver.geometry.superposition.residues import new_layouts
 from metaserver.geometry.superposition.search import measure_pairs, search_pairs
 from metaserver.geometry.superposition.settings import choose_passes
+from metaserver.geometry.superposition.tables import new_workspace
 
 __all__ = ["Goal", "PairSearch", "Superpositions", "superpose"]
 
@@ -34,7 +36,7 @@ class Superpositions(NamedTuple):
 class PairSearch:
     """P pairs among the models `ca` (M, L, 3). A pair's results depend on nothing else in the batch.
 
-    `lengths` (P,) and `nucleic` set TM-score's d0. A `thorough` search takes about twenty-five times as long.
+    `lengths` (P,) and `nucleic` set TM-score's d0. A `thorough` search takes some fifty times as long.
     """
 
     def __init__(
@@ -81,7 +83,10 @@ class PairSearch:
         for settings, max_close_residues in self._passes:
             poor_fits = np.flatnonzero(sums[:, Goal.WITHIN_4] < max_close_residues)
             if len(poor_fits):
-                search_pairs(self._models, self._pairs, self._d0, poor_fits, settings, sums, transforms)
+                room = new_layouts(len(self._models), self._length), new_workspace(self._length, settings)
+                search_pairs(
+                    self._models, self._pairs, self._d0, poor_fits, settings, *room, sums, transforms
+                )
         return sums, transforms
 
 

@@ -1,94 +1,99 @@
 """The compiled entry points: the search over a batch of pairs, and distances under its results."""
 
-import numpy as np
-
 from metaserver.geometry.arrays import Doubles, Floats, Indexes
-from metaserver.geometry.compiling import inlined, njit
-from metaserver.geometry.fitting import Matrix, Point, dot, minus, rotated, scaled
+from metaserver.geometry.compiling import inlined, njit_in_place
+from metaserver.geometry.fitting import Matrix, Point, Transform, dot, position
 from metaserver.geometry.superposition.goals import GOALS
-from metaserver.geometry.superposition.moments import is_present, match_residues, position
-from metaserver.geometry.superposition.refinement import refine
-from metaserver.geometry.superposition.seeding import fit_seeds, select_seeds
+from metaserver.geometry.superposition.refinement import refine, start_from_best, start_from_seeds
+from metaserver.geometry.superposition.residues import (
+    Layouts,
+    Pair,
+    lay_out_model,
+    match_residues,
+    squared_gap,
+)
+from metaserver.geometry.superposition.scores import best_so_far
+from metaserver.geometry.superposition.seeding import fit_seeds
 from metaserver.geometry.superposition.settings import SearchSettings
-from metaserver.geometry.superposition.tables import TRANSFORM_ROWS, Table, best_column, new_workspace
+from metaserver.geometry.superposition.tables import PAIRS_AT_ONCE, TRANSFORM_FIELDS, Table, Workspace, place
 
 
-@njit
+@njit_in_place
 def search_pairs(
     models: Floats,
     pairs: Indexes,
     d0: Floats,
     chosen: Indexes,
     settings: SearchSettings,
+    layouts: Layouts,
+    space: Workspace,
     sums: Doubles,
     transforms: Doubles,
 ) -> None:
     """For the `chosen` pairs, improve on `sums` (P, GOALS) and, unless empty, `transforms` (P, GOALS, 4, 3).
 
+    The pairs are taken a few at a time: first their refinements from seeds, then those from their best fits.
     A transform is a rotation's three rows, then a translation.
     """
-    space = new_workspace(models.shape[1], settings)
-    origins = _origins(models, pairs, chosen)
-    for pair in chosen:
-        mobile, fixed = pairs[pair, 0], pairs[pair, 1]
-        mobile_origin, fixed_origin = position(origins, mobile), position(origins, fixed)
-        residues = match_residues(models[mobile], mobile_origin, models[fixed], fixed_origin, space.residues)
-        if len(residues) == 0:
-            continue
-        fit_seeds(residues, settings, space)
-        select_seeds(settings, space)
-        refine(residues, d0[pair], settings, space)
-        for goal in range(GOALS):
-            best = best_column(space.scores, goal)
-            if space.scores[goal, best] <= sums[pair, goal]:
-                continue
-            sums[pair, goal] = space.scores[goal, best]
-            if len(transforms):
-                _export_transform(space.candidates, best, mobile_origin, fixed_origin, transforms[pair, goal])
+    for start in range(0, len(chosen), PAIRS_AT_ONCE):
+        some, first = chosen[start : start + PAIRS_AT_ONCE], 0
+        for is_seeded in True, False:
+            count = 0
+            for slot, index in enumerate(some):
+                if is_seeded:
+                    pair = _begin(models, pairs[index], d0[index], slot, settings, layouts, space)
+                    if pair.residues:
+                        count = start_from_seeds(
+                            slot, fit_seeds(pair, settings, space), count, settings, space
+                        )
+                elif space.pairs[slot].residues:
+                    count = start_from_best(slot, first, count, settings, space)
+            first = refine(layouts.points, first, count, settings, space)
+        for slot, index in enumerate(some):
+            origins = position(layouts.origins, pairs[index, 0]), position(layouts.origins, pairs[index, 1])
+            for goal in range(GOALS):
+                total, best = best_so_far(slot, goal, space)
+                if len(transforms) and total > sums[index, goal]:
+                    _export_transform(space.candidates, best, *origins, transforms[index, goal])
+                sums[index, goal] = max(sums[index, goal], total)
 
 
 @inlined
-def _origins(models: Floats, pairs: Indexes, chosen: Indexes) -> Floats:
-    """(M, 3) the centre of each model in use. The search measures from there, to spare float32's digits."""
-    origins = np.zeros((len(models), 3), np.float32)
-    done = np.zeros(len(models), np.bool_)
-    for pair in chosen:
-        for model in pairs[pair, 0], pairs[pair, 1]:
-            if not done[model]:
-                origins[model, 0], origins[model, 1], origins[model, 2] = _centre(models[model])
-                done[model] = True
-    return origins
-
-
-@inlined
-def _centre(model: Table) -> Point:
-    total, count = Point(0.0, 0.0, 0.0), 0
-    for residue in range(len(model)):
-        point = position(model, residue)
-        if is_present(point):
-            total = Point(total.x + point.x, total.y + point.y, total.z + point.z)
-            count += 1
-    return scaled(total, 1 / max(count, 1))
+def _begin(
+    models: Floats,
+    both: Indexes,
+    d0: float,
+    slot: int,
+    settings: SearchSettings,
+    layouts: Layouts,
+    space: Workspace,
+) -> Pair:
+    for model in both:
+        lay_out_model(models, model, settings, layouts)
+    pair, kept = match_residues(models, both[0], both[1], slot, settings, layouts), space.pairs[slot]
+    kept.mobile, kept.fixed, kept.residues, kept.d0 = pair.mobile, pair.fixed, pair.residues, d0
+    for goal in range(GOALS):
+        space.best[slot, goal] = 0
+    return pair
 
 
 @inlined
 def _export_transform(
-    candidates: Table, column: int, mobile_origin: Point, fixed_origin: Point, transform: Doubles
+    candidates: Table, record: int, mobile_origin: Point, fixed_origin: Point, transform: Doubles
 ) -> None:
     """Copy a candidate out, for coordinates that are not measured from the models' centres."""
-    for row in range(TRANSFORM_ROWS):
-        transform[row // 3, row % 3] = candidates[row, column]
+    for field in range(TRANSFORM_FIELDS):
+        transform[field // 3, field % 3] = candidates[place(record, field)]
     for axis in range(3):
         transform[3, axis] += fixed_origin[axis] - dot(position(transform, axis), mobile_origin)
 
 
-@njit
+@njit_in_place
 def measure_pairs(models: Floats, pairs: Indexes, transforms: Doubles, squares: Floats) -> None:
     """Fill in `squares` (P, L) with each residue's squared distance under its pair's transform (P, 4, 3)."""
     for pair in range(len(pairs)):
         mobile, fixed, transform = models[pairs[pair, 0]], models[pairs[pair, 1]], transforms[pair]
         rotation = Matrix(position(transform, 0), position(transform, 1), position(transform, 2))
+        moving = Transform(rotation, position(transform, 3))
         for residue in range(len(mobile)):
-            aim = minus(position(fixed, residue), position(transform, 3))
-            gap = minus(rotated(position(mobile, residue), rotation), aim)
-            squares[pair, residue] = dot(gap, gap)
+            squares[pair, residue] = squared_gap(position(mobile, residue), position(fixed, residue), moving)

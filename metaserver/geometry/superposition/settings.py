@@ -1,107 +1,164 @@
 """How hard to search: which stretches of the chain seed the search, and how the best seeds are improved.
 
-The numbers were tuned against the TMscore program. docs/accuracy.md gives the accuracy that they reach.
+The numbers were tuned together against the TMscore program, for the least time at the accuracy that
+docs/accuracy.md gives. No one of them means much alone.
 """
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, get_type_hints
 
 import numpy as np
 
-from metaserver.geometry.arrays import Floats, Indexes
-from metaserver.geometry.superposition.goals import S_SCALE
+from metaserver.geometry.arrays import Floats, Records
+from metaserver.geometry.superposition.goals import S_SCALE, Goal
 
 
 class Rating(IntEnum):
-    """Seeds are rated three ways, by sums like TM-score's with RATING_SCALES for d0."""
+    """Seeds are rated three ways, by TM-scores with RATING_SCALES for d0."""
 
     TIGHT = 0
     MEDIUM = 1
     LOOSE = 2
 
 
-RATING_SCALES = (0.9, 3.4, 8.2)
+RATING_SCALES = (0.65, 2.5, 8.8)  # in Å
+GROWTH_SCALE = 2.4  # in Å: about how near a segment must come to join a seed's second fit
+FIRST_SEEDS = 16
+# A refinement that has just beaten its best count by this share of the residues gets more rounds.
+RISE, MORE_ROUNDS, MOST_ROUNDS = 0.004, 2, 12
+# Once a seed is taken, its rating falls by this share, and by half as much for seeds so many Å from it.
+MARKDOWN, MARKDOWN_DISTANCES = 0.37, (0.78, 4.7, 1.2)
+# The thresholds below hold at this length. Shorter chains get more effort, and longer ones less.
+USUAL_LENGTH, SHORT_EXPONENT, LONG_EXPONENT = 150, 2.7, 0.48
 
 
 class Refinement(NamedTuple):
-    """One lane's way of improving a seed: fit again and again on the residues within a shrinking radius."""
+    """One way of improving a superposition: fit again and again on the residues within a shrinking radius.
 
+    Each is meant for one goal but scored on all.
+    """
+
+    goal: Goal
     rating: Rating  # picks its seed
-    first_radius: float  # in Å
-    last_radius: float
+    rounds: int  # at most
+    last_radius: float  # in Å, or for TM-score in multiples of d0
+    radius_step: float  # by which it shrinks each round
     # Extra weight within the radius, from distance 0 to the edge. The smooth weight at distance 0 is 1.
-    centre_bonus: float = 0
-    edge_bonus: float = 0
-    in_d0: bool = False  # whether the radii are multiples of TM-score's d0 instead
+    centre_bonus: float
+    edge_bonus: float
+    # From a seed: the least share of the top rating that the seed must have. From a goal's best fit: the
+    # share of residues within reach that is worth one round; four times as many are worth two.
+    threshold: float
 
 
-# Each is meant for one goal but scored on all. Those of one goal differ, so as not to end in one place.
-# Neighbours use different ratings, which lets the processor overlap their choices of seed.
-_REFINEMENTS = (
-    Refinement(Rating.TIGHT, 1.53, 1.12, 0.2, 50),  # 1 Å
-    Refinement(Rating.MEDIUM, 5.66, 4.44, 2, 180),  # 4 Å
-    Refinement(Rating.LOOSE, 11.5, 8.94, 2, 140),  # 8 Å
-    Refinement(Rating.TIGHT, 3.27, 1.19, 7, 50),  # 1 Å
-    Refinement(Rating.MEDIUM, 1.13, 1, in_d0=True),  # TM-score
-    Refinement(Rating.LOOSE, 1.76, 1, in_d0=True),  # TM-score
-    Refinement(Rating.TIGHT, 1.7, S_SCALE),  # S-score
-    Refinement(Rating.MEDIUM, 5.4, 3.83, 1, 13),  # 3.5 Å
-    Refinement(Rating.LOOSE, 12, 8.41, 2, 24),  # 8 Å
-    Refinement(Rating.TIGHT, 3.1, 2.27, 0.4, 60),  # 2 Å
-    Refinement(Rating.MEDIUM, 3.78, 2.27, 1, 300),  # 2 Å
-    Refinement(Rating.LOOSE, 14.2, 9.3, 0, 230),  # 8 Å
-    Refinement(Rating.TIGHT, 0.88, 0.56, 1, 12),  # 0.5 Å
-    Refinement(Rating.MEDIUM, 6.5, 3.76, 19, 42),  # MaxSub
-    Refinement(Rating.TIGHT, 1.54, 1.07, 4, 50),  # 1 Å
-    Refinement(Rating.MEDIUM, 8.6, 4.45, 14, 120),  # 4 Å
+_RECORD = np.dtype(
+    [(name, "f4" if kind is float else "i4") for name, kind in get_type_hints(Refinement).items()]
 )
-_RADIUS_EXPONENT = 1.25  # above 1, radii shrink faster at first
+
+_FROM_SEEDS = (
+    Refinement(Goal.WITHIN_1, Rating.TIGHT, 1, 1.52, 0, 7.2, 0.95, 0.42),
+    Refinement(Goal.S, Rating.MEDIUM, 1, 2.22, 0, 1, 0.67, 0),
+    Refinement(Goal.TM, Rating.LOOSE, 1, 1.05, 0, 0, 0, 0),
+    Refinement(Goal.WITHIN_2, Rating.MEDIUM, 2, 2.23, 3.4, 6.5, 1.8, 0.66),
+    Refinement(Goal.WITHIN_1, Rating.TIGHT, 1, 1.3, 0, 1.1, 3.3, 0.74),
+    Refinement(Goal.WITHIN_8, Rating.LOOSE, 2, 12.2, 0.96, 2, 7.8, 0.77),
+    Refinement(Goal.WITHIN_4, Rating.MEDIUM, 2, 4.44, 3.4, 51, 31, 0.69),
+    Refinement(Goal.WITHIN_HALF, Rating.TIGHT, 4, 0.631, 0.55, 15, 9.7, 0.98),
+    Refinement(Goal.WITHIN_2, Rating.TIGHT, 1, 1.64, 0, 0.71, 50, 0.92),
+    Refinement(Goal.TM, Rating.LOOSE, 3, 1.21, 1.3, 0, 0, 0.95),
+    Refinement(Goal.MAXSUB, Rating.MEDIUM, 4, 3.51, 0.75, 5.9, 150, 0.87),
+    Refinement(Goal.WITHIN_1, Rating.TIGHT, 1, 1.22, 0, 0, 0.72, 0.94),
+    Refinement(Goal.WITHIN_8, Rating.LOOSE, 5, 6.51, 3.4, 3.1, 1.9, 0.96),
+    Refinement(Goal.WITHIN_4, Rating.MEDIUM, 2, 3.99, 1.6, 20, 59, 0.74),
+)
+_FROM_BEST = (
+    Refinement(Goal.WITHIN_HALF, Rating.TIGHT, 1, 0.605, 0, 0.16, 44, 0.043),
+    Refinement(Goal.WITHIN_1, Rating.TIGHT, 4, 1.17, 0.05, 0.083, 190, 0.0059),
+    Refinement(Goal.WITHIN_2, Rating.MEDIUM, 7, 2.3, 0.089, 0.87, 480, 0.011),
+    Refinement(Goal.WITHIN_4, Rating.MEDIUM, 5, 4.37, 0.31, 0.18, 260, 0.00058),
+    Refinement(Goal.WITHIN_8, Rating.LOOSE, 5, 8.92, 0.54, 0.24, 200, 0.00015),
+    Refinement(Goal.TM, Rating.LOOSE, 5, 1.01, 0.0022, 0, 0, 0.15),
+    Refinement(Goal.MAXSUB, Rating.MEDIUM, 5, 3.78, 0.31, 4.6, 28, 0.086),
+    Refinement(Goal.S, Rating.TIGHT, 1, 2.58, 0, 0, 0.087, 0.51),
+    Refinement(Goal.WITHIN_3_5, Rating.MEDIUM, 5, 4.84, 0.29, 0.22, 15, 0.19),
+)
 
 
 class SearchSettings(NamedTuple):
-    """A search as tables for the kernel. Seeds and refinements come in sixteens, to fill any vector."""
+    """A search as tables for the kernel. Seeds come in sixteens, to fill any vector."""
 
     segment_count: int  # to aim for
+    longest_segment: int  # in residues
     windows: Floats  # (2, seeds) each one's share of the chain, and its place from 0 (start) to 1 (end)
-    ratings: Indexes  # (refinements,)
-    radii: Floats  # (rounds, refinements) in Å
-    radii_in_d0: Floats  # (rounds, refinements) added to those
-    bonuses: Floats  # (2, refinements) at the centre and at the edge
+    close_fit: float  # a tight rating above which the FIRST_SEEDS suffice
+    refinements: Records
+    seeded: int  # how many of those, the first, start from seeds
+    sample: int  # of residues, on which these are fitted
+    most_rounds: int
 
 
 def _settings(
-    *, segment_count: int, windows: Mapping[float, int], repeats: int, rounds: int
+    windows: Mapping[float, int],
+    segments: tuple[int, int],
+    from_seeds: Sequence[Refinement],
+    from_best: Sequence[Refinement],
+    close_fit: float = np.inf,
+    sample: int = sys.maxsize,
 ) -> SearchSettings:
     """`windows` says how many there are of each share of the chain; 0 stands for the shortest.
 
-    Each repeat runs every refinement again, from the seeds that earlier repeats have left.
+    `segments` is how many to aim for, and the most residues in one.
     """
     seeds = [(share, place) for share, count in windows.items() for place in np.linspace(0, 1, count)]
-    ratings, first, last, centre_bonuses, edge_bonuses, in_d0 = np.transpose(_REFINEMENTS * repeats)
-    radii = last + np.outer(np.linspace(1, 0, rounds) ** _RADIUS_EXPONENT, first - last)
-    return SearchSettings(
-        segment_count,
-        np.ascontiguousarray(np.transpose(seeds), np.float32),
-        ratings.astype(np.intp),
-        (radii * (1 - in_d0)).astype(np.float32),
-        (radii * in_d0).astype(np.float32),
-        np.array([centre_bonuses, edge_bonuses], np.float32),
-    )
+    table = np.ascontiguousarray(np.transpose(seeds), np.float32)
+    refinements = np.array([*from_seeds, *from_best], _RECORD)
+    most_rounds = max(MOST_ROUNDS, int(refinements["rounds"].max()))
+    return SearchSettings(*segments, table, close_fit, refinements, len(from_seeds), sample, most_rounds)
 
 
-_WINDOWS = {1: 1, 0.5: 5, 0.225: 7, 0.12: 15, 0: 20}
-_USUAL = _settings(segment_count=36, windows=_WINDOWS, repeats=1, rounds=4)
-_SHORT = _settings(segment_count=48, windows=_WINDOWS, repeats=2, rounds=4)
-_THOROUGH = _settings(
-    segment_count=200, windows={1: 1, 0.5: 15, 0.25: 32, 0.12: 48, 0.05: 64, 0: 96}, repeats=8, rounds=20
+def _for_every_goal(rounds: int, widening: float, looser: int = 0) -> list[Refinement]:
+    """Refinements that always run, from a radius that is wider than their last by that share.
+
+    Their seeds are rated on a scale that is so many steps `looser` than suits the goal.
+    """
+    return [
+        each._replace(
+            rating=Rating(np.clip(each.rating + looser, Rating.TIGHT, Rating.LOOSE)),
+            rounds=rounds,
+            radius_step=each.last_radius * widening / (rounds - 1),
+            threshold=0,
+        )
+        for each in _FROM_BEST
+    ]
+
+
+def _in_three_ways(rounds: int) -> list[Refinement]:
+    return _for_every_goal(rounds, 0.7) + _for_every_goal(rounds, 0.3, -1) + _for_every_goal(rounds, 1.2, 1)
+
+
+_USUAL = _settings(
+    {1: 1, 0.38: 5, 0.085: 10, 0.21: 12, 0: 20}, (42, 13), _FROM_SEEDS, _FROM_BEST, close_fit=0.15, sample=384
 )
 _SECOND_PASS = _settings(
-    segment_count=80, windows={0.35: 8, 0.17: 16, 0.08: 24, 0.04: 16, 0: 32}, repeats=1, rounds=5
+    {0.5: 8, 0.25: 16, 0.12: 24, 0.06: 32, 0: 48}, (64, 12), _in_three_ways(5), _for_every_goal(4, 0.15)
 )
-_THIRD_PASS = _settings(segment_count=160, windows={0.08: 32, 0.04: 48, 0.02: 64, 0: 96}, repeats=2, rounds=5)
-
-_SHORT_CHAIN = 120  # below this length, each residue missed costs much of a score and effort costs little
+_THIRD_PASS = _settings(
+    {0.08: 32, 0.04: 48, 0.02: 64, 0: 96}, (160, 12), _in_three_ways(4), _for_every_goal(4, 0.15)
+)
+_THOROUGH = _settings(
+    {1: 1, 0.5: 15, 0.25: 32, 0.12: 48, 0.05: 64, 0: 96},
+    (200, 12),
+    _in_three_ways(20) * 5,
+    [
+        *_for_every_goal(20, 0.05),
+        *_for_every_goal(20, 0.2),
+        # These two climb to the very top of their sums.
+        Refinement(Goal.TM, Rating.LOOSE, 20, 1, 0, 0, 0, 0),
+        Refinement(Goal.S, Rating.TIGHT, 20, S_SCALE, 0, 0, 0, 0),
+    ],
+)
 
 
 class SearchPass(NamedTuple):
@@ -115,10 +172,8 @@ def choose_passes(length: int, thorough: bool) -> list[SearchPass]:
     """Models with no fold in common match best on a small fragment, which takes finer seeds to find."""
     if thorough:
         return [SearchPass(_THOROUGH)]
-    if length < _SHORT_CHAIN:
-        return [SearchPass(_SHORT)]
     return [
         SearchPass(_USUAL),
-        SearchPass(_SECOND_PASS, float(np.interp(length, [150, 280, 600], [0, 64, 128]))),
+        SearchPass(_SECOND_PASS, float(np.interp(length, [150, 280, 600], [0, 72, 128]))),
         SearchPass(_THIRD_PASS, float(np.interp(length, [250, 400], [0, 48]))),
     ]
