@@ -162,7 +162,8 @@ class QualityScores:
         self, models: Sequence[Model], indexes: list[int]
     ) -> Iterator[tuple[list[int], Future[list[Measurements]]]]:
         """A score that may be slow gets one model a task, so that its deadline is for one model."""
-        may_be_slow = self._provider != BUILT_IN or bool(self._needs)
+        has_pae = any(models[index].prediction.pae_file for index in indexes)
+        may_be_slow = self._provider != BUILT_IN or any(need != "pae" or has_pae for need in self._needs)
         size = 1 if may_be_slow else MODELS_PER_TASK
         priority: Priority = "bulk" if may_be_slow and len(indexes) > 1 else "quick"
         name, runner = self.quality.name, self.engine.runner

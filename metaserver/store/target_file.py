@@ -250,7 +250,7 @@ class TargetFile:
         time = now().isoformat()
         with self.database.transaction() as db:
             db.table("receipts").insert_all(
-                (asdict(receipt) | {"time": time} for receipt in receipts), replace=True
+                (vars(receipt) | {"time": time} for receipt in receipts), replace=True
             )
 
     def attachments(self) -> dict[str, RawFile]:

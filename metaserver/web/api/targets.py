@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from datetime import datetime
 
 from aiohttp import web
@@ -20,7 +20,7 @@ from metaserver.structures.target import Subunit
 from metaserver.web.access import is_signed_in
 from metaserver.web.keys import COLLECTOR, EVALUATOR, QUERIES, SEASON
 from metaserver.web.openapi import described
-from metaserver.web.replies import FORMAT_KEY, flag, json_reply, table_reply, wanted_format
+from metaserver.web.replies import FORMAT_KEY, encoded, flag, json_reply, table_reply, wanted_format
 from metaserver.web.target_view import query_of
 from metaserver.web.views.board import SCREEN_KEY, BoardRow, board_row, listed_targets
 from metaserver.web.views.partners import JobRow, job_of
@@ -160,8 +160,13 @@ async def target(request: web.Request) -> web.Response:
 async def receipts(request: web.Request) -> web.Response:
     """What became of each file, newest first."""
     live = await request.app[SEASON].open(request.match_info["id"])
-    found = await in_own_thread(live.stored.file.receipts)
-    return json_reply([DatedReceipt(**asdict(receipt), time=time) for time, receipt in found])
+
+    def reply() -> bytes:
+        return encoded(
+            [DatedReceipt(**vars(receipt), time=time) for time, receipt in live.stored.file.receipts()]
+        )
+
+    return json_reply(await in_own_thread(reply))
 
 
 def _correction(new: NewTarget, is_restored: bool, has_other_sequence: bool) -> Correction:
