@@ -70,9 +70,15 @@ class Engine:
             self.registry, self.runner, target, models, count, against_native, is_matched=is_matched
         )
         calls = [self.comparison(similarity, against_native) for similarity in similarities.values()]
-        for _, pairs, finished in tasks.run(tasks.grids(len(columns)), calls):
+        jobs, is_symmetric = tasks.grids(len(columns)), rows is columns and not against_native
+        if is_symmetric:
+            halves = (pairs[np.flatnonzero(pairs.first - len(columns) >= pairs.second)] for _, pairs in jobs)
+            jobs = ((None, half) for half in halves if len(half))
+        for _, pairs, finished in tasks.run(jobs, calls):
             for name, values in finished.result().items():
                 if name in applicable:
                     matrices[name][pairs.first - len(columns), pairs.second] = values
+                    if is_symmetric:
+                        matrices[name][pairs.second, pairs.first - len(columns)] = values
             progress(len(pairs))
         return matrices

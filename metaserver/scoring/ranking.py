@@ -131,7 +131,8 @@ class Ranking:
         positions = list(map(positions_of, sides))
         if np.isin(np.concatenate(positions), pool.ready(Needs((measure,)))).all():
             return pool.matrix(measure, *positions)
-        first, second = ([entry.model for entry in side] for side in sides)
+        first = [entry.model for entry in rows]
+        second = first if columns is None else [entry.model for entry in columns]
         return pool.engine.compare(pool.target, first, second, [measure])[measure]
 
     @cached_property

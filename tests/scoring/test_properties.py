@@ -56,7 +56,9 @@ def test_arrival_order_batching_and_threads_change_no_score(pool, method, random
 def test_similarities_are_symmetric_and_in_range(pool, name):
     target, models = pool
     measure = REGISTRY.measures[name]
-    matrix = pool_of(target, []).engine.compare(target, models, models, [name])[name]
+    matrix = pool_of(target, []).engine.compare(target, models, list(models), [name])[name]
+    halved = pool_of(target, []).engine.compare(target, models, models, [name])[name]
+    np.testing.assert_array_equal(matrix, halved)
     np.testing.assert_array_equal(matrix, matrix.T)
     values = matrix[~np.isnan(matrix)]
     assert ((measure.low <= values) & (values <= min(measure.high, target.length))).all()
