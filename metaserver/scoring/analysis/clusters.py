@@ -68,7 +68,9 @@ def cluster(ranking: Ranking, most: int | None = None) -> Clustering:
         groups, order = _linkage(similarity, linked, measure)
         numbers = {group: number for number, group in enumerate(dict.fromkeys(groups), 1)}
         labels = [numbers[group] for group in groups]
-    apart = [entry for entry, row in zip(entries, similarity, strict=True) if not row.any()]
+    sizes = Counter(labels)
+    alone = (row for row, label in enumerate(labels) if measure == POSE and sizes[label] == 1)
+    apart = [entries[row] for row in alone if not _similarity(ranking, [entries[row]]).item()]
 
     def matrix() -> Floats:
         return similarity if len(linked) == len(entries) else _similarity(ranking, entries)
