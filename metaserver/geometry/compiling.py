@@ -39,6 +39,7 @@ def njit_in_place(function: Kernel) -> Kernel:
     """Compile a kernel that makes no arrays, nor do its helpers: they fill in those that it is given.
 
     That spares the counting of references to arrays, an atomic operation wherever one is handed on.
+    A helper is compiled as its first caller is, so one that both kinds of kernel use must return no array.
     """
     return njit(function, _nrt=False)
 

@@ -59,6 +59,7 @@ def _dockq(batch: PairBatch, interfaces: Sequence[tuple[Sequence[int], Sequence[
         interfaces,
         cutoffs=NUCLEIC_CUTOFFS if target.has_nucleic_acid else PROTEIN_CUTOFFS,
         both_ways=not batch.against_native,
+        with_parts=False,
     )
     return over_directions("dockq", scores.dockq.reshape(-1, len(batch.first), len(interfaces)))
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from metaserver.geometry.interfaces.contacts import ResiduePairs
 from metaserver.geometry.interfaces.neighbours import interface_residues
 from metaserver.geometry.interfaces.qs_score import qs_scores, qs_scores_by_chain_pair
 from tests.support.assemblies import disturbed, ring
@@ -78,3 +79,18 @@ def test_interface_residues_lie_within_8_angstroms_of_another_chain(models):
     np.testing.assert_array_equal(
         interface_residues(cb, STARTS, np.full((len(STARTS) - 1,) * 2, 8.0)), expected
     )
+
+
+@pytest.mark.parametrize("spread", [3, 30], ids=["collapsed", "loose"])
+def test_near_residues_are_those_that_trying_every_atom_finds(spread):
+    """Three chains of residues with two atoms each. Collapsed, they have far more pairs than is usual."""
+    random, chain_starts = np.random.default_rng(0), np.array([0, 37, 40, 90])
+    atoms = (random.normal(0, spread, (2, 90, 1, 3)) + random.normal(size=(2, 90, 2, 3))).astype(np.float32)
+    atoms[random.random((2, 90, 2)) < 0.1] = np.nan
+    near = ResiduePairs.find(atoms.reshape(2, -1, 3), 2 * np.arange(91), chain_starts, 12)
+
+    distances = np.linalg.norm(atoms[:, :, None, :, None] - atoms[:, None, :, None], axis=-1)
+    chains = np.repeat(range(3), np.diff(chain_starts))
+    expected = np.argwhere((distances < 12).any(axis=(3, 4)) & (chains[:, None] < chains))
+    assert len(expected) > 20
+    assert sorted(np.column_stack([near.models, near.lower, near.upper]).tolist()) == expected.tolist()

@@ -1,4 +1,4 @@
-"""What the scores that compare internal distances share: one model per lane, one block at a time.
+"""Distances within models, with one model in each lane. The Q-score and lDDT on atoms compare them so too.
 
 LANES neighbouring models form a *group*. A *cell* is one reference model against one group, and yields
 LANES pairs' sums at once. Residue pairs are taken in small *blocks*, so a group's distances stay in the

@@ -87,11 +87,13 @@ def dockq(
     chain_order: Indexes | None = None,
     cutoffs: tuple[float, float] = (CONTACT_CUTOFF, INTERFACE_CUTOFF),
     both_ways: bool = False,
+    with_parts: bool = True,
 ) -> DockqScores:
     """Of P models against their references, among (M, A, 3) atoms; then, if `both_ways`, P the other way.
 
     Between sides of one size, the DockQ program takes the later in the reference's file for the receptor.
     `chain_order` (M, C) gives each chain's place there. Without it, the results of both choices are averaged.
+    Without `with_parts`, all but DockQ itself are left NaN and take no memory.
     """
     backbone = np.flatnonzero(np.isin(atom_names, BACKBONE))
     backbones, present = lay_out_backbones(atoms, backbone, residue_starts)
@@ -128,10 +130,12 @@ def dockq(
         np.zeros(len(interfaces), np.intp),
         *(np.zeros((rows, fits)) for rows in (SUMS, SUMS, 1)),
     )
-    shape = len(DockqScores._fields), 1 + both_ways, len(models), len(interfaces)
+    shape = len(DockqScores._fields) if with_parts else 1, 1 + both_ways, len(models), len(interfaces)
     scores, pairs = np.full(shape, np.nan, np.float32), read_only(np.column_stack([references, models]))
     _score_pairs(backbones, layout, pairs, contacts.count_shared(references, models), room, scores)
-    return DockqScores(*scores.reshape(shape[0], shape[1] * shape[2], shape[3]))
+    found = list(scores.reshape(shape[0], shape[1] * shape[2], shape[3]))
+    left_out = np.broadcast_to(np.float32("nan"), found[0].shape)
+    return DockqScores(*found + [left_out] * (len(DockqScores._fields) - len(found)))
 
 
 def _receptor_shares(
@@ -176,8 +180,8 @@ def _score_pairs(
                     found = _combine(
                         shared[pair, interface] / contacts, share, room, _FITS * index, direction
                     )
-                    for measure, value in enumerate(found):
-                        scores[measure, direction, pair, interface] = value
+                    for measure in range(len(scores)):
+                        scores[measure, direction, pair, interface] = found[measure]
 
 
 @inlined

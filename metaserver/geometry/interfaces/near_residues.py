@@ -1,7 +1,7 @@
 """The search for residues of two chains whose nearest atoms are within a cutoff.
 
-Each residue is tried against the spheres around *runs* of LANES residues, then against the residues of
-the near runs, and only then atom by atom.
+Spheres around *runs* of LANES residues are tried first, then those around single residues, and only then
+the atoms.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,6 @@ _USUAL_MOST = 8  # pairs found for each residue of a model
 class _Layout(NamedTuple):
     chain_pairs: Indexes  # (N, 2) the earlier chain first
     groups: Indexes  # (K + 1,) where each group of those begins
-    chain_starts: Indexes  # (C + 1,) each chain's first residue
     residue_starts: Indexes  # (L + 1,) each residue's first atom
     chain_runs: Indexes  # (C + 1,) each chain's first run
     run_residues: Indexes  # (R + 1,) each run's first residue
@@ -56,9 +55,9 @@ def find_near_residues(
     length = chain_starts[-1]
     runs = np.concatenate([*(np.arange(*span, LANES) for span in pairwise(chain_starts)), [length]])
     chain_pairs = np.sort(np.reshape(list(chain(*groups)), (-1, 2)))
-    by_chain = chain_pairs, np.cumsum([0, *map(len, groups)]), chain_starts
+    by_group = chain_pairs, np.cumsum([0, *map(len, groups)])
     by_run = np.searchsorted(runs, chain_starts), runs, residue_starts[runs]
-    layout = _Layout(*map(read_only, [*by_chain, residue_starts, *by_run]))
+    layout = _Layout(*map(read_only, [*by_group, residue_starts, *by_run]))
     model = _Model(
         points=aligned_zeros(3, atoms.shape[1] + LANES),
         residue_spheres=aligned_zeros(4, length + LANES),
@@ -79,7 +78,7 @@ def find_near_residues(
 @njit_in_place
 def _find(atoms: Floats, layout: _Layout, cutoff: float, model: _Model, found: _Found) -> None:
     """Pairs for which there is no room are counted all the same."""
-    count, groups = 0, len(layout.groups) - 1
+    count, groups, runs = 0, len(layout.groups) - 1, model.run_spheres
     for index in range(len(atoms)):
         for atom in range(atoms.shape[1]):
             for axis in range(3):
@@ -89,16 +88,27 @@ def _find(atoms: Floats, layout: _Layout, cutoff: float, model: _Model, found: _
         for group in range(groups):
             for row in range(layout.groups[group], layout.groups[group + 1]):
                 one, other = layout.chain_pairs[row, 0], layout.chain_pairs[row, 1]
-                for residue in range(layout.chain_starts[one], layout.chain_starts[one + 1]):
-                    count = _add_neighbours(residue, other, layout, cutoff, model, found, count)
+                first, last = layout.chain_runs[other], layout.chain_runs[other + 1]
+                for run in range(layout.chain_runs[one], layout.chain_runs[one + 1]):
+                    if near_spheres(runs, run, runs, first, last, cutoff, model.near_runs):
+                        for residue in range(layout.run_residues[run], layout.run_residues[run + 1]):
+                            count = _add_neighbours(residue, first, last, layout, cutoff, model, found, count)
             found.starts[index * groups + group + 1] = count
 
 
 @inlined
 def _add_neighbours(
-    residue: int, chain: int, layout: _Layout, cutoff: float, model: _Model, found: _Found, count: int
+    residue: int,
+    first: int,
+    last: int,
+    layout: _Layout,
+    cutoff: float,
+    model: _Model,
+    found: _Found,
+    count: int,
 ) -> int:
-    spheres, first, last = model.residue_spheres, layout.chain_runs[chain], layout.chain_runs[chain + 1]
+    """Those in the runs from `first` up to `last`. Returns the new count."""
+    spheres = model.residue_spheres
     for index in range(
         near_spheres(spheres, residue, model.run_spheres, first, last, cutoff, model.near_runs)
     ):
