@@ -14,7 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from metaserver.contract.descriptions import FROM_DOCSTRING
 from metaserver.contract.measure import Measure
-from metaserver.contract.sample import Sample
+from metaserver.contract.sample import Sample, similarity_sums
 from metaserver.structures.arrays import Floats, Indexes
 from metaserver.structures.target import Target
 
@@ -91,28 +91,40 @@ class Evidence:
     assembly: AssemblyEstimates | None = None  # of a complex, for a method that `reads_assembly`
     sample: Sample | None = None  # of a very large pool, for a method that `takes_sample`
 
+    @property
+    def columns(self) -> Indexes:
+        """The model of each column of `similarity`: the references, unless there is a sample."""
+        return self.sample.rows if self.sample else self.references
+
     @cached_property
     def is_self(self) -> NDArray[np.bool_]:
         """(N, R) where a model meets itself."""
-        return np.arange(len(self.names))[:, None] == self.references
+        return np.arange(len(self.names))[:, None] == self.columns
 
     @cached_property
     def independent(self) -> NDArray[np.bool_]:
         """(N, R) where the reference is from another family; see `from_other_sources`."""
-        return from_other_sources(self.families, np.arange(len(self.names)), self.references)
+        return from_other_sources(self.families, np.arange(len(self.names)), self.columns)
 
     def agreement(self, measure: str) -> Scores:
         """(N,) each model's mean similarity to its independent references; 0 if it has none."""
-        totals = self.similarity[measure].sum(axis=1, where=self.independent, dtype=float)
-        return totals / np.maximum(self.independent.sum(axis=1), 1)
+        groups, references = _groups(self.families, self.references), self.references
+        totals = similarity_sums(
+            self.similarity[measure], references, np.ones(len(references)), groups, self.sample
+        )
+        own = np.bincount(groups[references], minlength=len(groups))[groups]
+        return totals / np.maximum(len(references) - own, 1)
 
 
 def from_other_sources(sources: NDArray[np.str_], models: Indexes, references: Indexes) -> NDArray[np.bool_]:
     """(models, references) where the two differ in source. With one source, any other model counts."""
+    groups = _groups(sources, references)
+    return groups[models, None] != groups[references]
+
+
+def _groups(sources: NDArray[np.str_], references: Indexes) -> Indexes:
     codes = np.unique(sources, return_inverse=True)[1]
-    if len(np.unique(codes[references])) > 1:
-        return codes[models, None] != codes[references]
-    return models[:, None] != references
+    return codes if len(np.unique(codes[references])) > 1 else np.arange(len(codes))
 
 
 def difficulty(gdt_ts: Floats, references: Indexes) -> tuple[Difficulty, float]:

@@ -103,10 +103,6 @@ class Ranking:
             return self.pool.columns(measures, own, columns)
         return {name: self.matrix(name, rows, self.compared) for name in measures}
 
-    def sample_among(self, rows: Sequence[Entry]) -> Indexes | None:
-        """Where `compared` stand among these rows, if the ranking is sampled."""
-        return np.flatnonzero([not entry.sampled for entry in rows]) if self.sample else None
-
     @cached_property
     def sources(self) -> list[ModelSource]:
         """The groups of the pool's scored models that count as one source each, and why."""

@@ -21,9 +21,9 @@ from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, evidence_among, rank_evidence, with_models_set_aside
 from metaserver.scoring.stand_ins import best_of_each, draw, new_structures
 
-LARGEST_EXACT_POOL = 500  # models. Up to here, all pairs cost no more than the largest sample.
+LARGEST_EXACT_POOL = 500  # models. Up to here, all pairs cost no more than a usual sample.
 SMALLEST_SAMPLE = 10
-ROUND, MOST_ROUNDS = 64, 4  # models that join the sample at a time
+ROUND, MOST_ROUNDS = 64, 8  # models that join the sample at a time
 SETTLED = 0.998  # the correlation of the ranks in two rounds, from which on the sample grows no more
 LEADERS, EXACT_LEADERS = 12, 3  # that join at a time, until this many at the top are in the sample
 SAMPLED = "Sampled:"  # starts the note of such a ranking

@@ -46,7 +46,7 @@ def verdict_of(
     call = partial(run_method, registry, spec.method, own, spec.parameters)
     if runner is None:
         return call()
-    is_small = len(evidence.names) * len(sample.rows if sample else evidence.references) <= INSTANT_CELLS
+    is_small = len(own.names) * len(own.columns) <= INSTANT_CELLS
     provider = registry.methods.providers[spec.method]
     return runner.submit(
         Task(call, spec.method, provider, priority or ("instant" if is_small else "bulk"))

@@ -9,7 +9,8 @@ import pytest
 from scipy.stats import spearmanr
 
 import metaserver
-from metaserver.hookspecs import InputError, Sample, similarity_sums
+from metaserver.hookspecs import Consensus, InputError, Sample, similarity_sums
+from metaserver.registry import Registry
 from metaserver.scoring.analysis.clusters import cluster, diverse
 from metaserver.scoring.analysis.external_models import (
     compare_external_models,
@@ -17,6 +18,12 @@ from metaserver.scoring.analysis.external_models import (
     score_external_models,
 )
 from metaserver.scoring.analysis.lead import assess_lead
+from metaserver.scoring.context import RankingContext
+from metaserver.scoring.engine import Engine
+from metaserver.scoring.method_spec import resolve_method
+from metaserver.scoring.pool import Pool
+from metaserver.scoring.ranking import rank
+from metaserver.scoring.runners import Threads
 from metaserver.scoring.sampling import DEFAULT_PLAN, default_plan, plan_of_size, rank_sampled
 from metaserver.testing import simulated_pool
 from tests.support.daemon import Daemon
@@ -121,6 +128,31 @@ def test_a_complex_keeps_its_probabilities():
         for entry in ranking.entries
     ]
     assert np.abs(errors[:50]).max() < 0.01 and np.abs(errors).mean() < 0.02
+
+
+def test_an_upload_from_a_new_source_gets_the_score_that_adding_it_gives():
+    target, models = simulated_models(models=521, servers=1, residues=40, copies=2)
+    (upload,), others = from_server(models[:1], "new"), models[1:]
+    ranking = sampled(pool_of(target, others))
+    voters = {position: model.prediction for position, model in enumerate(others)} | {~0: upload.prediction}
+    foreseen = rank_as_if_added(ranking, [upload], compare_external_models(ranking, [upload]), voters)
+    added = ranked(pool_of(target, [*others, upload]), "weighted")
+    assert foreseen.by_position[~0].score == pytest.approx(added.by_position[520].score, abs=0.002)
+    assert_close(foreseen, added)
+
+
+def test_a_plugin_gets_its_agreement_from_a_sample_too(large):
+    class Agreement(Consensus):
+        name, takes_sample = "agreement", True
+
+        def score(self, evidence, parameters):
+            assert evidence.independent.shape == evidence.similarity["gdt-ts"].shape
+            return evidence.agreement("gdt-ts")
+
+    target, models, _ = large
+    pool = Pool(target, models, Engine(Registry(objects=[Agreement()]), Threads()))
+    spec = resolve_method(pool.engine.registry, RankingContext(), target, "agreement")
+    assert_close(rank_sampled(pool, spec, default_plan(pool, spec)), rank(pool, spec))
 
 
 def test_known_pairs_are_not_compared_again(large):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -16,25 +17,23 @@ from metaserver.structures.predictors.naming import unique_names
 
 
 def compare_external_models(ranking: Ranking, external: Sequence[Model]) -> dict[str, Floats]:
-    """For each measure, a row for each model and a column for each of the ranking's `compared`."""
+    """For each measure, a row for each model and a column for each of the ranking's members."""
     pool = ranking.pool
     if not ranking.scored:
         raise InputError(f"{pool.target.id} has no scored model to compare with yet")
-    compared = [entry.model for entry in ranking.compared]
-    return pool.engine.compare(pool.target, _cut(ranking, external), compared, ranking.spec.needs.measures)
+    members = [entry.model for entry in ranking.members]
+    return pool.engine.compare(pool.target, _cut(ranking, external), members, ranking.spec.needs.measures)
 
 
 def score_external_models(
     ranking: Ranking, external: Sequence[Model], rows: Mapping[str, Floats] | None = None
 ) -> list[tuple[int, Entry]]:
     """Each model, mapped onto the whole target, with its place as one that has no vote; best first."""
-    members = ranking.members
     rows = compare_external_models(ranking, external) if rows is None else rows
-    matrices = {name: np.vstack([own, rows[name]]) for name, own in ranking.matrices(members).items()}
     names = unique_names([model.prediction for model in external])
-    models = {entry.position: (entry.name, entry.model) for entry in members}
+    models = {entry.position: (entry.name, entry.model) for entry in ranking.members}
     models |= {~index: (names[index], model) for index, model in enumerate(_cut(ranking, external))}
-    together = _rank_together(ranking, members, external, models, matrices, len(members))
+    together = _rank_together(ranking, models, external, rows, they_vote=False)
     scores = np.array([entry.score for entry in ranking.scored])
     return [
         (1 + int(np.count_nonzero(scores > (-np.inf if entry.score is None else entry.score))), entry)
@@ -46,57 +45,48 @@ def score_external_models(
 def rank_as_if_added(
     ranking: Ranking, external: Sequence[Model], rows: Mapping[str, Floats], voters: Mapping[int, Prediction]
 ) -> Ranking:
-    """The ranking that the pool would have with these models in it. The pool and its sample stay as they are.
+    """The ranking that the pool would have with these models in it. The pool stays as it is.
 
     `voters` are the predictions that would take part, by position; that of `external[index]` is `~index`.
     """
-    members = [entry for entry in ranking.members if entry.position in voters]
-    columns = [column for column, entry in enumerate(ranking.compared) if entry.position in voters]
-    indexes = [index for index in range(len(external)) if ~index in voters]
-    whole = [external[index] for index in indexes]
-    joining = _cut(ranking, whole)
-    matrices = {
-        name: np.vstack([own, rows[name][indexes]])[:, columns]
-        for name, own in ranking.matrices(members).items()
-    }
-    if not ranking.sample:
-        among = ranking.pool.engine.compare(ranking.pool.target, joining, joining, list(matrices))
-        matrices = {
-            name: np.hstack([own, np.vstack([own[len(members) :].T, among[name]])])
-            for name, own in matrices.items()
-        }
-    everyone = {entry.position: entry.model for entry in members}
-    everyone |= {~index: model for index, model in zip(indexes, joining, strict=True)}
-    names = unique_names([voters[position] for position in everyone])
+    everyone = {entry.position: entry.model for entry in ranking.members}
+    everyone |= {~index: model for index, model in enumerate(_cut(ranking, external))}
+    kept = [position for position in everyone if position in voters]
     models = {
-        position: (name, replace(model, prediction=voters[position]))
-        for name, (position, model) in zip(names, everyone.items(), strict=True)
+        position: (name, replace(everyone[position], prediction=voters[position]))
+        for name, position in zip(unique_names([voters[position] for position in kept]), kept, strict=True)
     }
-    return _rank_together(ranking, members, whole, models, matrices, len(models))
+    return _rank_together(ranking, models, external, rows, they_vote=True)
 
 
 def _rank_together(
     ranking: Ranking,
-    members: Sequence[Entry],
-    external: Sequence[Model],
     models: NamedModels,
-    matrices: Mapping[str, Floats],
-    voters: int,
+    external: Sequence[Model],
+    rows: Mapping[str, Floats],
+    they_vote: bool,
 ) -> Ranking:
-    """`models` are the members and then the external ones. The first `voters` of them are references."""
-    pool, spec, positions = ranking.pool, ranking.spec, positions_of(members)
-    qualities = {
-        each.measure: pool.quality_values(each, positions, external) for each in spec.needs.qualities
+    """`models` are some of the members, and then some of the external ones. Those join any sample."""
+    pool, spec = ranking.pool, ranking.spec
+    is_kept = np.array([entry.position in models for entry in ranking.members])
+    is_compared = np.array([not entry.sampled for entry in ranking.members])
+    members, indexes = list(compress(ranking.members, is_kept)), [~each for each in models if each < 0]
+    matrices = {
+        name: np.vstack([own, rows[name][indexes][:, is_compared]])[:, is_kept[is_compared]]
+        for name, own in ranking.matrices(members).items()
     }
+    if they_vote or ranking.sample:
+        joining = [models[~index][1] for index in indexes]
+        for name, among in pool.engine.compare(pool.target, joining, joining, list(matrices)).items():
+            matrices[name] = np.hstack(
+                [matrices[name], np.vstack([rows[name][indexes][:, is_kept].T, among])]
+            )
+    sample = np.flatnonzero([*is_compared[is_kept], *[True] * len(indexes)]) if ranking.sample else None
+    whole, positions = [external[index] for index in indexes], positions_of(members)
+    qualities = {each.measure: pool.quality_values(each, positions, whole) for each in spec.needs.qualities}
+    references = np.arange(len(models if they_vote else members))
     evidence = gather_evidence(
-        pool.engine,
-        spec.context,
-        pool.target,
-        models.values(),
-        np.arange(voters),
-        matrices,
-        qualities,
-        ranking.sample_among(members),
+        pool.engine, spec.context, pool.target, models.values(), references, matrices, qualities, sample
     )
     return rank_evidence(pool, spec, models, evidence)
 

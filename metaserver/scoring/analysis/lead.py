@@ -57,7 +57,8 @@ def _other_winners(ranking: Ranking, servers: Sequence[str]) -> dict[str, Entry]
     entries = ranking.members
     leader = next(row for row, entry in enumerate(entries) if entry is ranking.scored[0])
     models = {entry.position: (entry.name, entry.model) for entry in entries}
-    evidence = evidence_among(pool, spec, models, ranking.matrices(entries), ranking.sample_among(entries))
+    sample = np.flatnonzero([not entry.sampled for entry in entries]) if ranking.sample else None
+    evidence = evidence_among(pool, spec, models, ranking.matrices(entries), sample)
     registry, runner = pool.engine.registry, pool.engine.runner
     run_trials = partial(_scores_without_each, servers, registry, spec, evidence)
     # One task spares sending the matrices for each trial, but an added method has a deadline to keep.

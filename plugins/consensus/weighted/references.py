@@ -21,7 +21,7 @@ class References:
     """Each family has the same total weight. Given enough families, none counts for its own models."""
 
     def __init__(self, evidence: Evidence) -> None:
-        self.rows, self.sample = evidence.references, evidence.sample
+        self.rows, self.sample, self._columns = evidence.references, evidence.sample, evidence.columns
         family = np.unique(evidence.families, return_inverse=True)[1]
         sizes = np.bincount(family[self.rows])
         self.families = int(np.count_nonzero(sizes))
@@ -60,7 +60,7 @@ class References:
 
     def of_closest(self, similarity: Floats, values: Doubles) -> Doubles:
         """(R,) for each reference, the value of the most similar one that counts for it. Ties share."""
-        columns = self.sample.rows if self.sample else self.rows
+        columns = self._columns
         by_column = np.bincount(self.rows, values, len(similarity))[columns]
         closest = np.empty(len(similarity))
         for rows in np.array_split(np.arange(len(similarity)), 1 + similarity.size // CELLS_AT_ONCE):
