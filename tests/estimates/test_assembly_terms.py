@@ -128,3 +128,12 @@ def test_the_weakest_link_is_the_best_way_to_join_all_chains():
         [[blank] * 3] * 3,
     ]
     assert weakest_link(np.array(links)) == approx([0.3, 0, 0.7, blank], nan_ok=True)
+
+
+def test_a_model_gains_nothing_by_losing_a_low_iptm():
+    with_iptm, without = (
+        probability("aaaab", "xxxxx", **{IPTM: [0.15] * 4 + [own], PLDDT: [0.9] * 5})
+        for own in (0.15, np.nan)
+    )
+    unopposed = probability("aaaab", "xxxxx", **{PLDDT: [0.9] * 5})
+    assert without[-1] < with_iptm[-1] + 0.05 < unopposed[-1] - 0.2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import log
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -159,8 +160,9 @@ class AssemblyEvidence:
     def estimates(self, estimators: Estimators) -> AssemblyEstimates:
         terms = self.terms(estimators)
         alone = estimate_alone(terms, estimators)
-        jury = PoseVotes(self.sources, self.references, alone.probability).jury(np.arange(len(self.pose)))
-        found = estimate_before(jury, terms, estimators)
+        votes = PoseVotes(self.sources, self.references, alone.probability)
+        found = estimate_before(votes.jury(np.arange(len(self.pose))), terms, estimators)
+        found = self._capped_by_supporters(found, terms, votes, estimators)
         probability, dockq = self._shared_within_poses(found)
         return AssemblyEstimates(
             np.maximum(found.probability, probability),
@@ -178,6 +180,26 @@ class AssemblyEvidence:
         # A lone model's only pair is with itself, and scores 0 if its chains don't hold together.
         agreement[np.isnan(agreement) & (self.pose[:, :1] == 0).any(axis=1)] = 0
         return own | {AGREEMENT: agreement_term(agreement)}
+
+    def _capped_by_supporters(
+        self, found: Estimated, terms: Terms, votes: PoseVotes, estimators: Estimators
+    ) -> Estimated:
+        """Agreement lifts a model without ipTM no higher than the models with one that it agrees with.
+
+        Otherwise a model would gain from losing its score file.
+        """
+        reports = ~np.isnan(terms[CONFIDENCE])
+        if reports.all() or not reports[self.references].any():
+            return found
+        support = partial(votes.support, self.pose, self.sample)
+        by_all, by_reporting = (np.maximum(support(each), 1e-12) for each in (np.ones(len(reports)), reports))
+        share = ~reports * np.minimum(by_reporting / by_all, 1)
+        unsupported = estimate({**terms, AGREEMENT: np.zeros(len(reports))}, estimators)
+        probability, dockq = (
+            own - share * np.maximum(own - np.maximum(support(reports * own) / by_reporting, least), 0)
+            for own, least in zip(found[:2], unsupported[:2], strict=True)
+        )
+        return found._replace(probability=probability, dockq=dockq)
 
     def _shared_within_poses(self, found: Estimated) -> tuple[Doubles, Doubles]:
         """Models with one pose are right or wrong together, so each shares in the best support for it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +54,11 @@ class PoseVotes:
             for groups in (self._codes, np.arange(len(pose)))
         )
         return np.array([of_others, np.maximum(of_all - of_others, 0)])
+
+    def support(self, pose: Floats, sample: Sample | None, factors: NDArray[Any]) -> Doubles:
+        """(N,) the sum of pose similarity to all other references, by their weights times (N,) factors."""
+        weights = self._weights * factors[self._references]
+        return similarity_sums(pose, self._references, weights, np.arange(len(pose)), sample)
 
     def agreement(self, rows: Indexes, sums: Doubles) -> Doubles:
         """From (2, rows, ...) sums of pose similarity by those weights. NaN for a model that is alone."""
