@@ -6,6 +6,7 @@ import itertools
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from metaserver.scoring.pair_scores import PairScores
 from metaserver.scoring.quality_scores import QualityScores, QualitySpec, QualityValues
 from metaserver.scoring.region import Region, parse_region
 from metaserver.scoring.revised_models import RevisedModels
+from metaserver.scoring.runners import side_by_side
 from metaserver.store.scores import ScoreStore
 from metaserver.structures.arrays import Floats, Indexes
 from metaserver.structures.model import Model
@@ -227,8 +229,10 @@ class Pool:
         by_plugin: dict[PairScores, list[str]] = {}
         for measure in measures:
             by_plugin.setdefault(self.pairs(measure), []).append(measure)
-        found = (scores.columns(own, rows, columns, progress) for scores, own in by_plugin.items())
-        return {name: values for some in found for name, values in some.items()}
+        jobs = [partial(scores.columns, own, rows, columns, progress) for scores, own in by_plugin.items()]
+        return {
+            name: values for some in side_by_side(self.engine.runner, jobs) for name, values in some.items()
+        }
 
     def ready(self, needs: Needs) -> Indexes:
         """The positions of the models for which all that is needed is known, in order of name."""

@@ -171,7 +171,7 @@ class QualityScores:
 
         def task(part: list[int]) -> Task[list[Measurements]]:
             copies = [models[index].with_only(self._needs) for index in part]
-            return Task(partial(judge, copies), name, self._provider, priority)
+            return Task(partial(judge, copies), name, self._provider, priority, holds_gil=not may_be_slow)
 
         parts = (indexes[start : start + size] for start in range(0, len(indexes), size))
         at_once = tasks_at_once(runner, self.target, self._needs)

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,8 @@ from metaserver.scoring.evidence import with_similarities
 from metaserver.scoring.method_spec import MethodSpec
 from metaserver.scoring.pool import Needs, Pool
 from metaserver.scoring.ranking import Ranking, evidence_among, rank_evidence, with_models_set_aside
+from metaserver.scoring.runners import side_by_side
+from metaserver.scoring.sources import family_of
 from metaserver.scoring.stand_ins import best_of_each, draw, new_structures
 
 LARGEST_EXACT_POOL = 500  # models. Up to here, all pairs cost no more than a usual sample.
@@ -75,7 +79,6 @@ def rank_sampled(
 ) -> Ranking:
     """The pool keeps the pairs, so a second call computes only those of models that have arrived since."""
     names = pool.names
-    pool.fill(Needs(qualities=spec.needs.qualities), progress)
     while True:
         failed = pool.failed(spec.needs)
         usable = {position: name for position, name in names.items() if position not in failed}
@@ -98,8 +101,9 @@ class _Rounds:
         self.positions = np.array(list(names))
         self.row_of = {position: row for row, position in enumerate(names)}
         self.fingerprints = np.array([model.fingerprint for _, model in self.models.values()])
-        self.evidence = evidence_among(pool, spec, self.models, {})
-        self.sources = np.unique(self.evidence.families, return_inverse=True)[1]
+        families = [family_of(model.prediction, spec.context.families) for _, model in self.models.values()]
+        self.sources = np.unique(families, return_inverse=True)[1]
+        self.evidence: Evidence | None = None  # without similarities
 
     def run(self, plan: SamplePlan, on_round: Callable[[Ranking], None]) -> Ranking:
         fingerprints, rounds, before = self.fingerprints, 1, None
@@ -127,9 +131,14 @@ class _Rounds:
 
     def _against(self, sample: Indexes) -> Evidence:
         pool, needs = self.pool, self.spec.needs
-        matrices = pool.columns(needs.measures, self.positions, self.positions[sample], self.progress)
+        jobs: list[Callable[[], Any]] = [
+            partial(pool.columns, needs.measures, self.positions, self.positions[sample], self.progress),
+            partial(pool.fill, Needs(qualities=needs.qualities), self.progress),
+        ]
+        matrices, _ = side_by_side(pool.engine.runner, jobs)
         if not pool.failed(needs).isdisjoint(self.models):
             raise _MoreFailed
+        self.evidence = self.evidence or evidence_among(pool, self.spec, self.models, {})
         return with_assembly(with_similarities(self.evidence, pool.engine, matrices, sample), self.spec)
 
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from metaserver.errors import InputError
 from metaserver.structures.arrays import Floats, Indexes, Mask
+from metaserver.structures.frozen import with_fields
 from metaserver.structures.mapping.atoms import AllAtoms, Ligand
 from metaserver.structures.prediction import Prediction
 from metaserver.structures.predictors.pae import read_pae
@@ -140,7 +141,7 @@ class Model:
             file = replace(
                 file, read=_Portable(file.read) if "pae" in needs else partial(_not_asked_for, "pae")
             )
-        copy = replace(self, prediction=replace(prediction, read=read, score_files=(), pae_file=file))
+        copy = replace(self, prediction=with_fields(prediction, read=read, score_files=(), pae_file=file))
         loaded = {"atoms": "_heavy_atoms", "ligands": "ligands"}
         vars(copy).update(
             {name: vars(self)[name] for need in needs if (name := loaded.get(need)) in vars(self)}

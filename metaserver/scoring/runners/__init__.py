@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from itertools import islice
@@ -38,6 +38,7 @@ class Task(Generic[Result]):
     provider: str = BUILT_IN
     priority: Priority = "quick"
     is_block: bool = False  # much work on little data, and so worth sending to another machine
+    holds_gil: bool = False  # so that running several in threads would only slow them all
 
 
 class Runner(Protocol):
@@ -56,7 +57,7 @@ class Threads:
         self._executor = ThreadPoolExecutor(self.width, "scoring")
 
     def submit(self, task: Task[Result]) -> Future[Result]:
-        return self._executor.submit(task.call)
+        return Inline().submit(task) if task.holds_gil else self._executor.submit(task.call)
 
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)
@@ -83,6 +84,17 @@ def tasks_at_once(runner: Runner, target: Target, needs: Collection[Need]) -> in
     """Enough to keep the runner busy, unless that would hold many large PAE matrices."""
     most = max(1, PAE_CELLS_AT_ONCE // target.length**2) if "pae" in needs else runner.width + 1
     return min(most, runner.width + 1)
+
+
+def side_by_side(runner: Runner, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+    """Jobs that each give the runner tasks. While one waits for its last task, the others keep it busy."""
+    if runner.width == 1 or len(jobs) < 2:
+        return [job() for job in jobs]
+    threads = ThreadPoolExecutor(len(jobs), "job")
+    try:
+        return [started.result() for started in list(map(threads.submit, jobs))]
+    finally:
+        threads.shutdown(wait=False)  # an interruption must not wait for them
 
 
 def run_all(
