@@ -43,7 +43,10 @@ def calibrate(
     data: Path | None,
     plugin_folder: Path | None,
 ) -> None:
-    """Fit the estimates, what Jscores mean and SelCon's parameters, for `rank` and the daemon to use."""
+    """Fit the estimates, what Jscores mean and SelCon's parameters, for `rank` and the daemon to use.
+
+    It also fits each server's J0, a Jscore at and above which none of that server's models was bad.
+    """
     from metaserver.cli.calibration_output import print_calibration
     from metaserver.evaluation.calibration import calibration_plan, fit_profile, refitted_estimators
     from metaserver.evaluation.cases import open_season

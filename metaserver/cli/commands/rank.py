@@ -105,8 +105,8 @@ def rank(
     """Rank the models in files, folders and archives, best first.
 
     In TSV and CSV, a model's row has `rank`, `model`, `server`, a column for each method and any `cluster`. A
-    complex adds the `probability` that its assembly, or the interface given, is right. Then come the scores,
-    and the `true:` columns of a native.
+    complex adds the `probability` that its assembly, or the interface given, is right. Binding poses add
+    `cluster_size` and `cluster_sources`. Then come the scores, and the `true:` columns of a native.
 
     With `--by interface`, each pair of `chains` that touch has a row, with the `probability` of a DockQ of
     0.23 or more and the expected `dockq`. A target with RNA or DNA also has the `agreement` with the other

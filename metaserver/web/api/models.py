@@ -90,8 +90,8 @@ async def include(request: web.Request) -> web.Response:
 async def score(request: web.Request) -> web.Response:
     """Where uploaded models would rank once added. They aren't kept, and change no ranking.
 
-    `rank` and `score_if_added` are what adding them would give, and `score` is that of a model without a
-    vote.
+    `rank` and `score_if_added` are what adding them would give, or an estimate of that in a sampled pool.
+    `score` is that of a model without a vote.
     """
     scores, _ = await score_uploads(await TargetView.of(request))
     return json_reply(scores) if scores.models else nothing_usable(scores.receipts)
