@@ -64,6 +64,8 @@ def test_the_plugin_guide_works_as_written(tmp_path):
 
     outputs = follow("docs/plugins.md", terminal, has_live_column, replay)
     assert outputs["metaserver serve --demo --plugins ."]
+    table = outputs["metaserver evaluate season --plugins . --method closest --method pcons"]
+    assert float(re.search(r"(?m)^closest +5 +(\S+)", table)[1]) > 0.5
     installed = outputs["metaserver rank season/SIM1/models --method my-score"]
     assert installed.split()[:4] == ["rank", "model", "server", "my-score"]
     assert 0.5 < float(outputs["python"].split()[-1]) <= 1
