@@ -36,9 +36,10 @@ class Superposition(Similarity):
         from metaserver.geometry.superposition import Goal
 
         sums = _search(batch).sums().T
+        in_both = sums[Goal.WITHIN_1] + sums[Goal.WITHIN_2] + sums[Goal.WITHIN_4]
         totals = {
-            "gdt-ts": sums[[Goal.WITHIN_1, Goal.WITHIN_2, Goal.WITHIN_4, Goal.WITHIN_8]].mean(axis=0),
-            "gdt-ha": sums[[Goal.WITHIN_HALF, Goal.WITHIN_1, Goal.WITHIN_2, Goal.WITHIN_4]].mean(axis=0),
+            "gdt-ts": (in_both + sums[Goal.WITHIN_8]) / 4,
+            "gdt-ha": (in_both + sums[Goal.WITHIN_HALF]) / 4,
             "tm-score": sums[Goal.TM],
             "maxsub": sums[Goal.MAXSUB],
             "s-score": sums[Goal.S],

@@ -139,11 +139,9 @@ def refine(points: Floats, first: int, count: int, settings: SearchSettings, spa
             transform = one_transform(space.candidates, first + lane)
             counts = _weigh(pair, transform, refinement, rounds, shared.d0, space)
             if residues == shared.residues:
-                before = best_so_far(slot, refinement.goal, space)[0]
-                record_counts(counts, slot, first + lane, space)
-                is_rising = best_so_far(slot, refinement.goal, space)[0] > before + RISE * residues
-                if is_rising and not is_seeded and step + MORE_ROUNDS <= settings.most_rounds:
-                    rounds = max(rounds, MORE_ROUNDS)
+                rise = record_counts(counts, slot, first + lane, refinement.goal, space)
+                if not is_seeded and step + MORE_ROUNDS <= settings.most_rounds:
+                    rounds = max(rounds, MORE_ROUNDS * (rise > RISE * residues))
             if rounds:
                 _take_moments(pair, unfinished, space)
                 _set_running(space.running[unfinished], slot, index, rounds - 1)

@@ -38,9 +38,13 @@ def add_counts(counts: Counts, squares: Vector) -> Counts:
 
 
 @inlined
-def record_counts(counts: Counts, slot: int, candidate: int, space: Workspace) -> None:
+def record_counts(counts: Counts, slot: int, candidate: int, own_goal: int, space: Workspace) -> int:
+    """Returns by how many residues the best of one goal has risen."""
+    place = np.uintp(slot), np.uintp(own_goal)
+    before = space.best[place]
     for goal in range(len(CUTOFFS)):
         _keep_if_best(slot, goal, counts[goal], candidate, space)
+    return (space.best[place] // _CANDIDATES - before // _CANDIDATES) // _UNIT
 
 
 @inlined

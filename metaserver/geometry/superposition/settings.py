@@ -23,15 +23,15 @@ class Rating(IntEnum):
     LOOSE = 2
 
 
-RATING_SCALES = (0.65, 2.5, 8.8)  # in Å
+RATING_SCALES = (0.66, 2.4, 9.2)  # in Å
 GROWTH_SCALE = 2.4  # in Å: about how near a segment must come to join a seed's second fit
 FIRST_SEEDS = 16
 # A refinement that has just beaten its best count by this share of the residues gets more rounds.
-RISE, MORE_ROUNDS, MOST_ROUNDS = 0.004, 2, 12
+RISE, MORE_ROUNDS, MOST_ROUNDS = 0.003, 2, 12
 # Once a seed is taken, its rating falls by this share, and by half as much for seeds so many Å from it.
-MARKDOWN, MARKDOWN_DISTANCES = 0.37, (0.78, 4.7, 1.2)
+MARKDOWN, MARKDOWN_DISTANCES = 0.37, (0.79, 3.4, 1.2)
 # The thresholds below hold at this length. Shorter chains get more effort, and longer ones less.
-USUAL_LENGTH, SHORT_EXPONENT, LONG_EXPONENT = 150, 2.7, 0.48
+USUAL_LENGTH, SHORT_EXPONENT, LONG_EXPONENT = 150, 2.4, 0.46
 
 
 class Refinement(NamedTuple):
@@ -58,31 +58,31 @@ _RECORD = np.dtype(
 )
 
 _FROM_SEEDS = (
-    Refinement(Goal.WITHIN_1, Rating.TIGHT, 1, 1.52, 0, 7.2, 0.95, 0.42),
-    Refinement(Goal.S, Rating.MEDIUM, 1, 2.22, 0, 1, 0.67, 0),
-    Refinement(Goal.TM, Rating.LOOSE, 1, 1.05, 0, 0, 0, 0),
-    Refinement(Goal.WITHIN_2, Rating.MEDIUM, 2, 2.23, 3.4, 6.5, 1.8, 0.66),
-    Refinement(Goal.WITHIN_1, Rating.TIGHT, 1, 1.3, 0, 1.1, 3.3, 0.74),
-    Refinement(Goal.WITHIN_8, Rating.LOOSE, 2, 12.2, 0.96, 2, 7.8, 0.77),
-    Refinement(Goal.WITHIN_4, Rating.MEDIUM, 2, 4.44, 3.4, 51, 31, 0.69),
-    Refinement(Goal.WITHIN_HALF, Rating.TIGHT, 4, 0.631, 0.55, 15, 9.7, 0.98),
-    Refinement(Goal.WITHIN_2, Rating.TIGHT, 1, 1.64, 0, 0.71, 50, 0.92),
-    Refinement(Goal.TM, Rating.LOOSE, 3, 1.21, 1.3, 0, 0, 0.95),
-    Refinement(Goal.MAXSUB, Rating.MEDIUM, 4, 3.51, 0.75, 5.9, 150, 0.87),
-    Refinement(Goal.WITHIN_1, Rating.TIGHT, 1, 1.22, 0, 0, 0.72, 0.94),
-    Refinement(Goal.WITHIN_8, Rating.LOOSE, 5, 6.51, 3.4, 3.1, 1.9, 0.96),
-    Refinement(Goal.WITHIN_4, Rating.MEDIUM, 2, 3.99, 1.6, 20, 59, 0.74),
+    Refinement(Goal.WITHIN_1, Rating.TIGHT, 1, 1.58, 0, 5.5, 0.88, 0.53),
+    Refinement(Goal.S, Rating.MEDIUM, 1, 2.24, 0, 0.65, 1, 0.16),
+    Refinement(Goal.TM, Rating.LOOSE, 1, 1.11, 0, 0, 0, 0),
+    Refinement(Goal.WITHIN_2, Rating.MEDIUM, 2, 2.33, 2.6, 3.2, 4.1, 0.7),
+    Refinement(Goal.WITHIN_1, Rating.TIGHT, 1, 1.25, 0, 0.79, 3.2, 0.84),
+    Refinement(Goal.WITHIN_8, Rating.LOOSE, 2, 11.8, 0.63, 2.9, 15, 0.78),
+    Refinement(Goal.WITHIN_4, Rating.MEDIUM, 2, 4.55, 2.5, 47, 31, 0.74),
+    Refinement(Goal.WITHIN_HALF, Rating.TIGHT, 3, 0.636, 0.29, 14, 12, 0.99),
+    Refinement(Goal.WITHIN_2, Rating.TIGHT, 1, 1.73, 0, 1.1, 23, 0.91),
+    Refinement(Goal.TM, Rating.LOOSE, 2, 1.11, 0.99, 0, 0, 0.96),
+    Refinement(Goal.MAXSUB, Rating.MEDIUM, 3, 3.46, 1.3, 5.6, 180, 0.85),
+    Refinement(Goal.WITHIN_1, Rating.TIGHT, 2, 1.27, 0.49, 0, 0.78, 0.93),
+    Refinement(Goal.WITHIN_8, Rating.LOOSE, 6, 7.07, 1.9, 2.1, 6.7, 0.98),
+    Refinement(Goal.WITHIN_4, Rating.MEDIUM, 3, 3.76, 1.3, 20, 74, 0.74),
 )
 _FROM_BEST = (
-    Refinement(Goal.WITHIN_HALF, Rating.TIGHT, 1, 0.605, 0, 0.16, 44, 0.043),
-    Refinement(Goal.WITHIN_1, Rating.TIGHT, 4, 1.17, 0.05, 0.083, 190, 0.0059),
-    Refinement(Goal.WITHIN_2, Rating.MEDIUM, 7, 2.3, 0.089, 0.87, 480, 0.011),
-    Refinement(Goal.WITHIN_4, Rating.MEDIUM, 5, 4.37, 0.31, 0.18, 260, 0.00058),
-    Refinement(Goal.WITHIN_8, Rating.LOOSE, 5, 8.92, 0.54, 0.24, 200, 0.00015),
-    Refinement(Goal.TM, Rating.LOOSE, 5, 1.01, 0.0022, 0, 0, 0.15),
-    Refinement(Goal.MAXSUB, Rating.MEDIUM, 5, 3.78, 0.31, 4.6, 28, 0.086),
-    Refinement(Goal.S, Rating.TIGHT, 1, 2.58, 0, 0, 0.087, 0.51),
-    Refinement(Goal.WITHIN_3_5, Rating.MEDIUM, 5, 4.84, 0.29, 0.22, 15, 0.19),
+    Refinement(Goal.WITHIN_HALF, Rating.TIGHT, 2, 0.595, 0.075, 0.13, 15, 0.079),
+    Refinement(Goal.WITHIN_1, Rating.TIGHT, 5, 1.18, 0.047, 0.081, 110, 0.0099),
+    Refinement(Goal.WITHIN_2, Rating.MEDIUM, 7, 2.29, 0.1, 0.87, 360, 0.013),
+    Refinement(Goal.WITHIN_4, Rating.MEDIUM, 3, 4.45, 0.39, 0.14, 220, 0.0012),
+    Refinement(Goal.WITHIN_8, Rating.LOOSE, 4, 8.85, 0.69, 0.16, 340, 0.00038),
+    Refinement(Goal.TM, Rating.LOOSE, 5, 0.947, 0.003, 0, 0, 0.18),
+    Refinement(Goal.MAXSUB, Rating.MEDIUM, 4, 3.83, 0.19, 9.2, 24, 0.18),
+    Refinement(Goal.S, Rating.TIGHT, 2, 2.48, 0.0049, 0, 0.073, 1),
+    Refinement(Goal.WITHIN_3_5, Rating.MEDIUM, 4, 4.71, 0.24, 0.38, 26, 0.16),
 )
 
 
@@ -139,7 +139,7 @@ def _in_three_ways(rounds: int) -> list[Refinement]:
 
 
 _USUAL = _settings(
-    {1: 1, 0.38: 5, 0.085: 10, 0.21: 12, 0: 20}, (42, 13), _FROM_SEEDS, _FROM_BEST, close_fit=0.15, sample=384
+    {1: 1, 0.43: 5, 0.098: 10, 0.2: 12, 0: 20}, (40, 12), _FROM_SEEDS, _FROM_BEST, close_fit=0.1, sample=384
 )
 _SECOND_PASS = _settings(
     {0.5: 8, 0.25: 16, 0.12: 24, 0.06: 32, 0: 48}, (64, 12), _in_three_ways(5), _for_every_goal(4, 0.15)

@@ -21,7 +21,7 @@ FIELDS = 16
 TRANSFORM_FIELDS = 12  # a rotation row by row, then a translation
 
 
-PAIRS_AT_ONCE = 6  # whose refinements share their fits; each has a *slot*
+PAIRS_AT_ONCE = 8  # whose refinements share their fits; each has a *slot*
 
 # The first rows of the two layouts, how many residues they share, and TM-score's d0.
 _PAIR = np.dtype([("mobile", np.intp), ("fixed", np.intp), ("residues", np.intp), ("d0", np.float64)])
