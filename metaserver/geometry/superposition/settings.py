@@ -31,7 +31,7 @@ RISE, MORE_ROUNDS, MOST_ROUNDS = 0.003, 2, 12
 # Once a seed is taken, its rating falls by this share, and by half as much for seeds so many Å from it.
 MARKDOWN, MARKDOWN_DISTANCES = 0.37, (0.79, 3.4, 1.2)
 # The thresholds below hold at this length. Shorter chains get more effort, and longer ones less.
-USUAL_LENGTH, SHORT_EXPONENT, LONG_EXPONENT = 150, 2.4, 0.46
+USUAL_LENGTH, SHORT_EXPONENT, LONG_EXPONENT = 150, 2.4, 0.25
 
 
 class Refinement(NamedTuple):
@@ -74,8 +74,8 @@ _FROM_SEEDS = (
     Refinement(Goal.WITHIN_4, Rating.MEDIUM, 3, 3.76, 1.3, 20, 74, 0.74),
 )
 _FROM_BEST = (
-    Refinement(Goal.WITHIN_HALF, Rating.TIGHT, 2, 0.595, 0.075, 0.13, 15, 0.079),
-    Refinement(Goal.WITHIN_1, Rating.TIGHT, 5, 1.18, 0.047, 0.081, 110, 0.0099),
+    Refinement(Goal.WITHIN_HALF, Rating.TIGHT, 2, 0.595, 0.075, 0.13, 15, 0.055),
+    Refinement(Goal.WITHIN_1, Rating.TIGHT, 5, 1.18, 0.047, 0.081, 110, 0.0069),
     Refinement(Goal.WITHIN_2, Rating.MEDIUM, 7, 2.29, 0.1, 0.87, 360, 0.013),
     Refinement(Goal.WITHIN_4, Rating.MEDIUM, 3, 4.45, 0.39, 0.14, 220, 0.0012),
     Refinement(Goal.WITHIN_8, Rating.LOOSE, 4, 8.85, 0.69, 0.16, 340, 0.00038),
@@ -138,9 +138,13 @@ def _in_three_ways(rounds: int) -> list[Refinement]:
     return _for_every_goal(rounds, 0.7) + _for_every_goal(rounds, 0.3, -1) + _for_every_goal(rounds, 1.2, 1)
 
 
-_USUAL = _settings(
-    {1: 1, 0.43: 5, 0.098: 10, 0.2: 12, 0: 20}, (40, 12), _FROM_SEEDS, _FROM_BEST, close_fit=0.1, sample=384
-)
+_WINDOWS, _SEGMENTS = {1: 1, 0.43: 5, 0.098: 10, 0.2: 12, 0: 20}, (40, 17)
+_USUAL = _settings(_WINDOWS, _SEGMENTS, _FROM_SEEDS, _FROM_BEST, close_fit=0.1, sample=256)
+_SHORT_CHAIN = 120  # below this length, each residue missed costs much of a score and effort costs little
+_WIDER = [
+    each._replace(rounds=5, radius_step=each.last_radius / 8) for each in _FROM_BEST if each.goal < Goal.TM
+]
+_SHORT = _settings(_WINDOWS, _SEGMENTS, _FROM_SEEDS, [*_FROM_BEST, *_WIDER], close_fit=0.3)
 _SECOND_PASS = _settings(
     {0.5: 8, 0.25: 16, 0.12: 24, 0.06: 32, 0: 48}, (64, 12), _in_three_ways(5), _for_every_goal(4, 0.15)
 )
@@ -172,6 +176,8 @@ def choose_passes(length: int, thorough: bool) -> list[SearchPass]:
     """Models with no fold in common match best on a small fragment, which takes finer seeds to find."""
     if thorough:
         return [SearchPass(_THOROUGH)]
+    if length < _SHORT_CHAIN:
+        return [SearchPass(_SHORT)]
     return [
         SearchPass(_USUAL),
         SearchPass(_SECOND_PASS, float(np.interp(length, [150, 280, 600], [0, 72, 128]))),
