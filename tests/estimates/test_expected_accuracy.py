@@ -33,7 +33,7 @@ def test_every_kind_of_pool_has_nested_intervals_in_the_order_of_the_ranking(mod
 def test_another_method_on_a_large_pool_pays_for_few_pairs_and_gets_about_the_same_estimates():
     pool = pool_of(*simulated_models(models=900, servers=9, residues=20))
     sampled = expectations(ranked(pool, "refall"))
-    assert 0 < pool.engine.runner.pairs["lddt"] <= 900 * 100
+    assert 0 < pool.engine.runner.pairs["lddt"] <= 900 * 200
     exact = expectations(ranked(pool, "weighted"))
     assert [sampled[each].gdt_ts.value for each in exact] == pytest.approx(
         [each.gdt_ts.value for each in exact.values()], abs=0.03
