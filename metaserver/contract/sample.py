@@ -69,7 +69,7 @@ def similarity_sums(
 def _exact_sums(
     similarity: Floats, weights: NDArray[np.floating], own: Indexes, theirs: Indexes
 ) -> NDArray[np.float64]:
-    height = max(1, CELLS_AT_ONCE // len(theirs))
+    height = max(1, CELLS_AT_ONCE // max(1, len(theirs)))
     blocks = (slice(top, top + height) for top in range(0, len(similarity), height))
     return np.concatenate(
         [np.einsum("mr,r->m", similarity[rows] * (own[rows, None] != theirs), weights) for rows in blocks],
