@@ -4,7 +4,18 @@ import numpy as np
 
 from metaserver.geometry.arrays import Floats
 from metaserver.geometry.compiling import inlined
-from metaserver.geometry.fitting import Matrix, Moments, Point, Transform, dot, fit, inner_product, minus
+from metaserver.geometry.fitting import (
+    Matrix,
+    Moments,
+    Point,
+    Transform,
+    dot,
+    fit,
+    inner_product,
+    minus,
+    plus,
+    scaled,
+)
 from metaserver.geometry.simd import (
     LANES,
     Vector,
@@ -164,26 +175,32 @@ def best_seed(ratings: Floats, rating: int, seeds: int) -> tuple[int, float]:
 
 @inlined
 def squared_gyration_radius(count: int, space: Workspace) -> float:
-    """Of the mobile model, over `count` segments."""
+    """The mean of the two models, over `count` segments."""
     total = splat(0)
     for first in range(0, count, LANES):
-        centres = load_point(space.segments, first, 4, 4)
-        total += if_less(lane_numbers() + first, count, dot(centres, centres), 0)
-    return lane_value(lane_sums((total,)), 0) / count
+        mobile, fixed = load_point(space.segments, first, 4, 4), load_point(space.segments, first, 1, 1)
+        total += if_less(lane_numbers() + first, count, dot(mobile, mobile) + dot(fixed, fixed), 0)
+    return lane_value(lane_sums((total,)), 0) / (2 * count)
 
 
 @inlined
 def mark_down_near(seed: int, rating: int, seeds: int, extent: float, space: Workspace) -> None:
     """Lower a rating of the seeds that lie near one that has been taken: they would end in the same place.
 
-    `extent` is the squared radius of gyration.
+    `extent` is the squared radius of gyration. It does not matter which of the models moves.
     """
-    (x, y, z), translation = one_transform(space.seeds, seed)
+    rotation, translation = one_transform(space.seeds, seed)
+    (x, y, z), back = rotation, _turned_back(rotation, translation)
     near = MARKDOWN_DISTANCES[rating] ** 2
     for first in range(0, seeds, LANES):
         rotations, translations = load_transforms(space.seeds, first)
         turn = Matrix(minus(rotations.x, x), minus(rotations.y, y), minus(rotations.z, z))
-        shift = minus(translations, translation)
-        square = dot(shift, shift) + inner_product(turn, turn) * (extent / 3)
+        shift, inverse = minus(translations, translation), minus(_turned_back(rotations, translations), back)
+        square = (dot(shift, shift) + dot(inverse, inverse)) * 0.5 + inner_product(turn, turn) * (extent / 3)
         factor = 1 - MARKDOWN * near * rough_reciprocal(square + near)
         store(space.ratings, rating, first, load(space.ratings, rating, first) * factor)
+
+
+@inlined
+def _turned_back(rotation: Matrix, point: Point) -> Point:
+    return plus(plus(scaled(rotation.x, point.x), scaled(rotation.y, point.y)), scaled(rotation.z, point.z))

@@ -140,11 +140,16 @@ def _in_three_ways(rounds: int) -> list[Refinement]:
 
 _WINDOWS, _SEGMENTS = {1: 1, 0.43: 5, 0.098: 10, 0.2: 12, 0: 20}, (40, 17)
 _USUAL = _settings(_WINDOWS, _SEGMENTS, _FROM_SEEDS, _FROM_BEST, close_fit=0.1, sample=256)
-_SHORT_CHAIN = 120  # below this length, each residue missed costs much of a score and effort costs little
+# Below the usual length, each residue missed costs much of a score and effort costs little.
 _WIDER = [
     each._replace(rounds=5, radius_step=each.last_radius / 8) for each in _FROM_BEST if each.goal < Goal.TM
 ]
-_SHORT = _settings(_WINDOWS, _SEGMENTS, _FROM_SEEDS, [*_FROM_BEST, *_WIDER], close_fit=0.3)
+_MIDDLE = [
+    each
+    for each in _for_every_goal(4, 0.7) + _for_every_goal(5, 1.2, 1)
+    if each.goal in (Goal.WITHIN_3_5, Goal.WITHIN_4)
+]
+_SHORT = _settings(_WINDOWS, _SEGMENTS, [*_FROM_SEEDS, *_MIDDLE], [*_FROM_BEST, *_WIDER], close_fit=0.3)
 _SECOND_PASS = _settings(
     {0.5: 8, 0.25: 16, 0.12: 24, 0.06: 32, 0: 48}, (64, 12), _in_three_ways(5), _for_every_goal(4, 0.15)
 )
@@ -176,7 +181,7 @@ def choose_passes(length: int, thorough: bool) -> list[SearchPass]:
     """Models with no fold in common match best on a small fragment, which takes finer seeds to find."""
     if thorough:
         return [SearchPass(_THOROUGH)]
-    if length < _SHORT_CHAIN:
+    if length < USUAL_LENGTH:
         return [SearchPass(_SHORT)]
     return [
         SearchPass(_USUAL),
