@@ -85,7 +85,8 @@ class Dockq(InterfaceSimilarity):
         layout, pairs = (axis.names, axis.starts, batch.target.chain_starts), (batch.second, batch.first)
         scores = dockq(batch.atoms, *layout, *pairs, interfaces, order, both_ways=not batch.against_native)
         return {
-            measure.name: part.reshape(shape) for measure, part in zip(self.measures, scores, strict=True)
+            measure.name: _unless_trace(part.reshape(shape), batch)
+            for measure, part in zip(self.measures, scores, strict=True)
         }
 
 
@@ -151,7 +152,16 @@ def _ranked_contacts(batch: PairBatch) -> ResiduePairs:
 def _contact_score(measure: str, contacts: ResiduePairs, batch: PairBatch) -> Floats:
     from metaserver.geometry.interfaces.contacts import ics, ips
 
-    return {"ics": ics, "ips": ips}[measure](contacts, batch.first, batch.second)
+    return _unless_trace(
+        {"ics": ics, "ips": ips}[measure](contacts, batch.first, batch.second)[:, None], batch
+    )[:, 0]
+
+
+def _unless_trace(values: Floats, batch: PairBatch) -> Floats:
+    """Of (..., P, K). Cα atoms alone are never in contact, so a perfect trace would pass for a poor model."""
+    atoms, residues = (np.count_nonzero(~np.isnan(each[:, :, 0]), axis=1) for each in (batch.atoms, batch.ca))
+    is_trace = atoms <= residues
+    return np.where((is_trace[batch.first] | is_trace[batch.second])[:, None], np.float32("nan"), values)
 
 
 def chain_pairs(batch: PairBatch) -> list[Interface]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+import metaserver
 from metaserver.scoring.context import RankingContext
 from metaserver.scoring.interfaces import chain_pair_consensus
 from metaserver.scoring.local import local_consensus
@@ -13,6 +14,7 @@ from metaserver.scoring.ranking import rank
 from metaserver.scoring.stack import Stack
 from metaserver.structures.reading import read_paths
 from metaserver.testing.pools import simulated_pool
+from tests.support.outside import unpacked
 
 
 def ranked(target, models, engine):
@@ -73,3 +75,13 @@ def test_an_interface_residue_gets_the_share_of_references_that_agree(trimers, e
     (shares,) = local_consensus(ranking, [leader], "qs-score")
     assert 0 < own.sum() < target.length
     np.testing.assert_allclose(shares, np.where(own, np.mean(others, axis=0), np.nan), atol=1e-6)
+
+
+def test_a_trace_gets_no_score_that_needs_side_chains(tmp_path):
+    whole, other = sorted(unpacked("data/complexes/H1140.tar.xz").rglob("models/*.pdb"))[:2]
+    trace = tmp_path / "trace.pdb"
+    trace.write_text("".join(line for line in other.read_text().splitlines(True) if line[12:16] == " CA "))
+    pool = metaserver.load_pool(whole, trace)
+    for measure in ("dockq", "ics", "ips"):
+        assert np.isnan(pool.matrix(measure)).tolist() == [[False, True], [True, True]]
+    assert not np.isnan(pool.matrix("pose")).any()
