@@ -121,7 +121,8 @@ def test_long_names_fit_and_differ_and_all_near_ties_can_be_read(page, daemon, p
         settle(page)
         for screen in (PHONE, DESKTOP):
             page.set_viewport_size(screen)
-            assert page.evaluate("document.documentElement.scrollWidth") == screen["width"]
+            # The 3D view follows a new size a moment later.
+            expect(page.locator("html")).to_have_js_property("scrollWidth", screen["width"])
     cells = page.locator("#table tbody th")
     assert len(set(cells.all_inner_texts())) == 6
     assert all(cells.evaluate_all("cells => cells.map((cell) => cell.scrollWidth <= cell.clientWidth)"))
