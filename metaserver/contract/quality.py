@@ -43,7 +43,7 @@ class Quality(ABC):
 
     name: str  # it identifies the stored values
     description: str = FROM_DOCSTRING  # by default the docstring's first paragraph
-    version = "1"  # change it when values change: stored ones are then computed again
+    version = "1"  # change it to have stored values computed again, as an edit to the plugin's own file does
     measures: Sequence[Measure] = ONE_MEASURE  # by default of the same name, from 0 to 1, 1 being flawless
     parameters: type[Parameters] = Parameters  # each set of them has its own stored values
     needs: Collection[Need] = frozenset()  # what it reads beside Cα and Cβ

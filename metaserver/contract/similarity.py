@@ -73,7 +73,7 @@ class Similarity(ABC):
 
     name: str  # it identifies the stored values
     measures: Sequence[Measure]  # users choose a similarity by a measure's name
-    version = "1"  # change it when values change: stored ones are then computed again
+    version = "1"  # change it to have stored values computed again, as an edit to the plugin's own file does
     needs: Collection[Need] = frozenset()  # what it reads beside Cα and Cβ
     # Whether `compare` scores `batch.target.interface` alone where there is one. If not, it is given each
     # model's interface residues in turn, as if they were a native.

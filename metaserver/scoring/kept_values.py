@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import logging
 import os
 import time
@@ -16,6 +15,7 @@ from metaserver.contract.quality import needs_of
 from metaserver.errors import StoreError
 from metaserver.hookspecs import Quality, Similarity
 from metaserver.registry import BUILT_IN, Registry
+from metaserver.scoring.plugin_code import code_digest
 from metaserver.scoring.pool import Pool
 from metaserver.store.checkpoint import forget_changed, open_checkpoint
 from metaserver.store.scores import ScoreStore
@@ -31,10 +31,7 @@ def use_checkpoint(pool: Pool, folder: Path) -> None:
 
 
 def quality_keeper(registry: Registry) -> Callable[[Pool], Pool]:
-    """Makes a pool keep the quality scores that may be slow in the user's cache folder.
-
-    No one asked for that, so a plugin that was edited must not meet its old values, whatever its version.
-    """
+    """Makes a pool keep the quality scores that may be slow in the user's cache folder."""
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "metaserver", "qualities")
     with suppress(OSError):  # another command may be pruning it too
         _prune(root)
@@ -42,7 +39,7 @@ def quality_keeper(registry: Registry) -> Callable[[Pool], Pool]:
         name: root / digest
         for name, quality in registry.qualities.items()
         if (registry.qualities.providers[name] != BUILT_IN or needs_of(quality))
-        and (digest := _code_digest(quality))
+        and (digest := _digest(quality))
     }
 
     def keep(pool: Pool) -> Pool:
@@ -92,10 +89,7 @@ def _up_to_date(store: ScoreStore, pool: Pool, plugin: Quality | Similarity) -> 
     return store
 
 
-def _code_digest(quality: Quality) -> str | None:
-    """Of its file and its attributes. A class from a notebook has no file."""
-    try:
-        source = Path(inspect.getfile(type(quality))).read_bytes()
-    except (OSError, TypeError):
-        return None
-    return hashlib.sha256(source + repr((quality.name, vars(quality))).encode()).hexdigest()[:16]
+def _digest(quality: Quality) -> str | None:
+    """Of its code and its attributes."""
+    code = code_digest(quality)
+    return code and hashlib.sha256(repr((code, quality.name, vars(quality))).encode()).hexdigest()[:16]

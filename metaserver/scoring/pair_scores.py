@@ -20,6 +20,7 @@ from metaserver.scoring.engine import Engine, Progress
 from metaserver.scoring.failed_models import FailedModels
 from metaserver.scoring.pair_table import PairTable
 from metaserver.scoring.pair_tasks import Pairs, PairTasks
+from metaserver.scoring.plugin_code import stored_version
 from metaserver.scoring.revised_models import RevisedModels
 from metaserver.scoring.runners import Label
 from metaserver.store.scores import Block, ColumnBlock, ScoreStore
@@ -63,7 +64,10 @@ class PairScores:
     ) -> None:
         self.similarity, self.target, self.engine, self.store = similarity, target, engine, store
         self.models = models  # the pool's own list, which grows
-        self.failed_models = FailedModels(similarity.name, similarity.version, store)
+        self._version = stored_version(
+            similarity, engine.registry.similarities.providers[similarity.name], store
+        )
+        self.failed_models = FailedModels(similarity.name, self._version, store)
         self._chain_mappings, self._revised = chain_mappings, revised
         self._needs_pae = "pae" in similarity.needs
         self._tables: dict[str, PairTable] = {}
@@ -194,14 +198,14 @@ class PairScores:
 
     def _keep(self, block: Block, values: Mapping[str, Floats]) -> None:
         if self.store:
-            self.store.add_block(block, values, self.similarity.version)
+            self.store.add_block(block, values, self._version)
         with self._lock:
             for name in values.keys() & self._tables.keys():
                 self._table(name).put(block, values[name])
 
     def _keep_columns(self, block: ColumnBlock, values: Mapping[str, Floats]) -> None:
         if self.store:
-            self.store.add_column_block(block, values, self.similarity.version)
+            self.store.add_column_block(block, values, self._version)
         with self._lock:
             for name in values.keys() & self._columns.keys():
                 self._columns[name].put(block, values[name])
@@ -222,16 +226,14 @@ class PairScores:
     def _column_table(self, measure: str) -> ColumnTable:
         if measure not in self._columns:
             table = ColumnTable()
-            for block, pairs in (
-                self.store.column_blocks(measure, self.similarity.version) if self.store else ()
-            ):
+            for block, pairs in self.store.column_blocks(measure, self._version) if self.store else ():
                 table.put(block, pairs)
             self._columns[measure] = table
         return self._columns[measure]
 
     def _keep_again(self, position: int, others: Indexes, values: Mapping[str, Floats]) -> None:
         if self.store:
-            self.store.replace_pairs(position, others, values, self.similarity.version)
+            self.store.replace_pairs(position, others, values, self._version)
         with self._lock:
             for name, pairs in values.items():
                 self._table(name).put_again(position, others, pairs)
@@ -241,7 +243,7 @@ class PairScores:
             table = PairTable()
             table.grow_to(len(self.models))
             if self.store:
-                table.load(self.store.blocks(measure, self.similarity.version))
+                table.load(self.store.blocks(measure, self._version))
             self._tables[measure] = table
         self._tables[measure].grow_to(len(self.models))
         return self._tables[measure]

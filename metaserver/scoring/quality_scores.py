@@ -19,6 +19,7 @@ from metaserver.registry import BUILT_IN
 from metaserver.scoring.calls import judge_models
 from metaserver.scoring.engine import Engine, Progress
 from metaserver.scoring.failed_models import FailedModels
+from metaserver.scoring.plugin_code import stored_version
 from metaserver.scoring.revised_models import RevisedModels
 from metaserver.scoring.runners import Priority, Task, run_all, tasks_at_once
 from metaserver.store.scores import QUALITY_PREFIX, Measurements, ScoreStore
@@ -84,8 +85,9 @@ class QualityScores:
         self.quality, self.parameters, self.target = quality, parameters, target
         self.engine, self.store, self._revised = engine, store, revised
         self.models = models  # the pool's own list, which grows
-        self._version = f"{quality.version} {parameters}" if parameters else quality.version
         self._provider, self._needs = engine.registry.qualities.providers[quality.name], needs_of(quality)
+        version = stored_version(quality, self._provider, store)
+        self._version = f"{version} {parameters}" if parameters else version
         self.failed_models = FailedModels(QUALITY_PREFIX + quality.name, self._version, store)
         stored = store.qualities(quality.name, self._version) if store else {}
         names = {measure.name for measure in quality.measures}

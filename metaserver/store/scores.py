@@ -81,6 +81,18 @@ class ScoreStore:
                 raise TargetRemapped
             yield db
 
+    def first_code(self, plugin: str, digest: str) -> str:
+        """The digest of the code that a plugin had when it first met this file, which may be now."""
+        with self._transaction() as db:
+            if row := db.execute("SELECT value FROM facts WHERE name = ?", [f"code of {plugin}"]).fetchone():
+                return str(row[0])
+        self.note_code(plugin, digest)
+        return digest
+
+    def note_code(self, plugin: str, digest: str) -> None:
+        with self._transaction() as db:
+            db.execute("INSERT OR IGNORE INTO facts VALUES (?, ?)", [f"code of {plugin}", digest])
+
     def blocks(self, measure: str, version: str) -> Iterator[tuple[Block, Floats]]:
         query = (
             "SELECT first_row, stop_row, tile, pairs FROM blocks WHERE (measure, version, region) = (?, ?, ?)"
@@ -191,7 +203,7 @@ class ReadOnlyScores(ScoreStore):
     def add_block(self, *block: object, **named: object) -> None:
         pass
 
-    add_column_block = add_qualities = add_failed_model = replace_pairs = forget = add_block
+    note_code = add_column_block = add_qualities = add_failed_model = replace_pairs = forget = add_block
 
 
 def _packed(values: ArrayLike) -> bytes:

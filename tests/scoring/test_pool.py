@@ -7,7 +7,8 @@ from metaserver.errors import InputError
 from metaserver.scoring.pool import Needs
 from metaserver.store.checkpoint import open_checkpoint
 from metaserver.store.scores import TILE
-from tests.support.pools import REGISTRY, pool_of, ranked, scores, simulated_models
+from metaserver.testing import simulated_pool
+from tests.support.pools import REGISTRY, command, pool_of, ranked, scores, simulated_models, tsv_rows
 
 SEARCH = REGISTRY.source_of("gdt-ts").name
 GDT = Needs(("gdt-ts",))
@@ -58,6 +59,46 @@ def test_a_new_version_recomputes_only_that_plugin(tmp_path, monkeypatch):
     monkeypatch.setattr(REGISTRY.source_of("lddt"), "version", "next")
     reopened = pool_of(target, models, store=open_checkpoint(tmp_path, target, models))
     assert (reopened.pending(GDT), reopened.pending(Needs(("lddt",)))) == (0, 21)
+
+
+def test_an_edited_plugin_is_computed_again_and_its_neighbour_is_not(tmp_path):
+    source = """
+from metaserver.hookspecs import Quality, hookimpl
+
+def note(name):
+    with open({log!r}, "a") as log:
+        print(name, file=log)
+
+class One(Quality):
+    name = "one"
+    def judge(self, model, target):
+        note("one")
+        return {value}
+
+class Other(Quality):
+    name = "other"
+    def judge(self, model, target):
+        note("other")
+        return 1.0
+
+@hookimpl
+def register_qualities(register):
+    register(One())
+    register(Other())
+"""
+    models, log = simulated_pool(models=2, residues=20).write(tmp_path / "models"), tmp_path / "log"
+    (tmp_path / "plugins").mkdir()
+
+    def run(value):
+        log.write_text("")
+        (tmp_path / "plugins" / "mine.py").write_text(source.format(log=str(log), value=value))
+        options = ["--plugins", tmp_path / "plugins", "--checkpoint", tmp_path / "kept", "--format=tsv"]
+        rows = tsv_rows(command("rank", models, "--score=one", "--score=other", *options).stdout)
+        return float(rows[0]["one"]), set(log.read_text().split())
+
+    assert run("0.25") == (0.25, {"one", "other"})
+    assert run("0.5") == (0.5, {"one"})
+    assert run("0.25  # as before") == (0.25, set())
 
 
 def test_a_masked_model_has_no_row_and_no_vote():

@@ -61,6 +61,7 @@ def test_sums_by_hand():
         assert similarity_sums(similarity[:, [0, 2]], rows, weights, groups, sample) == pytest.approx(
             expected
         )
+    assert similarity_sums(similarity[:, :0], rows[:0], weights[:0], rows).tolist() == [0, 0, 0]
 
 
 @pytest.mark.parametrize("method", ["refall", "pcons", "3jac", "weighted"])
