@@ -144,11 +144,7 @@ _USUAL = _settings(_WINDOWS, _SEGMENTS, _FROM_SEEDS, _FROM_BEST, close_fit=0.1, 
 _WIDER = [
     each._replace(rounds=5, radius_step=each.last_radius / 8) for each in _FROM_BEST if each.goal < Goal.TM
 ]
-_MIDDLE = [
-    each
-    for each in _for_every_goal(4, 0.7) + _for_every_goal(5, 1.2, 1)
-    if each.goal in (Goal.WITHIN_3_5, Goal.WITHIN_4)
-]
+_MIDDLE = [each for each in _in_three_ways(4) if each.goal in (Goal.WITHIN_3_5, Goal.WITHIN_4, Goal.MAXSUB)]
 _SHORT = _settings(_WINDOWS, _SEGMENTS, [*_FROM_SEEDS, *_MIDDLE], [*_FROM_BEST, *_WIDER], close_fit=0.3)
 _SECOND_PASS = _settings(
     {0.5: 8, 0.25: 16, 0.12: 24, 0.06: 32, 0: 48}, (64, 12), _in_three_ways(5), _for_every_goal(4, 0.15)
