@@ -25,7 +25,7 @@ from tests.support.daemon import TOKEN, Daemon
 MODELS, SERVERS, RESIDUES = 300, 60, 174
 LARGE_RESIDUES, LATE_MODELS = 60, 30
 LARGE_BY_REFALL = "/api/targets/LARGE/ranking?method=refall&page=1"
-UPLOAD_BATCH = 500
+UPLOAD_BATCH, PAGES = 500, 30
 THINKING = 0.2  # seconds between one reader's requests
 LIMITS_MS = {"ranking, API": 50, "ranking, page": 50, "changed jury, API": 100, "changed jury, page": 100}
 
@@ -76,7 +76,7 @@ async def read(stopwatch, seconds):
 
 
 async def page_through(stopwatch, label, path, sort, **more):
-    for page in range(1, 11):
+    for page in range(1, PAGES + 1):
         await stopwatch.get(label, path, params={"page": page, "sort": sort} | more)
         await asyncio.sleep(THINKING)
 
