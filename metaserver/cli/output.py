@@ -19,14 +19,6 @@ DECIMALS = 4
 
 Decimals = int | Mapping[str, int]  # for all columns, or for some
 
-format_option = click.option(
-    "--format",
-    "output",
-    type=click.Choice(["table", "tsv", "csv", "json"]),
-    default="table",
-    show_default=True,
-    help="How the result is printed.",
-)
 by_option = click.option(
     "--by",
     type=click.Choice(["model", "interface", "residue"]),
@@ -34,6 +26,18 @@ by_option = click.option(
     show_default=True,
     help="What a row stands for.",
 )
+
+
+def format_option(*formats: str) -> Callable[[Any], Any]:
+    """The first is the default."""
+    return click.option(
+        "--format",
+        "output",
+        type=click.Choice(formats),
+        default=formats[0],
+        show_default=True,
+        help="How the result is printed.",
+    )
 
 
 def note(text: str) -> None:

@@ -33,7 +33,7 @@ WHOLE_NUMBERS = "capri-class", "jury-count"
 @by_option
 @sequence_option
 @stoichiometry_option
-@format_option
+@format_option("table", "tsv", "csv", "json")
 @threads_option
 @config_option
 @plugins_option

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from metaserver.cli.evaluation_output import print_evaluation
-from metaserver.cli.output import note, print_json
+from metaserver.cli.output import format_option, note, print_json
 from metaserver.cli.parameters import parameters_by_method, set_option
 from metaserver.cli.seasons import evaluating_bar, explaining_skips, note_skipped
 from metaserver.cli.settings import (
@@ -30,14 +30,7 @@ from metaserver.errors import InputError
     help="Repeatable; all by default. The others are tested against the first.",
 )
 @set_option
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["table", "json"]),
-    default="table",
-    show_default=True,
-    help="How the result is printed.",
-)
+@format_option("table", "json")
 @click.option(
     "--report",
     metavar="FILE.html",
@@ -64,7 +57,7 @@ def evaluate(
     season: Path,
     methods: tuple[str, ...],
     settings: tuple[str, ...],
-    form: str,
+    output: str,
     report: Path | None,
     table: Path | None,
     truth: str | None,
@@ -103,7 +96,7 @@ def evaluate(
             truth=truth,
             qa=qa,
             track_records=track_records,
-            jury=full or form == "json" or bool(report),
+            jury=full or output == "json" or bool(report),
             single_model_scores=bool(table),
             config=config,
             engine=engine,
@@ -112,7 +105,7 @@ def evaluate(
     note_skipped(evaluation.skipped)
     for remark in evaluation.notes:
         note(remark)
-    if form == "json":
+    if output == "json":
         print_json(to_jsonable_python(evaluation, exclude={"outcomes"}))
     else:
         print_evaluation(evaluation, in_full=full)

@@ -6,15 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from metaserver.cli.output import by_option, note, progress_bar
+from metaserver.cli.output import by_option, format_option, note, progress_bar
 from metaserver.cli.parameters import parameters_by_method, set_option
 from metaserver.cli.pools import PoolOptions, pool_options
 from metaserver.errors import InputError
 
 if TYPE_CHECKING:
     from metaserver.export.tables import Level
-
-FORMATS = ["table", "tsv", "csv", "json", "casp-qa", "casp-ts"]
 
 
 @click.command()
@@ -28,14 +26,7 @@ FORMATS = ["table", "tsv", "csv", "json", "casp-qa", "casp-ts"]
 )
 @set_option
 @click.option("--similarity", metavar="NAME", help="Short for --set similarity=NAME.")
-@click.option(
-    "--format",
-    "output",
-    type=click.Choice(FORMATS),
-    default="table",
-    show_default=True,
-    help="How the result is printed.",
-)
+@format_option("table", "tsv", "csv", "json", "casp-qa", "casp-ts")
 @by_option
 @click.option(
     "--score",

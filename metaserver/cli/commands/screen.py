@@ -34,7 +34,7 @@ NAME_WIDTH, SOURCES_WIDTH = 40, 60
 
 @click.command()
 @paths_argument
-@format_option
+@format_option("table", "tsv", "csv", "json")
 @interface_option
 @click.option(
     "--export",

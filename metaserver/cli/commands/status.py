@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from metaserver.cli.daemon_client import call_daemon, url_option
-from metaserver.cli.output import MARK, print_json, print_table
+from metaserver.cli.output import MARK, format_option, print_json, print_table
 from metaserver.cli.settings import config_option, data_option, read_config
 from metaserver.wording import printable
 
@@ -20,20 +20,13 @@ Report = dict[str, Any]
 @data_option
 @url_option
 @click.option("--all", "everything", is_flag=True, help="Also list closed targets and skipped ones.")
-@click.option(
-    "--format",
-    "layout",
-    type=click.Choice(["table", "json"]),
-    default="table",
-    show_default=True,
-    help="How the result is printed.",
-)
+@format_option("table", "json")
 def status(
-    config_file: Path | None, data: Path | None, url: str | None, everything: bool, layout: str
+    config_file: Path | None, data: Path | None, url: str | None, everything: bool, output: str
 ) -> None:
     """Show the running daemon's deadlines, its partners' health and what is at risk."""
     report = call_daemon(read_config(config_file, data), url, "/api/status")
-    if layout == "json":
+    if output == "json":
         print_json(report)
         return
     targets = [
