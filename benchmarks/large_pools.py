@@ -5,7 +5,9 @@ python -m benchmarks.large_pools accuracy
 """
 
 import argparse
+import json
 import re
+import tarfile
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,6 +21,7 @@ from benchmarks.commands import time_rank
 from benchmarks.perturbed import SHARED, labels_in, parents_in, write_perturbed_pool, write_samples
 
 ANTIBODIES = SHARED / "suites" / "antibody-antigen.tar.xz"
+RESIDUES = 914  # of T234
 SEED = 7  # the sampling was tuned on seed 0
 
 
@@ -30,19 +33,39 @@ def bare_parse(folder: Path) -> float:
     return time.process_time() - start
 
 
+def as_colabfold(samples: Path, folder: Path) -> Path:
+    """The same models, each with a link to one score file, whose PAE repeats a real one up to their size."""
+    with tarfile.open(ANTIBODIES) as tar:
+        scores = json.load(tar.extractfile(next(each for each in tar if "_scores_rank_" in each.name)))
+    rows = np.arange(RESIDUES) % len(scores["pae"])
+    scores["plddt"] = np.array(scores["plddt"])[rows].tolist()
+    scores["pae"] = np.array(scores["pae"])[np.ix_(rows, rows)].tolist()
+    folder.mkdir()
+    (score_file := folder.with_suffix(".json")).write_text(json.dumps(scores))
+    for index, file in enumerate(sorted(samples.iterdir())):
+        name = f"rank_{index + 1:03}_alphafold2_multimer_v3_model_{index % 5 + 1}_seed_{index // 5:03}"
+        (folder / f"job_unrelaxed_{name}.pdb").hardlink_to(file)
+        (folder / f"job_scores_{name}.json").hardlink_to(score_file)
+    return folder
+
+
 def speed(scratch: Path) -> None:
     parents = list(parents_in(ANTIBODIES, "T234/models/").values())
     for models in (2000, 8000):
-        folder = write_samples(scratch / str(models), parents, models, SEED)
-        parse, two = bare_parse(folder), time_rank(folder)
-        one = time_rank(folder, threads=1)
-        print(
-            f"{models:,} x 914, sample of {_sample_size(two.notes)}: gemmi {parse:.1f} s. "
-            f"Two threads: {two.seconds:.1f} s, {two.cpu_seconds / parse:.1f} times gemmi's CPU, "
-            f"{two.peak_gigabytes:.2f} GB. One: {one.seconds / two.seconds:.2f} times as long, "
-            f"{one.cpu_seconds / parse:.1f} times gemmi's CPU, {one.peak_gigabytes:.2f} GB",
-            flush=True,
-        )
+        samples = write_samples(scratch / str(models), parents, models, SEED)
+        report_speed(f"{models:,} x {RESIDUES}", samples)
+        report_speed("The same with PAE", as_colabfold(samples, scratch / f"colabfold{models}"))
+
+
+def report_speed(label: str, folder: Path) -> None:
+    parse, two, one = bare_parse(folder), time_rank(folder), time_rank(folder, threads=1)
+    print(
+        f"{label}, sample of {_sample_size(two.notes)}: gemmi {parse:.1f} s. "
+        f"Two threads: {two.seconds:.1f} s, {two.cpu_seconds / parse:.1f} times gemmi's CPU, "
+        f"{two.peak_gigabytes:.2f} GB. One: {one.seconds / two.seconds:.2f} times as long, "
+        f"{one.cpu_seconds / parse:.1f} times gemmi's CPU, {one.peak_gigabytes:.2f} GB",
+        flush=True,
+    )
 
 
 def few_good_ones(folder: Path) -> None:

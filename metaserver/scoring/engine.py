@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from metaserver.hookspecs import Floats, Model, Similarity, Target
 from metaserver.registry import Registry
 from metaserver.scoring.calls import compare_pairs
 from metaserver.scoring.pair_tasks import Call, Pairs, PairTasks
-from metaserver.scoring.runners import Runner
+from metaserver.scoring.runners import Runner, Task
 from metaserver.scoring.stack import Stack
 
 Details = Callable[..., Floats]
@@ -27,6 +28,13 @@ def ignore_progress(pairs: int) -> None:
 class Engine:
     registry: Registry
     runner: Runner
+
+    def pae_of(self, model: Model) -> Floats | None:
+        """Read by the runner, since that takes a kernel, which the daemon's own process need not load."""
+        if not model.prediction.pae_file:
+            return None
+        read = partial(attrgetter("pae"), model.with_only({"pae"}))
+        return self.runner.submit(Task(read, "reading a PAE")).result()
 
     def comparison(self, similarity: Similarity, against_native: bool = False) -> tuple[Similarity, Call]:
         """For `PairTasks.run`. Its results are the values of each measure."""

@@ -69,7 +69,7 @@ def target_report(
         table.domains = domains(ranking)
         sources["leaders"] = data_url(backbones(ranking))
         leader = ranking.scored[0]
-        if plot := pae_plot(leader.model, named_target(ranking.pool, leader)):
+        if plot := pae_plot(ranking.pool.engine, leader.model, named_target(ranking.pool, leader)):
             sources["pae"] = data_url(plot)
         sources["heat"] = data_url(heat_map(ranking))
     unused = [(None, receipt) for receipt in receipts if receipt.status == "duplicate" or is_unused(receipt)]

@@ -45,4 +45,5 @@ def screen_report(screen: Screen) -> str:
 def _pictures(ranking: Ranking) -> Pictures:
     best, pool = ranking.scored[0], ranking.pool.whole
     chains = [(chain.id, len(chain.sequence)) for chain in pool.target.chains]
-    return Pictures(backbones(ranking, [best])[0], chains, pae_plot(pool.models[best.position], pool.target))
+    plot = pae_plot(pool.engine, pool.models[best.position], pool.target)
+    return Pictures(backbones(ranking, [best])[0], chains, plot)

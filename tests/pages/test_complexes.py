@@ -4,6 +4,7 @@ import re
 
 import gemmi
 import numpy as np
+import psutil
 import pytest
 
 from metaserver.demo import demo_pools
@@ -177,6 +178,14 @@ def test_one_page_has_one_set_of_chain_letters(page, daemon):
     assert sorted(page.locator("#model-interfaces tbody th").all_inner_texts()) == [
         row["chains"] for row in rows
     ]
+
+
+def test_the_daemons_own_process_shows_a_pae_without_loading_numba(daemon, fab):
+    number = daemon.get("/api/targets/FAB/ranking?sort=iptm")["models"][0]["number"]
+    assert daemon.get(f"/api/targets/FAB/models/{number}/pae")["step"] == 1
+    daemon.get("/api/targets/FAB/domains")
+    libraries = " ".join(each.path for each in psutil.Process(daemon.process.pid).memory_maps())
+    assert "numpy" in libraries and "llvmlite" not in libraries
 
 
 def test_the_report_has_the_interfaces_the_poses_and_the_leaders_pae(browser, daemon, tmp_path):

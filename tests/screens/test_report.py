@@ -50,7 +50,7 @@ def test_unrelated_targets_make_no_grid():
 def test_a_large_pae_is_averaged(tmp_path, monkeypatch):
     pool = metaserver.load_pool(write(tmp_path, job("x", PREYS["weak"], 0.3)))
     monkeypatch.setattr(pae, "MOST_CELLS", 12)
-    plot = pae.pae_plot(pool.models[0], pool.target)
+    plot = pae.pae_plot(pool.pool.engine, pool.models[0], pool.target)
     cells = np.frombuffer(base64.b64decode(plot.cells), np.uint8).reshape(12, 12) / 4
     # 2 Å within a chain and 21 between. Of the eighth cell's 8 residues, 4 are the bait's.
     assert (plot.step, plot.labels[8], plot.chains) == (8, "B:5", [("A", len(SEQUENCE)), ("B", 30)])

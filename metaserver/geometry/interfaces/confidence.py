@@ -14,12 +14,11 @@ from math import exp, log10, nan
 import numpy as np
 from numpy.typing import NDArray
 
-from metaserver.geometry.arrays import Doubles, Floats, Indexes
+from metaserver.geometry.arrays import Doubles, Floats, Indexes, read_only
 
 CB_CUTOFF = 8.0  # Å between Cβ atoms, as CASP defines an interface residue
 _BEYOND_C3 = 3.5  # Å more for each nucleotide, whose C3' lies further from its partners than a Cβ does
 _ROUNDING = 0.001  # Å
-_SHORTEST_FOR_D0 = 27  # residues; TM-score's formula gives about 1 Å there
 _LEAST_NUCLEIC_D0 = 2.0  # Å
 _PDOCKQ2_D0 = 10.0  # Å
 
@@ -36,7 +35,7 @@ class Sides:
     def directions(self, pae: Floats) -> tuple[Floats, Floats]:
         """The errors of the other side when superposed on one, and the reverse."""
         one, other = _as_slice(self.one), _as_slice(self.other)
-        return pae[one][:, other], pae[other][:, one]
+        return read_only(pae[one][:, other], np.float32), read_only(pae[other][:, one], np.float32)
 
 
 class ModelContacts:
@@ -108,33 +107,25 @@ def pdockq2(sides: Sides, plddt: Floats, pae: Floats) -> float:
     first, second = sides.contacts.T
     is_forward = np.isin(first, sides.one)
     one, other = np.where(is_forward, first, second), np.where(is_forward, second, first)
-    closeness = max(_tm_terms(errors, _PDOCKQ2_D0).mean() for errors in (pae[one, other], pae[other, one]))
+    errors = pae[[one, other], [other, one]]
+    closeness = (1 / (1 + np.square(errors / _PDOCKQ2_D0))).mean(axis=1).max()
     x = interface_plddt(sides, plddt) * float(closeness)
     return 1.31 / (1 + exp(-0.075 * (x - 84.733))) + 0.005
 
 
 def ipsae(sides: Sides, pae: Floats, cutoff: float) -> float:
     """Dunbrack 2025: the best residue's TM-score over those of the other side with a PAE below the cutoff."""
+    from metaserver.geometry.interfaces.low_errors import best_tm_score
 
-    def directed(errors: Floats) -> float:
-        is_counted = errors < np.float32(cutoff)
-        counts = np.count_nonzero(is_counted, axis=1)
-        d0 = 1.24 * np.cbrt(np.maximum(counts, _SHORTEST_FOR_D0) - 15, dtype=np.float32) - 1.8
-        d0 = np.maximum(d0, _LEAST_NUCLEIC_D0) if sides.has_nucleic_acid else d0
-        sums = (_tm_terms(errors, d0[:, None]) * is_counted).sum(axis=1)
-        return float((sums / np.maximum(counts, 1)).max())
-
-    return max(map(directed, sides.directions(pae)))
+    least_d0 = _LEAST_NUCLEIC_D0 if sides.has_nucleic_acid else 0.0
+    return max(best_tm_score(errors, np.float32(cutoff), least_d0) for errors in sides.directions(pae))
 
 
 def lis(sides: Sides, pae: Floats, cutoff: float) -> float:
     """Kim et al. 2024: the mean of 1 - PAE / cutoff over the residue pairs with a PAE up to the cutoff."""
+    from metaserver.geometry.interfaces.low_errors import mean_margin
 
-    def directed(errors: Floats) -> float:
-        counted = errors[errors <= np.float32(cutoff)]
-        return 1 - float(counted.mean()) / cutoff if len(counted) else 0.0
-
-    return sum(map(directed, sides.directions(pae))) / 2
+    return sum(mean_margin(errors, np.float32(cutoff)) for errors in sides.directions(pae)) / 2
 
 
 def weakest_link(pairs: NDArray[np.floating]) -> Doubles:
@@ -152,10 +143,6 @@ def weakest_link(pairs: NDArray[np.floating]) -> Doubles:
         chain = np.where(is_waiting, strongest, -np.inf).argmax(axis=1)
         weakest = np.fmin(weakest, np.where(is_waiting[rows, chain], strongest[rows, chain], nan))
     return weakest.reshape(pairs.shape[:-2])
-
-
-def _tm_terms(errors: Floats, d0: Floats | float) -> Floats:
-    return 1 / (1 + np.square(errors / d0))
 
 
 def _as_slice(residues: Indexes) -> slice | Indexes:

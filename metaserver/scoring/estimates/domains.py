@@ -82,4 +82,4 @@ def _pae(whole: Ranking, entry: Entry) -> Floats | None:
     """Its own or, since some predictors give only one, that of the best sample from its source."""
     siblings = (each for each in whole.entries if whole.family(each) == whole.family(entry))
     holder = next((each for each in (entry, *siblings) if each.model.prediction.pae_file), None)
-    return holder.model.pae if holder else None
+    return whole.pool.engine.pae_of(holder.model) if holder else None

@@ -12,7 +12,7 @@ from metaserver.errors import InputError
 from metaserver.structures.arrays import Floats, Indexes
 from metaserver.structures.predictors.score_files import UNREADABLE, ScoreFile, read_array
 
-_MATRIX_START = re.compile(rb'"(?:pae|predicted_aligned_error|token_pair_pae)"\s*:\s*\[\s*(?=\[)')
+_MATRIX_START = re.compile(rb'"(?:pae|predicted_aligned_error|token_pair_pae)"\s*:\s*(?=\[\s*\[)')
 _PLDDT = re.compile(rb'"plddt"\s*:\s*(\[[^][]*])')
 _ROUNDING = 0.011  # both files have two decimals
 
@@ -24,7 +24,9 @@ def read_pae(file: ScoreFile) -> Floats | None:
         if file.name.endswith((".npz", ".npy")):
             matrix = read_array(io.BytesIO(content), "pae" if file.name.endswith(".npz") else None)
         elif start := _MATRIX_START.search(content):
-            matrix = _json_matrix(content, start.end())
+            from metaserver.structures.predictors.json_matrix import read_matrix
+
+            matrix = read_matrix(content, start.end())
         elif content.rstrip().endswith((b"}", b"]")):
             return None
         else:
@@ -50,15 +52,3 @@ def tokens_by_plddt(file: ScoreFile, b_factors: Floats, count: int) -> Indexes |
         for own in b_factors.tolist()
     ]
     return None if -1 in tokens else np.array(tokens, np.intp)
-
-
-def _json_matrix(content: bytes, position: int) -> Floats:
-    """Row by row, since the whole file as Python's numbers would take ten times its size."""
-    rows: list[Floats] = []
-    view = memoryview(content)
-    while not rows or len(rows) < len(rows[0]):
-        start = content.index(b"[", position)
-        position = content.index(b"]", start) + 1
-        values = orjson.loads(view[start:position])
-        rows.append(np.fromiter(values, np.float32, len(values)))
-    return np.array(rows)

@@ -198,7 +198,7 @@ def _colabfold(content: bytes, _: ScoreLayout) -> ScoresByModel:
     """Decodes three values only, since the error matrix beside them takes longer than the model."""
 
     def value(key: bytes) -> Any:
-        if (start := content.find(b'"%b"' % key)) < 0:
+        if (start := content.rfind(b'"%b"' % key)) < 0:  # ipTM and pTM follow the matrix
             return None
         found = re.compile(rb'"\w+"\s*:\s*(\[[^]]*]|[^,}\s]+)').match(content, start)
         return json.loads(found[1] if found else "")

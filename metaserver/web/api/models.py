@@ -67,7 +67,7 @@ async def pae(request: web.Request) -> web.Response:
     view = await TargetView.of(request)
     pool = (await view.ranking()).pool
     entry = unscored_entry(pool, view.position)
-    return json_reply(await in_own_thread(pae_plot, entry.model, named_target(pool, entry)))
+    return json_reply(await in_own_thread(pae_plot, pool.engine, entry.model, named_target(pool, entry)))
 
 
 @routes.post(f"/api{MODEL_PATH}/exclude")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from metaserver.scoring.engine import Engine
 from metaserver.structures.model import Model
 from metaserver.structures.target import Target, residue_label
 from metaserver.web.views.charts import Ticks, residue_ticks
@@ -27,9 +28,9 @@ class PaePlot:
     ticks: Ticks  # residue numbers along each side
 
 
-def pae_plot(model: Model, target: Target) -> PaePlot | None:
+def pae_plot(engine: Engine, model: Model, target: Target) -> PaePlot | None:
     """None if the model came without a PAE. `target` gives the names."""
-    if (pae := model.pae) is None:
+    if (pae := engine.pae_of(model)) is None:
         return None
     step = -(-len(pae) // MOST_CELLS)
     starts, is_known = np.arange(0, len(pae), step), ~np.isnan(pae)
