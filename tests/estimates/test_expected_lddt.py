@@ -55,6 +55,37 @@ def test_one_reference_has_two_thirds_at_most_and_a_bare_sibling_is_discounted()
     assert tally(found.terms({}), ROUND)[0] == approx(2 / 3 * 0.9 * 0.96 + 0.3 / 3)
 
 
+@pytest.mark.parametrize(
+    ("of_reference", "own", "expected"),
+    [
+        (0.3, 0.25, 0.3),
+        (0.25, 0.3, 0.3),
+        (0.3, np.nan, 0.3),
+        (0.55, 0.25, 0.625),
+        (0.7, 0.25, 0.9 * (1 - 0.25 * 0.3)),
+        (np.nan, 0.25, 0.9),
+    ],
+)
+def test_agreement_does_not_lift_a_residue_that_all_doubt(of_reference, own, expected):
+    weak = votes([(0.9, 0.9)], [of_reference, own], [0.9, 0.4], [0.8, 0.8])
+    assert tally(weak.terms({}), ROUND)[0] == approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("claim", [np.nan, 0.99])
+def test_one_weak_reference_does_not_vouch_for_a_loose_tail(claim):
+    found = votes([(0.9, 0.9)] * 2, [0.3, claim, 0.3], [0.9, 0.5, 0.9], [0.8, 0.6, 0.8])
+    assert tally(found.terms({}), ROUND)[0] == approx(0.3, abs=0.01)
+
+
+def test_a_real_loose_tail_is_about_as_wrong_as_expected():
+    (home,) = unpacked("data/suites/af3-rosettafold.tar.xz").rglob("8KGB")
+    local = metaserver.load_pool(home / "models", native=next(home.glob("native.*")))
+    rows = [row for row in local.table(local.rank(), by="residue") if row["model"] == "robetta_models#5"]
+    expected, truth = np.array([(row["lddt"], row["true:lddt"]) for row in rows[1:12]]).T
+    assert expected.max() < 0.5
+    assert expected.mean() == approx(truth.mean(), abs=0.15)
+
+
 def test_a_lift_closes_its_share_of_the_gap():
     lone = replace(votes([(1, 1)], [0.4], [0.4], [np.nan]), lddt=np.empty((2, 0, 1), np.float32))
     assert [tally(lone.terms(lifts), ROUND)[0] for lifts in ({}, {"a": 0.5})] == approx([0.4, 0.7])

@@ -18,6 +18,8 @@ from metaserver.structures.arrays import Floats, Indexes, Mask
 
 LEAST_STANDING = 0.01  # so that no weight is zero
 MOST_OF_ONE = 2  # times the weight of all other voters together, for one reference
+# From pLDDT to the most that a residue can get. Under 50 pLDDT means disorder, and from 70 on confidence.
+CEILING = (0, 0.5, 0.7), (0, 0.5, 1)
 
 
 class Terms(NamedTuple):
@@ -82,4 +84,7 @@ def tally(terms: Terms, constants: ResidueVote) -> Doubles:
         weights[heaviest] = np.where(rest > 0, np.minimum(most, MOST_OF_ONE * rest), most)
     discounts = constants.doubt * terms.doubt.astype(float) + constants.sibling * terms.is_unchecked
     with np.errstate(invalid="ignore"):
-        return np.asarray((weights * values * (1 - discounts)).sum(axis=0) / weights.sum(axis=0))
+        voted = (weights * values * (1 - discounts)).sum(axis=0) / weights.sum(axis=0)
+        plddt_of_references = 1 - (weights * terms.doubt)[:-1].sum(axis=0) / weights[:-1].sum(axis=0)
+    # Extended coils agree locally, so agreement can't lift a residue that the model and its references doubt.
+    return np.asarray(np.minimum(voted, np.interp(np.fmax(terms.onward[-1], plddt_of_references), *CEILING)))
