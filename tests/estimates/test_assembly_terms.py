@@ -80,6 +80,13 @@ def test_samples_that_agree_do_not_outweigh_a_low_iptm():
     assert probability("a" * 25, "x" * 25, within=0.99, iptm=[0.15] * 25).max() < 0.35
 
 
+@pytest.mark.parametrize("ipsae", [np.nan, 0])
+def test_samples_that_agree_at_an_iptm_of_a_third_are_a_toss_up(ipsae):
+    """About half of such models in the test data are right. Right or wrong, their ipSAE is near 0."""
+    found = probability("a" * 5, "x" * 5, within=0.7, iptm=[0.33] * 5, ipsae=[ipsae] * 5)
+    assert found == approx([0.5] * 5, abs=0.1)
+
+
 @pytest.mark.parametrize("plddt", [np.nan, 0.98])
 @pytest.mark.parametrize("samples", [1, 2, 100])
 def test_without_iptm_it_takes_a_second_source_to_be_probably_right(plddt, samples):
