@@ -109,7 +109,7 @@ def test_evaluate_keeps_values_until_the_plugin_is_edited(tmp_path, models, call
         assert_right(evaluated())
         assert calls() == len(MODELS)
     with (plugins / "energy.py").open("a") as file:
-        file.write("# edited\n")
+        file.write("EDITED = True\n")
     evaluated()
     assert calls() == 2 * len(MODELS)
 

@@ -28,10 +28,12 @@ class Residue:
     altloc: str = ""
     occupancy: float = 1
     atoms: tuple = tuple(_OFFSETS)
+    rotation: tuple = ((1, 0, 0), (0, 1, 0), (0, 0, 1))  # of its atoms around Cα
 
     def positions(self):
         names = [atom for atom in self.atoms if (self.name, atom) != ("GLY", "CB")]
-        return [(atom, np.add(self.position, _OFFSETS.get(atom, (0, 0, 1)))) for atom in names]
+        offsets = np.reshape([_OFFSETS.get(atom, (0, 0, 1)) for atom in names], (-1, 3))
+        return list(zip(names, self.position + offsets @ np.transpose(self.rotation), strict=True))
 
 
 def chain(sequence=SEQUENCE, id="A", seed=0, start=(5, 5, 5)):

@@ -18,15 +18,20 @@ DIMER = Target("H1", (Subunit(SEQUENCE, 2),))
 
 
 def strand(sequence=SEQUENCE, id="A", y=2.3, z=0.0, seed=0):
-    """A rough helix along x, which touches another that is 4 to 6 Å away. Its atoms are Cα alone."""
+    """A rough helix along x, which touches another that is 4 to 6 Å away. Its atoms are Cα and O."""
     turns = 1.7 * np.arange(len(sequence))
     points = np.column_stack([3.3 * np.arange(len(sequence)), y + np.cos(turns), z + np.sin(turns)])
     points += np.random.default_rng(seed).normal(0, 0.15, points.shape)
-    return changed(chain(sequence, id), position=lambda row: tuple(points[row].round(3)), atoms=("CA",))
+    return changed(chain(sequence, id), position=lambda row: tuple(points[row].round(3)), atoms=("CA", "O"))
 
 
 def moved(residues, matrix, id):
-    return changed(residues, chain=id, position=lambda row: tuple(matrix @ [*residues[row].position, 1]))
+    return changed(
+        residues,
+        chain=id,
+        position=lambda row: tuple(matrix @ [*residues[row].position, 1]),
+        rotation=lambda row: tuple(map(tuple, np.asarray(matrix)[:, :3] @ residues[row].rotation)),
+    )
 
 
 A = strand()
