@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import starmap
@@ -226,8 +226,10 @@ class PairScores:
     def _column_table(self, measure: str) -> ColumnTable:
         if measure not in self._columns:
             table = ColumnTable()
-            for block, pairs in self.store.column_blocks(measure, self._version) if self.store else ():
-                table.put(block, pairs)
+            if self.store:
+                with closing(self.store.column_blocks(measure, self._version)) as blocks:
+                    for block, pairs in blocks:
+                        table.put(block, pairs)
             self._columns[measure] = table
         return self._columns[measure]
 
@@ -243,7 +245,8 @@ class PairScores:
             table = PairTable()
             table.grow_to(len(self.models))
             if self.store:
-                table.load(self.store.blocks(measure, self._version))
+                with closing(self.store.blocks(measure, self._version)) as blocks:
+                    table.load(blocks)
             self._tables[measure] = table
         self._tables[measure].grow_to(len(self.models))
         return self._tables[measure]

@@ -43,6 +43,8 @@ class PairTable:
         """From the store, where some models' pairs may be marked as forgotten."""
         marked = [np.empty((0, 2), np.intp)]
         for block, pairs in blocks:
+            if block.stop_row > self.size:  # from a pool that has taken this one's place, and has grown
+                continue
             self.put(block, pairs)
             if (is_marked := pairs == FORGOTTEN).any():
                 marked.append(block.pairs()[is_marked])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from math import inf, isqrt, nan
@@ -93,7 +93,8 @@ class ScoreStore:
         with self._transaction() as db:
             db.execute("INSERT OR IGNORE INTO facts VALUES (?, ?)", [f"code of {plugin}", digest])
 
-    def blocks(self, measure: str, version: str) -> Iterator[tuple[Block, Floats]]:
+    def blocks(self, measure: str, version: str) -> Generator[tuple[Block, Floats]]:
+        """The file is locked until the last one, so close the generator if anything may fail."""
         query = (
             "SELECT first_row, stop_row, tile, pairs FROM blocks WHERE (measure, version, region) = (?, ?, ?)"
         )
@@ -108,7 +109,8 @@ class ScoreStore:
                 row = [measure, version, self.region, *block, _packed(pairs)]
                 db.execute("INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
-    def column_blocks(self, measure: str, version: str) -> Iterator[tuple[ColumnBlock, Floats]]:
+    def column_blocks(self, measure: str, version: str) -> Generator[tuple[ColumnBlock, Floats]]:
+        """To be closed, as `blocks` is."""
         query = (
             "SELECT first_row, stop_row, columns, pairs FROM column_blocks "
             "WHERE (measure, version, region) = (?, ?, ?)"

@@ -1,9 +1,12 @@
+import threading
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from metaserver.errors import InputError
+from metaserver.scoring.pair_table import PairTable
 from metaserver.scoring.pool import Needs
 from metaserver.store.checkpoint import open_checkpoint
 from metaserver.store.scores import TILE
@@ -195,3 +198,26 @@ def test_a_snapshots_revision_grows_with_whatever_changes_a_ranking():
     assert revisions.pop(2) == revisions[1]  # a model that isn't ready changes nothing yet
     assert revisions == sorted(set(revisions))
     assert pool.within("1-20").revision == pool.revision
+
+
+def test_a_pool_passes_over_the_pairs_that_a_larger_successor_has_stored(tmp_path):
+    target, models = simulated_models(models=6, residues=40)
+    store = open_checkpoint(tmp_path, target, models)
+    earlier, later = (pool_of(target, some, store=store) for some in ([], models))
+    later.fill(GDT)
+    assert earlier.pending(GDT) == 0
+    earlier.update(models)
+    assert scores(ranked(earlier, "refall")) == scores(ranked(later, "refall"))
+
+
+def test_a_failure_while_pairs_are_loaded_leaves_the_file_to_other_threads(tmp_path, monkeypatch):
+    target, models = simulated_models(models=6, residues=40)
+    store = open_checkpoint(tmp_path, target, models)
+    pool_of(target, models, store=store).fill(GDT)
+    monkeypatch.setattr(PairTable, "put", Mock(side_effect=MemoryError))
+    with pytest.raises(MemoryError) as _kept_as_a_log_would:
+        pool_of(target, models, store=store).pending(GDT)
+    other = threading.Thread(target=store.has_qualities, args=["reported"], daemon=True)
+    other.start()
+    other.join(30)
+    assert not other.is_alive()
