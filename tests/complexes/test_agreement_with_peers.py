@@ -1,4 +1,4 @@
-"""Real complexes against OpenStructure 2.3, TMscore and CASP15's own scores."""
+"""Real complexes against OpenStructure 2.3, DockQ, TMscore and CASP15's own scores."""
 
 import csv
 import re
@@ -88,6 +88,17 @@ def test_qs_scores_within_a_pool_are_openstructures(trimer_pairs, trimer_folder)
     paths = [[trimer_folder / model.prediction.path for model in pair] for *pair, _ in trimer_pairs]
     expected = [result["qs_score"] for result in openstructure.compare(paths)]
     assert np.isclose([score for *_, score in trimer_pairs], expected, rtol=0, atol=0.02).mean() >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("model", "reference", "expected"),
+    [("1o", "2o", 0.503), ("1o", "3o", 0.505), ("3o", "2o", 0.511), ("5o", "2o", 0.504)],
+)
+def test_a_misplaced_chain_hides_no_shared_interface(model, reference, expected, trimer_folder, engine):
+    """One group's trimers share a dimer. The values are from `DockQ MODEL REFERENCE`, version 2.1.3."""
+    target, *pair = read_pair(*(trimer_folder / f"T1119TS398_{name}" for name in (model, reference)))
+    scores = engine.compare(target, pair[:1], pair[1:], ["dockq"], against_native=True)
+    assert scores["dockq"].item() == pytest.approx(expected, abs=0.002)
 
 
 def test_tm_score_is_tmscores_under_the_same_mapping(native_pairs, trimers, trimer_pairs, engine, tmp_path):

@@ -142,3 +142,39 @@ def test_a_long_filament_is_not_matched_out_of_register():
 def test_a_filament_is_seldom_mismatched_even_where_neighbours_trade_places():
     """At 5 Å a chain moves about as far as its neighbour lies, and the lowest RMSD is often wrong."""
     assert count_mismatched(*ASSEMBLIES["filament of 24"], noise=5) <= 4
+
+
+WITH_A_STRAY = ASSEMBLIES | {
+    "A2B2": (np.concatenate([ring(2), ring(2, seed=1, height=15)]), [2, 2]),
+    "filament of 6": (filament(6), [6]),
+    "filament of 60": (filament(60), [60]),
+}
+
+
+def with_a_stray(chains, stray, distance, random):
+    chains, direction = chains.copy(), random.normal(size=3)
+    chains[stray] += distance * direction / np.linalg.norm(direction)
+    return chains
+
+
+@pytest.mark.parametrize("name", WITH_A_STRAY)
+@pytest.mark.parametrize("distance", [60, 150, 1000])
+@pytest.mark.parametrize("moved", [0, 1])
+def test_a_stray_chain_leaves_the_others_matched(name, distance, moved):
+    chains, copies = WITH_A_STRAY[name]
+    for random in map(np.random.default_rng, range(10)):
+        # Without an end, a filament would fit in either of two registers.
+        stray = random.integers(1, len(chains) - 1) if "filament" in name else random.integers(len(chains))
+        models = [chains, chains]
+        models[moved] = with_a_stray(chains, stray, distance, random)
+        assert_order_is_recovered(chains, *(disturbed(model, random) for model in models), copies, random)
+
+
+@pytest.mark.parametrize("name", WITH_A_STRAY)
+def test_the_order_of_chains_has_no_say_among_strays(name):
+    chains, copies = WITH_A_STRAY[name]
+    random = np.random.default_rng(1)
+    first, second = (disturbed(with_a_stray(chains, stray, 500, random), random) for stray in (0, -1))
+    one, other = (shuffled_order(subunits_of(copies), random) for _ in range(2))
+    plain, shuffled = match([first, second, first[one], second[other]], [0, 2], [1, 3], copies)
+    assert other[shuffled].tolist() == plain[one].tolist()

@@ -2,6 +2,7 @@
 
 The rigid search superposes the models on one match of two chains after another, solves the assignment of all
 chains under each, and keeps the lowest RMSD. That is OpenStructure's criterion, without its enumeration.
+One chain that lies far off can decide it, so a small assembly is searched again with bounded costs.
 Where a large assembly fits badly, it may be noisy or bent. Fits on all its chains allow for noise.
 If they leave far more error than neighbours show, it is bent, and a mapping is grown chain by chain.
 """
@@ -13,7 +14,7 @@ import numpy as np
 from metaserver.geometry.arrays import Floats, Indexes, read_only
 from metaserver.geometry.chain_matching.greedy import extend_greedily, local_noise
 from metaserver.geometry.chain_matching.matches import Matches, Models, centre_chains, list_matches
-from metaserver.geometry.chain_matching.rigid import Search, match_rigidly, new_search
+from metaserver.geometry.chain_matching.rigid import Search, discount_far_chains, match_rigidly, new_search
 from metaserver.geometry.chain_matching.whole_assembly import refit_on_all_chains
 from metaserver.geometry.compiling import njit, njit_in_place
 
@@ -41,7 +42,8 @@ def match_chains(
 def _match_small(matches: Matches, models: Models, pairs: Indexes, search: Search, mappings: Indexes) -> None:
     for pair in range(len(pairs)):
         if pairs[pair, 0] != pairs[pair, 1]:
-            match_rigidly(matches, models, pairs[pair, 0], pairs[pair, 1], search, mappings[pair])
+            count, _ = match_rigidly(matches, models, pairs[pair, 0], pairs[pair, 1], search, mappings[pair])
+            discount_far_chains(matches, search, count, mappings[pair])
 
 
 @njit
@@ -56,6 +58,6 @@ def _match_large(matches: Matches, models: Models, pairs: Indexes, search: Searc
             mapping, deviation = refit_on_all_chains(matches, search, count)
             if not deviation < _ONLY_NOISE * local_noise(matches, search.table, mapping):
                 seeds, coverage = search.seeds[:count], search.coverage[:count]
-                mapping = extend_greedily(matches, search.table, seeds, coverage, mappings[pair])
+                mapping = extend_greedily(matches, search.table, seeds, coverage, mapping)
             for chain, partner in enumerate(mapping):
                 mappings[pair, chain] = partner

@@ -215,12 +215,20 @@ def superpose_all(matches: Matches, table: Floats, mapped: list[int]) -> Transfo
 
 
 @inlined
-def assign(matches: Matches, match_costs: Floats, gap_costs: Doubles, assignment: Assignment) -> float:
-    """Solve for the mapping of least weighted mean cost, and return that mean."""
+def assign(
+    matches: Matches, errors: Floats, limit: float, gap_costs: Doubles, assignment: Assignment
+) -> float:
+    """Solve for the mapping of least weighted mean of bounded errors, and return that mean."""
     for match, chain in enumerate(matches.mobile):
-        cost = matches.weights[chain] * cost_of(match_costs, gap_costs, match)
-        assignment.costs[chain, matches.fixed[match]] = cost
+        cost = bounded(errors[0, match], limit) if np.isnan(gap_costs[match]) else gap_costs[match]
+        assignment.costs[chain, matches.fixed[match]] = matches.weights[chain] * cost
     return solve(assignment)
+
+
+@inlined
+def bounded(error: float, limit: float) -> float:
+    """A small error as it is, and a large one near `limit`. It always rises, so that it makes no ties."""
+    return limit * abs(error) / (limit + abs(error))
 
 
 @inlined

@@ -10,6 +10,7 @@ from metaserver.geometry.chain_matching.matches import (
     Matches,
     Models,
     assign,
+    bounded,
     can_superpose,
     cost_of,
     measure_deviations,
@@ -24,6 +25,8 @@ _MAX_SEEDS = 144  # every match of 12 copies
 _MAX_ASSIGNMENTS = 16
 _FORBIDDEN = 1e12
 _HALF_CLOSE = 5.0**2  # Å²
+NO_LIMIT, MAX_COST = 1e12, 10.0**2  # Å², for a chain however far off it lies
+_CLEAR_GAIN = 0.1 * MAX_COST  # for one chain; where none fits well, the lowest RMSD is the better guide
 
 
 class Search(NamedTuple):
@@ -63,21 +66,44 @@ def match_rigidly(
     measure_matches(matches, models, mobile, fixed, search.table)
     _allow_for_missing_chains(matches, models.chains[mobile, :, 3], models.chains[fixed, :, 3], search)
     count = _choose_seeds(matches, models.chains[mobile], search)
-    for index in range(count):
-        _rate_seed(matches, index, search)
+    return count, _undercut(matches, search, count, NO_LIMIT, np.inf, mapping)
+
+
+@inlined
+def discount_far_chains(matches: Matches, search: Search, count: int, mapping: Indexes) -> None:
+    """Replace the mapping by one that is clearly cheaper when no chain costs over `MAX_COST`."""
     lowest = np.inf
+    for seed in search.seeds[:count]:
+        if mapping[matches.mobile[seed]] == matches.fixed[seed]:
+            measure_deviations(search.table, seed, search.deviations)
+            cost = 0.0
+            for match, chain in enumerate(matches.mobile):
+                if mapping[chain] == matches.fixed[match]:
+                    deviation = cost_of(search.deviations, search.gap_costs, match)
+                    cost += matches.weights[chain] * bounded(deviation, MAX_COST)
+            lowest = min(lowest, cost)
+    _undercut(matches, search, count, MAX_COST, lowest - _CLEAR_GAIN * min(matches.weights), mapping)
+
+
+@inlined
+def _undercut(
+    matches: Matches, search: Search, count: int, limit: float, lowest: float, mapping: Indexes
+) -> float:
+    """Fill in the best seed's mapping if it costs less than `lowest`. Returns the lower of the two costs."""
+    for index in range(count):
+        _rate_seed(matches, index, limit, search)
     for _ in range(min(count, _MAX_ASSIGNMENTS)):
         index = int(search.bounds[:count].argmin())
         if search.bounds[index] >= lowest:
             break
         search.bounds[index] = np.inf
         measure_deviations(search.table, search.seeds[index], search.deviations)
-        deviation = assign(matches, search.deviations, search.gap_costs, search.assignment)
-        if deviation < lowest:
-            lowest = deviation
+        cost = assign(matches, search.deviations, limit, search.gap_costs, search.assignment)
+        if cost < lowest:
+            lowest = cost
             for chain, partner in enumerate(search.assignment.column_of):
                 mapping[chain] = partner
-    return count, lowest
+    return lowest
 
 
 @inlined
@@ -121,7 +147,7 @@ def _choose_seeds(matches: Matches, chains: Floats, search: Search) -> int:
 
 
 @inlined
-def _rate_seed(matches: Matches, index: int, search: Search) -> None:
+def _rate_seed(matches: Matches, index: int, limit: float, search: Search) -> None:
     """Fill in its bound and its coverage, with each required chain on its nearest."""
     measure_deviations(search.table, search.seeds[index], search.deviations)
     cheapest, bound, coverage = search.by_chain, 0.0, 0.0
@@ -131,7 +157,8 @@ def _rate_seed(matches: Matches, index: int, search: Search) -> None:
         required = np.uintp(search.required[match])
         cheapest[required] = minimum(cost_of(search.deviations, search.gap_costs, match), cheapest[required])
     for chain, weight in enumerate(matches.weights):
-        bound, coverage = bound + weight * cheapest[chain], coverage + weight * closeness(cheapest[chain])
+        bound += weight * bounded(cheapest[chain], limit)
+        coverage += weight * closeness(cheapest[chain])
     search.bounds[index], search.coverage[index] = bound, coverage
 
 
