@@ -26,7 +26,7 @@ _MAX_ASSIGNMENTS = 16
 _FORBIDDEN = 1e12
 _HALF_CLOSE = 5.0**2  # Å²
 NO_LIMIT, MAX_COST = 1e12, 10.0**2  # Å², for a chain however far off it lies
-_CLEAR_GAIN = 0.05 * MAX_COST  # for each other chain; under noise the lowest RMSD is the better guide
+_CLEAR_GAIN = 0.1 * MAX_COST  # for one chain; where none fits well, the lowest RMSD is the better guide
 
 
 class Search(NamedTuple):
@@ -82,8 +82,7 @@ def discount_far_chains(matches: Matches, search: Search, count: int, mapping: I
                     deviation = cost_of(search.deviations, search.gap_costs, match)
                     cost += matches.weights[chain] * bounded(deviation, MAX_COST)
             lowest = min(lowest, cost)
-    margin = _CLEAR_GAIN * (len(mapping) - 1) * min(matches.weights)
-    _undercut(matches, search, count, MAX_COST, lowest - margin, mapping)
+    _undercut(matches, search, count, MAX_COST, lowest - _CLEAR_GAIN * min(matches.weights), mapping)
 
 
 @inlined
