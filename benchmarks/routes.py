@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="the routes that contain one of these texts")
     parser.add_argument("--keep", type=Path, help="where the scored pools stay for the next run")
     options = parser.parse_args()
-    parents = parents_in(SOURCE, "/models/")
+    parents = list(parents_in(SOURCE, "/models/").values())
     upload = parents[0].bent(np.random.default_rng(1))  # to score, and to stand in for the native
     with tempfile.TemporaryDirectory() as scratch:
         for models in options.models:

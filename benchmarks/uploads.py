@@ -22,13 +22,14 @@ MEGABYTE = 1e6
 
 def measure(models: int, residues: int) -> tuple[float, float, float, float, float]:
     """MB of text; seconds, CPU seconds and added MB until the receipts; seconds to stop while scoring."""
-    pool = simulated_pool(models, servers=50, residues=residues)
-    archive = RawFile("models.tar.gz", tar({file.path: file.content for file in pool.files}, compresslevel=1))
+    pool = simulated_pool(1 + models, servers=50, residues=residues)
+    first, *files = pool.files
+    archive = RawFile("models.tar.gz", tar({file.path: file.content for file in files}, compresslevel=1))
     with tempfile.TemporaryDirectory() as scratch:
         daemon = Daemon(Path(scratch)).start()
         try:
             daemon.add_target("SIM1", pool.sequence)
-            daemon.upload("SIM1", pool.files[:1], "first")
+            daemon.upload("SIM1", [first], "first")
             daemon.ranking("SIM1", models=1)
             process = psutil.Process(daemon.process.pid)
             sizes = [process.memory_info().rss]
@@ -44,7 +45,7 @@ def measure(models: int, residues: int) -> tuple[float, float, float, float, flo
             stopping = time.monotonic()
             daemon.stop()
     assert [receipt["status"] for receipt in receipts] == ["accepted"] * models
-    text = sum(len(file.content) for file in pool.files) / MEGABYTE
+    text = sum(len(file.content) for file in files) / MEGABYTE
     return text, seconds, cpu, (max(sizes) - sizes[0]) / MEGABYTE, time.monotonic() - stopping
 
 
