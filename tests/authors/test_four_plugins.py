@@ -10,6 +10,7 @@ from pytest import approx
 
 from metaserver.registry import Registry
 from metaserver.testing import check_consensus, check_quality, simulated_pool
+from tests.support import outside
 from tests.support.daemon import Daemon, eventually
 from tests.support.pae import with_pae
 from tests.support.pools import command, tsv_rows
@@ -35,6 +36,8 @@ def calls(tmp_path, monkeypatch):
     """Installs a program that prints the first atom's B value, and counts its calls."""
     program = tmp_path / "energy"
     program.write_text(PROGRAM)
+    for needed in ("awk", "sleep"):
+        outside.program(needed)
     program.chmod(0o755)
     monkeypatch.setenv("ENERGY_PROGRAM", str(program))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

@@ -13,7 +13,7 @@ from tests.support.screens import PREYS, job, jobs, with_ligand
 PARTNER = """
 [partners.echo]
 kind = "command"
-command = ["sh", "-c", "touch {folder}/asked-$$"]
+command = ["/bin/sh", "-c", "touch {folder}/asked-$$"]
 """
 
 
