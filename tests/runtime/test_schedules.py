@@ -34,7 +34,7 @@ class Work:
 async def runs_after(clock, work, *steps):
     counts = []
     for seconds in steps:
-        await clock.advance(seconds)
+        await clock.jump(seconds)
         counts.append(work.runs)
     return counts
 

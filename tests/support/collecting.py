@@ -72,7 +72,7 @@ class Collecting:
         async with asyncio.timeout(30):
             while not (found := [each for each in self.season.holdups.overdue() if each.what == what]):
                 await asyncio.sleep(0.05)
-                await clock.advance(61)
+                await clock.jump(61)
         return found[0]
 
     async def reconfigure(self, **partners):
