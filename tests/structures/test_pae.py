@@ -37,6 +37,20 @@ def test_every_value_of_two_decimals_is_exact():
     assert_array_equal(read(json.dumps({"pae": values.tolist()})), values.astype(np.float32))
 
 
+@pytest.mark.parametrize("indent", [None, 0, 2])
+def test_repeated_values_of_any_length_are_those_that_were_written(indent):
+    few = [0, 1, 11, 0.1, 1.1, 1.11, 11.11, -1.11, 111.111, 1111.111, 1.1111111]
+    rows = np.random.default_rng(0).choice(np.array(few, object), (40, 40)).tolist()
+    assert_array_equal(read(json.dumps({"pae": rows}, indent=indent)), np.array(rows, np.float32))
+
+
+def test_a_comma_or_bracket_that_is_lost_among_repeated_values_is_noticed():
+    text = json.dumps({"pae": [[1.5] * 9] * 9})
+    for place in (place for place in range(text.index("[[") + 2, len(text)) if text[place] in ",[]"):
+        with pytest.raises(InputError):
+            read(text[:place] + text[place + 1 :])
+
+
 def test_a_file_cut_anywhere_in_its_matrix_is_damaged():
     text = '{"plddt": [90], "pae": [[0.25, 1E+1], [-3, 4.5e-1]]'
     assert read(text).tolist() == [[0.25, 10], [-3, np.float32(0.45)]]
