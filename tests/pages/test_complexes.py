@@ -19,6 +19,13 @@ CHAINS_DRAWN = """() => {
     return viewer.models.map(chainsOf);
 }"""
 LABELS = "document.getElementById('leaders').viewer.labels.map((label) => label.text)"
+LABELS_BESIDE_A_PEPTIDE = """() => {
+    const {viewer} = document.getElementById("leaders");
+    const [model] = viewer.models;
+    model.removeAtoms(model.selectedAtoms({chain: "B", predicate: (atom) => atom.resi > 8}));
+    labelChains(viewer);
+    return Object.fromEntries(viewer.labels.map((label) => [label.text, label.getStyle().screenOffset.y]));
+}"""
 MARKED = "document.getElementById('structure').viewer.shapes.filter(Boolean).length"
 SPHERES = """document.getElementById("structure").viewer.selectedAtoms({})
     .filter((atom) => atom.style.sphere).map((atom) => [atom.chain, atom.resi])"""
@@ -86,6 +93,13 @@ def test_grouped_chains_are_ranked_on_and_their_poses_share_a_receptor(page, dae
     page.go_back()
     expect(page.get_by_role("textbox", name="Interface")).to_have_value("")
     expect(page.locator("#leaders-title")).to_have_text("Leaders superposed")
+
+
+def test_the_label_of_a_peptide_stands_beside_it(page, daemon):
+    page.goto(f"{daemon.url}/targets/DIMER")
+    settle(page)
+    offsets = page.evaluate(LABELS_BESIDE_A_PEPTIDE)
+    assert offsets["A"] == 0 < offsets["B"]
 
 
 def test_poses_are_superposed_on_the_receptor_alone(daemon):

@@ -1,6 +1,8 @@
 // Models in 3D.
 "use strict";
 
+const SHORT_CHAIN = 20; // residues
+
 // Each is coloured by a function of its index and of an atom. The reader's view is kept.
 // `chainsOf(index)` names the chains to show of a model; by default all are shown.
 function drawStructures(element, structures, colourOf, chainsOf = () => undefined) {
@@ -30,7 +32,10 @@ function labelChains(viewer) {
   const style = { fontSize: 15, fontColor: hex("text"), backgroundColor: hex("card"), backgroundOpacity: 0.8, alignment: "center" };
   for (const [chain, atoms] of byChain.length > 1 ? byChain : []) {
     const mean = (axis) => atoms.reduce((sum, atom) => sum + atom[axis], 0) / atoms.length;
-    viewer.addLabel(chain, { ...style, position: { x: mean("x"), y: mean("y"), z: mean("z") } }, undefined, true);
+    // A label on a peptide would hide it.
+    const isShort = new Set(atoms.map(({ resi }) => resi)).size < SHORT_CHAIN;
+    const [position, screenOffset] = [{ x: mean("x"), y: mean("y"), z: mean("z") }, { x: 0, y: isShort ? 30 : 0 }];
+    viewer.addLabel(chain, { ...style, position, screenOffset }, undefined, true);
   }
 }
 
