@@ -92,7 +92,26 @@ def test_grouped_chains_are_ranked_on_and_their_poses_share_a_receptor(page, dae
 
     page.go_back()
     expect(page.get_by_role("textbox", name="Interface")).to_have_value("")
+    expect(page.locator("#leaders-title")).to_have_text("Leaders of 3 clusters")
+    assert re.findall(r"Cluster \d, (\d)", page.locator("#leaders-legend").inner_text()) == ["4", "2", "1"]
+    assert page.evaluate(CHAINS_DRAWN) == [["A", "H", "L"]] * 3
+    expect(page.locator("#heat-readout")).to_contain_text("All 7 models, in 3 clusters")
+
+
+def test_a_rival_cluster_is_drawn_in_place_of_copies_of_the_leader_once_it_arrives(page, daemon):
+    texts = three_poses()
+    rival = {name: texts.pop(name) for name in ("delta_TS1", "zeta_TS1", "eta_TS1")}
+    daemon.add_target("RIVAL", f">H\n{HEAVY}\n>L\n{LIGHT}\n>A\n{ANTIGEN}\n", stoichiometry="A1B1C1")
+    daemon.upload("RIVAL", as_files(texts))
+    daemon.ranking("RIVAL", models=4)
+    page.goto(f"{daemon.url}/targets/RIVAL")
+    expect(page.locator("#leaders-legend li")).to_have_count(3)
     expect(page.locator("#leaders-title")).to_have_text("Leaders superposed")
+    daemon.upload("RIVAL", as_files(rival)[:1])
+    expect(page.locator("#leaders-legend li")).to_have_text(
+        [re.compile("Cluster 1, 4 models"), re.compile("Cluster 2, 1 model: delta_TS1")]
+    )
+    assert len(page.evaluate(CHAINS_DRAWN)) == 2
 
 
 def test_the_label_of_a_peptide_stands_beside_it(page, daemon):

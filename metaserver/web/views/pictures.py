@@ -19,15 +19,16 @@ from metaserver.web.views.names import named_target, short_names
 from metaserver.web.views.rows import HEAT_MAP_MODELS, stable_number
 
 LEADERS_SHOWN, MOST_SUPERPOSED = 3, 6
+LARGE_CLUSTER = 0.1  # of the models
 CARTOON_ATOMS = "N,CA,C,O,P,OP1,OP2,O5',C3',O3',N1,N3"  # the last two end a base's rung
 
 
 def picture_versions(ranking: Ranking | None) -> dict[str, int]:
     """Part of each picture's address, so that the browser draws it again only when it would differ."""
     positions = [entry.position for entry in ranking.scored[:HEAT_MAP_MODELS]] if ranking else []
-    everyone = hash((*positions[:1], frozenset(positions)))
-    has_poses = ranking and ranking.pool.target.interface
-    return {"leaders": everyone if has_poses else hash(tuple(positions[:LEADERS_SHOWN])), "heat": everyone}
+    everyone, leaders = hash((*positions[:1], frozenset(positions))), tuple(positions[:LEADERS_SHOWN])
+    is_by_cluster = ranking and (ranking.pool.target.interface or not ranking.sample)
+    return {"leaders": hash((everyone, leaders) if is_by_cluster else leaders), "heat": everyone}
 
 
 @dataclass(frozen=True)
@@ -51,17 +52,22 @@ class BackboneFile:
     text: str
     short_name: str
     pose: Pose | None
+    best_of: Cluster | None = None  # the heat map's cluster that it was chosen to stand for
 
 
 def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneFile]:
-    """Each superposed on the first. By default the leaders or, on an interface, a model of each pose."""
+    """Each superposed on the first. By default the best of each large cluster or pose, else the leaders."""
     is_on_interface = ranking.pool.target.interface is not None
     clusters: dict[int, Cluster] = {}
+    best_of: dict[str, Cluster] = {}
     if is_on_interface:
         found = cluster(ranking, HEAT_MAP_MODELS)
         members = zip(found.entries, found.labels, strict=True)
         clusters = {entry.position: found.clusters[label - 1] for entry, label in members}
         entries = entries or _one_of_each_pose(found)
+    elif not entries and not ranking.sample:  # or else the pairs among the leaders would have to be computed
+        best_of = {each.best: each for each in _rival_clusters(cluster(ranking, HEAT_MAP_MODELS))}
+        entries = [entry for entry in ranking.scored[:HEAT_MAP_MODELS] if entry.name in best_of]
     entries = entries or ranking.scored[:LEADERS_SHOWN]
     structures = [_to_draw(ranking.pool, entry) for entry in entries]
     mappings = superpose_on_first(ranking, entries, structures)
@@ -74,7 +80,11 @@ def backbones(ranking: Ranking, entries: Sequence[Entry] = ()) -> list[BackboneF
         suffix, text = as_file([structure])
         pose = _pose(ranking, entry, mappings[row].tolist(), clusters) if is_on_interface else None
         name, number = entry.name, stable_number(entry)
-        drawn.append(BackboneFile(name, number, gdt_ts[row], suffix[1:], text, short.get(name, name), pose))
+        drawn.append(
+            BackboneFile(
+                name, number, gdt_ts[row], suffix[1:], text, short.get(name, name), pose, best_of.get(name)
+            )
+        )
     return drawn
 
 
@@ -84,6 +94,16 @@ def backbone_of(ranking: Ranking, entry: Entry) -> BackboneFile:
     _turn_to_principal_axes(structures, entry)
     suffix, text = as_file(structures)
     return BackboneFile(entry.name, stable_number(entry), 1.0, suffix[1:], text, entry.name, None)
+
+
+def _rival_clusters(found: Clustering) -> list[Cluster]:
+    """The leader's cluster and the largest others, or none if it has no rival.
+
+    The leaders are often copies of each other, and would look like agreement where there is none.
+    """
+    rivals = [each for each in found.clusters[1:] if each.size >= LARGE_CLUSTER * len(found.entries)]
+    rivals.sort(key=lambda each: -each.size)
+    return [found.clusters[0], *rivals[: LEADERS_SHOWN - 1]] if rivals else []
 
 
 def _one_of_each_pose(found: Clustering) -> list[Entry]:

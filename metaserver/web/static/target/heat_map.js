@@ -15,7 +15,7 @@ function showHeatMap(element) {
     const nameOf = (index) => map.short_names[map.models[index]] ?? map.models[index];
     const caption = [
       size < map.total ? `The best ${size} of ${countOf(map.total, "model")}` : `All ${countOf(size, "model")}`,
-      `, similar ones side by side. Boxes and the numbers above mark ${noun.toLowerCase()}s`,
+      `, in ${countOf(map.groups.length, noun.toLowerCase())}, similar ones side by side. Boxes and the numbers above mark ${noun.toLowerCase()}s`,
       size <= MOST_RANK_LABELS ? ", and those at the left are ranks." : ".",
       window.setTicks ? " Click a cell to tick its pair." : "",
     ].join("");

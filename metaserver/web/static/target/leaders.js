@@ -1,4 +1,4 @@
-// The 3D view of a target's page: the leaders, the ticked models, or an interface's poses on one receptor.
+// The 3D view of a target's page: the best of each large cluster, the leaders, the ticked models, or an interface's poses on one receptor.
 "use strict";
 
 function showLeaders(element) {
@@ -23,16 +23,22 @@ function coloursOf(structures) {
 
 function drawSuperposed(element, structures, areTicked) {
   const colours = coloursOf(structures);
-  drawStructures(element, structures, (index) => colours[index]);
+  // Most new models change only the legend, and cartoons are slow to build.
+  const content = [colours, ...structures.map(({ text }) => text)].join();
+  if (element.superposed !== content) drawStructures(element, structures, (index) => colours[index]);
+  element.superposed = content;
   // Without the figure, a model that hides behind its twin would seem to be missing.
-  const legend = structures.map(({ model, short_name, gdt_ts }, index) =>
-    legendItem(short_name + (index ? `: GDT_TS ${gdt_ts.toFixed(2)} to the first` : ""), seriesName(index), model),
-  );
-  return { title: areTicked ? "Ticked models superposed" : "Leaders superposed", legend };
+  const legend = structures.map(({ model, short_name, gdt_ts, best_of }, index) => {
+    const cluster = best_of ? `Cluster ${best_of.cluster}, ${countOf(best_of.size, "model")}: ` : "";
+    return legendItem(cluster + short_name + (index ? `, GDT_TS ${gdt_ts.toFixed(2)} to the first` : ""), seriesName(index), model);
+  });
+  const title = areTicked ? "Ticked models superposed" : structures[0].best_of ? `Leaders of ${structures.length} clusters` : "Leaders superposed";
+  return { title, legend };
 }
 
 function drawPoses(element, structures, areTicked) {
   const [colours, grey, { receptor }] = [coloursOf(structures), hex("receptor"), structures[0].pose];
+  element.superposed = null;
   drawStructures(
     element,
     structures,

@@ -18,8 +18,10 @@ function drawStructures(element, structures, colourOf, chainsOf = () => undefine
     styleModel(model, (atom) => colourOf(index, atom), structures.length > 1);
   });
   labelChains(viewer);
-  const frame = `${chainsOf(0)} ${structures[0].text.slice(0, 200)}`;
-  if (element.frame !== frame) viewer.zoomTo(chainsOf(0) ? {} : { model: 0 }).zoom(0.94 * Math.min(1, element.clientWidth / element.clientHeight));
+  // Other poses and clusters may lie far from the first model.
+  const framesAll = Boolean(chainsOf(0) || structures[0].best_of);
+  const frame = `${framesAll} ${chainsOf(0)} ${structures[0].text.slice(0, 200)}`;
+  if (element.frame !== frame) viewer.zoomTo(framesAll ? {} : { model: 0 }).zoom(0.94 * Math.min(1, element.clientWidth / element.clientHeight));
   element.frame = frame;
   viewer.render();
   return viewer;
