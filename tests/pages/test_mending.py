@@ -188,7 +188,7 @@ def test_uploads_give_the_reason_and_a_result_goes_with_its_files(operator, seas
     for button in ("Add to the pool", "Score"):
         press(operator, button)
         expect(outcome.locator(".notice").first).to_contain_text("a_model_0.pdb: a model of another protein")
-    choose_files(operator, mutant)
+    choose_files(operator, mutant, pool.native)
     expect(outcome).to_be_empty()
 
     held = []
@@ -197,6 +197,7 @@ def test_uploads_give_the_reason_and_a_result_goes_with_its_files(operator, seas
     expect(outcome.get_by_role("progressbar")).to_be_visible()
     eventually(lambda: operator.wait_for_timeout(20) or held)[0].continue_()
     expect(outcome).to_contain_text("differs from the target's sequence at 3 residues")
+    expect(outcome).to_contain_text("native.pdb: not scored: a native structure")
     press(operator, "Add to the pool")
     expect(outcome).to_contain_text(re.compile("1 accepted.*differs from"))
 

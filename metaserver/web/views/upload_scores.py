@@ -18,6 +18,7 @@ from metaserver.scoring.estimates.expectations import expectations
 from metaserver.scoring.estimates.residues import expected_lddt
 from metaserver.scoring.ranking import Entry, Ranking
 from metaserver.structures.files import Receipt
+from metaserver.structures.intake import is_kept_score_file, is_unused
 from metaserver.structures.model import Model
 from metaserver.structures.prediction import Prediction
 from metaserver.web.views.residues import (
@@ -66,13 +67,18 @@ class UploadScores:
 
     @property
     def remarks(self) -> list[str]:
-        """Each one once, after the models that it is about."""
+        """Each one once, after the models or files that it is about."""
         names = defaultdict(list)
         for row in self.models:
             for note in row.notes + (
                 () if row.is_new else ("repeats another model, and would not be added",)
             ):
                 names[note].append(row.model)
+        for receipt in self.receipts:
+            # An archive holds many files that nobody meant as models, but one chosen by itself was meant.
+            is_chosen = "/" not in receipt.path and not is_kept_score_file(receipt)
+            if is_chosen and receipt.status == "set aside" and is_unused(receipt):
+                names[f"not scored: {receipt.detail}"].append(receipt.path)
         return [f"{some_of(models)}: {note}" for note, models in names.items()]
 
     @property
