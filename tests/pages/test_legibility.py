@@ -8,8 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from metaserver.runtime.clock import now
+from metaserver.runtime.holdups import Holdup
 from metaserver.structures.files import RawFile
 from metaserver.testing.pools import simulated_pool
+from metaserver.web.templating import environment
 from tests.pages.test_in_the_browser import choose_files
 from tests.support.archives import tar
 from tests.support.browser import expect, settle
@@ -114,6 +117,13 @@ def test_a_sampled_ranking_says_so_and_offers_all_pairs(page, daemon):
     expect(page.locator("#sampled, #behind, #table .estimated")).to_have_count(0)
     wanted = daemon.ranking("MANY", "exact=true", 510)["models"][:50]
     expect(page.locator("td.ordering")).to_have_text([f"{row['score']:.3f}" for row in wanted])
+
+
+@pytest.mark.parametrize("amount", [1, 4])
+def test_holdups_share_one_notice_that_has_each_reason(amount):
+    holdups = [Holdup(f"Collecting from p{index}", f"reason {index}", now()) for index in range(amount)]
+    text = environment.get_template("parts/holdups.html").render(holdups=holdups, root="")
+    assert text.count("notice") == 1 and all(holdup.why in text for holdup in holdups)
 
 
 def test_two_tables_are_saved_under_two_names(page, daemon):
