@@ -147,7 +147,8 @@ def test_a_target_is_regrouped_closed_removed_and_restored(operator, season, poo
 
 def test_a_query_is_answered_now_and_its_mail_is_read_in_the_page(operator, season, pool):
     queried(season, "SOON", pool)
-    operator.goto(f"{season.url}/outbox?target=SOON")
+    operator.goto(f"{season.url}/targets/SOON")
+    operator.get_by_role("link", name="its mail").click()
     press(operator, "Answer now SOON")
     operator.get_by_role("link", name="answer 1").click()
     expect(operator.locator("pre")).to_contain_text(re.compile(r"PFRMAT TS\s+TARGET SOON"))
@@ -167,6 +168,7 @@ def test_partners_that_hang_or_are_paused_are_shown_so(operator, season, pool):
     expect(operator.locator("#answer-awaited")).to_contain_text(
         re.compile(r"Awaiting hanging\s*\.\s+gone is paused")
     )
+    assert "paused. " in operator.locator("#answer-awaited").text_content()  # a sentence may follow
     press(operator, "Resume gone")
     expect(operator.locator("#answer-awaited")).not_to_contain_text("paused")
 
