@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from metaserver.demo import demo_pools
+from metaserver.web.templating import environment
 from tests.support.browser import DESKTOP, PHONE, expect, serious_violations, settle, tab
 from tests.support.docked import ANTIGEN, HEAVY, LIGHT, antibody, as_files, three_poses
 from tests.support.pae import with_pae
@@ -96,6 +97,14 @@ def test_grouped_chains_are_ranked_on_and_their_poses_share_a_receptor(page, dae
     assert re.findall(r"Cluster \d, (\d)", page.locator("#leaders-legend").inner_text()) == ["4", "2", "1"]
     assert page.evaluate(CHAINS_DRAWN) == [["A", "H", "L"]] * 3
     expect(page.locator("#heat-readout")).to_contain_text("All 7 models, in 3 clusters")
+
+
+def test_only_a_contact_less_sure_than_the_weakest_link_is_explained():
+    spare = environment.get_template("parts/chain_map.html").module.spare
+    chances = {"A:C": 0.18, "B:C": 0.77, "A:B": 0.94}
+    contacts = [{"name": name, "estimate": {"probability": chance}} for name, chance in chances.items()]
+    assert ">A:C is less sure than the weakest link" in spare({"contacts": contacts}, {"probability": 0.77})
+    assert not spare({"contacts": contacts[1:]}, {"probability": 0.77}).strip()
 
 
 def test_a_rival_cluster_is_drawn_in_place_of_copies_of_the_leader_once_it_arrives(page, daemon):
