@@ -233,6 +233,7 @@ def test_the_board_on_a_phone_and_by_deadline(operator, season, pool):
         expect(names).to_have_text([*order, "DUE-never", "DUE-past"])
     for part in ("th", "time"):
         expect(operator.locator(f"#target-DUE-1 {part}")).to_be_in_viewport(ratio=1)
+    expect(operator.locator("#table")).to_have_css("background-attachment", "local, scroll")  # more columns
     (header,) = csv.reader(io.StringIO(season.get("/api/targets?format=csv&q=nothing").decode()))
     assert header[0] == "id" and "sources" in header
 
