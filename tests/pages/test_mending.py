@@ -258,6 +258,7 @@ def test_a_target_leads_to_its_evaluation_whose_methods_sort(operator, season, p
     operator.goto(f"{season.url}/targets/TRUE")
     operator.get_by_role("link", name="its evaluation").click()
     expect(operator.locator("#target h2")).to_have_text("Methods on TRUE")
+    expect(operator.locator(".menu a").first).to_have_attribute("href", re.compile("&target=TRUE$"))
     table = operator.get_by_role("region", name="Methods", exact=True)
     table.get_by_role("button", name="Pearson").click()
     shown = [methods[name]["pearson"] for name in table.locator("tbody th").all_inner_texts()]
