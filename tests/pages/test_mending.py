@@ -8,8 +8,10 @@ from datetime import timedelta
 
 import pytest
 
+from metaserver.store.jobs import HealthRecord
 from metaserver.store.records import now
 from metaserver.structures.files import RawFile
+from metaserver.web.views.partners import PartnerRow
 from tests.pages.test_in_the_browser import choose_files
 from tests.support.archives import tar
 from tests.support.browser import DESKTOP, PHONE, expect, serious_violations, tab
@@ -123,6 +125,7 @@ def test_a_target_is_regrouped_closed_removed_and_restored(operator, season, poo
     queried(season, "MEND", pool)
     operator.goto(f"{season.url}/targets/MEND/edit")
     assert_fits_and_is_accessible(operator)
+    expect(operator.locator("#queries .badge")).to_have_text("waiting")
     sources = operator.locator("#sources tbody th")
     form = operator.get_by_role("form", name="Rename or merge a source")
     form.get_by_label("Source").select_option("delta")
@@ -171,6 +174,13 @@ def test_partners_that_hang_or_are_paused_are_shown_so(operator, season, pool):
     assert "paused. " in operator.locator("#answer-awaited").text_content()  # a sentence may follow
     press(operator, "Resume gone")
     expect(operator.locator("#answer-awaited")).not_to_contain_text("paused")
+
+
+@pytest.mark.parametrize("days", [-1, 1])
+def test_a_partners_next_try_is_never_in_the_past(days):
+    health = HealthRecord.model_construct(next_try=now() + timedelta(days))
+    row = PartnerRow("slow", "http", "down", None, health, None, None, {}, [])
+    assert row.next_try == (health.next_try if days > 0 else None)
 
 
 def test_uploads_give_the_reason_and_a_result_goes_with_its_files(operator, season, pool):

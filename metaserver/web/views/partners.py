@@ -62,6 +62,12 @@ class PartnerRow:
     job_states: dict[str, int]
     failed_jobs: list[JobRow]
 
+    @property
+    def next_try(self) -> datetime | None:
+        """Once that time has passed, the try is under way or there is nothing to ask."""
+        moment = self.health.next_try
+        return moment if self.status == "down" and moment and moment > now() else None
+
 
 def partner_row(report: PartnerReport, signed_in: bool) -> PartnerRow:
     reasons = {"last_error": report.health.last_error, "refused": report.health.refused}
