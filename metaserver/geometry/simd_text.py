@@ -1,5 +1,6 @@
 """Several characters of an array of bytes at once, for Numba. Nothing checks that they lie inside it."""
 
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -14,7 +15,7 @@ _BITS, _BYTES = ir.IntType(64), ir.VectorType(ir.IntType(8), 64)
 @intrinsic
 def load_word(_: Any, text: Any, start: Any) -> Typed:
     """8 bytes as one integer."""
-    return types.uint64(text, start), lambda *call: _load(*call, _BITS)
+    return types.uint64(text, start), partial(_load, kind=_BITS)
 
 
 @intrinsic
