@@ -133,8 +133,10 @@ def local_confidence(
 ) -> Floats:
     """Each residue's agreement with the references after superposition: (entries, L) from 0 to 100.
 
-    It is the local S-score, or the model's own confidence if it has no reference.
+    It is the local S-score, or the model's own confidence if it has no reference. By default all references
+    count or, in a sampled ranking, 200 of them.
     """
+    most_references = most_references or (MOST_REFERENCES if ranking.sample else None)
     confidence = 100 * local_consensus(ranking, entries, "s-score", most_references, progress)
     for row, entry in zip(confidence, entries, strict=True):
         if np.isnan(row).all() and entry.model.confidence is not None:

@@ -51,6 +51,15 @@ def large():
     return target, models, ranked(pool_of(target, models), "weighted")
 
 
+def test_agreement_by_residue_takes_no_more_references_than_a_table_does(large):
+    target, models, exact = large
+    ranking, pairs = sampled(pool_of(target, models)), []
+    leaders = ranking.entries[:3]
+    found = metaserver.local_confidence(ranking, leaders, progress=pairs.append)
+    assert sum(pairs) == 3 * 200
+    assert found == pytest.approx(metaserver.local_confidence(exact, leaders), abs=5)
+
+
 def test_sums_by_hand():
     """Models 0 and 1 are copies, so a sample of 0 and 2 knows everything."""
     similarity = np.array([[1, 1, 0.2], [1, 1, 0.2], [0.2, 0.2, 1]], np.float32)
