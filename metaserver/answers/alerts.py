@@ -65,10 +65,12 @@ class Alerts:
         for record in self.season.records.values():
             if record.id not in queried:
                 yield from self._of_target(record)
-        yield from map(_of_holdup, self.season.holdups.overdue())
-        for name, health in services.items():
-            if health.status == "refused":
-                yield Risk(f"refused {name} {now().date()}", f"{name} is paused: {health.refused}")
+        refusals = {name: health.refused for name, health in services.items() if health.status == "refused"}
+        for holdup in self.season.holdups.overdue():
+            if holdup.why not in refusals.values():
+                yield _of_holdup(holdup)
+        for name, reason in refusals.items():
+            yield Risk(f"refused {name} {now().date()}", f"{name} is paused: {reason}")
         yield from self._of_messages()
         yield from self._of_disk()
 

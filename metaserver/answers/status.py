@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -78,7 +79,7 @@ def status_of(service: QueryService) -> Status:
         ],
         services=[_health(name, health, Counter()) for name, health in service.services().items()],
         letters=Counter(message.state for message in service.store.messages.values()),
-        risks=[risk.text for risk in service.risks(states) if not risk.is_past],
+        risks=[*_undelivered(states), *(risk.text for risk in service.risks(states) if not risk.is_past)],
         holdups=service.season.holdups.overdue(),
         skipped=service.follower.skipped if service.follower else {},
     )
@@ -93,6 +94,15 @@ def query_status(state: QueryState) -> QueryStatus:
         problem=state.target.failure,
         reason=state.reason,
     )
+
+
+def _undelivered(states: Sequence[QueryState]) -> list[str]:
+    """A refusal or a bounce has had its alert, but needs the operator until an answer gets through."""
+    return [
+        f"The {state.query.kind} answer for {state.query.target} is undelivered: {state.obstacle}"
+        for state in states
+        if state.name == "undelivered"
+    ]
 
 
 def _target(service: QueryService, record: TargetRecord) -> TargetStatus:

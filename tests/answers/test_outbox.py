@@ -6,6 +6,7 @@ import pytest
 import tomli_w
 from prometheus_client.parser import text_string_to_metric_families
 
+from metaserver.answers.status import status_of
 from metaserver.store.records import TargetRecord, now
 from tests.support.answering import ANSWERS, POOL, QUERY, SIGNED, merged, serving
 from tests.support.collecting import until
@@ -140,10 +141,13 @@ async def test_a_refused_answer_raises_an_alert_and_can_be_retried(tmp_path, smt
         answer = await answered(running)
         assert "554 looks like spam" in await running.alerted("The answer for T1")
         await running.reaches("undelivered")
+        (risk,) = status_of(running.service).risks
+        assert risk.startswith("The TS answer for T1 is undelivered") and "554 looks like spam" in risk
         assert "Retry" in await (await running.client.get("/outbox", headers=SIGNED)).text()
         smtp.answer = "250 OK"
         assert (await running.client.post(f"/api/outbox/{answer.id}/retry", headers=SIGNED)).status == 200
         await running.reaches("provisional")
+        assert not status_of(running.service).risks
 
 
 async def test_a_refused_answer_is_sent_again_with_the_next(tmp_path, smtp, sending):

@@ -1,5 +1,6 @@
 """The timetable under default settings, on a clock that the tests move."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -127,6 +128,20 @@ async def test_a_failing_answer_is_a_holdup_with_one_alert(tmp_path, settings, c
         await clock.advance(21)
         await running.reaches("answered")
         assert not status_of(running.service).holdups and len(running.alerts()) == 1
+
+
+async def test_a_partner_that_refuses_the_token_is_one_risk(tmp_path, clock):
+    async with (
+        LoopbackPartner() as partner,
+        serving(tmp_path, partners={"one": partner.section()}) as running,
+    ):
+        partner.token = "another"
+        await running.season.add_target(TargetRecord(id="T1", subunits=POOL.target.subunits))
+        await running.alerted("Partner one is paused")
+        async with asyncio.timeout(30):
+            while not running.season.holdups.overdue():
+                await clock.advance(61)
+        assert len(status_of(running.service).risks) == 1
 
 
 async def test_a_later_deadline_reopens_an_evaluated_target(tmp_path, settings, clock):
