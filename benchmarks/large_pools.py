@@ -21,6 +21,7 @@ from benchmarks.commands import time_rank
 from benchmarks.perturbed import SHARED, labels_in, parents_in, write_perturbed_pool, write_samples
 
 ANTIBODIES = SHARED / "suites" / "antibody-antigen.tar.xz"
+DIMERS = SHARED / "complexes" / "H1140.tar.xz"
 RESIDUES = 914  # of T234
 SEED = 7  # the sampling was tuned on seed 0
 
@@ -76,6 +77,13 @@ def few_good_ones(folder: Path) -> None:
     write_samples(folder / "few", in_order[-8:], 5, SEED)
 
 
+def scattered_poses(folder: Path) -> None:
+    """The hardest kind to sample, since few models are like any other."""
+    random, parents = np.random.default_rng(SEED), list(parents_in(DIMERS, "/models/").values())
+    poses = [parents[choice].docked(random) for choice in random.integers(len(parents), size=2000)]
+    write_samples(folder, poses, 2000, SEED)
+
+
 def samples_of(archive: Path, member: str, models: int) -> Callable[[Path], object]:
     return lambda folder: write_samples(folder, list(parents_in(archive, member).values()), models, SEED)
 
@@ -83,7 +91,8 @@ def samples_of(archive: Path, member: str, models: int) -> Callable[[Path], obje
 POOLS = {
     "T234, 2,000 of four chains": samples_of(ANTIBODIES, "T234/models/", 2000),
     "T231, 5 good ones in 2,000": few_good_ones,
-    "H1140, 2,000 dimers": samples_of(SHARED / "complexes" / "H1140.tar.xz", "/models/", 2000),
+    "H1140, 2,000 dimers": samples_of(DIMERS, "/models/", 2000),
+    "H1140, 2,000 docked at random": scattered_poses,
     "T1119o, 1,000 homotrimers": samples_of(SHARED / "complexes" / "T1119o.tar.xz", "/models/", 1000),
     "T0951, 2,000 chains from 40 servers": lambda folder: write_perturbed_pool(folder, 2000, seed=SEED),
 }

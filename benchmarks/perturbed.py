@@ -1,5 +1,6 @@
 """Large pools, made by bending real models smoothly."""
 
+import copy
 import tarfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import gemmi
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from metaserver.structures.mapping.atoms import all_atoms
 from metaserver.structures.reading import read_paths
@@ -15,6 +18,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 SOURCE = SHARED / "casp" / "T0951"  # 276 residues; a second, shifted copy makes up the rest
 WOBBLE = 1.0  # Å along each axis, changing slowly along the chain
 SERVERS = 40
+CONTACT, FEWEST_CONTACTS = 5.0, 25  # Å between atoms, and how many atoms of a docked chain are that near
 
 
 def write_perturbed_pool(
@@ -48,6 +52,21 @@ class Parent:
         residues = np.array([line[21:27] for line in lines])
         self.positions = positions - positions.mean(axis=0)
         self.residue_of = np.cumsum(np.append(False, residues[1:] != residues[:-1]))
+        self.in_first_chain = np.array([line[21] == lines[0][21] for line in lines])
+
+    def docked(self, random: np.random.Generator) -> "Parent":
+        """With the other chains turned at random, and brought up to the first from a random side."""
+        receptor, ligand = self.positions[self.in_first_chain], self.positions[~self.in_first_chain]
+        ligand = Rotation.from_quat(random.normal(size=4)).apply(ligand - ligand.mean(axis=0))
+        tree, step = KDTree(receptor), Rotation.from_quat(random.normal(size=4)).apply([1, 0, 0])
+        for distance in range(100, 0, -1):
+            moved = ligand + receptor.mean(axis=0) + distance * step
+            if np.isfinite(tree.query(moved, distance_upper_bound=CONTACT)[0]).sum() >= FEWEST_CONTACTS:
+                break
+        pose = copy.copy(self)
+        pose.positions = self.positions.copy()
+        pose.positions[~self.in_first_chain] = moved
+        return pose
 
     def bent(self, random: np.random.Generator) -> bytes:
         shifts = gaussian_filter1d(random.normal(size=(self.residue_of[-1] + 1, 3)), self.reach, axis=0)
