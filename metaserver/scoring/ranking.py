@@ -227,9 +227,7 @@ def _cautions(evidence: Evidence) -> list[str]:
     sources = len(np.unique(evidence.families[evidence.references]))
     if sources >= FEWEST_INDEPENDENT_SOURCES:
         return []
-    return [
-        f"Only {('one independent server', 'two independent servers')[sources - 1]}: consensus means little."
-    ]
+    return [f"Only {('one source', 'two sources')[sources - 1]}: consensus means little."]
 
 
 def with_models_set_aside(ranking: Ranking, names: Mapping[int, str]) -> Ranking:

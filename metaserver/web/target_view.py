@@ -42,7 +42,7 @@ FILE_TIMEOUTS = Timeouts(5, 5)
 LARGE_POOL_TIMEOUTS = Timeouts(0.02, 0.005)
 
 MODEL_PATH = r"/targets/{id}/models/{number:\d{1,12}}"
-NUMBERS_KEY = {"numbers": "Particular models, such as 12,7, in place of the leaders."}
+NUMBERS_KEY = {"numbers": "Particular models, such as 12,7."}
 
 
 class ViewCache:

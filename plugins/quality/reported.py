@@ -12,7 +12,12 @@ class Reported(Quality):
     measures = (
         Measure("plddt", "Mean pLDDT of the residues", high=100, may_be_blank=True, per_residue=True),
         Measure("ptm", "The predictor's estimate of the TM-score", may_be_blank=True),
-        Measure("iptm", "The same between chains", may_be_blank=True, per_chain_pair=True),
+        Measure(
+            "iptm",
+            "The predictor's estimate of the TM-score between chains",
+            may_be_blank=True,
+            per_chain_pair=True,
+        ),
     )
 
     def judge(self, model: Model, target: Target) -> dict[str, Measurement | None]:

@@ -84,9 +84,8 @@ def test_track_records_set_the_weight_and_the_score():
 
 def test_the_notes_say_why_the_leader_leads():
     evidence = evidence_of(np.full((3, 3), 0.8), "abc", track_records={"a": 0.2, "b": 0.1, "c": 0.1})
-    assert verdict(evidence).notes == [
-        "m1 leads on consensus 0.80 (median 0.80), a better track record.",
-    ]
+    assert verdict(evidence).notes == ["m1 leads on a better track record."]
+    assert verdict(evidence_of(np.full((3, 3), 0.8), "abc")).notes == ["m0 leads by very little."]
 
 
 def test_the_notes_admit_what_speaks_against_the_leader():
@@ -117,9 +116,7 @@ def test_a_lone_model(plddt, expected):
 def test_confidence_decides_between_two_models(servers):
     result = verdict(evidence_of([[1, 0.6], [0.6, 1]], servers, [70, 90]))
     assert result.scores == pytest.approx([0.65, 0.75])
-    assert result.notes == [
-        "m1 leads on consensus 0.60 (median 0.60), own confidence 0.90 (median 0.70).",
-    ]
+    assert result.notes == ["m1 leads on own confidence 0.90 (median 0.70)."]
 
 
 def test_one_stray_model_does_not_order_a_whole_source():

@@ -184,7 +184,10 @@ async def similarity(request: web.Request) -> web.Response:
 @routes.get("/api/targets/{id}/backbones")
 @described(list[BackboneFile], query=RANKING_KEYS | NUMBERS_KEY)
 async def superposed_backbones(request: web.Request) -> web.Response:
-    """What the 3D view draws: backbones superposed on the best of them, or on an interface's receptor."""
+    """What the 3D view draws: backbones superposed on the best of them, or on an interface's receptor.
+
+    By default they are the best model of each large cluster or pose, or else the leaders.
+    """
     view = await TargetView.of(request)
     result = await view.ranking()
     return json_reply(await view.cached(backbones, result, view.named(result, MOST_SUPERPOSED)))

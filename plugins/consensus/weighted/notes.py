@@ -31,12 +31,13 @@ def explain(
     for name, values in _parts(fold, leader, has_tails).items():
         known = np.sort(values[~np.isnan(values)])
         own, median = values[leader].round(2), known[(len(known) - 1) // 2].round(2)
-        (reasons if own >= median else despite).append(f"{name} {own:.2f} (median {median:.2f})")
+        if own != median:
+            (reasons if own > median else despite).append(f"{name} {own:.2f} (median {median:.2f})")
     reasons += [
         name for name, factor in factors.items() if factor[leader] > references.mean(factor) + LEAST_EDGE
     ]
     clauses = [f"{word} {', '.join(own)}" for word, own in (("on", reasons), ("despite", despite)) if own]
-    return [f"{evidence.names[leader]} leads {', '.join(clauses)}."]
+    return [f"{evidence.names[leader]} leads {', '.join(clauses) or 'by very little'}."]
 
 
 def _parts(blend: Blend, leader: int, has_tails: bool) -> dict[str, Doubles]:
