@@ -7,7 +7,7 @@ import logging
 import shutil
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from metaserver.answers.outbox import mail_content
@@ -30,7 +30,9 @@ class Risk:
     id: str  # that of its alert
     text: str
     target: str | None = None
-    is_past: bool = False  # it has happened, and can no longer be averted
+    is_listed: bool = (
+        True  # or it is only an alert: it can no longer be averted, or another risk says as much
+    )
 
 
 class Alerts:
@@ -67,8 +69,7 @@ class Alerts:
                 yield from self._of_target(record)
         refusals = {name: health.refused for name, health in services.items() if health.status == "refused"}
         for holdup in self.season.holdups.overdue():
-            if holdup.why not in refusals.values():
-                yield _of_holdup(holdup)
+            yield replace(_of_holdup(holdup), is_listed=holdup.why not in refusals.values())
         for name, reason in refusals.items():
             yield Risk(f"refused {name} {now().date()}", f"{name} is paused: {reason}")
         yield from self._of_messages()
@@ -83,7 +84,8 @@ class Alerts:
 
         def risk(kind: str, event: str) -> Risk:
             text = f"The {query.kind} answer for {query.target}, due {in_utc(deadline)}, {event}"
-            return Risk(f"{kind} {query.id} {deadline}", text, query.target, is_past=kind == "missed")
+            is_listed = kind != "missed" and state.name != "undelivered"
+            return Risk(f"{kind} {query.id} {deadline}", text, query.target, is_listed)
 
         if state.is_cancelled:
             return
@@ -115,7 +117,7 @@ class Alerts:
                 )
                 # The mails of one answer fail together, and make one alert.
                 alert_id = f"failed {message.query} {message.kind} {message.created:%F %H} {message.attempts}"
-                yield Risk(alert_id, text, message.target, is_past=True)
+                yield Risk(alert_id, text, message.target, is_listed=False)
 
     def _of_disk(self) -> Iterator[Risk]:
         config = self.season.config

@@ -13,6 +13,7 @@ from metaserver.runtime.clock import now
 from metaserver.runtime.health import HealthRecord
 from metaserver.runtime.holdups import Holdup
 from metaserver.store.records import State, TargetRecord
+from metaserver.wording import in_utc
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def status_of(service: QueryService) -> Status:
         ],
         services=[_health(name, health, Counter()) for name, health in service.services().items()],
         letters=Counter(message.state for message in service.store.messages.values()),
-        risks=[*_undelivered(states), *(risk.text for risk in service.risks(states) if not risk.is_past)],
+        risks=[*_undelivered(states), *(risk.text for risk in service.risks(states) if risk.is_listed)],
         holdups=service.season.holdups.overdue(),
         skipped=service.follower.skipped if service.follower else {},
     )
@@ -99,7 +100,8 @@ def query_status(state: QueryState) -> QueryStatus:
 def _undelivered(states: Sequence[QueryState]) -> list[str]:
     """A refusal or a bounce has had its alert, but needs the operator until an answer gets through."""
     return [
-        f"The {state.query.kind} answer for {state.query.target} is undelivered: {state.obstacle}"
+        f"The {state.query.kind} answer for {state.query.target}, due {in_utc(state.deadline)}, "
+        f"is undelivered: {state.obstacle}"
         for state in states
         if state.name == "undelivered"
     ]

@@ -142,6 +142,20 @@ async def test_a_partner_that_refuses_the_token_is_one_risk(tmp_path, clock):
             while not running.season.holdups.overdue():
                 await clock.advance(61)
         assert len(status_of(running.service).risks) == 1
+        await running.alerted("Collecting from one is held up")  # the only alert of a second refusal that day
+
+
+async def test_a_refused_answer_near_its_deadline_is_one_risk(tmp_path, smtp, settings, clock):
+    smtp.answer = "554 looks like spam"
+    async with serving(tmp_path, **settings) as running:
+        await running.ask()
+        await add_models(running, POOL.files[:1])
+        await running.reaches("undelivered")
+        await clock.advance(71 * HOUR)
+        await running.alerted("is at risk")
+        await running.reaches("undelivered")
+        (risk,) = status_of(running.service).risks
+        assert "554 looks like spam" in risk
 
 
 async def test_a_later_deadline_reopens_an_evaluated_target(tmp_path, settings, clock):
