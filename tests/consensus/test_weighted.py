@@ -93,6 +93,12 @@ def test_the_notes_admit_what_speaks_against_the_leader():
     assert note == "m2 leads on own confidence 0.95 (median 0.30), despite consensus 0.30 (median 0.50)."
 
 
+def test_of_two_models_the_leader_is_set_against_the_other():
+    flawed = {"geometry": np.array([1, 0.5], np.float32)}
+    (note,) = verdict(evidence_of([[1, 0.6], [0.6, 1]], "ab", [70, 90], quality=flawed)).notes
+    assert note == "m0 leads on a sounder structure, despite own confidence 0.70 (median 0.90)."
+
+
 def test_a_short_entry_gets_less_weight():
     weights = verdict(evidence_of(np.ones((7, 7)), "aabbbbc")).weights
     assert weights == pytest.approx([1, 1, 0.5, 0.5, 0.5, 0.5, 1])

@@ -29,8 +29,9 @@ def explain(
     reasons: list[str] = []
     despite: list[str] = []
     for name, values in _parts(fold, leader, has_tails).items():
-        known = np.sort(values[~np.isnan(values)])
-        own, median = values[leader].round(2), known[(len(known) - 1) // 2].round(2)
+        others = np.sort(values[~np.isnan(values) & (np.arange(len(values)) != leader)]).round(2)
+        own = values[leader].round(2)
+        median = others[(len(others) - 1) // 2] if len(others) else own
         if own != median:
             (reasons if own > median else despite).append(f"{name} {own:.2f} (median {median:.2f})")
     reasons += [
