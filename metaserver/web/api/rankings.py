@@ -186,7 +186,8 @@ async def similarity(request: web.Request) -> web.Response:
 async def superposed_backbones(request: web.Request) -> web.Response:
     """What the 3D view draws: backbones superposed on the best of them, or on an interface's receptor.
 
-    By default they are the best model of each large cluster or pose, or else the leaders.
+    By default they are the best models of a few of the heat map's poses or large clusters. They are the
+    leaders if it has no second large cluster, or if the ranking is sampled.
     """
     view = await TargetView.of(request)
     result = await view.ranking()
