@@ -15,12 +15,16 @@ from tests.support.outside import program
 class SmallFileSystem:
     def start_full(self, daemon):
         """The hardest case: no file is open yet, and the log shares the disk."""
-        with daemon.log_file.open("a") as log:
-            log.write(" " * (4096 - 60 - len(daemon.log) % 4096 + 4096))
-        with suppress(OSError), (daemon.folder / "filler").open("ab", buffering=0) as filler:
-            while True:
-                filler.write(bytes(4096))
+        with daemon.log_file.open("a") as log:  # into a new block, which has room for the daemon's address
+            log.write(" " * (4096 - daemon.log_file.stat().st_size % 4096 + 1))
+        self._fill(daemon.folder / "filler", 4096)
         daemon.start()
+        self._fill(daemon.log_file, 1)
+
+    def _fill(self, path, step):
+        with suppress(OSError), path.open("ab", buffering=0) as file:
+            while True:
+                file.write(b" " * step)
 
     def make_room(self, daemon):
         (daemon.folder / "filler").unlink()
