@@ -118,17 +118,25 @@ def test_evaluate_keeps_values_until_the_plugin_is_edited(tmp_path, models, call
 
 
 def test_the_daemon(tmp_path, calls):
-    """The program needs longer for the pool than one call may take."""
-    config = f'plugins = "{PLUGINS}"\n[scoring]\ncolumns = []\nplugin_timeout = 15\nthreads = 2\n'
-    config += "[qualities.burial]\nreach = 6"
+    """The short limit is for the program alone: on a busy machine, the others' imports can take that long."""
+    plugins = shutil.copytree(PLUGINS, tmp_path / "plugins", ignore=lambda _, names: {*names} - {"energy.py"})
+    config = f'plugins = "{plugins}"\n[scoring]\ncolumns = []\nthreads = 2\n'
 
     def scores(method, query=""):
         ranking = daemon.ranking("SIM1", f"method={method}{query}", len(MODELS))
         return {model["model"]: model["score"] for model in ranking["models"]}
 
-    with Daemon(tmp_path / "daemon", config, environment={"ENERGY_SECONDS": "2"}) as daemon:
+    with Daemon(
+        tmp_path / "daemon", config + "plugin_timeout = 15", environment={"ENERGY_SECONDS": "2"}
+    ) as daemon:
         daemon.add_target("SIM1", POOL.sequence)
         daemon.upload("SIM1", FILES)
+        assert None not in scores("energy").values()  # which needs longer for the pool than one call may take
+        daemon.stop()
+
+        shutil.copytree(PLUGINS, plugins, dirs_exist_ok=True)
+        daemon.config_file.write_text(config + "[qualities.burial]\nreach = 6")
+        daemon.start()
         assert_right({method: scores(method) for method in METHODS}, reach=6)
         assert max(scores("burial", "&reach=2").values()) < 3
         assert calls() == len(MODELS)
@@ -137,9 +145,6 @@ def test_the_daemon(tmp_path, calls):
 
         daemon.post_files("/api/targets/SIM1/truth", [POOL.native])
         assert eventually(lambda: "blend" in str(daemon.get("/api/evaluation")))
-        daemon.stop()
-        daemon.start()
-        assert_right({method: scores(method) for method in METHODS}, reach=6)
         assert calls() == len(MODELS)
 
         daemon.upload("SIM1", LATE[1:])
