@@ -30,9 +30,7 @@ class Risk:
     id: str  # that of its alert
     text: str
     target: str | None = None
-    is_listed: bool = (
-        True  # or it is only an alert: it can no longer be averted, or another risk says as much
-    )
+    is_listed: bool = True  # not if it can no longer be averted, or another risk says as much
 
 
 class Alerts:

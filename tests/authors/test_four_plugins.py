@@ -126,9 +126,8 @@ def test_the_daemon(tmp_path, calls):
         ranking = daemon.ranking("SIM1", f"method={method}{query}", len(MODELS))
         return {model["model"]: model["score"] for model in ranking["models"]}
 
-    with Daemon(
-        tmp_path / "daemon", config + "plugin_timeout = 15", environment={"ENERGY_SECONDS": "2"}
-    ) as daemon:
+    short_limit = config + "plugin_timeout = 15"
+    with Daemon(tmp_path / "daemon", short_limit, environment={"ENERGY_SECONDS": "2"}) as daemon:
         daemon.add_target("SIM1", POOL.sequence)
         daemon.upload("SIM1", FILES)
         assert None not in scores("energy").values()  # which needs longer for the pool than one call may take
