@@ -81,7 +81,7 @@ class Alerts:
         query, deadline = state.query, state.deadline
 
         def risk(kind: str, event: str) -> Risk:
-            text = f"The {query.kind} answer for {query.target}, due {in_utc(deadline)}, {event}"
+            text = f"{state.subject} {event}"
             is_listed = kind != "missed" and state.name != "undelivered"
             return Risk(f"{kind} {query.id} {deadline}", text, query.target, is_listed)
 

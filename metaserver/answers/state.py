@@ -103,6 +103,11 @@ class QueryState:
         return halfway(self.final, self.deadline)
 
     @property
+    def subject(self) -> str:
+        """Of a sentence about its answer."""
+        return f"The {self.query.kind} answer for {self.query.target}, due {in_utc(self.deadline)},"
+
+    @property
     def organiser(self) -> Organiser:
         return getattr(self.answers, self.query.organiser)
 

@@ -13,7 +13,6 @@ from metaserver.runtime.clock import now
 from metaserver.runtime.health import HealthRecord
 from metaserver.runtime.holdups import Holdup
 from metaserver.store.records import State, TargetRecord
-from metaserver.wording import in_utc
 
 
 @dataclass(frozen=True)
@@ -100,10 +99,7 @@ def query_status(state: QueryState) -> QueryStatus:
 def _undelivered(states: Sequence[QueryState]) -> list[str]:
     """A refusal or a bounce has had its alert, but needs the operator until an answer gets through."""
     return [
-        f"The {state.query.kind} answer for {state.query.target}, due {in_utc(state.deadline)}, "
-        f"is undelivered: {state.obstacle}"
-        for state in states
-        if state.name == "undelivered"
+        f"{state.subject} is undelivered: {state.obstacle}" for state in states if state.name == "undelivered"
     ]
 
 
