@@ -144,6 +144,9 @@ def test_the_daemon(tmp_path, calls):
 
         daemon.post_files("/api/targets/SIM1/truth", [POOL.native])
         assert eventually(lambda: "blend" in str(daemon.get("/api/evaluation")))
+        daemon.stop()
+        daemon.start()
+        assert_right({method: scores(method) for method in METHODS}, reach=6)
         assert calls() == len(MODELS)
 
         daemon.upload("SIM1", LATE[1:])

@@ -73,7 +73,7 @@ def test_the_3d_view_follows_the_ticks_after_back_and_an_exclusion(page, daemon,
 
     assert daemon.request(f"/api/targets/{target}/models/{last['number']}/exclude", b"")[0] == 200
     expect(page.locator("#leaders-legend li").first).to_contain_text(first["model"])
-    expect(page.locator("#leaders-legend li").nth(1)).to_be_visible()
+    expect(page.locator("#leaders-legend li")).to_have_count(3)
     expect(page.locator("#leaders")).to_have_attribute("data-state", "drawn")
 
 
