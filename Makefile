@@ -16,7 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 
 docs: | $(BIN)/metaserver
-	$(BIN)/python docs/generate.py
+	$(BIN)/python -m docs.generate
 
 $(BIN)/metaserver:
 	$(MAKE) .venv/installed

@@ -7,10 +7,8 @@ import dataclasses
 import inspect
 import json
 import re
-import tokenize
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -19,6 +17,8 @@ import click
 from pydantic import BaseModel
 
 import metaserver
+from docs.definitions import Definition, defined_in, definition
+from docs.markdown import code, prose, sentence, table
 from metaserver import cli, hookspecs, testing
 from metaserver.config.partners import PartnerSection
 from metaserver.config.root import Config
@@ -71,27 +71,6 @@ PROMISED = {
 }
 FIRST_TOPICS = ["targets", "models", "rankings", "downloads", "screens", "corrections"]
 KEY_GROUPS = {"Ranking keys": RANKING_KEYS, "List keys": LISTING_KEYS}
-INTERNAL_ARGUMENTS = {"self", "cls", "engine", "bar", "progress", "external"}
-
-
-def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [" | ".join(" ".join(cell.split()).replace("|", r"\|") for cell in row) for row in rows]
-    top = [f"| {' | '.join(heads)} |", "|---" * len(heads) + "|"]
-    return "\n".join([*top, *(f"| {line} |" for line in lines)]) if lines else ""
-
-
-def code(*names: object) -> str:
-    return ", ".join(f"`{name}`" for name in names)
-
-
-def prose(text: str | None) -> str:
-    return inspect.cleandoc(text or "")
-
-
-def sentence(text: str) -> str:
-    """With a capital and a full stop. A first word such as lDDT stays as it is."""
-    first = text.partition(" ")[0]
-    return text and (text[0].upper() + text[1:] if first.islower() else text).removesuffix(".") + "."
 
 
 def commands() -> Blocks:
@@ -255,79 +234,6 @@ def api() -> Blocks:
     yield table(
         ["Key", "Meaning"],
         ((code(key), *texts) for key, texts in sorted(meanings.items()) if len(texts) == 1),
-    )
-
-
-@dataclasses.dataclass(frozen=True)
-class Definition:
-    """A name in the source, which is read since comments are gone once a module is imported."""
-
-    module: str
-    name: str
-    node: Any
-
-    @property
-    def meaning(self) -> str:
-        """Its docstring, or else the comment after it or above it."""
-        if isinstance(self.node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
-            return (ast.get_docstring(self.node) or "").partition("\n\n>>> ")[0]
-        comments, line = source_of(self.module)[1], self.node.lineno
-        found = [comments[line]] if line in comments else []
-        while self.node.lineno not in comments and (above := comments.get(line := line - 1)):
-            if not above.line.lstrip().startswith("#"):
-                break
-            found.insert(0, above)
-        return sentence(" ".join(each.string.lstrip("# ") for each in found))
-
-    @property
-    def shown(self) -> str:
-        """As it is called, or with its default."""
-        node = self.node
-        if isinstance(node, ast.ClassDef):
-            node = defined_in(node).get("__init__")
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            if any("property" in ast.unparse(each) for each in node.decorator_list):
-                return self.name
-            arguments = ast.parse(ast.unparse(node)).body[0].args  # type: ignore[attr-defined]
-            for each in ast.walk(arguments):
-                vars(each).pop("annotation", None)
-            parts = [
-                each
-                for each in ast.unparse(arguments).split(", ")
-                if each.split("=")[0] not in INTERNAL_ARGUMENTS
-            ]
-            return "async " * isinstance(node, ast.AsyncFunctionDef) + f"{self.name}({', '.join(parts)})"
-        value = getattr(node, "value", None)
-        return (
-            f"{self.name} = {value.value!r}"
-            if isinstance(value, ast.Constant) and value.value not in (None, "")
-            else self.name
-        )
-
-
-@cache
-def source_of(module: str) -> tuple[ast.Module, dict[int, tokenize.TokenInfo]]:
-    """Its tree, and its comments by line."""
-    text = inspect.getsource(import_module(module))
-    tokens = tokenize.generate_tokens(iter(text.splitlines(keepends=True)).__next__)
-    return ast.parse(text), {token.start[0]: token for token in tokens if token.type == tokenize.COMMENT}
-
-
-def defined_in(parent: ast.Module | ast.ClassDef) -> dict[str, Any]:
-    def name_of(node: Any) -> str:
-        target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", None)
-        return getattr(node, "name", "") or getattr(target, "id", "")
-
-    return {name: node for node in parent.body if (name := name_of(node))}
-
-
-def definition(module: str, name: str) -> Definition:
-    tree = source_of(module)[0]
-    if node := defined_in(tree).get(name):
-        return Definition(module, name, node)
-    imports = (each for each in ast.walk(tree) if isinstance(each, ast.ImportFrom))
-    return definition(
-        next(each.module or "" for each in imports if name in [one.name for one in each.names]), name
     )
 
 
